@@ -1,0 +1,200 @@
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Paths;
+import java.util.Set;
+import org.apache.lucene.index.BinaryDocValues;
+import org.apache.lucene.index.CodecReader;
+import org.apache.lucene.index.DirectoryReader;
+import org.apache.lucene.index.FieldInfos;
+import org.apache.lucene.index.IndexOptions;
+import org.apache.lucene.index.LeafReaderContext;
+import org.apache.lucene.index.MultiBits;
+import org.apache.lucene.index.MultiTerms;
+import org.apache.lucene.index.NumericDocValues;
+import org.apache.lucene.index.PostingsEnum;
+import org.apache.lucene.index.SegmentReader;
+import org.apache.lucene.index.StoredFields;
+import org.apache.lucene.index.Terms;
+import org.apache.lucene.index.TermsEnum;
+import org.apache.lucene.search.DocIdSetIterator;
+import org.apache.lucene.store.FSDirectory;
+import org.apache.lucene.util.Bits;
+import org.apache.lucene.util.BytesRef;
+
+/**
+ * Streams an Anserini index as frames, which gpusparse_pyserini/_lucene/export.py reads.
+ *
+ * <p>A frame is its kind, a count of integers and a count of text bytes, then those integers and bytes.
+ * Integers are little-endian int32. Only calls that Lucene 9 and 10 share are used.
+ */
+public final class PostingsExporter {
+  /** Integers: the posting count's high and low 31 bits, then 1 if the norms hold document lengths. */
+  private static final int SUMMARY = 1;
+  /** Integers: a document number and a weight for each posting of a live document. */
+  private static final int POSTINGS = 2;
+  /** Integers: for each term, its byte length, its postings written, and Lucene's docFreq. */
+  private static final int TERMS = 3;
+  /** Integers: for each document, its id's byte length, and 1 if it is deleted. */
+  private static final int DOCUMENTS = 4;
+  /** Text: a cause, a space, and details. Ends the stream. */
+  private static final int FAILURE = 5;
+  private static final int END = 6;
+
+  private static final int FRAME_BYTES = 1 << 22;
+
+  private final OutputStream out;
+  private final int kind;
+  private final ByteBuffer integers = buffer(FRAME_BYTES);
+  private final ByteBuffer text = buffer(FRAME_BYTES);
+
+  private PostingsExporter(OutputStream out, int kind) {
+    this.out = out;
+    this.kind = kind;
+  }
+
+  public static void export(String index, String pipe) throws IOException {
+    try (OutputStream out = new FileOutputStream(pipe)) {
+      try (FSDirectory directory = FSDirectory.open(Paths.get(index));
+          DirectoryReader reader = DirectoryReader.open(directory)) {
+        String refusal = refusal(reader);
+        if (refusal != null) {
+          fail(out, refusal);
+          return;
+        }
+        checkIntegrity(reader);
+        Terms terms = MultiTerms.getTerms(reader, "contents");
+        writeSummary(reader, terms, out);
+        writePostings(terms, MultiBits.getLiveDocs(reader), out);
+        writeDocuments(reader, out);
+        new PostingsExporter(out, END).flush();
+      } catch (IOException | RuntimeException error) {
+        fail(out, error.getClass().getSimpleName() + " " + error.getMessage());
+      }
+    }
+  }
+
+  private static String refusal(DirectoryReader reader) throws IOException {
+    FieldInfos fields = FieldInfos.getMergedFieldInfos(reader);
+    if (MultiTerms.getTerms(reader, "contents") == null) {
+      return fields.hasVectorValues() || fields.fieldInfo("vector") != null ? "Dense" : "NoContents";
+    }
+    if (fields.fieldInfo("contents").getIndexOptions() == IndexOptions.DOCS) {
+      return "NoWeights";
+    }
+    for (LeafReaderContext leaf : reader.leaves()) {
+      if (((SegmentReader) leaf.reader()).getSegmentInfo().info.getVersion().major > 8) {
+        return fields.fieldInfo("id") == null ? "NoId" : null;
+      }
+    }
+    return "Lucene8";
+  }
+
+  /** Lucene checks its checksums only when asked. Stored text is large and unused, so it is left out. */
+  private static void checkIntegrity(DirectoryReader reader) throws IOException {
+    for (LeafReaderContext leaf : reader.leaves()) {
+      CodecReader segment = (CodecReader) leaf.reader();
+      if (segment.getPostingsReader() != null) {
+        segment.getPostingsReader().checkIntegrity();
+      }
+      if (segment.getDocValuesReader() != null) {
+        segment.getDocValuesReader().checkIntegrity();
+      }
+    }
+  }
+
+  private static void writeSummary(DirectoryReader reader, Terms terms, OutputStream out) throws IOException {
+    // An impact index gives every document the norm 1, and a BM25 index gives it its length.
+    boolean hasLengths = false;
+    NumericDocValues norms = reader.leaves().get(0).reader().getNormValues("contents");
+    while (norms != null && !hasLengths && norms.nextDoc() < 1000) {
+      hasLengths = norms.longValue() > 1;
+    }
+    long postings = terms.getSumDocFreq();
+    PostingsExporter summary = new PostingsExporter(out, SUMMARY);
+    summary.integers.putInt((int) (postings >> 31)).putInt((int) postings & Integer.MAX_VALUE);
+    summary.integers.putInt(hasLengths ? 1 : 0);
+    summary.flush();
+  }
+
+  private static void writePostings(Terms terms, Bits live, OutputStream out) throws IOException {
+    PostingsExporter postings = new PostingsExporter(out, POSTINGS);
+    PostingsExporter vocabulary = new PostingsExporter(out, TERMS);
+    TermsEnum term = terms.iterator();
+    PostingsEnum list = null;
+    while (term.next() != null) {
+      list = term.postings(list, PostingsEnum.FREQS);
+      int written = postings.addList(list, live);
+      vocabulary.addString(term.term()).putInt(written).putInt(term.docFreq());
+    }
+    postings.flush();
+    vocabulary.flush();
+  }
+
+  private static void writeDocuments(DirectoryReader reader, OutputStream out) throws IOException {
+    PostingsExporter documents = new PostingsExporter(out, DOCUMENTS);
+    for (LeafReaderContext leaf : reader.leaves()) {
+      Bits live = leaf.reader().getLiveDocs();
+      BinaryDocValues ids = leaf.reader().getBinaryDocValues("id");
+      StoredFields stored = leaf.reader().storedFields();
+      for (int doc = 0; doc < leaf.reader().maxDoc(); doc++) {
+        BytesRef id = ids != null && ids.advanceExact(doc) ? ids.binaryValue() : storedId(stored, doc);
+        documents.addString(id).putInt(live == null || live.get(doc) ? 0 : 1);
+      }
+    }
+    documents.flush();
+  }
+
+  private static BytesRef storedId(StoredFields stored, int doc) throws IOException {
+    String id = stored.document(doc, Set.of("id")).get("id");
+    if (id == null) {
+      throw new IOException("a document has no id field");
+    }
+    return new BytesRef(id);
+  }
+
+  private static void fail(OutputStream out, String cause) throws IOException {
+    PostingsExporter failure = new PostingsExporter(out, FAILURE);
+    failure.text.put(cause.getBytes(StandardCharsets.UTF_8));
+    failure.flush();
+  }
+
+  private int addList(PostingsEnum list, Bits live) throws IOException {
+    int written = 0;
+    for (int doc = list.nextDoc(); doc != DocIdSetIterator.NO_MORE_DOCS; doc = list.nextDoc()) {
+      if (live == null || live.get(doc)) {
+        if (!integers.hasRemaining()) {
+          flush();
+        }
+        integers.putInt(doc).putInt(list.freq());
+        written++;
+      }
+    }
+    return written;
+  }
+
+  /** Starts a record with a string, and returns the buffer for up to two more integers. */
+  private ByteBuffer addString(BytesRef string) throws IOException {
+    if (integers.remaining() < 3 * Integer.BYTES || text.remaining() < string.length) {
+      flush();
+    }
+    text.put(string.bytes, string.offset, string.length);
+    return integers.putInt(string.length);
+  }
+
+  private void flush() throws IOException {
+    ByteBuffer header = buffer(3 * Integer.BYTES);
+    out.write(header.putInt(kind).putInt(integers.position() / Integer.BYTES).putInt(text.position()).array());
+    out.write(integers.array(), 0, integers.position());
+    out.write(text.array(), 0, text.position());
+    integers.clear();
+    text.clear();
+  }
+
+  private static ByteBuffer buffer(int bytes) {
+    return ByteBuffer.allocate(bytes).order(ByteOrder.LITTLE_ENDIAN);
+  }
+}

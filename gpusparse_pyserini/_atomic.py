@@ -1,0 +1,97 @@
+"""Writing under a temporary name, so that a final name never holds partial output."""
+
+import fcntl
+import glob
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ._errors import GpuSparseError, InputError
+
+
+@contextmanager
+def writing_file(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` if the block ends without an error."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the output a file name.")
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        with _naming(path), path.open("wb") as file:
+            yield file
+        return
+    with _workspace(path) as workspace:
+        with (workspace / "new").open("wb") as file:
+            yield file
+        (workspace / "new").replace(path.resolve())
+
+
+@contextmanager
+def writing_folder(path: Path) -> Iterator[Path]:
+    """Make a folder that takes the place of `path` if the block ends without an error."""
+    target = path.resolve()
+    with _workspace(path) as workspace:
+        (workspace / "new").mkdir()
+        yield workspace / "new"
+        with _locked(target.parent):
+            if target.exists():
+                target.rename(workspace / "old")
+            (workspace / "new").rename(target)
+
+
+@contextmanager
+def _workspace(path: Path) -> Iterator[Path]:
+    """A hidden folder beside `path`, locked while its writer lives and removed afterwards."""
+    target = path.resolve()
+    workspace = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")
+    with _naming(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(target)
+        workspace.mkdir()
+        with _locked(workspace):
+            try:
+                yield workspace
+            finally:
+                shutil.rmtree(workspace, ignore_errors=True)
+
+
+def _remove_abandoned(target: Path) -> None:
+    for workspace in target.parent.glob(f".{glob.escape(target.name[:50])}.????????.partial"):
+        # An empty one may belong to a writer that is about to lock it.
+        with suppress(OSError), _locked(workspace, wait=False) as held:
+            if held and any(workspace.iterdir()):
+                shutil.rmtree(workspace)
+
+
+@contextmanager
+def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
+    """Try for the folder's lock, which dies with its process. Some network file systems have none."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        held = False
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = True
+        yield held
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Report a failed write under the name that the user gave, not the temporary one."""
+    try:
+        yield
+    except OSError as error:
+        about_another_file = error.filename is not None and not _is_near(Path(error.filename), path)
+        if about_another_file or error.errno is None or isinstance(error, BrokenPipeError):
+            raise
+        raise GpuSparseError(
+            f"Cannot write {path}: {error.strerror}. Choose a writable place with enough free space."
+        ) from error
+
+
+def _is_near(failed: Path, path: Path) -> bool:
+    return path.resolve().is_relative_to(failed.resolve()) or ".partial" in str(failed)

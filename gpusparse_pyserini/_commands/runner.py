@@ -1,0 +1,57 @@
+"""What all commands share: log lines on standard error, and errors without a traceback."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from .._errors import GpuSparseError
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+def run_command(main: Callable[[list[str]], int | None]) -> NoReturn:
+    """Call `main` with the command line, and exit with the status that it returns."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    log = logging.getLogger("gpusparse_pyserini")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that clean-up runs
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails too
+        sys.exit(128 + signal.SIGPIPE)
+    except (GpuSparseError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError as error:
+        sys.exit(f"Error: out of memory. {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def positive_integer(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"give a whole number of at least 1, not {text!r}")
+    return int(text)
+
+
+def add_device_flags(parser: argparse.ArgumentParser) -> None:
+    """Flags that `device_options` turns into keywords of `GpuImpactSearcher`."""
+    group = parser.add_argument_group("where to search")
+    group.add_argument("--device", help="cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU if there is one)")
+    group.add_argument("--gpu-memory", metavar="SIZE", help="the most to use on each GPU, such as 8G")
+    group.add_argument("--shards", type=positive_integer, metavar="N", help="cut the index into N ranges")
+    group.add_argument("--ray-address", metavar="ADDRESS", help="search on this Ray cluster; local starts one")
+
+
+def device_options(args: argparse.Namespace) -> dict:
+    return {name: getattr(args, name) for name in ("device", "gpu_memory", "shards", "ray_address")}

@@ -1,0 +1,138 @@
+"""The CPU engine: adds postings into one cache-sized tile of scores at a time, straight from the mapped index."""
+
+import numpy as np
+
+from .._index.reader import Index
+from .._native import compiled, core_count, even_ranges, parallel_map
+from .._queries.batch import DocSet, QueryBatch
+from .base import RANK_MASK, merge_keys
+
+TILE = 1 << 14
+_SCAN_BLOCK = 64
+_NO_FILTER = DocSet(np.empty(0, np.int32), is_allowed=False)
+_TILES_WORTH_A_THREAD = 8
+
+
+class CpuEngine:
+    def __init__(self, index: Index, docs: range, tile: int = TILE) -> None:
+        self._index, self._docs, self._tile = index, docs, tile
+
+    def search(self, queries: QueryBatch, k: int) -> np.ndarray:
+        # Cores share the queries, and the documents too when there are few queries.
+        spare_cores = core_count() // max(1, len(queries))
+        parts = even_ranges(len(self._docs), min(spare_cores, len(self._docs) // self._tile // _TILES_WORTH_A_THREAD))
+        keys = np.zeros((max(1, len(parts)), len(queries), k), np.int64)
+
+        def search_part(task: tuple[int, tuple[int, int]]) -> None:
+            part, rows = task
+            for row in range(*rows):
+                self._search_one(queries, row, self._docs[slice(*parts[part])], keys[part, row])
+
+        query_ranges = even_ranges(len(queries), 8 * core_count())
+        parallel_map(search_part, [(part, rows) for part in range(len(parts)) for rows in query_ranges])
+        return merge_keys(list(keys))
+
+    def close(self) -> None:
+        pass
+
+    def _search_one(self, queries: QueryBatch, row: int, docs: range, keys: np.ndarray) -> None:
+        index, entries = self._index, slice(queries.starts[row], queries.starts[row + 1])
+        doc_set = (queries.filters and queries.filters[row]) or _NO_FILTER
+        postings = (index.term_starts, index.docs, index.weights)
+        query = (queries.terms[entries], queries.weights[entries])
+        listed = (doc_set.docs, doc_set.is_allowed)
+        _search(postings, index.tie_ranks, query, listed, docs.start, docs.stop, self._tile, keys)
+        keys[::-1].sort()
+
+
+@compiled
+def _search(
+    postings: tuple[np.ndarray, np.ndarray, np.ndarray],
+    tie_ranks: np.ndarray,
+    query: tuple[np.ndarray, np.ndarray],
+    listed: tuple[np.ndarray, bool],
+    first_doc: int,
+    last_doc: int,
+    tile: int,
+    heap: np.ndarray,
+) -> None:
+    """Leave the best keys in `heap`, which starts as zeros."""
+    term_starts, docs, weights = postings
+    terms, query_weights = query
+    cursors, stops = term_starts[terms], term_starts[terms + 1]
+    for i in range(len(terms)):
+        cursors[i] += np.searchsorted(docs[cursors[i] : stops[i]], first_doc)
+
+    # Adding even 0.0 to -0.0 clears its sign, which tells a match of weight 0 from no match.
+    sums = np.empty(tile)
+    for start in range(first_doc, last_doc, tile):
+        stop = min(start + tile, last_doc)
+        sums[:] = -0.0
+        for i in range(len(terms)):
+            rest = slice(cursors[i], stops[i])
+            cursors[i] += _add_postings(docs[rest], weights[rest], query_weights[i], start, stop, sums)
+        _apply_filter(listed[0], listed[1], start, sums[: stop - start])
+        _collect(sums[: stop - start], tie_ranks[start:stop], heap)
+
+
+@compiled
+def _add_postings(
+    docs: np.ndarray, weights: np.ndarray, query_weight: np.float32, start: int, stop: int, sums: np.ndarray
+) -> int:
+    """Add the leading postings that fall in the tile, and return their count."""
+    size = np.uint64(stop - start)
+    for at in range(len(docs)):
+        slot = np.uint64(docs[at] - start)  # unsigned, so one comparison checks both ends
+        if slot >= size:
+            return at
+        sums[slot] += query_weight * np.float32(weights[at])
+    return len(docs)
+
+
+@compiled
+def _apply_filter(docs: np.ndarray, is_allowed: bool, start: int, sums: np.ndarray) -> None:
+    slots = docs[np.searchsorted(docs, start) : np.searchsorted(docs, start + len(sums))] - start
+    if is_allowed:
+        kept = sums[slots]
+        sums[:] = -0.0
+        sums[slots] = kept
+    else:
+        sums[slots] = -0.0
+
+
+@compiled
+def _collect(sums: np.ndarray, tie_ranks: np.ndarray, heap: np.ndarray) -> None:
+    bits = sums.view(np.int64)  # ordered as the sums are, but with -0.0 below 0.0
+    floor = _floor_bits(heap[0])
+    for start in range(0, len(sums), _SCAN_BLOCK):
+        block = bits[start : start + _SCAN_BLOCK]
+        reaching = 0
+        for at in range(len(block)):
+            reaching += block[at] >= floor
+        if reaching:
+            for slot in range(start, start + len(block)):
+                if bits[slot] >= floor:
+                    key = np.int64(np.float32(sums[slot]).view(np.int32)) << 32 | RANK_MASK - tie_ranks[slot]
+                    if key > heap[0]:
+                        _replace_smallest(heap, key)
+            floor = _floor_bits(heap[0])
+
+
+@compiled
+def _floor_bits(key: int) -> np.int64:
+    """The bits of a float64 that every sum reaches if it rounds to this key's score or more."""
+    float_below = np.int32(max((key >> 32) - 1, 0)).view(np.float32)
+    return np.float64(float_below).view(np.int64)
+
+
+@compiled
+def _replace_smallest(heap: np.ndarray, key: int) -> None:
+    parent = 0
+    while 2 * parent + 1 < len(heap):
+        left = 2 * parent + 1
+        child = left + (heap[min(left + 1, len(heap) - 1)] < heap[left])
+        if heap[child] >= key:
+            break
+        heap[parent] = heap[child]
+        parent = child
+    heap[parent] = key

@@ -1,0 +1,1 @@
+"""All that touches Java: finding it, and reading Lucene indexes with it."""

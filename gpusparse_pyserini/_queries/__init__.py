@@ -1,0 +1,1 @@
+"""From topics and text to batches of term ids and weights."""

@@ -1,0 +1,116 @@
+"""Queries as arrays, which is all that an engine sees of them."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._index.reader import Index
+from .._native import compiled, gather_rows
+
+_log = logging.getLogger(__name__)
+
+Vector = Mapping[str, Any]  # a query's weight for each of its terms
+
+MAX_QUERY_TERMS = 1 << 18  # more could overflow the GPU's 32-bit accumulators at any scale
+_WEIGHT_LIMIT = 2.0**31
+
+
+@dataclass(frozen=True, eq=False)
+class DocSet:
+    """Documents, in ascending order, that are the only ones allowed or the only ones excluded."""
+
+    docs: np.ndarray
+    is_allowed: bool
+
+
+@dataclass(frozen=True)
+class QueryBatch:
+    """Query q has the distinct terms and float32 weights at starts[q] : starts[q + 1]."""
+
+    starts: np.ndarray
+    terms: np.ndarray
+    weights: np.ndarray
+    filters: Sequence[DocSet | None] | None = None  # one for each query
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def take(self, rows: np.ndarray) -> "QueryBatch":
+        starts, entries = gather_rows(self.starts, rows)
+        filters = self.filters and [self.filters[row] for row in rows]
+        return QueryBatch(starts, self.terms[entries], self.weights[entries], filters)
+
+    def slice(self, start: int, stop: int) -> "QueryBatch":
+        return self if stop - start == len(self) else self.take(np.arange(start, stop))
+
+
+class BatchBuilder:
+    """Applies Pyserini's rules for which terms count and what their weights are."""
+
+    def __init__(self, index: Index, fractional_weights: bool) -> None:
+        self._index = index
+        self._truncates = not fractional_weights
+        self._has_warned = False
+
+    def build(self, vectors: Sequence[Vector], min_idf: float) -> QueryBatch:
+        """Keep the terms that the index has, with an idf above `min_idf`."""
+        lengths, terms, weights = self._flatten(vectors)
+        starts, kept_terms, kept_weights, invalid, has_fractions = _keep_terms(
+            lengths, terms, weights, self._index.idf, float(min_idf), self._truncates
+        )
+        if invalid >= 0:
+            raise _bad_weight(self._index.terms[terms[invalid]], weights[invalid])
+        if len(kept_terms) > MAX_QUERY_TERMS and (longest := np.diff(starts).max()) > MAX_QUERY_TERMS:
+            raise InputError(f"A query has {longest:,} indexed terms. Prune it to {MAX_QUERY_TERMS:,} or fewer.")
+        if has_fractions and self._truncates and not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "Fractional query weights are truncated, as in Pyserini (2.7 acts as 2). To score them as "
+                "they are, pass fractional_weights=True or --fractional-weights."
+            )
+        return QueryBatch(starts, kept_terms, kept_weights)
+
+    def _flatten(self, vectors: Sequence[Vector]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """These iterators run in C, with no Python call for each term."""
+        try:
+            values = [vector.values() for vector in vectors]
+        except AttributeError as error:
+            raise InputError(f"The query encoder must return a dict of term weights: {error}.") from error
+        lengths = list(map(len, values))
+        terms = map(self._index.term_ids.get, chain.from_iterable(vectors), repeat(-1))
+        try:
+            weights = np.fromiter(chain.from_iterable(values), np.float64, sum(lengths))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"Query weights must be numbers: {error}.") from error
+        return np.array(lengths, np.int64), np.fromiter(terms, np.int32, len(weights)), weights
+
+
+def _bad_weight(term: str, weight: float) -> InputError:
+    return InputError(f"The query term {term!r} has the weight {weight:g}. Give weights of at least 0 and below 2**31.")
+
+
+@compiled
+def _keep_terms(
+    lengths: np.ndarray, terms: np.ndarray, weights: np.ndarray, idf: np.ndarray, min_idf: float, truncate: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, bool]:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    kept_terms, kept_weights = np.empty_like(terms), np.empty(len(terms), np.float32)
+    kept, first, invalid, has_fractions = 0, 0, -1, False
+    for query, length in enumerate(lengths):
+        for at in range(first, first + length):
+            if terms[at] >= 0 and idf[terms[at]] > min_idf:
+                whole = np.trunc(weights[at])
+                has_fractions |= whole != weights[at]
+                weight = whole if truncate else weights[at]
+                if not 0 <= weight < _WEIGHT_LIMIT:
+                    invalid = at
+                kept_terms[kept], kept_weights[kept] = terms[at], abs(weight)  # abs turns -0.0 into 0.0
+                kept += 1
+        first += length
+        starts[query + 1] = kept
+    return starts, kept_terms[:kept], kept_weights[:kept], invalid, has_fractions

@@ -1,0 +1,1 @@
+"""From the keys that engines return to arrays, hit lists and run files."""

@@ -1,0 +1,59 @@
+"""Collections, and converted indexes of them that need no Java."""
+
+import random
+from collections import defaultdict
+
+import numpy as np
+
+from gpusparse_pyserini._index.manifest import Source
+from gpusparse_pyserini._index.strings import StringTable
+from gpusparse_pyserini._index.writer import writing_index
+
+TOY = [
+    ("9", {"x": 2, "y": 1}),
+    ("10", {"x": 2, "y": 1}),
+    ("é", {"x": 5, "z": 300}),
+    ("b", {"y": 7}),
+]
+
+
+def random_collection(seed, size, terms=12, weights=range(1, 300)):
+    """Term t0 is in most documents, and later terms in ever fewer. Docids are not in document order."""
+    rng = random.Random(seed)
+    docids = [str(number) for number in rng.sample(range(10 * size), size)]
+    return [
+        (docid, {f"t{term}": rng.choice(weights) for term in range(terms) if rng.random() < 0.9 / (1 + term)})
+        for docid in docids
+    ]
+
+
+def random_queries(seed, count, terms=12, weights=range(1, 200)):
+    rng = random.Random(seed)
+    return [
+        {f"t{term}": rng.choice(weights) for term in rng.sample(range(terms), rng.randint(1, min(terms, 8)))}
+        for _ in range(count)
+    ]
+
+
+def write_index(folder, collection):
+    lists = defaultdict(list)
+    for number, (_, vector) in enumerate(collection):
+        for term, weight in vector.items():
+            lists[term].append((number, weight))
+    with writing_index(folder, Source("test")) as writer:
+        for postings in lists.values():
+            writer.add_postings(*np.array(postings).T)
+        writer.add_terms(StringTable.of(lists), np.array([len(postings) for postings in lists.values()]))
+        writer.add_documents(StringTable.of(docid for docid, _ in collection))
+    return folder
+
+
+def write_topics(path, queries):
+    """Write {qid: weights} as pre-encoded topics."""
+    lines = [f"{qid}\t{as_text(query)}\n" for qid, query in queries.items()]
+    path.write_text("".join(lines), "utf-8")
+    return path
+
+
+def as_text(query):
+    return " ".join(term for term, weight in query.items() for _ in range(weight))

@@ -1,0 +1,79 @@
+"""Real Pyserini and real Lucene indexes, in the test process, on whichever Java is at hand."""
+
+import importlib
+import json
+import os
+import runpy
+import sys
+from functools import cache
+from unittest.mock import patch
+
+from gpusparse_pyserini._lucene.java import start_jvm
+
+
+@cache
+def pyserini(module):
+    """Import `pyserini.<module>`."""
+    os.environ.setdefault("OPENAI_API_KEY", "unused")  # 1.6 builds a client on import
+    start_jvm()
+    return importlib.import_module(f"pyserini.{module}")
+
+
+def java_class(name):
+    return pyserini("pyclass").autoclass(name)
+
+
+class AsGiven:
+    """An encoder for queries that are dicts of weights."""
+
+    def encode(self, query):
+        return query
+
+
+def pyserini_searcher(index, encoder=None, **options):
+    return pyserini("search.lucene").LuceneImpactSearcher(str(index), encoder or AsGiven(), **options)
+
+
+def run_pyserini_search(*arguments):
+    pyserini("search.lucene")
+    with patch.object(sys, "argv", ["pyserini", *map(str, arguments)]):
+        runpy.run_module("pyserini.search.lucene", run_name="__main__")
+
+
+def build_lucene_index(folder, collection, *flags, segments=1, deleted=()):
+    """Index (docid, vector) pairs with Anserini, in that order."""
+    size = -(-len(collection) // segments)
+    parts = [folder] if segments == 1 else [folder.with_name(f"{folder.name}-{i}") for i in range(segments)]
+    for i, part in enumerate(parts):
+        _index_with_anserini(part, collection[i * size : (i + 1) * size], flags)
+    if segments > 1 or deleted:
+        edit_lucene_index(folder, add=[part for part in parts if part != folder], delete=deleted)
+    return folder
+
+
+def edit_lucene_index(folder, add=(), delete=()):
+    config = java_class("org.apache.lucene.index.IndexWriterConfig")()
+    config.setMergePolicy(java_class("org.apache.lucene.index.NoMergePolicy").INSTANCE)
+    writer = java_class("org.apache.lucene.index.IndexWriter")(_directory(folder), config)
+    for part in add:
+        writer.addIndexes(_directory(part))
+    for docid in delete:
+        term = java_class("org.apache.lucene.index.Term")("id", docid)
+        writer.deleteDocuments(java_class("org.apache.lucene.search.TermQuery")(term))
+    writer.close()
+
+
+def _directory(folder):
+    path = java_class("java.io.File")(str(folder)).toPath()
+    return java_class("org.apache.lucene.store.FSDirectory").open(path)
+
+
+def _index_with_anserini(folder, collection, flags):
+    vectors = folder.with_name(f"{folder.name}-vectors")
+    vectors.mkdir()
+    lines = [json.dumps({"id": docid, "contents": "", "vector": vector}) for docid, vector in collection]
+    (vectors / "docs.jsonl").write_text("\n".join(lines))
+    java_class("io.anserini.index.IndexCollection").main(
+        ["-collection", "JsonVectorCollection", "-input", str(vectors), "-index", str(folder)]
+        + ["-impact", "-pretokenized", "-threads", "1", "-quiet", *flags]
+    )
