@@ -3,6 +3,7 @@
 import argparse
 import logging
 import time
+from functools import partial
 from pathlib import Path
 
 from .._index.reader import open_index
@@ -13,14 +14,19 @@ _log = logging.getLogger(__name__)
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
-        prog="python -m gpusparse_pyserini.convert", description="Convert a Lucene impact index for searching."
+        prog="python -m gpusparse_pyserini.convert",
+        description="Make an index for searching. The source's format is told by its content, and it may be gzipped.",
     )
-    parser.add_argument("--index", type=Path, required=True, metavar="DIR", help="the Lucene index")
+    add_source = partial(parser.add_mutually_exclusive_group(required=True).add_argument, dest="source", type=Path)
+    add_source("--index", metavar="DIR", help="a Lucene impact index")
+    add_source("--vectors", metavar="PATH", help="a JsonVectorCollection file or folder")
+    add_source("--ciff", metavar="FILE", help="a CIFF file")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="the folder to write")
+    parser.add_argument("--scale", type=float, help="for vectors with fractional weights: store round(weight * SCALE)")
     args = parser.parse_args(argv)
 
     start = time.perf_counter()
-    convert_index(args.index, args.output)
+    convert_index(args.source, args.output, scale=args.scale)
     index = open_index(args.output, verify=False)
     _log.info(
         f"Wrote {index.num_live_docs:,} documents, {len(index.terms):,} terms and {len(index.docs):,} postings "

@@ -1,9 +1,11 @@
 """Writing an index as a stream, in memory that does not grow with the postings."""
 
 import logging
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -50,6 +52,7 @@ class IndexWriter:
     """Takes postings, terms and documents as three streams, each in order and in pieces of any size."""
 
     def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._files = {name: _ArrayFile(array_path(folder, name), dtypes[0]) for name, dtypes in ARRAY_TYPES.items()}
         for name in ("term_starts", "term_text_starts", "docid_text_starts"):
             self._files[name].append(np.zeros(1))
@@ -73,6 +76,10 @@ class IndexWriter:
             first = self._files["docid_text_starts"].length - 1
             self._files["deleted"].append(first + np.flatnonzero(is_deleted))
         self._add_strings("docid_text", docids)
+
+    def scratch_file(self) -> BinaryIO:
+        """A file on the index's own disk. It has no name, so not even a killed process leaves it behind."""
+        return tempfile.TemporaryFile(dir=self._folder)
 
     def _add_strings(self, name: str, strings: StringTable) -> None:
         self._files[name].append(strings.text)

@@ -1,0 +1,67 @@
+"""Turning whatever the user has into an index: a Lucene index, JSON vectors, CIFF or a sparse matrix."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._errors import InputError
+from .._index.manifest import is_index
+from .._lucene.export import convert_lucene, is_lucene_index
+from .ciff import convert_ciff, is_ciff
+from .matrix import convert_matrix
+from .vectors import convert_vectors, may_hold_vectors
+
+
+def convert_index(
+    source: str | os.PathLike[str] | Any,
+    output: str | os.PathLike[str],
+    *,
+    scale: float | None = None,
+    vocabulary: Iterable[str] | Mapping[str, int] | None = None,
+    docids: Iterable[str] | None = None,
+) -> None:
+    """Write an index that `GpuImpactSearcher` can open.
+
+    Args:
+        source: The path of a Lucene impact index, a JsonVectorCollection file or folder, or a CIFF file, which
+            are told apart by content and only read. Or a SciPy or torch sparse matrix, with a row for each document.
+        output: A folder that is new, empty, or a converted index to replace.
+        scale: For vectors or a matrix with fractional weights: store round(weight * scale).
+        vocabulary: For a matrix: each column's token, or a mapping from token to column.
+        docids: For a matrix: each row's id.
+    """
+    if not isinstance(source, str | os.PathLike):
+        convert_matrix(source, Path(output), vocabulary, docids, scale)
+    elif vocabulary is None and docids is None:
+        _convert_path(Path(source), Path(output), scale)
+    else:
+        raise InputError(f"{source} has its own vocabulary and docids. Give those only with a matrix.")
+
+
+def not_an_index(path: Path) -> InputError:
+    if not path.exists():
+        return InputError(f"{path} does not exist. Give the folder of a Lucene index or a converted one.")
+    return InputError(
+        f"{path} is not an index. Give the folder that holds Lucene's segments_N file, or a converted one. "
+        "JSON vectors and CIFF files must first go through `python -m gpusparse_pyserini.convert`."
+    )
+
+
+def _convert_path(source: Path, output: Path, scale: float | None) -> None:
+    remedy = "Give the folder that holds Lucene's segments_N file, a file or folder of JSON vectors, or a CIFF file."
+    if not source.exists():
+        raise InputError(f"{source} does not exist. {remedy}")
+    if is_index(source):
+        raise InputError(f"{source} is converted already. Search it as it is.")
+    if output.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{output} is inside the source, which is never written to. Choose another folder.")
+
+    if is_lucene_index(source) or is_ciff(source):
+        if scale is not None:
+            raise InputError(f"{source} has integer weights already. Leave out the scale.")
+        (convert_lucene if source.is_dir() else convert_ciff)(source, output)
+    elif may_hold_vectors(source):
+        convert_vectors(source, output, scale)
+    else:
+        raise InputError(f"{source} is not an index, and holds no JSON. {remedy}")

@@ -1,0 +1,54 @@
+"""Collections as JSON vectors, and as they come back out of an index."""
+
+import hashlib
+import json
+import random
+
+from gpusparse_pyserini import convert_index
+from gpusparse_pyserini._index.reader import open_index
+from support.commands import call
+
+
+def as_objects(collection):
+    return [{"id": docid, "contents": "", "vector": vector} for docid, vector in collection]
+
+
+def as_jsonl(collection):
+    return "".join(json.dumps(document, ensure_ascii=False) + "\n" for document in as_objects(collection))
+
+
+def read_collection(folder):
+    """The (docid, vector) pairs of an index, which must be a sound one."""
+    index = open_index(folder)
+    collection = [(docid, {}) for docid in index.docids.tolist()]
+    assert len(index.term_ids) == len(index.terms)
+    for term, number in index.term_ids.items():
+        postings = slice(*index.term_starts[number : number + 2])
+        docs = index.docs[postings].tolist()
+        assert docs == sorted(set(docs))
+        assert len(docs) == index.doc_freqs[number] > 0
+        for doc, weight in zip(docs, index.weights[postings].tolist(), strict=True):
+            collection[doc][1][term] = weight
+    return collection
+
+
+def converted(source, tmp_path, **options):
+    convert_index(source, tmp_path / "index", **options)
+    return read_collection(tmp_path / "index")
+
+
+def nfcorpus_run_sha256(shared_data, index):
+    topics, run = shared_data / "nfcorpus/topics.splade-v3.tsv.gz", index.with_name("run.txt")
+    call("search", "--index", index, "--topics", topics, "--impact", "--output", run, "--device", "cpu")
+    return hashlib.sha256(run.read_bytes()).hexdigest()
+
+
+def mutations(data, count, alphabet=range(256)):
+    """Copies of `data` with a few bytes changed, added or removed. Always the same ones."""
+    rng = random.Random(0)
+    for _ in range(count):
+        mutated = bytearray(data)
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(mutated))
+            mutated[at : at + rng.randint(0, 2)] = rng.choices(alphabet, k=rng.randint(0, 2))
+        yield bytes(mutated)
