@@ -1,0 +1,63 @@
+"""The eval command, and the measures that the search command prints for --qrels."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+
+from .._errors import InputError
+from .._evaluation.measures import Measures, parse_measures
+from .._evaluation.qrels import Qrels, load_qrels
+from .._evaluation.runs import read_run
+from .._evaluation.scoring import Options, score_run
+from .runner import positive_integer
+
+QRELS_HELP = "a file, one of Pyserini's names (dl19-passage) or an ir_datasets id (beir/nfcorpus/test)"
+_AFTER_A_SEARCH = ["map", "recip_rank", "recall.100,1000", "ndcg_cut.10", "msmarco_mrr.10"]
+
+
+def main(argv: list[str]) -> None:
+    args = _parser().parse_args(argv)
+    measures = parse_measures(args.measure or ["official"])
+    options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
+    _print_measures(load_qrels(args.qrels), args.run, measures, options)
+
+
+def prepare_scoring(qrels_source: str, run: Path) -> Callable[[], None]:
+    """Load qrels before a search, so that a mistake shows at once. Call the result when `run` is written."""
+    if run.exists() and not run.is_file():
+        raise InputError(f"--qrels reads the run back, and {run} is not a file. Give --output a file name.")
+    measures, qrels = parse_measures(_AFTER_A_SEARCH), load_qrels(qrels_source)
+    if run.exists() and Path(qrels_source).exists() and run.samefile(qrels_source):
+        raise InputError(f"The run would replace the qrels in {run}. Give --output another name.")
+    return lambda: _print_measures(qrels, run, measures, Options(complete=True))
+
+
+def _print_measures(qrels: Qrels, run: Path, measures: Measures, options: Options) -> None:
+    for line in score_run(qrels, read_run(run), measures, options):
+        print(line)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m gpusparse_pyserini.eval", description="Score a run as pyserini.eval.trec_eval does."
+    )
+    add = parser.add_argument
+
+    def switch(*flags: str, dest: str, help: str) -> None:
+        add(*flags, dest=dest, action="store_true", help=help)
+
+    def number(*flags: str, dest: str, default: int | None, help: str) -> None:
+        add(*flags, dest=dest, type=positive_integer, default=default, metavar="N", help=help)
+
+    add("qrels", help=QRELS_HELP)
+    add("run", type=Path, help="in TREC's format or MS MARCO's; may be gzipped")
+    add("-m", "--measure", action="append", help="ndcg_cut.10, recall.100,1000, msmarco_mrr.10... (default: official)")
+    switch("-c", "--complete_rel_info_wanted", dest="complete", help="count judged queries that the run lacks as 0")
+    number("-l", "--level_for_rel", dest="level", default=1, help="the lowest relevant grade (default: 1)")
+    number("-M", "--Max_retrieved_per_topic", dest="depth", default=None, help="score only each query's best N hits")
+    switch("-q", "--query_eval_wanted", dest="per_query", help="print each query's values too")
+    switch("-n", "--nosummary", dest="no_summary", help="leave out the means")
+    switch("-J", "--Judged_docs_only", dest="judged_only", help="drop unjudged hits, after -M")
+    switch("-remove-unjudged", dest="remove_unjudged", help="drop unjudged hits, before -M")
+    return parser

@@ -1,0 +1,1 @@
+"""Scoring runs against judgments, and checking our hits against Pyserini's."""

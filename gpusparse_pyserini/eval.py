@@ -1,0 +1,7 @@
+"""python -m gpusparse_pyserini.eval"""
+
+if __name__ == "__main__":
+    from ._commands.eval import main
+    from ._commands.runner import run_command
+
+    run_command(main)

@@ -1,0 +1,82 @@
+"""Topics and qrels by ir_datasets id or by Pyserini's name, all from local files."""
+
+import os
+
+import pytest
+
+from gpusparse_pyserini import GpuSparseError
+from gpusparse_pyserini._evaluation.datasets import dataset_topics, is_dataset_id
+from gpusparse_pyserini._evaluation.qrels import load_qrels
+from support.commands import call, spawn
+
+pytest.importorskip("pytrec_eval")
+
+TREC_TOPIC = "<top>\n<num> Number: 301\n<title> x y\n<desc> Description:\nz\n<narr> Narrative:\nz\n</top>\n"
+
+
+@pytest.fixture(scope="module")
+def datasets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ir_datasets")
+    os.environ["IR_DATASETS_HOME"] = str(folder)
+    ir_datasets = pytest.importorskip("ir_datasets")
+    for name, text in [("queries", "1\tx x y\nq2\tz\n"), ("qrels", "1 0 b 2\n1 0 9 0\n"), ("trec", TREC_TOPIC)]:
+        (folder / name).write_text(text)
+    trec_topics = ir_datasets.formats.TrecQueries(ir_datasets.util.LocalDownload(folder / "trec"))
+    for name, dataset in {
+        "toy": ir_datasets.Dataset(),
+        "toy/test": ir_datasets.create_dataset(queries_tsv=folder / "queries", qrels_trec=folder / "qrels"),
+        "toy/trec": ir_datasets.Dataset(trec_topics),
+        "toy/lost": ir_datasets.create_dataset(qrels_trec=folder / "absent"),
+    }.items():
+        ir_datasets.registry.register(name, dataset)
+
+
+def test_topics_of_a_data_set(datasets):
+    assert list(dataset_topics("toy/test")) == [("1", "x x y"), ("q2", "z")]
+    assert list(dataset_topics("toy/trec")) == [("301", "x y")]
+
+
+def test_a_run_is_scored_against_a_data_set(datasets, tmp_path, capsys):
+    (tmp_path / "run").write_text("1 Q0 9 1 2 x\n1 Q0 b 2 1 x\n")
+    call("eval", "-l", 2, "-m", "map", "toy/test", tmp_path / "run")
+    assert capsys.readouterr().out.split() == ["map", "all", "0.5000"]
+
+
+def test_real_ids_are_known_without_a_download(datasets):
+    assert is_dataset_id("msmarco-passage/dev/small")
+    assert is_dataset_id("beir/nfcorpus/test")
+    assert not is_dataset_id("beir/nfcorpus/typo")
+
+
+def test_a_file_wins_over_an_id_and_a_folder_does_not(datasets, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "toy/test").mkdir(parents=True)
+    (tmp_path / "toy/trec").write_text("5 0 a 1")
+    assert load_qrels("toy/test").grades == {"1": {"b": 2, "9": 0}}
+    assert load_qrels("toy/trec").grades == {"5": {"a": 1}}
+
+
+def test_data_sets_that_cannot_serve_are_explained(datasets):
+    with pytest.raises(GpuSparseError, match="toy has no queries. Give one of toy/test, toy/trec"):
+        list(dataset_topics("toy"))
+    with pytest.raises(GpuSparseError, match="cannot read the qrels of toy/lost"):
+        load_qrels("toy/lost")
+    with pytest.raises(GpuSparseError, match="Found no qrels called toy/typo"):
+        load_qrels("toy/typo")
+
+
+@pytest.mark.pyserini
+def test_pyserinis_name_for_qrels(tmp_path):
+    cache = tmp_path / ".cache/pyserini"
+    (cache / "topics-and-qrels").mkdir(parents=True)
+    (cache / "topics-and-qrels/qrels.dl19-passage.txt").write_text("1 Q0 b 1\n")
+    (tmp_path / "run").write_text("1 Q0 a 1 2 x\n1 Q0 b 2 1 x\n")
+    env = {"HOME": str(tmp_path), "PYSERINI_CACHE": str(cache), "JAVA_TOOL_OPTIONS": f"-Duser.home={tmp_path}"}
+    result = spawn("eval", "-m", "map", "dl19-passage", tmp_path / "run", env=env)
+    assert result.stdout.split() == ["map", "all", "0.5000"], result.stderr
+
+
+@pytest.mark.pyserini
+def test_an_unknown_name_lists_the_forms(datasets):
+    with pytest.raises(GpuSparseError, match="Found no qrels called dl19-pasage. Give a file, one of Pyserini's"):
+        load_qrels("dl19-pasage")
