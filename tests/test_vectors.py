@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from test_nfcorpus import PYSERINI_RUN_SHA256
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
-from gpusparse_pyserini._sources import json_objects, transposer, vectors
+from gpusparse_pyserini._sources import json_objects, transposer, vector_parser, vectors
 from support.commands import call, spawn
 from support.indexes import TOY, random_collection
 from support.lucene import build_lucene_index
@@ -96,13 +96,30 @@ def test_a_folder_is_read_in_order_of_name_without_its_hidden_files(tmp_path):
 
 
 @settings(max_examples=40)
-@given(seed=st.integers(0, 999), run=st.integers(1, 150), batch=st.integers(1, 60), terms=st.integers(1, 80))
+@given(seed=st.integers(0, 999), run=st.integers(1, 150), batch=st.integers(1, 600), terms=st.integers(1, 80))
 def test_any_sizes_of_run_and_batch_give_the_same_index(tmp_path, seed, run, batch, terms):
     collection = random_collection(seed, 40, terms, weights=[1, 2, 65_535, 65_536, 2**31 - 1][: 1 + seed % 5])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(transposer, "RUN_POSTINGS", run)
-        patch.setattr(vectors, "_POSTINGS_PER_BATCH", batch)
+        patch.setattr(vectors, "_BYTES_PER_BATCH", batch)
         assert converted(write(tmp_path, as_jsonl(collection)), tmp_path) == [each for each in collection if each[1]]
+
+
+def test_tokens_are_told_apart_however_they_are_spelled_and_whatever_the_cache_holds(tmp_path, monkeypatch):
+    monkeypatch.setattr(vectors, "_BYTES_PER_BATCH", 500)
+    monkeypatch.setattr(vectors, "_decode_each", None)  # none of these needs the slow way
+    rng = random.Random(0)
+    tokens = [*OPAQUE_TOKENS, ":", ",", '":1,"', *("x" * size + end for size in range(30) for end in "ab")]
+    collection = [(str(doc), {token: rng.randint(1, 99) for token in rng.sample(tokens, 9)}) for doc in range(300)]
+    lines = [json.dumps(each, ensure_ascii=rng.random() < 0.5) for each in as_objects(collection)]
+    for bits in (0, 3, 18):
+        monkeypatch.setattr(vector_parser, "CACHE_BITS", bits)
+        assert converted(write(tmp_path, "\n".join(lines)), tmp_path) == collection
+
+
+def test_the_last_weight_of_a_repeated_token_counts_as_in_anserini(tmp_path):
+    line = r'{"id": "a", "vector": {"é": 1, "x y": 2, "z": 1e1 , "\u00e9": 3, "x y": 4}}'
+    assert converted(write(tmp_path, line), tmp_path) == [("a", {"é": 3, "x": 4, "y": 4, "z": 10})]
 
 
 def test_memory_does_not_grow_with_the_postings(tmp_path, monkeypatch):
@@ -168,6 +185,10 @@ def test_a_clean_collection_draws_no_warning(tmp_path, caplog):
         ('{"id": "a", "vector": {"x": 2147483648}}', r"'x' has the weight 2147483648\. .*below 2\*\*31"),
         ('{"id": "a", "vector": {"x x": 2000000000}}', r"'x' has the weight 4000000000\. .*below 2\*\*31"),
         ('{"id": "a", "vector": {"x": null}}', "got `null`"),
+        ('{"id": "a", "vector": {"x": {"y": 1}}}', "got `object`"),
+        ('{"id": "a", "vector": {"x": [1]}}', "got `array`"),
+        ('{"id": "a", "vector": {"\\ud800": 1}}', "hex escape"),
+        ('{"id": "a", "vector": "x"}', "Expected `object`, got `str`"),
         ('{"id": "a", "vector": [0.1, 0.2]}', "Expected `object`, got `array`"),
         ('{"id": "a", "contents": "text"}', "missing required field `vector`"),
         ('{"_id": "a", "vector": {"x": 1}}', "missing required field `id`"),

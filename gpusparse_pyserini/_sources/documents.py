@@ -3,7 +3,7 @@
 import logging
 import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
 from pathlib import Path
@@ -27,7 +27,7 @@ _SHOWN_CHARACTERS = 40
 class Documents:
     """Some documents, with a row, a token and a weight for each of their postings."""
 
-    docids: list[str]
+    docids: Sequence[str]
     rows: np.ndarray  # places in `docids`, ascending
     tokens: np.ndarray  # numbers from a Vocabulary
     weights: np.ndarray  # float64

@@ -1,30 +1,33 @@
 """Anserini's JsonVectorCollection: a file or folder of objects with an `id` and a `vector`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from .._errors import InputError
 from .._index.manifest import Source
 from .documents import Documents, index_documents
 from .json_objects import read_objects
 from .sniffing import read_head
+from .vector_parser import VectorParser
 from .vocabulary import Vocabulary
 
-_POSTINGS_PER_BATCH = 1 << 14  # few enough that their Python objects stay in the processor's cache
+_BYTES_PER_BATCH = 1 << 19
 _MARKS_AND_BLANKS = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"
 _REMEDY = 'Write each document as {"id": "d1", "vector": {"token": 3}}, and keep other files out of the collection.'
 
 
 class _Document(msgspec.Struct, gc=False):
     id: str | int
-    vector: dict[str, float]
+    vector: msgspec.Raw
 
 
-_DECODER = msgspec.json.Decoder(_Document, strict=False)  # Anserini reads the weight "3" as 3
+_DOCUMENT = msgspec.json.Decoder(_Document)
+_VECTOR = msgspec.json.Decoder(dict[str, float], strict=False)  # Anserini reads the weight "3" as 3
 
 
 def may_hold_vectors(path: Path) -> bool:
@@ -34,9 +37,9 @@ def may_hold_vectors(path: Path) -> bool:
 
 
 def convert_vectors(path: Path, output: Path, scale: float | None) -> None:
-    vocabulary = Vocabulary()
-    batches = chain.from_iterable(_read_batches(file, vocabulary) for file in _files(path))
-    index_documents(batches, vocabulary, scale, output, Source("vectors", str(path.resolve())))
+    parser = VectorParser(Vocabulary())
+    batches = chain.from_iterable(_read_batches(file, parser) for file in _files(path))
+    index_documents(batches, parser.vocabulary, scale, output, Source("vectors", str(path.resolve())))
 
 
 def _files(path: Path) -> Iterator[Path]:
@@ -49,25 +52,40 @@ def _files(path: Path) -> Iterator[Path]:
             yield from _files(entry)
 
 
-def _read_batches(file: Path, vocabulary: Vocabulary) -> Iterator[Documents]:
-    lines, documents, size = [], [], 0
-    for line, document in read_objects(file, _DECODER, _REMEDY):
-        lines.append(line)
-        documents.append(document)
-        size += 1 + len(document.vector)
-        if size >= _POSTINGS_PER_BATCH:
-            yield _as_arrays(file, lines, documents, vocabulary)
-            lines, documents, size = [], [], 0
-    yield _as_arrays(file, lines, documents, vocabulary)
+def _read_batches(file: Path, parser: VectorParser) -> Iterator[Documents]:
+    batch, size = [], 0
+    for line, document in read_objects(file, _DOCUMENT, _REMEDY):
+        batch.append((line, str(document.id), bytes(document.vector)))
+        size += len(document.vector)
+        if size >= _BYTES_PER_BATCH:
+            yield _as_arrays(file, batch, parser)
+            batch, size = [], 0
+    if batch:
+        yield _as_arrays(file, batch, parser)
 
 
-def _as_arrays(file: Path, lines: list[int], documents: list[_Document], vocabulary: Vocabulary) -> Documents:
-    vectors = [document.vector for document in documents]
-    rows = np.repeat(np.arange(len(vectors)), list(map(len, vectors)))
-    return Documents(
-        docids=[str(document.id) for document in documents],
-        rows=rows,
-        tokens=vocabulary.numbers(chain.from_iterable(vectors), len(rows)),
-        weights=np.fromiter(chain.from_iterable(map(dict.values, vectors)), np.float64, len(rows)),
-        place=lambda row: f"{file}, line {lines[row]}",
-    )
+def _as_arrays(file: Path, batch: list[tuple[int, str, bytes]], parser: VectorParser) -> Documents:
+    lines, docids, vectors = zip(*batch, strict=True)
+
+    def place(row: int) -> str:
+        return f"{file}, line {lines[row]}"
+
+    rows, tokens, weights = parser.parse(vectors) or _decode_each(vectors, parser.vocabulary, place)
+    return Documents(docids, rows, tokens, weights, place)
+
+
+def _decode_each(
+    vectors: Sequence[bytes], vocabulary: Vocabulary, place: Callable[[int], str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The slow way, which takes any valid vector and can say which one is not."""
+    decoded = []
+    for row, vector in enumerate(vectors):
+        try:
+            decoded.append(_VECTOR.decode(vector))
+        except msgspec.DecodeError as error:
+            raise InputError(
+                f"{place(row)}: the vector is not tokens and their weights ({error}). {_REMEDY}"
+            ) from error
+    rows = np.repeat(np.arange(len(decoded)), list(map(len, decoded)))
+    weights = np.fromiter(chain.from_iterable(map(dict.values, decoded)), np.float64, len(rows))
+    return rows, vocabulary.numbers(chain.from_iterable(decoded), len(rows)), weights
