@@ -1,0 +1,144 @@
+"""Where the lists of one shard, a range of documents, lie in GPU memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._index.reader import Index
+from ..._native import balanced_ranges, compiled, parallel_map, starts_of
+from .packing import DIGIT_BITS, LANES, SLOT_BITS, count_vectors, pack_vectors
+
+TILE = 1 << SLOT_BITS
+MAX_SHARD_DOCS = 1 << 24
+DENSE_LISTS = 1 << 15  # all of BERT's vocabulary
+VECTOR_BYTES = 16
+
+_POSTINGS_PER_TASK = 1 << 22
+_LIST = np.dtype(
+    [
+        ("start", np.int64),  # its postings in the index
+        ("stop", np.int64),
+        ("shift", np.int32),  # which digit of their weights it holds
+        ("segment", np.int32),  # its first place in `offsets`
+        ("pieces", np.int32),  # in its longest segment
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A term has one list for each digit of its largest weight, which nearly always means one.
+
+    The longest lists are dense: they have an offset for every tile. The others are sparse: they come first,
+    have one offset each, and are searched by the tile that is noted for each of their vectors.
+    """
+
+    docs: range
+    tile_size: int
+    tiles: int
+    term_lists: np.ndarray  # term t has lists[term_lists[t] : term_lists[t + 1]]
+    max_weights: np.ndarray  # by term
+    lists: np.ndarray
+    sparse_lists: int
+    offsets: np.ndarray  # in vectors
+
+    @property
+    def part_sizes(self) -> dict[str, int]:
+        """The bytes of each array that the GPU holds, rounded up to keep them aligned."""
+        sizes = {
+            "vectors": int(self.offsets[-1]) * VECTOR_BYTES,
+            "offsets": self.offsets.nbytes,
+            "vector_tiles": int(self.offsets[self.sparse_lists]) * 2,
+            "tie_ranks": len(self.docs) * 4,
+        }
+        return {name: size // 256 * 256 + 256 for name, size in sizes.items()}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(self.part_sizes.values())
+
+    def pack(self, index: Index, store: Callable[[str, int, np.ndarray], None]) -> None:
+        """Call `store(part, position, values)` from many threads, with a few megabytes each time."""
+        lists = self.lists[np.argsort(self.lists["segment"])]
+        starts = self.offsets[np.append(lists["segment"], len(self.offsets) - 1)].tolist()
+        sparse_vectors = starts[self.sparse_lists]
+
+        def pack_lists(rows: tuple[int, int]) -> None:
+            start, stop = starts[rows[0]], starts[rows[1]]
+            vectors, vector_tiles = pack_vectors(
+                (index.docs, index.weights), lists[slice(*rows)], self.docs.start, self.tiles, stop - start
+            )
+            store("vectors", start * 2, vectors.view(np.int64).ravel())
+            if start < sparse_vectors:
+                store("vector_tiles", start, vector_tiles[: sparse_vectors - start])
+
+        parallel_map(pack_lists, _tasks(lists))
+        store("offsets", 0, self.offsets)
+        store("tie_ranks", 0, index.tie_ranks[self.docs.start : self.docs.stop].copy())
+
+
+def lay_out(index: Index, docs: range, tile_size: int = TILE, dense_lists: int = DENSE_LISTS) -> Layout:
+    """Measure a shard. This reads its postings, and nothing else of the index's."""
+    tiles = max(1, -(-len(docs) // tile_size))
+    starts, stops, max_weights = _term_extents(index, docs)
+    digits = -(-np.frexp(max_weights)[1] // DIGIT_BITS)
+    term_lists, terms = starts_of(digits), np.repeat(np.arange(len(digits)), digits)
+    lists = np.zeros(len(terms), _LIST)
+    lists["start"], lists["stop"] = starts[terms], stops[terms]
+    lists["shift"] = (np.arange(len(terms)) - term_lists[terms]) * DIGIT_BITS
+
+    sparse_lists = max(0, len(lists) - dense_lists)
+    is_dense = np.ones(len(lists), bool)
+    is_dense[np.argsort(lists["stop"] - lists["start"], kind="stable")[:sparse_lists]] = False
+    lists["segment"][~is_dense] = np.arange(sparse_lists)
+    lists["segment"][is_dense] = sparse_lists + np.arange(len(lists) - sparse_lists) * tiles
+    offsets = np.zeros(sparse_lists + (len(lists) - sparse_lists) * tiles + 1, np.int32)
+
+    def count(rows: tuple[int, int]) -> None:
+        some = lists[slice(*rows)]
+        longest = count_vectors((index.docs, index.weights), some, docs.start, tiles, sparse_lists, offsets[1:])
+        some["pieces"] = -(-longest // LANES)
+
+    parallel_map(count, _tasks(lists))
+    if offsets.sum(dtype=np.int64) > np.iinfo(np.int32).max:
+        raise OverflowError("a shard has too many postings for 32-bit offsets")
+    np.cumsum(offsets, out=offsets)
+    return Layout(docs, tile_size, tiles, term_lists, max_weights, lists, sparse_lists, offsets)
+
+
+def _tasks(lists: np.ndarray) -> list[tuple[int, int]]:
+    return balanced_ranges(starts_of(lists["stop"] - lists["start"]), _POSTINGS_PER_TASK)
+
+
+def _term_extents(index: Index, docs: range) -> np.ndarray:
+    """Rows of each term's first posting in the shard, its end, and its largest weight there."""
+    extents = np.empty((3, len(index.terms)), np.int64)
+
+    def find(rows: tuple[int, int]) -> None:
+        _find_extents(index.term_starts, index.docs, index.weights, docs.start, docs.stop, *rows, extents)
+
+    parallel_map(find, balanced_ranges(index.term_starts, 4 * _POSTINGS_PER_TASK))
+    return extents
+
+
+@compiled
+def _find_extents(
+    term_starts: np.ndarray,
+    docs: np.ndarray,
+    weights: np.ndarray,
+    first_doc: int,
+    last_doc: int,
+    first_term: int,
+    last_term: int,
+    extents: np.ndarray,
+) -> None:
+    for term in range(first_term, last_term):
+        term_docs = docs[term_starts[term] : term_starts[term + 1]]
+        start = term_starts[term] + np.searchsorted(term_docs, first_doc)
+        stop = max(start, term_starts[term] + np.searchsorted(term_docs, last_doc))
+        term_weights, largest = weights[start:stop], weights.dtype.type(0)
+        for at in range(len(term_weights)):
+            largest = max(largest, term_weights[at])
+        extents[0, term], extents[1, term], extents[2, term] = start, stop, largest
