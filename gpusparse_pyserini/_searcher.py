@@ -1,9 +1,11 @@
 """The public searcher: a thin face over encoding, the engine and the results."""
 
+import math
+import numbers
 import operator
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +14,21 @@ from typing import Any, Self
 import numpy as np
 
 from ._cache import load_index
+from ._encoders.base import BatchEncoder, EncoderOptions
+from ._encoders.choice import load_encoder
 from ._engines.base import Engine
 from ._engines.placement import Placement, open_engine
 from ._errors import GpuSparseError, InputError
+from ._feedback.expansion import Feedback
+from ._feedback.methods import Rm3, Rocchio
+from ._lucene.bridge import analyzed
+from ._lucene.documents import Document, StoredDocuments
 from ._native import even_ranges
+from ._prebuilt import fetch_index, print_indexes
 from ._queries.batch import BatchBuilder, QueryBatch, Vector
 from ._queries.filters import DocFilter, Filters, doc_sets
-from ._queries.tokens import TokenCounter
 from ._results.arrays import SearchArrays, decode_keys, join_arrays
-from ._results.hits import Hit, hit_lists
+from ._results.hits import Hit, hit_class, hit_lists
 from ._results.pairs import pair_scores, term_shares
 
 KEYS_PER_CALL = 1 << 23  # bounds the padded array that an engine returns, however large k is
@@ -31,16 +39,19 @@ class GpuImpactSearcher:
 
     Args:
         index_dir: A converted index, or a Lucene impact index, which is converted once into a cache.
-        query_encoder: None for pre-encoded text or dicts of weights, or an object whose `encode(query)`
-            returns a dict of weights.
+        query_encoder: None for pre-encoded text or dicts of weights; the name or folder of a SPLADE, uniCOIL or
+            SLIM model; a JSONL table; a `SparseEncoder`; or an object whose `encode(query)` returns a dict of weights.
         min_idf: Query terms count only if their idf is above this.
-        encoder_type: "pytorch".
+        encoder_type: "pytorch", or "onnx" if `query_encoder` names one of Anserini's encoders.
         prebuilt_index_name: The name of the prebuilt index in `index_dir`, if it is one.
         device: "cpu", "cuda", "cuda:1", "cuda:0,cuda:1" or "all". By default, a GPU if there is one.
         gpu_memory: The most to use on each GPU, in bytes or as "8G". What does not fit is streamed.
         shards: How many ranges of documents to cut the index into. By default, as few as will do.
         ray_address: A Ray cluster to spread the shards over, or "local" to start one.
         fractional_weights: Score fractional query weights as floats. Pyserini truncates them.
+        max_query_length: How many tokens of a query a model reads. By default, as many as in Pyserini.
+        exact_encoding: Run a model as Pyserini does, on one query at a time on the CPU. In batches, and on the
+            GPU, a rounded weight can differ by one.
     """
 
     def __init__(
@@ -56,21 +67,48 @@ class GpuImpactSearcher:
         shards: int | None = None,
         ray_address: str | None = None,
         fractional_weights: bool = False,
+        max_query_length: int | None = None,
+        exact_encoding: bool = False,
     ) -> None:
-        if encoder_type != "pytorch":
-            raise InputError(f"Unknown encoder_type {encoder_type!r}. Give 'pytorch'.")
-        if query_encoder is not None and (isinstance(query_encoder, str) or not hasattr(query_encoder, "encode")):
-            raise InputError(f"Unknown query_encoder {query_encoder!r}. Give None or an object with `encode`.")
+        _check_number("min_idf", min_idf)
+        if max_query_length is not None:
+            max_query_length = _check_positive("max_query_length", max_query_length)
         self.index_dir = index_dir
-        self.query_encoder = TokenCounter() if query_encoder is None else query_encoder
+        # The model goes to the GPU first, so that the engine sees how much memory is left.
+        self.query_encoder = load_encoder(
+            query_encoder, encoder_type, EncoderOptions(device, max_query_length, exact_encoding)
+        )
         self.min_idf = min_idf
         self.encoder_type = encoder_type
         self.prebuilt_index_name = prebuilt_index_name
         self._index = load_index(Path(index_dir))
         self.num_docs = self._index.num_docs
         self._batches = BatchBuilder(self._index, fractional_weights)
+        self._documents = StoredDocuments(self._index.source)
+        self._hit_class = hit_class(self._documents)
+        self._analyzer: Any = None
+        self._feedback: Feedback | None = None
+        self._methods_set: set[type] = set()  # as in Pyserini, the method that another replaced still counts
         placement = Placement(device, gpu_memory, shards, ray_address)
         self._engine: Engine | None = open_engine(self._index, placement)
+
+    @classmethod
+    def from_prebuilt_index(
+        cls,
+        prebuilt_index_name: str,
+        query_encoder: Any = None,
+        min_idf: float = 0,
+        encoder_type: str = "pytorch",
+        **options: Any,
+    ) -> Self:
+        """Let Pyserini download the index, and convert it; each happens once. `options` go to the constructor."""
+        index_dir = fetch_index(prebuilt_index_name)
+        return cls(index_dir, query_encoder, min_idf, encoder_type, prebuilt_index_name, **options)
+
+    @staticmethod
+    def list_prebuilt_indexes() -> None:
+        """Print the name and description of each of Pyserini's prebuilt impact indexes."""
+        print_indexes()
 
     @cached_property
     def idf(self) -> dict[str, float]:
@@ -84,7 +122,7 @@ class GpuImpactSearcher:
     ) -> list[Hit]:
         """The best k hits for one query."""
         _refuse_fields(fields)
-        return hit_lists(self.search_arrays([q], k, filter=filter))[0]
+        return hit_lists(self.search_arrays([q], k, filter=filter), self._hit_class)[0]
 
     def batch_search(
         self,
@@ -101,15 +139,15 @@ class GpuImpactSearcher:
         _check_positive("threads", threads)
         vectors = self._encode_all(queries)
         qids = _ids_for(len(vectors), qids)
-        return dict(zip(qids, hit_lists(self._search_vectors(vectors, k, filter)), strict=True))
+        return dict(zip(qids, hit_lists(self._search_vectors(vectors, k, filter), self._hit_class), strict=True))
 
     def search_arrays(self, queries: Sequence[Any], k: int = 10, *, filter: Filters = None) -> SearchArrays:
         """The hits of `batch_search` as arrays, with no Python object for each hit."""
         return self._search_vectors(self._encode_all(queries), k, filter)
 
     def score(self, queries: Sequence[Any], docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """For each query, the float32 scores of its list of docids, before ties are told apart."""
-        batch = self._batches.build(self._encode_all(queries), self.min_idf)
+        """For each query, the float32 scores of its list of docids, with no feedback and before ties are told apart."""
+        batch = self._batch(self._encode_all(queries))
         if len(docids) != len(batch) or any(isinstance(row, str) for row in docids):
             raise InputError(f"Give one list of docids for each of the {len(batch)} queries.")
         counts = np.array([len(row) for row in docids], np.int64)
@@ -119,8 +157,61 @@ class GpuImpactSearcher:
 
     def explain(self, query: Any, docid: str) -> dict[str, float]:
         """Each matching term's share of the document's score, largest first."""
-        batch = self._batches.build(self._encode_all([query]), self.min_idf)
+        batch = self._batch(self._encode_all([query]))
         return term_shares(self._index, batch, self._index.docs_named([docid])[0])
+
+    def set_rm3(
+        self,
+        fb_terms: int = 10,
+        fb_docs: int = 10,
+        original_query_weight: float = 0.5,
+        debug: bool = False,
+        filter_terms: bool = True,
+    ) -> None:
+        """Expand each query with RM3. `filter_terms` allows only terms of a-z and 0-9; `debug` prints queries."""
+        self._set_feedback(Rm3(fb_terms, fb_docs, original_query_weight, filter_terms), debug)
+
+    def set_rocchio(
+        self,
+        top_fb_terms: int = 10,
+        top_fb_docs: int = 10,
+        bottom_fb_terms: int = 10,
+        bottom_fb_docs: int = 10,
+        alpha: float = 1,
+        beta: float = 0.75,
+        gamma: float = 0,
+        debug: bool = False,
+        use_negative: bool = False,
+    ) -> None:
+        """Expand each query to alpha * itself + beta * its first hits - gamma * its last, if `use_negative`."""
+        method = Rocchio(top_fb_terms, top_fb_docs, bottom_fb_terms, bottom_fb_docs, alpha, beta, gamma, use_negative)
+        self._set_feedback(method, debug)
+
+    def unset_rm3(self) -> None:
+        self._unset_feedback(Rm3)
+
+    def unset_rocchio(self) -> None:
+        self._unset_feedback(Rocchio)
+
+    def is_using_rm3(self) -> bool:
+        return Rm3 in self._methods_set
+
+    def is_using_rocchio(self) -> bool:
+        return Rocchio in self._methods_set
+
+    def doc(self, docid: str | int) -> Document | None:
+        """A document's stored fields from the Lucene index, by its docid or by Lucene's number for it."""
+        return self._documents.by_id(docid)
+
+    def doc_by_field(self, field: str, q: str) -> Document | None:
+        """The stored fields of the document that has this value in an indexed field."""
+        return self._documents.by_field(field, q)
+
+    def set_analyzer(self, analyzer: Any) -> None:
+        """As in Pyserini, a Lucene analyzer acts only on ONNX queries, and on the query that feedback expands."""
+        if not hasattr(analyzer, "tokenStream"):
+            raise InputError(f"Give a Lucene analyzer, such as Pyserini's `get_lucene_analyzer()`, not {analyzer!r}.")
+        self._analyzer = analyzer
 
     def set_language(self, language: str) -> None:
         raise InputError("set_language is not supported: impact search does not analyse its queries.")
@@ -130,6 +221,7 @@ class GpuImpactSearcher:
         engine, self._engine = self._engine, None
         if engine is not None:
             engine.close()
+        self._documents.close()
 
     def __enter__(self) -> Self:
         return self
@@ -140,21 +232,41 @@ class GpuImpactSearcher:
     def _encode_all(self, queries: Iterable[Any]) -> list[Vector]:
         if isinstance(queries, str | dict):
             raise InputError("Give a list of queries, or call `search` for one.")
+        if isinstance(self.query_encoder, BatchEncoder) and type(self).encode is GpuImpactSearcher.encode:
+            return self.query_encoder.encode_all(list(queries))
         return list(map(self.encode, queries))
+
+    def _batch(self, vectors: Sequence[Vector]) -> QueryBatch:
+        if self.encoder_type != "onnx":
+            return self._batches.build(vectors, self.min_idf)
+        if self._analyzer is not None:
+            vectors = [analyzed(self._analyzer, vector) for vector in vectors]
+        return self._batches.build(vectors, -math.inf)
 
     def _search_vectors(self, vectors: Sequence[Vector], k: int, filters: Filters = None) -> SearchArrays:
         k = max(1, min(_check_positive("k", k), self.num_docs))
-        batch = self._batches.build(vectors, self.min_idf)
+        batch = self._batch(vectors)
         if filters is not None:
             batch = replace(batch, filters=doc_sets(filters, self._index, len(batch)))
-        calls = even_ranges(len(batch), -(-len(batch) * k // KEYS_PER_CALL)) or [(0, 0)]
-        return join_arrays([decode_keys(self._top_keys(batch.slice(*rows), k), self._index) for rows in calls])
+        if feedback := self._feedback:
+            whole_vectors = vectors if self.encoder_type == "onnx" else None
+            batch = feedback.expand(batch, k, self._top_keys, self._analyzer, whole_vectors)
+        return join_arrays([decode_keys(keys, self._index) for keys in self._top_keys(batch, k)])
 
-    def _top_keys(self, batch: QueryBatch, k: int) -> np.ndarray:
+    def _top_keys(self, batch: QueryBatch, k: int) -> Iterator[np.ndarray]:
         engine = self._engine
         if engine is None:
             raise GpuSparseError("This searcher is closed. Make a new one.")
-        return engine.search(batch, k)
+        for rows in even_ranges(len(batch), -(-len(batch) * k // KEYS_PER_CALL)) or [(0, 0)]:
+            yield engine.search(batch.slice(*rows), k)
+
+    def _set_feedback(self, method: Rm3 | Rocchio, debug: bool) -> None:
+        self._feedback = Feedback(self._index, method, self._analyzer, debug)
+        self._methods_set.add(type(method))
+
+    def _unset_feedback(self, method: type) -> None:
+        self._feedback = None
+        self._methods_set.discard(method)
 
 
 def _check_positive(name: str, value: Any) -> int:
@@ -165,6 +277,11 @@ def _check_positive(name: str, value: Any) -> int:
     if number < 1:
         raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
     return number
+
+
+def _check_number(name: str, value: Any) -> None:
+    if not isinstance(value, numbers.Real) or math.isnan(value):
+        raise InputError(f"{name} must be a number, not {value!r}.")
 
 
 def _ids_for(query_count: int, qids: Iterable[Any]) -> list[Any]:

@@ -6,23 +6,31 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from .._atomic import writing_file
-from .._errors import InputError
+from .._feedback.classifiers import ClassifierRescorer
 from .._native import even_ranges
+from .._optional import import_optional
+from .._prebuilt import could_be_a_name, fetch_corpus, fetch_index
 from .._progress import progress_bar
 from .._queries.batch import Vector
-from .._queries.topics import Topic, read_topics, run_order
-from .._results.runs import RUN_FORMATS, write_run
+from .._queries.bright import excluded_documents
+from .._queries.named_topics import open_topics
+from .._queries.topics import Topic, TopicSet
+from .._results.runs import write_kilt_run, write_run
+from .._results.shaping import Shaping
 from .._searcher import KEYS_PER_CALL, GpuImpactSearcher
-from .runner import add_device_flags, device_options, positive_integer
+from .._slim import SlimSearcher
+from .runner import device_options
+from .search_flags import parse_flags
 
 _log = logging.getLogger(__name__)
-_TOPICS_PER_ENCODING = 256
+_TOPICS_PER_ENCODING = 2048
+_CHARACTERS_PER_ENCODING = 1 << 25
 
 
 class _Stopwatch:
@@ -37,65 +45,127 @@ class _Stopwatch:
 
 
 def main(argv: list[str]) -> None:
-    args = _parser().parse_args(argv)
-    if not args.impact:
-        raise InputError("Only impact search is supported. Add --impact, or use Pyserini for BM25.")
-    output = Path(args.output or f"run.{args.topics}.bm25.txt")
-    tag = "Anserini" if args.output else str(output).removesuffix(".txt")
+    args = parse_flags(argv)
+    tag = "Anserini" if args.output else _default_run_name(args)
+    output = Path(args.output or f"{tag}.txt")
     watch = _Stopwatch()
 
     # A bad topics or output path shows before the index takes its time to load.
-    topics = read_topics(Path(args.topics))
-    topics = chain([next(topics)], topics)
+    topic_set = _prepared(open_topics(args.topics, args.topics_format), args)
     with writing_file(output) as file:
         with watch.timing("loading"):
-            searcher = GpuImpactSearcher(
-                args.index, None, args.min_idf, fractional_weights=args.fractional_weights, **device_options(args)
-            )
-        with watch.timing("encoding"):
-            vectors = _encode_topics(searcher, topics)
-        qids, unanswered = run_order(vectors), 0
-        calls = -(-len(qids) * min(args.hits, searcher.num_docs) // KEYS_PER_CALL)
-        with searcher, progress_bar("Searching", len(qids), "queries") as progress:
-            for start, stop in even_ranges(len(qids), calls):
-                with watch.timing("searching"):
-                    hits = searcher._search_vectors([vectors[qid] for qid in qids[start:stop]], args.hits)
-                with watch.timing("writing"):
-                    write_run(file, qids[start:stop], hits, args.output_format, tag)
-                unanswered += int(np.count_nonzero(np.diff(hits.offsets) == 0))
-                progress.update(stop - start)
+            shaping = _shaping(args)
+            searcher = _open_searcher(args)
+        with searcher:
+            rescorer = _rescorer(searcher, args)
+            with watch.timing("encoding"):
+                vectors = _encode_topics(searcher, topic_set.topics)
+            qids, unanswered = topic_set.order(vectors), 0
+            calls = -(-len(qids) * min(args.hits, searcher.num_docs) // KEYS_PER_CALL)
+            with progress_bar("Searching", len(qids), "queries") as progress:
+                for some in (qids[start:stop] for start, stop in even_ranges(len(qids), calls)):
+                    with watch.timing("searching"):
+                        hits = searcher._search_vectors([vectors[qid] for qid in some], args.hits)
+                        if rescorer:
+                            rescorer.rescore(hits)
+                    with watch.timing("writing"):
+                        if args.output_format == "kilt":
+                            write_kilt_run(file, some, hits, topic_set.records, shaping)
+                        else:
+                            write_run(file, some, hits, args.output_format, tag, shaping)
+                    unanswered += int(np.count_nonzero(np.diff(hits.offsets) == 0))
+                    progress.update(len(some))
 
     if unanswered:
-        _log.warning("%d of %d queries have no hits, and no line in the run.", unanswered, len(qids))
+        _log.warning("%d of %d queries have no hits.", unanswered, len(qids))
     times = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in watch.seconds.items())
     _log.info(f"Wrote the run for {len(qids):,} queries to {output}: {times}.")
+
+
+def _default_run_name(args: argparse.Namespace) -> str:
+    """Pyserini's, which says bm25 for impact search too."""
+    name = f"run.{args.topics}.bm25" + "+rm3" * args.rm3 + "+rocchio" * args.rocchio
+    if args.prcl and args.alpha > 0:
+        name += f"-{args.vectorizer}-prcl_{'+'.join(args.prcl)}-prcl.r_{args.r}-prcl.n_{args.n}-prcl.alpha_{args.alpha}"
+    return name
+
+
+def _prepared(topic_set: TopicSet, args: argparse.Namespace) -> TopicSet:
+    """The topics after `--tokenizer`, and each with a record if the run must repeat it."""
+    tokenizer = None
+    if args.tokenizer is not None:
+        import_optional("transformers", "--tokenizer")
+        from .._encoders.models import load_tokenizer
+
+        tokenizer = load_tokenizer(args.tokenizer)
+
+    titles: set[str] = set()
+
+    def prepare(topic: Topic) -> Topic:
+        qid, query = topic
+        if args.output_format == "kilt" and (qid in titles or qid not in topic_set.records):
+            titles.add(qid)
+            topic_set.records[qid] = {"title": query}
+        if tokenizer is not None and isinstance(query, str):
+            return Topic(qid, " ".join(tokenizer.tokenize(query)))
+        return topic
+
+    return replace(topic_set, topics=map(prepare, topic_set.topics))
+
+
+def _shaping(args: argparse.Namespace) -> Shaping:
+    delimiter = args.max_passage_delimiter if args.max_passage else None
+    excluded = excluded_documents(args.index)
+    return Shaping(args.remove_duplicates, args.remove_query, excluded, delimiter, args.max_passage_hits)
+
+
+def _open_searcher(args: argparse.Namespace) -> GpuImpactSearcher:
+    is_prebuilt = could_be_a_name(args.index)
+    options = {
+        "index_dir": fetch_index(args.index) if is_prebuilt else args.index,
+        "prebuilt_index_name": args.index if is_prebuilt else None,
+        "query_encoder": args.encoder or args.onnx_encoder or None,
+        "encoder_type": "onnx" if args.onnx_encoder else "pytorch",
+        **{
+            name: getattr(args, name)
+            for name in ("min_idf", "fractional_weights", "max_query_length", "exact_encoding")
+        },
+        **device_options(args),
+    }
+    searcher: GpuImpactSearcher
+    if args.encoder and (corpus := args.encoded_corpus) is not None:
+        searcher = SlimSearcher(fetch_corpus(corpus) if could_be_a_name(corpus) else corpus, **options)
+    else:
+        searcher = GpuImpactSearcher(**options)
+    if args.rocchio:  # in Pyserini it replaces RM3
+        searcher.set_rocchio(gamma=0.15 * args.rocchio_use_negative, use_negative=args.rocchio_use_negative)
+    elif args.rm3:
+        searcher.set_rm3()
+    return searcher
+
+
+def _rescorer(searcher: GpuImpactSearcher, args: argparse.Namespace) -> ClassifierRescorer | None:
+    if not args.prcl or args.alpha <= 0:
+        return None
+    return ClassifierRescorer(searcher._documents.folder(), args.vectorizer, args.prcl, args.r, args.n, args.alpha)
 
 
 def _encode_topics(searcher: GpuImpactSearcher, topics: Iterator[Topic]) -> dict[str, Vector]:
     vectors: dict[str, Vector] = {}
     with progress_bar("Encoding", None, "queries") as progress:
-        while some := list(islice(topics, _TOPICS_PER_ENCODING)):
+        while some := _next_topics(topics):
             qids, queries = zip(*some, strict=True)
             vectors.update(zip(qids, searcher._encode_all(queries), strict=True))
             progress.update(len(some))
     return vectors
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m gpusparse_pyserini.search",
-        description="Search an impact index, and write the run that pyserini.search.lucene would.",
-    )
-    add = parser.add_argument
-    add("--index", required=True, metavar="DIR", help="a converted index, or a Lucene one to convert once")
-    add("--topics", required=True, metavar="FILE", help="lines of id, tab and query; may be gzipped")
-    add("--output", metavar="FILE", help="the run to write")
-    add("--output-format", choices=RUN_FORMATS, default="trec")
-    add("--impact", action="store_true", help="impact search, the only kind here")
-    add("--hits", type=positive_integer, default=1000, metavar="N", help="hits per query (default: 1000)")
-    add("--min-idf", type=float, default=0, metavar="IDF", help="drop query terms whose idf is not above this")
-    add("--fractional-weights", action="store_true", help="score fractional query weights without truncating")
-    add("--batch-size", type=int, metavar="N", help="accepted; batches are sized to the device")
-    add("--threads", type=int, metavar="N", help="accepted; all cores are used")
-    add_device_flags(parser)
-    return parser
+def _next_topics(topics: Iterator[Topic]) -> list[Topic]:
+    """Enough short texts to fill a GPU's batches, and few enough long ones to take little memory."""
+    some, characters = [], 0
+    for topic in topics:
+        some.append(topic)
+        characters += len(topic.query)
+        if len(some) == _TOPICS_PER_ENCODING or characters >= _CHARACTERS_PER_ENCODING:
+            break
+    return some

@@ -55,39 +55,50 @@ class BatchBuilder:
     def __init__(self, index: Index, fractional_weights: bool) -> None:
         self._index = index
         self._truncates = not fractional_weights
-        self._has_warned = False
+        self._warnings_given: set[str] = set()
 
     def build(self, vectors: Sequence[Vector], min_idf: float) -> QueryBatch:
         """Keep the terms that the index has, with an idf above `min_idf`."""
-        lengths, terms, weights = self._flatten(vectors)
-        starts, kept_terms, kept_weights, invalid, has_fractions = _keep_terms(
+        lengths, terms, weights = flatten_vectors(vectors, self._index)
+        starts, kept_terms, kept_weights, invalid, has_fractions, foreign = _keep_terms(
             lengths, terms, weights, self._index.idf, float(min_idf), self._truncates
         )
         if invalid >= 0:
             raise _bad_weight(self._index.terms[terms[invalid]], weights[invalid])
         if len(kept_terms) > MAX_QUERY_TERMS and (longest := np.diff(starts).max()) > MAX_QUERY_TERMS:
             raise InputError(f"A query has {longest:,} indexed terms. Prune it to {MAX_QUERY_TERMS:,} or fewer.")
-        if has_fractions and self._truncates and not self._has_warned:
-            self._has_warned = True
+        if has_fractions and self._truncates and self._is_first("fractions"):
             _log.warning(
                 "Fractional query weights are truncated, as in Pyserini (2.7 acts as 2). To score them as "
                 "they are, pass fractional_weights=True or --fractional-weights."
             )
+        if foreign >= 0 and self._is_first("vocabulary"):
+            _log.warning(
+                "Most of a query's weight is on terms that the index lacks, such as %r. If many queries are "
+                "like this, check that they are encoded with the model that encoded the documents.",
+                next(term for term in vectors[foreign] if term not in self._index.term_ids),
+            )
         return QueryBatch(starts, kept_terms, kept_weights)
 
-    def _flatten(self, vectors: Sequence[Vector]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """These iterators run in C, with no Python call for each term."""
-        try:
-            values = [vector.values() for vector in vectors]
-        except AttributeError as error:
-            raise InputError(f"The query encoder must return a dict of term weights: {error}.") from error
+    def _is_first(self, warning: str) -> bool:
+        is_first = warning not in self._warnings_given
+        self._warnings_given.add(warning)
+        return is_first
+
+
+def flatten_vectors(vectors: Sequence[Vector], index: Index) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Lengths, term ids (-1 if unknown) and weights. These iterators run in C, with no Python call for each term."""
+    try:
+        values = [vector.values() for vector in vectors]
         lengths = list(map(len, values))
-        terms = map(self._index.term_ids.get, chain.from_iterable(vectors), repeat(-1))
-        try:
-            weights = np.fromiter(chain.from_iterable(values), np.float64, sum(lengths))
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"Query weights must be numbers: {error}.") from error
-        return np.array(lengths, np.int64), np.fromiter(terms, np.int32, len(weights)), weights
+    except (AttributeError, TypeError, RuntimeError) as error:  # a tensor has `values` too
+        raise InputError(f"The query encoder must return a dict of term weights: {error}.") from error
+    terms = map(index.term_ids.get, chain.from_iterable(vectors), repeat(-1))
+    try:
+        weights = np.fromiter(chain.from_iterable(values), np.float64, sum(lengths))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"Query weights must be numbers: {error}.") from error
+    return np.array(lengths, np.int64), np.fromiter(terms, np.int32, len(weights)), weights
 
 
 def _bad_weight(term: str, weight: float) -> InputError:
@@ -97,12 +108,18 @@ def _bad_weight(term: str, weight: float) -> InputError:
 @compiled
 def _keep_terms(
     lengths: np.ndarray, terms: np.ndarray, weights: np.ndarray, idf: np.ndarray, min_idf: float, truncate: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, bool]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, bool, int]:
+    """Also gives an entry with a bad weight, whether any has a fraction, and a query that is mostly unknown."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     kept_terms, kept_weights = np.empty_like(terms), np.empty(len(terms), np.float32)
-    kept, first, invalid, has_fractions = 0, 0, -1, False
+    kept, first, invalid, has_fractions, foreign = 0, 0, -1, False, -1
     for query, length in enumerate(lengths):
+        known, unknown = 0.0, 0.0
         for at in range(first, first + length):
+            if terms[at] >= 0:
+                known += abs(weights[at])
+            else:
+                unknown += weights[at]
             if terms[at] >= 0 and idf[terms[at]] > min_idf:
                 whole = np.trunc(weights[at])
                 has_fractions |= whole != weights[at]
@@ -111,6 +128,8 @@ def _keep_terms(
                     invalid = at
                 kept_terms[kept], kept_weights[kept] = terms[at], abs(weight)  # abs turns -0.0 into 0.0
                 kept += 1
+        if foreign < 0 and unknown > known:
+            foreign = query
         first += length
         starts[query + 1] = kept
-    return starts, kept_terms[:kept], kept_weights[:kept], invalid, has_fractions
+    return starts, kept_terms[:kept], kept_weights[:kept], invalid, has_fractions, foreign

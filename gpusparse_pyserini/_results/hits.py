@@ -1,10 +1,14 @@
 """Hits as Python objects, as Pyserini returns them."""
 
 from itertools import islice
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
+from .._errors import GpuSparseError
+from .._lucene.documents import StoredDocuments
 from .arrays import SearchArrays
 
 
@@ -15,8 +19,32 @@ class Hit(msgspec.Struct, gc=False):  # built in C and hidden from the collector
     score: float
     lucene_docid: int
 
+    _documents: ClassVar[StoredDocuments | None] = None
 
-def hit_lists(arrays: SearchArrays) -> list[list[Hit]]:
+    @property
+    def lucene_document(self) -> Any:
+        """Lucene's own object for the stored fields, fetched now from the Lucene index."""
+        if self._documents is None:
+            raise GpuSparseError("This hit does not know its index. Call `searcher.doc(hit.lucene_docid)`.")
+        document = self._documents.by_id(self.lucene_docid)
+        return document and document.lucene_document()
+
+    def __eq__(self, other: object) -> bool:
+        return astuple(self) == astuple(other) if isinstance(other, Hit) else NotImplemented
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Hit, astuple(self)
+
+
+def hit_class(documents: StoredDocuments) -> type[Hit]:
+    """A class for one searcher's hits, so that they can reach its documents at no cost for each hit."""
+    return type(Hit)("Hit", (Hit,), {"_documents": documents, "__module__": Hit.__module__})  # type: ignore[misc]
+
+
+def hit_lists(arrays: SearchArrays, make_hit: type[Hit] = Hit) -> list[list[Hit]]:
     docids = arrays._all_docids.take(arrays.lucene_docids).tolist()
-    hits = map(Hit, docids, arrays.scores.tolist(), arrays.lucene_docids.tolist())
+    hits = map(make_hit, docids, arrays.scores.tolist(), arrays.lucene_docids.tolist())
     return [list(islice(hits, count)) for count in np.diff(arrays.offsets).tolist()]

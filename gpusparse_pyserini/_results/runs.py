@@ -1,8 +1,10 @@
 """Run files, formatted from arrays in compiled code: a run has millions of lines."""
 
+import json
 import re
-from collections.abc import Sequence
-from typing import BinaryIO
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -10,27 +12,30 @@ from .._errors import InputError
 from .._index.strings import StringTable
 from .._native import balanced_ranges, compiled, parallel_map
 from .arrays import SearchArrays
+from .shaping import RunLines, Shaping
 
-RUN_FORMATS = ("trec", "msmarco")
+RUN_FORMATS = ("trec", "msmarco", "kilt")
 
 _LINES_PER_TASK = 1 << 15
 _LONGEST_NUMBERS = 48  # a rank and a score, with all of a line's separators
 _SPACE, _TAB, _NEWLINE, _ZERO, _POINT, _MINUS, _Q = b" \t\n0.-Q"
 
 
-def write_run(file: BinaryIO, qids: Sequence[str], hits: SearchArrays, run_format: str, tag: str) -> None:
+def write_run(
+    file: BinaryIO, qids: Sequence[str], hits: SearchArrays, run_format: str, tag: str, shaping: Shaping | None = None
+) -> None:
+    """Write a run in the trec or msmarco format."""
     qid_table = StringTable.of(qids)
     tag_bytes = StringTable.of([tag]).text
 
     def format_queries(rows: tuple[int, int]) -> np.ndarray:
-        offsets = hits.offsets[rows[0] : rows[1] + 1]
-        lines = slice(offsets[0], offsets[-1])
-        docids = _printable(hits._all_docids.take(hits.lucene_docids[lines]), run_format)
+        offsets, docids, scores = _lines_of(qids, hits, *rows, shaping)
+        _check_printable(docids, run_format)
         return _format_lines(
             (qid_table.text, qid_table.starts[rows[0] : rows[1] + 1]),
-            offsets - offsets[0],
+            offsets,
             (docids.text, docids.starts),
-            hits.scores[lines],
+            scores,
             tag_bytes,
             run_format == "trec",
         )
@@ -39,20 +44,42 @@ def write_run(file: BinaryIO, qids: Sequence[str], hits: SearchArrays, run_forma
         file.write(text.data)
 
 
-def _printable(docids: StringTable, run_format: str) -> StringTable:
-    """Strip the ids as Pyserini does, and refuse one that would break its line."""
-    text = docids.text
-    if text.min(initial=127) > _SPACE and text.max(initial=0) < 128 and np.diff(docids.starts).all():
-        return docids
-    stripped = [docid.strip() for docid in docids.tolist()]
+def write_kilt_run(
+    file: BinaryIO, qids: Sequence[str], hits: SearchArrays, records: Mapping[str, dict[str, Any]], shaping: Shaping
+) -> None:
+    """Write each topic's record again, with the hits as its output."""
+    for first, last in balanced_ranges(hits.offsets, _LINES_PER_TASK):
+        offsets, docids, _ = _lines_of(qids, hits, first, last, shaping)
+        pages = [{"wikipedia_id": docid} for docid in docids.tolist()]
+        for qid, (start, stop) in zip(qids[first:last], pairwise(offsets), strict=True):
+            file.write(json.dumps({**records[qid], "output": [{"provenance": pages[start:stop]}]}).encode() + b"\n")
+
+
+def _lines_of(qids: Sequence[str], hits: SearchArrays, first: int, last: int, shaping: Shaping | None) -> RunLines:
+    """The lines for a range of queries, with ids stripped as in Pyserini."""
+    offsets = hits.offsets[first : last + 1]
+    chosen = slice(offsets[0], offsets[-1])
+    docids = hits._all_docids.take(hits.lucene_docids[chosen])
+    if not _is_plain(docids):
+        docids = StringTable.of(docid.strip() for docid in docids.tolist())
+    lines = RunLines(offsets - offsets[0], docids, hits.scores[chosen])
+    return shaping.apply(qids[first:last], lines) if shaping else lines
+
+
+def _is_plain(docids: StringTable) -> bool:
+    return bool(docids.text.view(np.int8).min(initial=127) > _SPACE)  # bytes outside ASCII are negative
+
+
+def _check_printable(docids: StringTable, run_format: str) -> None:
+    if _is_plain(docids) and np.diff(docids.starts).all():
+        return
     separator = re.compile(r"\s" if run_format == "trec" else r"[\t\r\n]", re.ASCII)
-    for docid in stripped:
+    for docid in docids.tolist():
         if not docid or separator.search(docid):
             raise InputError(
                 f"The docid {docid!r} would break the columns of a {run_format} run. Index the collection "
-                "with ids that have no whitespace, or search from Python."
+                "with ids that are not empty and have no whitespace, or search from Python."
             )
-    return StringTable.of(stripped)
 
 
 @compiled

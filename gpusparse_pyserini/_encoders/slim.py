@@ -1,0 +1,44 @@
+"""SLIM: a sparse vector for each token of the query, and their sum for the first stage of the search."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._optional import import_optional
+from .._queries.batch import Vector
+from .base import TokenVectors, quantize
+from .models import ModelEncoder
+
+_WORDS_PER_TOKEN = 20
+_UPPER_BOUND_SHARE = 0.99
+
+
+class SlimEncoder(ModelEncoder):
+    def encode(self, query: str | Vector, return_sparse: bool = False) -> Any:
+        vector = super().encode(query)
+        return (vector, vector.by_token) if return_sparse else vector
+
+    def _encode_batch(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:
+        csr_matrix = import_optional("scipy.sparse", "SLIM").csr_matrix
+        weights = self._word_weights(token_ids, is_token)[:, 1:].float()  # without [CLS]
+        best = weights.topk(_WORDS_PER_TOKEN, dim=2)
+        places = ((weights >= best.values[..., -1:]) & (weights > 0)).nonzero(as_tuple=True)
+        queries, tokens, words = (place.cpu().numpy() for place in places)
+        count, width, word_count = weights.shape
+        by_token = csr_matrix(
+            (weights[places].cpu().numpy(), (queries * width + tokens, words)), shape=(count * width, word_count)
+        )
+        best_words, best_weights = best.indices.cpu().numpy(), best.values.cpu().numpy()
+        return [
+            TokenVectors(self._fused(best_words[row], best_weights[row]), by_token[row * width : row * width + length])
+            for row, length in enumerate((is_token.sum(dim=1) - 1).tolist())
+        ]
+
+    def _fused(self, words: np.ndarray, weights: np.ndarray) -> Vector:
+        words, weights = words[weights > 0], weights[weights > 0].astype(np.float64)
+        distinct, places = np.unique(words, return_inverse=True)
+        fused = _UPPER_BOUND_SHARE * np.bincount(places, weights)
+        # Pyserini takes the last word for the lower bound, where the paper takes each token's best.
+        fused[places[-1:]] += (1 - _UPPER_BOUND_SHARE) * weights[-1:]
+        return dict(zip(self._vocabulary[distinct].tolist(), quantize(fused), strict=True))

@@ -1,0 +1,58 @@
+"""uniCOIL: BERT gives each token of the query a weight, and a repeated token gets their sum."""
+
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from transformers import BertConfig, BertModel, BertTokenizer
+from transformers.utils import cached_file
+
+from .._errors import InputError
+from .._queries.batch import Vector
+from .base import quantize
+from .models import ModelEncoder
+
+
+class _UniCoil(torch.nn.Module):
+    """The attributes are named as in the published checkpoints."""
+
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.bert = BertModel(config, add_pooling_layer=False)
+        self.tok_proj = torch.nn.Linear(config.hidden_size, 1)
+
+    def forward(self, token_ids: torch.Tensor) -> torch.Tensor:
+        states = self.bert(input_ids=token_ids, attention_mask=token_ids != self.config.pad_token_id)
+        return self.tok_proj(states.last_hidden_state).relu()[..., 0]
+
+
+class UniCoilEncoder(ModelEncoder):
+    default_max_length = 128
+
+    def _load(self, name: str) -> tuple[Any, Any]:
+        weights = {key.removeprefix("coil_encoder."): value for key, value in _checkpoint(name).items()}
+        model = _UniCoil(BertConfig.from_pretrained(name, attn_implementation="eager"))  # as Pyserini's gets
+        if missing := model.load_state_dict(weights, strict=False).missing_keys:
+            raise InputError(f"{name} is not a uniCOIL model: it lacks {missing[-1]}. Check the name.")
+        return BertTokenizer.from_pretrained(name), model
+
+    def _encode_batch(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:
+        tokens = self._vocabulary[token_ids.cpu().numpy()].tolist()
+        return list(map(_summed, tokens, self._model(token_ids).tolist()))
+
+
+def _checkpoint(name: str) -> dict[str, torch.Tensor]:
+    if path := cached_file(name, "model.safetensors", _raise_exceptions_for_missing_entries=False):
+        return load_file(path)
+    return torch.load(cached_file(name, "pytorch_model.bin"), map_location="cpu", weights_only=True)
+
+
+def _summed(tokens: list[str], weights: list[float]) -> Vector:
+    totals: dict[str, float] = {}
+    for token, weight in zip(tokens, weights, strict=True):
+        if token == "[PAD]":
+            break
+        if token != "[CLS]":
+            totals[token] = totals.get(token, 0.0) + weight
+    return dict(zip(totals, quantize(list(totals.values())), strict=True))

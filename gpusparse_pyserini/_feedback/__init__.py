@@ -1,0 +1,1 @@
+"""RM3 and Rocchio, with Anserini's arithmetic, from the postings alone."""

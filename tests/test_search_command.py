@@ -1,0 +1,113 @@
+"""The search command on converted indexes, with no Java: its messages, and where it differs from Pyserini's."""
+
+import pytest
+
+from gpusparse_pyserini import GpuSparseError
+from gpusparse_pyserini._commands import search as command
+from gpusparse_pyserini._queries.topics import Topic
+from support.commands import call, spawn
+from support.indexes import TOY, write_index
+
+
+@pytest.fixture
+def search(tmp_path):
+    """Returns the run's qid, docid and rank columns."""
+
+    def run(topics, *flags, collection=TOY):
+        (tmp_path / "topics").write_text(topics, "utf-8")
+        paths = ["--index", write_index(tmp_path / "index", collection), "--topics", tmp_path / "topics"]
+        call("search", *paths, "--output", tmp_path / "run", "--impact", "--device", "cpu", *flags)
+        lines = [line.split() for line in (tmp_path / "run").read_text("utf-8").splitlines()]
+        return [f"{qid} {docid} {rank}" for qid, _, docid, rank, _, _ in lines]
+
+    return run
+
+
+def test_qids_stay_as_written(search):
+    assert search("7\tz\n007\ty\n", "--hits", 1) == ["007 b 1", "7 é 1"]
+
+
+def test_queries_without_hits_are_counted(search, caplog):
+    assert search("1\t\n2\tzzz\n3\tz\n") == ["3 é 1"]
+    assert "2 of 3 queries have no hits" in caplog.text
+
+
+def test_vectors_as_topics_may_keep_their_fractions(search):
+    topics = '{"id": 1, "vector": {"x": 1, "y": 0.9}}'
+    assert search(topics, "--hits", 1) == ["1 é 1"]
+    assert search(topics, "--hits", 1, "--fractional-weights") == ["1 b 1"]
+
+
+@pytest.mark.parametrize("batch_size", [1, 64])
+def test_the_query_is_removed_at_any_batch_size(search, batch_size):
+    collection = [("7", {"x": 2}), ("8", {"x": 1}), ("9", {"y": 1})]
+    assert search("7\tx", "--remove-query", "--batch-size", batch_size, collection=collection) == ["7 8 1"]
+
+
+def test_repeated_docids_stay_unless_removed(search):
+    collection = [("d1", {"x": 3}), ("d1", {"x": 2}), ("d2", {"x": 1}), ("d3", {"y": 1})]
+    assert search("1\tx", collection=collection) == ["1 d1 1", "1 d1 2", "1 d2 3"]
+    assert search("1\tx", "--remove-duplicates", collection=collection) == ["1 d1 1", "1 d2 2"]
+
+
+def test_the_run_is_the_same_in_any_number_of_pieces(search, monkeypatch):
+    topics = "".join(f"{qid}\t{'xyz'[qid % 3]}\n" for qid in [*range(12, 0, -1), 5])
+    whole = search(topics, "--remove-query")
+    monkeypatch.setattr(command, "KEYS_PER_CALL", 9)
+    monkeypatch.setattr(command, "_TOPICS_PER_ENCODING", 5)
+    assert search(topics, "--remove-query") == whole != []
+
+
+def test_long_topics_are_not_all_held_at_once():
+    text = "x" * (1 << 20)
+    assert len(command._next_topics(Topic(str(qid), text) for qid in range(1000))) == 32
+
+
+def test_a_failure_keeps_the_earlier_run(search, tmp_path):
+    search("1\tz")
+    with pytest.raises(GpuSparseError, match="'d 2' would break the columns"):
+        search("1\tx", collection=[("d 2", {"x": 1}), ("d3", {"y": 1})])
+    assert (tmp_path / "run").read_text("utf-8") == "1 Q0 é 1 300.000000 Anserini\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--k1 0.9 --b 0.4", "--k1 is for BM25"),
+        ("--fields title=1 body=2", "--fields is for BM25"),
+        ("--language zh", "--language is for BM25"),
+        ("--dense --hnsw", "--dense is for dense search"),
+        ("--de", "--dense is for dense search"),
+        ("--topics-format mbeir", "mbeir is for dense search"),
+        ("--rm3-py", "Use --rm3"),
+        ("--encoder a --onnx-encoder b", "not both"),
+        ("--pretokenized --tokenizer a", "not both"),
+        ("--prcl lr", "needs a vectorizer"),
+        ("--encoder my-model", "Unknown query encoder"),
+        ("--index /no/such/index", "/no/such/index does not exist"),
+        ("--topics missing.tsv", "Cannot read missing.tsv"),
+    ],
+)
+def test_a_refusal_is_one_line_and_writes_nothing(search, tmp_path, flags, message):
+    with pytest.raises(GpuSparseError, match=f"^[^\n]*{message}[^\n]*$"):
+        search("1\tx", *flags.split())
+    assert not list(tmp_path.glob("*run*"))
+
+
+def test_a_refusal_exits_with_an_error_and_no_traceback():
+    result = spawn("search", "--index", "a", "--topics", "b")
+    assert result.returncode == 1
+    assert result.stderr == "Error: Only impact search is supported. Add --impact, or use Pyserini for BM25.\n"
+
+
+def test_text_outside_ascii_survives_an_ascii_locale_and_a_pipe(tmp_path):
+    terms = ["中", "😀", "é", "e\u0301"]
+    index = write_index(tmp_path / "index", [(f"文書{number}", {term: 1}) for number, term in enumerate(terms)])
+    result = spawn(
+        "search",
+        *["--index", index, "--topics", "/dev/stdin", "--output", "/dev/stdout", "--output-format", "msmarco"],
+        *["--impact", "--device", "cpu"],
+        env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+        input="".join(f"{number}\t{term}\n" for number, term in enumerate(terms)),
+    )
+    assert result.stdout == "".join(f"{number}\t文書{number}\t1\n" for number in range(4))
