@@ -87,6 +87,15 @@ def test_a_compiled_cutoff_lowers_the_depth_and_shares_the_searcher(toy_index):
     assert len((retriever % 4).compile().search("x y")) == 3
 
 
+@pytest.mark.parametrize("method", ["set_rm3", "set_rocchio"])
+def test_compiling_a_cutoff_does_not_change_what_feedback_finds(tmp_path, method):
+    searcher = GpuImpactSearcher(write_index(tmp_path / "index", random_collection(0, 200, terms=60)))
+    getattr(searcher, method)()
+    pipeline = GpuImpactRetriever(searcher) % 2
+    assert pipeline.compile().search("t1 t2").equals(pipeline.search("t1 t2"))
+    assert not GpuImpactRetriever(searcher, num_results=2).search("t1 t2").equals(pipeline.search("t1 t2"))
+
+
 def test_verbose_shows_progress(toy_index, capsys):
     for verbose in (False, True):
         GpuImpactRetriever(toy_index, verbose=verbose).search("x")

@@ -268,6 +268,10 @@ def test_the_command_reads_a_pipe_in_an_ascii_locale(tmp_path):
     assert read_collection(tmp_path / "index") == OPAQUE
 
 
+def test_a_file_name_that_is_not_utf8(tmp_path):
+    assert converted(write(tmp_path, LINES, os.fsdecode(b"caf\xe9.jsonl")), tmp_path) == OPAQUE
+
+
 def test_the_command_fails_without_a_traceback(tmp_path):
     source = write(tmp_path, as_jsonl([("a", {"x": 0.9})]))
     done = spawn("convert", "--vectors", source, "--output", tmp_path / "index")

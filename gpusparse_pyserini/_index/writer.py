@@ -1,12 +1,14 @@
 """Writing an index as a stream, in memory that does not grow with the postings."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 import numpy as np
 
 from .._atomic import writing_folder
@@ -103,6 +105,8 @@ class IndexWriter:
 def writing_index(output: Path, source: Source) -> Iterator[IndexWriter]:
     """Write an index that appears at `output`, whole, if the block ends without an error."""
     _check_replaceable(output)
+    if source.path:  # a file's name may be any bytes, and the manifest is UTF-8
+        source = msgspec.structs.replace(source, path=os.fsencode(source.path).decode(errors="backslashreplace"))
     with writing_folder(output) as folder:
         writer = IndexWriter(folder)
         yield writer

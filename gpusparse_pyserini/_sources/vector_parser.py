@@ -1,7 +1,7 @@
 """The quick way from the JSON of many vectors to arrays. A dict for each would take most of the indexing time.
 
-Compiled code only finds the members and recognises tokens that it has met. msgspec still decodes every weight and
-every new token, so the result is the one that decoding dicts would give.
+Compiled code only finds the members, reads small whole numbers and recognises tokens that it has met. msgspec still
+checks the syntax and decodes all else, so the result is the one that decoding dicts would give.
 """
 
 from collections.abc import Sequence
@@ -15,8 +15,10 @@ from .vocabulary import Vocabulary
 CACHE_BITS = 18
 _KEY_BYTES = 24  # a token whose JSON is longer is decoded each time
 _PROBES = 4
+_EXACT_DIGITS = 15  # in a float64
 _UNKNOWN = np.iinfo(np.int32).min
 _QUOTE, _BACKSLASH, _COLON, _COMMA, _OPEN_BRACE, _CLOSE_BRACE, _OPEN_BRACKET, _CLOSE_BRACKET = b'"\\:,{}[]'
+_SPACE, _ZERO, _NINE = b" 09"
 _STRINGS, _NUMBERS = msgspec.json.Decoder(list[str]), msgspec.json.Decoder(list[float])
 
 
@@ -34,8 +36,10 @@ class VectorParser:
         keys = _keys(text, names)
         tokens = _recall(self._cache, keys)
         unknown = np.flatnonzero(tokens == _UNKNOWN)
+        weights = _whole_numbers(text, values)
+        others = np.flatnonzero(weights < 0)
         try:
-            weights = _NUMBERS.decode(_json_array(text, values).data)
+            weights[others] = np.fromiter(_NUMBERS.decode(_json_array(text, values[others]).data), np.float64)
             strings = _STRINGS.decode(_json_array(text, names[unknown]).data)
         except msgspec.DecodeError:
             return None
@@ -43,7 +47,7 @@ class VectorParser:
         _remember(self._cache, keys[unknown], tokens[unknown])
         if _has_repeats(rows, tokens, len(self.vocabulary.terms) + len(self.vocabulary.odd_tokens)):
             return None
-        return rows, tokens, np.fromiter(weights, np.float64, len(weights))
+        return rows, tokens, weights
 
 
 @compiled
@@ -74,6 +78,20 @@ def _find_members(text: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.
                 is_flat = False
             at += 1
     return rows[:count], names[:count], values[:count], is_flat
+
+
+@compiled
+def _whole_numbers(text: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The value of each that is only a few digits, and -1 for any other."""
+    numbers = np.empty(len(bounds))
+    for item in range(len(bounds)):
+        start, stop = bounds[item, 0], bounds[item, 1]
+        number, is_whole = 0, stop - start <= _EXACT_DIGITS
+        for at in range(start + (text[start] == _SPACE), stop):
+            is_whole &= _ZERO <= text[at] <= _NINE
+            number = 10 * number + text[at] - _ZERO
+        numbers[item] = number if is_whole else -1
+    return numbers
 
 
 @compiled
