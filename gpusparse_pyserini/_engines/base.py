@@ -11,9 +11,11 @@ from typing import Protocol
 
 import numpy as np
 
+from .._native import compiled, even_ranges, parallel_map
 from .._queries.batch import QueryBatch
 
 RANK_MASK = 0xFFFFFFFF
+_KEYS_PER_TASK = 1 << 17
 
 
 class Engine(Protocol):
@@ -32,6 +34,18 @@ def merge_keys(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Join the answers for disjoint sets of documents."""
     if len(parts) == 1:
         return parts[0]
-    keys = np.concatenate(parts, axis=1)
-    keys.sort(axis=1)
-    return np.ascontiguousarray(keys[:, ::-1][:, : parts[0].shape[1]])
+    left, right = merge_keys(parts[::2]), merge_keys(parts[1::2])
+    merged = np.empty(left.shape, np.int64)
+    tasks = [slice(*rows) for rows in even_ranges(len(merged), merged.size // _KEYS_PER_TASK)]
+    parallel_map(lambda rows: _merge_rows(left[rows], right[rows], merged[rows]), tasks)
+    return merged
+
+
+@compiled
+def _merge_rows(left: np.ndarray, right: np.ndarray, merged: np.ndarray) -> None:
+    for row in range(len(merged)):
+        from_left = 0
+        for place in range(merged.shape[1]):
+            left_key, right_key = left[row, from_left], right[row, place - from_left]
+            merged[row, place] = max(left_key, right_key)
+            from_left += left_key > right_key

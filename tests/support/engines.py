@@ -1,11 +1,28 @@
-"""Every engine, with tiles so small that a few hundred documents span several."""
+"""Every engine. The small ones have tiles so small that a few hundred documents span several."""
+
+from dataclasses import replace
+
+import pytest
+import torch
 
 from gpusparse_pyserini._engines.cpu import CpuEngine
 
-ENGINES = ["cpu"]
+ENGINES = ["cpu", "portable", pytest.param("ptx", marks=pytest.mark.gpu)]
+
+DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")  # Triton's interpreter
 
 
-def use_engine(searcher, name):
+def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **changes):
+    from gpusparse_pyserini._engines.gpu.attempt import Tuning
+    from gpusparse_pyserini._engines.gpu.engine import GpuEngine
+
+    tuning = Tuning(ptx=name == "ptx", tile=128, threads=32, loads=2, block_candidates=256)
+    return GpuEngine(index, docs or range(index.num_docs), DEVICE, budget, shards, replace(tuning, **changes))
+
+
+def use_engine(searcher, name, **options):
+    """Give a searcher a small engine. The options are for the GPU engine."""
     index = searcher._index
-    searcher._engine = CpuEngine(index, range(index.num_docs), tile=16)
+    small_cpu = CpuEngine(index, range(index.num_docs), tile=16)
+    searcher._engine = small_cpu if name == "cpu" else gpu_engine(index, name, **options)
     return searcher

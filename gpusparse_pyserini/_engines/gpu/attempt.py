@@ -1,0 +1,163 @@
+"""One pass of the kernels over a shard: sample, guess thresholds, collect candidates, and choose among them."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from triton import cdiv, next_power_of_2
+
+from .layout import DENSE_LISTS, TILE
+from .scoring import rescore, score_tiles
+from .selection import choose_thresholds, keep_all, keep_best, order_keys
+from .shard import Shard
+
+_SAMPLED_TILES = 16
+_BLOCK_CANDIDATES = 8192  # the most that one program selects from
+_MAX_ORDERED_KEYS = 2400  # beyond this a sort beats counting
+_PROGRAMS_TO_FILL_THE_GPU = 4096
+_PORTABLE_PROGRAMS = 512  # each has a tile in global memory
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The defaults are the fastest on an H100. Tests shrink them, to reach every edge with few documents."""
+
+    ptx: bool
+    tile: int = TILE
+    threads: int = 256
+    loads: int = 4  # in flight for each thread; a power of two
+    queries_per_program: int = 8
+    dense_lists: int = DENSE_LISTS
+    block_candidates: int = _BLOCK_CANDIDATES
+    deviations: float = 4.5  # how far a guessed threshold errs toward too many candidates
+    variant: int = 0
+    maxnreg: int | None = None
+
+
+class Sizes(NamedTuple):
+    k: int
+    capacity: int  # candidates for each query
+    sampled_tiles: int = 0  # none, if each query's floor is its threshold
+    sample_rank: int = 1
+    is_first: bool = False  # only then are a bounded query's candidates cut down before they are rescored
+
+    @property
+    def bytes_per_query(self) -> int:
+        """Candidates, their keys and documents, the sample, and what choosing the best k takes."""
+        return 20 * self.capacity + 1024 * self.sampled_tiles + 40 * self.k
+
+
+@lru_cache(256)
+def first_sizes(docs: int, tiles: int, k: int, tuning: Tuning) -> Sizes:
+    """Sizes with which a guessed threshold nearly always gives more than k candidates, and few enough.
+
+    Any tiles are a fair sample of the documents, so the number of the best k among them is Poisson.
+    """
+    sampled = min(cdiv(tiles, 8), _SAMPLED_TILES)
+    expected = _rescored(k) * sampled / tiles
+    rank = max(1, int(expected + tuning.deviations * (math.sqrt(expected) + 0.9)))
+    filled = rank / (sampled * tuning.threads)
+    if filled > 0.8:  # too many of the best would share a thread, which reports only one
+        return Sizes(k, max(docs, k), is_first=True)
+    likely = -math.log1p(-filled) * sampled * tuning.threads
+    capacity = int((likely + tuning.deviations * (math.sqrt(likely) + 1.5)) * tiles / sampled)
+    return Sizes(k, max(min(capacity, docs), k), sampled, rank, is_first=True)
+
+
+def _rescored(k: int) -> int:
+    """How many documents to rescore, so that the k-th score is likely to clear the bound of all the others."""
+    return k + k // 32 + 8
+
+
+class Answers(NamedTuple):
+    keys: np.ndarray  # [queries, k]
+    counts: np.ndarray  # of candidates, those without room too
+    reached: np.ndarray  # the tile score from which every document was a candidate
+
+
+class Attempt:
+    """Enqueues the kernels for a plan. It never waits for the GPU, so a CUDA graph can record it."""
+
+    def __init__(self, shard: Shard, tuning: Tuning, plan: torch.Tensor, queries: int, sizes: Sizes) -> None:
+        self._shard, self._tuning, self._plan, self._queries, self._sizes = shard, tuning, plan, queries, sizes
+        self.report = self._new(torch.int32, 2, cdiv(queries, 4) * 4)  # both rows aligned alike
+        self._counts, self._thresholds = self.report
+
+    def run(self, bounded: bool, allowed: tuple[torch.Tensor, torch.Tensor] | None) -> torch.Tensor:
+        """Return the best keys, and leave the other `Answers` in the rows of `report`."""
+        sizes, threads = self._sizes, self._tuning.threads
+        samples = self._new(torch.int32, self._queries, max(1, sizes.sampled_tiles) * threads)
+        if sizes.sampled_tiles:
+            self._score(sizes.sampled_tiles, allowed, samples, sample=True)
+        choose_thresholds[(self._queries,)](
+            self._plan,
+            samples,
+            sizes.sampled_tiles * threads,
+            sizes.sample_rank,
+            self._thresholds,
+            self._counts,
+            _SAMPLED_TILES * threads,
+        )
+        candidates = self._new(torch.int64, self._queries, sizes.capacity)
+        self._score(self._shard.layout.tiles, allowed, candidates, sample=False)
+        return self._choose(candidates, bounded)
+
+    def _score(self, tiles: int, allowed: tuple | None, out: torch.Tensor, sample: bool) -> None:
+        tuning, layout = self._tuning, self._shard.layout
+        if tuning.ptx:
+            per_program = max(1, min(self._queries * tiles // _PROGRAMS_TO_FILL_THE_GPU, tuning.queries_per_program))
+        else:
+            per_program = cdiv(self._queries, max(1, _PORTABLE_PROGRAMS // tiles))
+        programs = cdiv(self._queries, per_program)
+        scratch = None if tuning.ptx else self._new(torch.int32, programs * tiles, layout.tile_size)
+        score_tiles[programs, tiles](
+            *self._shard.postings,
+            self._plan,
+            *(allowed or (None, None)),
+            self._thresholds,
+            self._counts,
+            out,
+            out.shape[1],
+            per_program,
+            scratch,
+            layout.tile_size,
+            tuning.threads,
+            tuning.loads,
+            sample,
+            tuning.ptx,
+            0 if sample else tuning.variant,
+            num_warps=tuning.threads // 32,
+            num_stages=1,
+            maxnreg=tuning.maxnreg,
+        )
+
+    def _choose(self, candidates: torch.Tensor, bounded: bool) -> torch.Tensor:
+        plan, queries, (k, capacity, _, _, is_first) = self._plan, self._queries, self._sizes
+        found = (candidates, capacity, self._counts, self._shard.parts["tie_ranks"])
+        cuts = chooses_in_one_program(self._sizes, self._tuning) and (is_first or not bounded)
+        width = (min(_rescored(k), capacity) if bounded else k) if cuts else capacity
+        keys = self._new(torch.int64, queries, width)
+        docs = self._new(torch.int32, queries, width) if bounded else None
+        if cuts:
+            block = max(next_power_of_2(capacity), min(2048, self._tuning.block_candidates))
+            keep_best[(queries,)](plan, *found, self._thresholds, keys, docs, width, block, bounded, num_warps=16)
+        else:
+            keep_all[cdiv(capacity, 1024), queries](*found, keys, docs, 1024, bounded)
+        if bounded:
+            block = 8 if plan.is_cuda else 256  # the interpreter pays for each program
+            rescore[cdiv(width, block), queries](*self._shard.postings, plan, docs, keys, width, block, num_stages=1)
+        if not cuts:
+            return keys.topk(k).values
+        best = self._new(torch.int64, queries, k)
+        order_keys[cdiv(width, 64), queries](plan, keys, width, best, k, 64)
+        return best
+
+    def _new(self, dtype: torch.dtype, *shape: int) -> torch.Tensor:
+        return torch.empty(shape, dtype=dtype, device=self._plan.device)
+
+
+def chooses_in_one_program(sizes: Sizes, tuning: Tuning) -> bool:
+    return sizes.capacity <= tuning.block_candidates and sizes.k <= _MAX_ORDERED_KEYS

@@ -1,0 +1,130 @@
+"""The GPU engine: attempts on one shard after another, repeated for each query until its answer is proved."""
+
+import threading
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+
+from ..._errors import GpuSparseError
+from ..._index.reader import Index
+from ..._queries.batch import QueryBatch
+from ..base import merge_keys
+from ..memory import SEARCH_BYTES
+from .attempt import Sizes, Tuning, first_sizes
+from .launcher import Launcher, free_bytes
+from .plan import EXACT, safe_thresholds, score_units
+from .residency import Shards, fitting_layouts
+from .shard import Shard
+
+_SECOND_GUESS = 0.7  # of a threshold that let too few candidates through
+
+
+class GpuEngine:
+    def __init__(
+        self,
+        index: Index,
+        docs: range,
+        device: torch.device,
+        budget: int | None = None,
+        shard_count: int = 1,
+        tuning: Tuning | None = None,
+    ) -> None:
+        self._tuning = tuning or Tuning(ptx=_runs_our_ptx(device))
+        self._lock = threading.Lock()
+        self._device = device
+        index_room, search_room = share_memory(device, budget)
+        layouts = fitting_layouts(index, docs, shard_count, index_room, self._tuning)
+        with self._on_device():
+            try:
+                shards = Shards(index, layouts, device, index_room)
+            except torch.OutOfMemoryError:
+                raise GpuSparseError(
+                    f"{device} ran out of memory: the index needs {sum(layout.nbytes for layout in layouts):,} bytes "
+                    f"and {free_bytes(device):,} are free. Set --gpu-memory below that, and it will be streamed."
+                ) from None
+            self._loaded: tuple[Shards, Launcher] | None = shards, Launcher(shards, self._tuning, search_room)
+
+    def search(self, queries: QueryBatch, k: int) -> np.ndarray:
+        if not len(queries):
+            return np.zeros((0, k), np.int64)
+        with self._lock, self._on_device():
+            if self._loaded is None:
+                raise GpuSparseError("This searcher is closed. Make a new one.")
+            shards, launcher = self._loaded
+            best, to_beat = [], np.zeros(len(queries), np.int64)
+            for shard in shards:
+                best = [merge_keys([*best, self._search_shard(launcher, shard, queries, k, to_beat)])]
+                to_beat = best[0][:, -1].copy()
+            return best[0]
+
+    def close(self) -> None:
+        with self._lock:
+            self._loaded = None
+        if self._device.type == "cuda":
+            torch.cuda.empty_cache()
+
+    def _on_device(self) -> torch.cuda.device | nullcontext:
+        return torch.cuda.device(self._device.index) if self._device.type == "cuda" else nullcontext()
+
+    def _search_shard(
+        self, launcher: Launcher, shard: Shard, queries: QueryBatch, k: int, to_beat: np.ndarray
+    ) -> np.ndarray:
+        """The shard's best keys. Those below a query's key in `to_beat` may be missing."""
+        layout = shard.layout
+        units = score_units(layout, queries)
+        if 0 < np.count_nonzero(units) < len(units):  # the two kinds have kernels of their own
+            keys = np.empty((len(queries), k), np.int64)
+            for rows in (np.flatnonzero(units == EXACT), np.flatnonzero(units != EXACT)):
+                keys[rows] = self._search_shard(launcher, shard, queries.take(rows), k, to_beat[rows])
+            return keys
+        floors = safe_thresholds(to_beat, units)
+        sizes = first_sizes(len(layout.docs), layout.tiles, k, self._tuning)
+        return _until_proved(launcher, shard, queries, units, floors, floors, sizes)
+
+
+def _until_proved(
+    launcher: Launcher,
+    shard: Shard,
+    queries: QueryBatch,
+    units: np.ndarray,
+    floors: np.ndarray,
+    thresholds: np.ndarray,
+    sizes: Sizes,
+) -> np.ndarray:
+    """Attempt the queries from `thresholds`, and again wherever a better document may have been missed.
+
+    No document below a query's floor can be among its best. An answer is proved if no candidate was dropped and
+    the attempt reached down to the floor. Any k real hits raise the floor, and only one more guess is made
+    without them, so the third attempt starts from the floor, and the fourth knows how much room that takes.
+    """
+    keys, counts, reached = launcher.run(shard, queries, units, thresholds, sizes)
+    floors = np.maximum(floors, safe_thresholds(keys[:, -1].copy(), units))
+    is_unproved = (counts > sizes.capacity) | (reached > floors)
+    if not is_unproved.any():
+        return keys
+
+    guesses_again = (keys[:, -1] == 0) & sizes.is_first
+    thresholds = np.maximum(floors, (reached * _SECOND_GUESS * guesses_again).astype(np.int32))
+    capacities = 2 ** np.ceil(np.log2(np.maximum(counts, 4 * sizes.k))).astype(np.int64)
+    for capacity in np.unique(capacities[is_unproved]).tolist():
+        rows = np.flatnonzero(is_unproved & (capacities == capacity))
+        roomier = Sizes(sizes.k, max(sizes.k, min(capacity, len(shard.layout.docs))))
+        keys[rows] = _until_proved(
+            launcher, shard, queries.take(rows), units[rows], floors[rows], thresholds[rows], roomier
+        )
+    return keys
+
+
+def share_memory(device: torch.device, budget: int | None) -> tuple[int, int]:
+    """The bytes for the index, and for searching it."""
+    limits = [] if budget is None else [budget]
+    if device.type == "cuda":
+        limits.append(int(free_bytes(device) * 0.95))  # kernels and torch need some too
+    total = min(limits)
+    for_search = min(SEARCH_BYTES, total // 8)
+    return total - for_search, for_search
+
+
+def _runs_our_ptx(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.version.hip is None and torch.cuda.get_device_capability(device) >= (7, 0)

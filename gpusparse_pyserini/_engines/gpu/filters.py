@@ -1,0 +1,55 @@
+"""Document filters as bits in GPU memory, in the order of tiles and slots."""
+
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+
+from ..._queries.batch import DocSet
+from .layout import Layout
+
+Allowed = tuple[torch.Tensor, torch.Tensor]  # a row of bits for each distinct filter, and each query's row
+
+_DOCS_PER_STEP = 1 << 19
+
+
+class FilterBits:
+    """Remembers the last filter that a whole batch shared, since the next batch is likely to."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._shared: WeakKeyDictionary[Layout, tuple[DocSet | None, torch.Tensor]] = WeakKeyDictionary()
+
+    def of(self, filters: Sequence[DocSet | None], layout: Layout) -> Allowed:
+        rows = {doc_set: row for row, doc_set in enumerate(dict.fromkeys(filters))}
+        if len(rows) > 1:
+            bits = self._build(list(rows), layout)
+            return bits, torch.tensor([rows[each] for each in filters], dtype=torch.int32, device=self._device)
+        if layout not in self._shared or self._shared[layout][0] is not filters[0]:
+            self._shared[layout] = filters[0], self._build(filters[:1], layout)
+        return self._shared[layout][1], torch.zeros(len(filters), dtype=torch.int32, device=self._device)
+
+    def _build(self, doc_sets: Sequence[DocSet | None], layout: Layout) -> torch.Tensor:
+        row_bits = layout.tiles * layout.tile_size
+        bounds = np.array([layout.docs.start, layout.docs.stop], np.int32)
+        listed = [
+            bounds[:0] if each is None else each.docs[slice(*each.docs.searchsorted(bounds))] for each in doc_sets
+        ]
+        docs, rows = np.concatenate(listed), np.repeat(np.arange(len(listed), dtype=np.int32), list(map(len, listed)))
+        words = torch.zeros(len(doc_sets), row_bits // 32, dtype=torch.int32, device=self._device)
+        for start in range(0, len(docs), _DOCS_PER_STEP):
+            doc, row = (
+                torch.from_numpy(each[start : start + _DOCS_PER_STEP]).to(self._device) for each in (docs, rows)
+            )
+            doc = doc - layout.docs.start
+            bit = doc % layout.tiles * layout.tile_size + doc // layout.tiles
+            # No document is listed twice, so adding its bit sets it.
+            words.view(-1).index_add_(0, row.long() * (row_bits // 32) + bit // 32, 1 << bit % 32)
+        flips = [0 if each is not None and each.is_allowed else -1 for each in doc_sets]
+        words ^= torch.tensor(flips, dtype=torch.int32, device=self._device)[:, None]
+        return words.view(torch.uint8)
+
+
+def filter_bytes_per_query(filters: Sequence[DocSet | None] | None, layout: Layout) -> int:
+    return layout.tiles * layout.tile_size // 8 if filters and len(set(filters)) > 1 else 0

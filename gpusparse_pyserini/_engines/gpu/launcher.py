@@ -1,0 +1,85 @@
+"""Getting one attempt's answers for a batch of any size, within the memory that is left for searching."""
+
+import numpy as np
+import torch
+
+from ..._errors import GpuSparseError
+from ..._native import even_ranges
+from ..._queries.batch import QueryBatch
+from . import graphs
+from .attempt import Answers, Attempt, Sizes, Tuning, chooses_in_one_program
+from .filters import FilterBits, filter_bytes_per_query
+from .plan import EXACT, make_plan
+from .residency import Shards
+from .shard import Shard
+
+_MAX_QUERIES_PER_LAUNCH = 1024  # the host plans the next launch while this one runs
+
+
+class Launcher:
+    def __init__(self, shards: Shards, tuning: Tuning, room: int) -> None:
+        self._device, self._resident, self._tuning, self._room = shards.device, shards.resident, tuning, room
+        self._is_cuda = self._device.type == "cuda"  # not so in Triton's interpreter
+        self._graphs = graphs.Graphs(tuning) if self._is_cuda else None
+        self._filter_bits = FilterBits(self._device)
+
+    def run(self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes) -> Answers:
+        """The queries are all exact or all bounded."""
+        bounded = bool(units[0] != EXACT)
+        query_bytes = sizes.bytes_per_query + filter_bytes_per_query(queries.filters, shard.layout)
+        per_launch = max(1, min(self._room // query_bytes, _MAX_QUERIES_PER_LAUNCH))
+        use_graph = self._suits_a_graph(shard, queries, sizes) and 4 * len(queries) * query_bytes <= self._room
+        while True:
+            try:
+                if self._graphs and use_graph:
+                    plan = make_plan(shard.layout, queries, 0, len(queries), units, floors)
+                    return self._graphs.run(shard, plan, len(queries), sizes, bounded)
+                return self._launch(shard, queries, units, floors, sizes, bounded, per_launch)
+            except torch.OutOfMemoryError:  # others may use this GPU too
+                if per_launch == 1 and not use_graph:
+                    raise GpuSparseError(
+                        f"One query needs {query_bytes:,} bytes of GPU memory, and {free_bytes(self._device):,} are "
+                        "free. Free some, lower --hits, or leave more room with a smaller --gpu-memory."
+                    ) from None
+                per_launch, use_graph = max(1, min(per_launch, len(queries)) // 2), False
+
+    def _suits_a_graph(self, shard: Shard, queries: QueryBatch, sizes: Sizes) -> bool:
+        return (
+            len(queries) <= graphs.MAX_QUERIES
+            and queries.filters is None
+            and sizes.is_first
+            and chooses_in_one_program(sizes, self._tuning)
+            and shard in self._resident
+        )
+
+    def _launch(
+        self,
+        shard: Shard,
+        queries: QueryBatch,
+        units: np.ndarray,
+        floors: np.ndarray,
+        sizes: Sizes,
+        bounded: bool,
+        per_launch: int,
+    ) -> Answers:
+        keys = torch.empty(len(queries), sizes.k, dtype=torch.int64, pin_memory=self._is_cuda)
+        reports = []
+        for start, stop in even_ranges(len(queries), -(-len(queries) // per_launch)):
+            plan = self._upload(make_plan(shard.layout, queries, start, stop, units, floors))
+            allowed = self._filter_bits.of(queries.filters[start:stop], shard.layout) if queries.filters else None
+            attempt = Attempt(shard, self._tuning, plan, stop - start, sizes)
+            keys[start:stop].copy_(attempt.run(bounded, allowed), non_blocking=True)
+            reports.append(attempt.report[:, : stop - start])
+        return Answers(keys.numpy(), *torch.cat(reports, 1).cpu().numpy())  # the last copy waits for all
+
+    def _upload(self, plan: np.ndarray) -> torch.Tensor:
+        # A copy from pageable memory would wait for the previous launch.
+        staged = torch.empty(len(plan), dtype=torch.int32, pin_memory=self._is_cuda)
+        staged.numpy()[:] = plan
+        return staged.to(self._device, non_blocking=True)
+
+
+def free_bytes(device: torch.device) -> int:
+    """What the driver has free, and what torch holds without using."""
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached

@@ -1,0 +1,110 @@
+"""Keeping in GPU memory the shards that fit, and streaming the others through it."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
+
+import numpy as np
+import torch
+
+from ..._errors import GpuSparseError
+from ..._index.reader import Index
+from ..memory import lay_out_shards
+from .attempt import Tuning
+from .layout import Layout
+from .shard import Shard
+
+_log = logging.getLogger(__name__)
+_STREAM_BUFFERS = 2  # one is scored while the other is filled
+
+
+class Shards:
+    """Iterating gives each shard in GPU memory. A streamed one is valid until the next is asked for."""
+
+    def __init__(self, index: Index, layouts: list[Layout], device: torch.device, room: int) -> None:
+        resident = _resident_count(layouts, room)
+        assert resident is not None
+        streamed = layouts[resident:]
+        self.device = device
+        self.resident = [Shard(layout, self._bytes(layout.nbytes)).fill(index) for layout in layouts[:resident]]
+        self._on_host = [shard.fill(index) for shard in _host_shards(streamed)]
+        self._buffers = [self._bytes(max(layout.nbytes for layout in streamed)) for _ in streamed[:_STREAM_BUFFERS]]
+        if streamed:
+            _log.info("%d of the index's %d shards will be streamed through %s.", len(streamed), len(layouts), device)
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+
+    def __iter__(self) -> Iterator[Shard]:
+        return self._with_streaming() if self._on_host else iter(self.resident)
+
+    def _with_streaming(self) -> Iterator[Shard]:
+        with ThreadPoolExecutor(1) as copier:
+            upcoming = copier.submit(self._upload, 0)
+            yield from self.resident
+            for number in range(1, len(self._on_host)):
+                current, upcoming = upcoming.result(), copier.submit(self._upload, number)
+                yield current
+            yield upcoming.result()
+
+    def _upload(self, number: int) -> Shard:
+        source = self._on_host[number]
+        shard = Shard(source.layout, self._buffers[number % _STREAM_BUFFERS])
+        if self.device.type == "cuda":
+            with torch.cuda.stream(torch.cuda.Stream(self.device)):  # beside the kernels, not behind them
+                shard.buffer.copy_(source.buffer)
+        else:
+            shard.buffer.copy_(source.buffer)
+        return shard
+
+    def _bytes(self, count: int) -> torch.Tensor:
+        return torch.empty(count, dtype=torch.uint8, device=self.device)
+
+
+def fitting_layouts(index: Index, docs: range, count: int, room: int, tuning: Tuning) -> list[Layout]:
+    """At least `count` shards, so small that they fit in `room` bytes, together or in turns."""
+    while True:
+        layouts = lay_out_shards(index, docs, count, tuning.tile, tuning.dense_lists)
+        if _resident_count(layouts, room) is not None:
+            return layouts
+        largest, most = max(layout.nbytes for layout in layouts), -(-len(docs) // tuning.tile)
+        if len(layouts) >= most:
+            needed = min(_STREAM_BUFFERS, len(layouts)) * largest
+            raise GpuSparseError(
+                f"Even in pieces, the index needs {needed:,} bytes of GPU memory, and {room:,} are free for it. "
+                "Free some, raise --gpu-memory, or use --device cpu."
+            )
+        count = min(most, len(layouts) * largest * 4 // max(1, room) + 1)  # a quarter each, so some can stay
+
+
+def _resident_count(layouts: list[Layout], room: int) -> int | None:
+    """How many shards can stay, or None if there is no room to stream the rest."""
+    sizes = [layout.nbytes for layout in layouts]
+    if sum(sizes) <= room:
+        return len(sizes)
+    room -= _STREAM_BUFFERS * max(sizes)
+    return sum(total <= room for total in accumulate(sizes)) if room >= 0 else None
+
+
+def _host_shards(layouts: list[Layout]) -> list[Shard]:
+    """In memory, or in a mapped temporary file if they would take more than half of it."""
+    ends = list(accumulate((layout.nbytes for layout in layouts), initial=0))
+    if ends[-1] <= _host_memory() // 2:
+        buffer = np.empty(ends[-1], np.uint8)
+    else:
+        with tempfile.TemporaryFile() as file:
+            try:
+                os.posix_fallocate(file.fileno(), 0, ends[-1])  # a full disk would otherwise show as SIGBUS
+            except OSError as error:
+                raise GpuSparseError(
+                    f"Streaming the index needs {ends[-1]:,} bytes in {tempfile.gettempdir()}: {error.strerror}. "
+                    "Set TMPDIR to a folder with that much space."
+                ) from error
+            buffer = np.memmap(file, np.uint8, "r+")
+    return [Shard(layout, torch.from_numpy(buffer[start:])) for layout, start in zip(layouts, ends, strict=False)]
+
+
+def _host_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

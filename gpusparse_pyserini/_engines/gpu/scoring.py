@@ -1,0 +1,207 @@
+"""The kernels that read postings: one scores every document a tile at a time, the other rescores a few."""
+
+import triton
+import triton.language as tl
+
+from . import plan as fields
+from .primitives import add_vector, emit_four, from_lane, load_vector, open_tile, take_four, unpack
+
+ROW = tl.constexpr(fields.ROW)
+FIRST_PIECE, LAST_PIECE = tl.constexpr(fields.FIRST_PIECE), tl.constexpr(fields.LAST_PIECE)
+SEARCH_STEPS = tl.constexpr(fields.SEARCH_STEPS)
+SEGMENT, NUMBER_AND_WEIGHT = tl.constexpr(fields.SEGMENT), tl.constexpr(fields.NUMBER_AND_WEIGHT)
+TRUE_WEIGHT, SHIFT_AND_END = tl.constexpr(fields.TRUE_WEIGHT), tl.constexpr(fields.SHIFT_AND_END)
+
+
+@triton.jit(do_not_specialize=["sparse_lists", "tiles", "capacity", "queries_per_program"])
+def score_tiles(
+    vectors: tl.tensor,
+    offsets: tl.tensor,
+    vector_tiles: tl.tensor,
+    sparse_lists: tl.tensor,
+    tiles: tl.tensor,
+    plan: tl.tensor,
+    allowed_bits: tl.tensor,
+    allowed_rows: tl.tensor,
+    thresholds: tl.tensor,
+    counts: tl.tensor,
+    out: tl.tensor,
+    capacity: tl.tensor,
+    queries_per_program: tl.tensor,
+    scratch: tl.tensor,
+    TILE: tl.constexpr,
+    THREADS: tl.constexpr,
+    LOADS: tl.constexpr,
+    SAMPLE: tl.constexpr,
+    PTX: tl.constexpr,
+    V: tl.constexpr,
+) -> None:
+    """Score one tile for a few queries. Neighbouring programs share the tile, so L2 serves its postings.
+
+    With SAMPLE, write each thread's best score to `out`. Otherwise append the documents that reach the
+    query's threshold. Either way a query has `capacity` places there.
+    """
+    tile_number, thread = tl.program_id(1), tl.arange(0, THREADS)
+    first = tl.program_id(0) * queries_per_program
+    last = tl.minimum(first + queries_per_program, tl.load(plan))
+    if first >= last:
+        return
+    tile = open_tile(scratch, TILE, THREADS, PTX)
+    for query in range(first, last):
+        header = plan + (1 + query) * ROW
+        last_piece, search_steps = tl.load(header + LAST_PIECE), tl.load(header + SEARCH_STEPS)
+        for first_piece in range(tl.load(header + FIRST_PIECE), last_piece, THREADS):
+            # Each lane looks up one of its warp's pieces, and then the warp adds them one after another.
+            per_warp = tl.cdiv(tl.minimum(last_piece - first_piece, THREADS), THREADS // 32)
+            piece = first_piece + thread // 32 * per_warp + thread % 32
+            is_piece = (thread % 32 < per_warp) & (piece < last_piece)
+            shard = (offsets, vector_tiles, sparse_lists)
+            start, size, weight = _find_piece(shard, plan + piece * ROW, is_piece, tile_number, search_steps)
+            tl.debug_barrier()
+            _add_pieces(tile, vectors, start, size << 16 | weight, per_warp, LOADS, PTX, V)
+
+        allowed = None
+        if allowed_bits is not None:
+            row = tl.load(allowed_rows + query).to(tl.int64)
+            allowed = _allowed_slots(allowed_bits + (row * tiles + tile_number) * (TILE // 8), TILE, THREADS)
+        threshold = tl.load(thresholds + query)
+        query_out = out + tl.cast(query, tl.int64) * capacity
+        best = tl.zeros([THREADS], tl.int32)
+        tl.debug_barrier()
+        for step in tl.static_range(TILE // 4 // THREADS):
+            slot = (step * THREADS + thread) * 4
+            scores = take_four(tile, slot, PTX, V)
+            if allowed is not None:
+                scores = _mask_scores(scores, (allowed >> 4 * step).to(tl.int32))
+            if SAMPLE:
+                best = tl.maximum(tl.maximum(best, scores[0]), tl.maximum(tl.maximum(scores[1], scores[2]), scores[3]))
+            else:
+                emit_four(
+                    scores, threshold, slot * tiles + tile_number, tiles, counts + query, query_out, capacity, PTX
+                )
+        if SAMPLE:
+            tl.store(query_out + tile_number * THREADS + thread, best)
+
+
+@triton.jit
+def _find_piece(shard: tl.tuple, row: tl.tensor, mask: tl.tensor, tile: tl.tensor, search_steps: tl.tensor) -> tl.tuple:
+    """The first vector, vector count and weight of a piece in a tile. The count is 0 if the segment is too short."""
+    offsets, vector_tiles, sparse_lists = shard
+    segment, number_and_weight = tl.load(row + SEGMENT, mask, 0), tl.load(row + NUMBER_AND_WEIGHT, mask, 0)
+    is_sparse = segment < sparse_lists
+    segment += tl.where(is_sparse, 0, tile)
+    start, stop = tl.load(offsets + segment, mask, 0), tl.load(offsets + segment + 1, mask, 0)
+    if search_steps > 0:
+        start, stop = _narrow_to_tile(vector_tiles, start, stop, tile, mask & is_sparse, search_steps)
+    number, pieces = number_and_weight >> 16, (stop - start + 31) >> 5
+    lanes = ((stop - start).to(tl.uint32) // tl.maximum(pieces, 1).to(tl.uint32)).to(tl.int32)
+    longer_pieces = stop - start - lanes * pieces
+    size = tl.where(number < pieces, lanes + (number < longer_pieces).to(tl.int32), 0)
+    return start + number * lanes + tl.minimum(number, longer_pieces), size, number_and_weight & 0xFFFF
+
+
+@triton.jit
+def _narrow_to_tile(
+    vector_tiles: tl.tensor, start: tl.tensor, stop: tl.tensor, tile: tl.tensor, mask: tl.tensor, steps: tl.tensor
+) -> tl.tuple:
+    """Two binary searches, for the first vector of the tile and the first after it."""
+    first, last = start, start
+    for step in range(steps):
+        stride = 1 << steps - 1 - step
+        before = tl.load(vector_tiles + first + stride - 1, mask & (first + stride <= stop), 0x7FFF) < tile
+        within = tl.load(vector_tiles + last + stride - 1, mask & (last + stride <= stop), 0x7FFF) <= tile
+        first, last = tl.where(before, first + stride, first), tl.where(within, last + stride, last)
+    return first, tl.where(mask, last, stop)
+
+
+@triton.jit
+def _add_pieces(
+    tile: tl.tensor,
+    vectors: tl.tensor,
+    starts: tl.tensor,
+    sizes_and_weights: tl.tensor,
+    count: tl.tensor,
+    LOADS: tl.constexpr,
+    PTX: tl.constexpr,
+    V: tl.constexpr,
+) -> None:
+    """Add the pieces that the first `count` lanes of each warp describe, with several loads in flight."""
+    lane = tl.arange(0, starts.shape[0]) % 32
+    for first in range(0, count, LOADS):
+        loaded = ()
+        for piece in tl.static_range(LOADS):
+            start = from_lane(starts, first + piece, PTX)
+            size_and_weight = from_lane(sizes_and_weights, first + piece, PTX)
+            has_vector = (lane << 16 | 0xFFFF) < size_and_weight
+            if V & 8:
+                start = start & 1023
+            low, high = load_vector(vectors + lane * 2 + start.to(tl.int64) * 2, has_vector, PTX, V)
+            loaded += ((low, high, size_and_weight & 0xFFFF, has_vector),)
+        for piece in tl.static_range(LOADS):
+            low, high, weight, has_vector = loaded[piece]
+            if V & 16:
+                has_vector &= (low ^ high) == 12345
+            add_vector(tile, low, high, weight, has_vector, PTX)
+
+
+@triton.jit
+def _allowed_slots(bits: tl.tensor, TILE: tl.constexpr, THREADS: tl.constexpr) -> tl.tensor:
+    """A tile's filter bits for the slots that each thread takes, four for each step."""
+    thread = tl.arange(0, THREADS)
+    allowed = tl.zeros([THREADS], tl.int64)
+    for step in tl.static_range(TILE // 4 // THREADS):
+        byte = tl.load(bits + (step * THREADS + thread) // 2).to(tl.int32)
+        allowed |= (byte >> thread % 2 * 4 & 15).to(tl.int64) << 4 * step
+    return allowed
+
+
+@triton.jit
+def _mask_scores(scores: tl.tuple, bits: tl.tensor) -> tl.tuple:
+    masked = ()
+    for place in tl.static_range(4):
+        masked += (tl.where(bits & 1 << place != 0, scores[place], 0),)
+    return masked
+
+
+@triton.jit(do_not_specialize=["sparse_lists", "tiles", "width"])
+def rescore(
+    vectors: tl.tensor,
+    offsets: tl.tensor,
+    vector_tiles: tl.tensor,
+    sparse_lists: tl.tensor,
+    tiles: tl.tensor,
+    plan: tl.tensor,
+    docs: tl.tensor,
+    keys: tl.tensor,
+    width: tl.tensor,
+    DOCS: tl.constexpr,
+) -> None:
+    """Put Lucene's own score into each of a query's `width` keys, adding the terms in the query's order."""
+    query, place = tl.program_id(1), tl.program_id(0) * DOCS + tl.arange(0, DOCS)[:, None]
+    if query >= tl.load(plan):
+        return
+    at, lane = query.to(tl.int64) * width + place, tl.arange(0, 32)[None, :]
+    key = tl.load(keys + at, place < width, 0)
+    if tl.max(key) == 0:
+        return
+    doc = tl.load(docs + at, key != 0, 0)
+    header, shard = plan + (1 + query) * ROW, (offsets, vector_tiles, sparse_lists)
+    search_steps = tl.load(header + SEARCH_STEPS)
+    total, found = tl.zeros([DOCS, 1], tl.float64), tl.zeros([DOCS, 32], tl.int32)
+    for piece in range(tl.load(header + FIRST_PIECE), tl.load(header + LAST_PIECE)):
+        row = plan + piece * ROW
+        start, size, _ = _find_piece(shard, row + tl.zeros_like(doc), key != 0, doc % tiles, search_steps)
+        vector = vectors + (start + lane).to(tl.int64)[:, :, None] * 2 + tl.arange(0, 2)[None, None, :]
+        halves = tl.load(vector, (lane < size)[:, :, None], 0)
+        matching = tl.zeros(halves.shape, tl.int32)
+        for column in tl.static_range(3):
+            slot, weight = unpack(halves, column)
+            matching += tl.where(slot == (doc // tiles)[:, :, None], weight, 0)
+        shift_and_end = tl.load(row + SHIFT_AND_END)
+        found += tl.sum(matching, 2) << (shift_and_end >> 1)
+        if shift_and_end & 1:
+            query_weight = tl.load(row + TRUE_WEIGHT).to(tl.float32, bitcast=True)
+            total += (query_weight * tl.sum(found, 1, keep_dims=True).to(tl.float32)).to(tl.float64)
+            found = tl.zeros_like(found)
+    score_bits = total.to(tl.float32).to(tl.int32, bitcast=True).to(tl.int64)
+    tl.store(keys + at, score_bits << 32 | key & 0xFFFFFFFF, key != 0)

@@ -1,0 +1,120 @@
+"""The kernels that choose: a threshold from a sample, the best of the candidates, and their order."""
+
+import triton
+import triton.language as tl
+
+from . import plan as fields
+
+ROW, FLOOR = tl.constexpr(fields.ROW), tl.constexpr(fields.FLOOR)
+
+
+@triton.jit
+def _lower_bound_of_best(values: tl.tensor, wanted: tl.tensor) -> tl.tensor:
+    """By bisection, a positive value that the `wanted` largest reach, and as few others as can be."""
+    low = tl.full([], 1, values.dtype)
+    high, reaching = tl.max(values), tl.sum((values >= low).to(tl.int32))
+    while (reaching > wanted) & (low < high):
+        middle = high - (high - low) // 2
+        count = tl.sum((values >= middle).to(tl.int32))
+        low, reaching = tl.where(count >= wanted, middle, low), tl.where(count >= wanted, count, reaching)
+        high = tl.where(count >= wanted, high, middle - 1)
+    return low
+
+
+@triton.jit(do_not_specialize=["sample_size", "rank"])
+def choose_thresholds(
+    plan: tl.tensor,
+    samples: tl.tensor,
+    sample_size: tl.tensor,
+    rank: tl.tensor,
+    thresholds: tl.tensor,
+    counts: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
+    """Guess each query's threshold as its sample's `rank`-th best score, and reset its count of candidates."""
+    query, place = tl.program_id(0), tl.arange(0, BLOCK)
+    if query >= tl.load(plan):
+        return
+    sample = tl.load(samples + query.to(tl.int64) * sample_size + place, place < sample_size, 0)
+    floor = tl.load(plan + (1 + query) * ROW + FLOOR)
+    tl.store(thresholds + query, tl.maximum(_lower_bound_of_best(sample, rank), floor))
+    tl.store(counts + query, 0)
+
+
+@triton.jit
+def _as_keys(candidates: tl.tensor, mask: tl.tensor, tie_ranks: tl.tensor, BOUNDED: tl.constexpr) -> tl.tuple:
+    """A bounded query's keys hold the tile score until they are rescored."""
+    candidate = tl.load(candidates, mask, 0)
+    doc, score = candidate.to(tl.int32), (candidate >> 32).to(tl.int32)
+    if not BOUNDED:
+        score = score.to(tl.float32).to(tl.int32, bitcast=True)
+    key = score.to(tl.int64) << 32 | 0xFFFFFFFF - tl.load(tie_ranks + doc, mask, 0).to(tl.int64)
+    return tl.where(mask, key, 0), doc
+
+
+@triton.jit(do_not_specialize=["capacity", "width"])
+def keep_best(
+    plan: tl.tensor,
+    candidates: tl.tensor,
+    capacity: tl.tensor,
+    counts: tl.tensor,
+    tie_ranks: tl.tensor,
+    thresholds: tl.tensor,
+    keys: tl.tensor,
+    docs: tl.tensor,
+    width: tl.tensor,
+    BLOCK: tl.constexpr,
+    BOUNDED: tl.constexpr,
+) -> None:
+    """Write the keys and documents of each query's best `width` candidates, unordered, followed by zeros."""
+    query, place = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    if query >= tl.load(plan):
+        return
+    count = tl.minimum(tl.load(counts + query), capacity)
+    key, doc = _as_keys(candidates + query * capacity + place, place < count, tie_ranks, BOUNDED)
+    cut = _lower_bound_of_best(key, width)
+    at = query * width + tl.cumsum((key >= cut).to(tl.int32), 0) - 1
+    tl.store(keys + at, key, key >= cut)
+    tl.store(keys + query * width + place, 0, (place >= count) & (place < width))
+    if BOUNDED:
+        tl.store(docs + at, doc, key >= cut)
+        # Documents left out by their bound are as unproved as those below the threshold.
+        tl.store(thresholds + query, (cut >> 32).to(tl.int32) + 1, count > width)
+
+
+@triton.jit(do_not_specialize=["capacity"])
+def keep_all(
+    candidates: tl.tensor,
+    capacity: tl.tensor,
+    counts: tl.tensor,
+    tie_ranks: tl.tensor,
+    keys: tl.tensor,
+    docs: tl.tensor,
+    BLOCK: tl.constexpr,
+    BOUNDED: tl.constexpr,
+) -> None:
+    """`keep_best` without the choice, for more candidates than one program can hold."""
+    query, place = tl.program_id(1), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    at = query.to(tl.int64) * capacity + place
+    key, doc = _as_keys(candidates + at, place < tl.minimum(tl.load(counts + query), capacity), tie_ranks, BOUNDED)
+    tl.store(keys + at, key, place < capacity)
+    if BOUNDED:
+        tl.store(docs + at, doc, place < capacity)
+
+
+@triton.jit(do_not_specialize=["width", "k"])
+def order_keys(
+    plan: tl.tensor, keys: tl.tensor, width: tl.tensor, best: tl.tensor, k: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    """Put each key at its rank, the count of larger keys. Unlike a sort, this spreads one query over the GPU."""
+    query, place = tl.program_id(1).to(tl.int64), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    if query >= tl.load(plan):
+        return
+    row = keys + query * width
+    key = tl.load(row + place, place < width, 0)
+    larger = tl.zeros([BLOCK, BLOCK], tl.int32)
+    for first in range(0, width, BLOCK):
+        others = first + tl.arange(0, BLOCK)
+        larger += (tl.load(row + others, others < width, 0)[:, None] > key[None, :]).to(tl.int32)
+    rank = tl.where(key == 0, place, tl.sum(larger, 0))
+    tl.store(best + query * k + rank, key, (place < width) & (rank < k))

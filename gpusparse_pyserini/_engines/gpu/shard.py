@@ -1,0 +1,32 @@
+"""A shard's arrays, in one buffer that can be copied as a whole."""
+
+from itertools import accumulate
+
+import numpy as np
+import torch
+
+from ..._index.reader import Index
+from .layout import Layout
+
+_PART_TYPES = {"vectors": torch.int64, "offsets": torch.int32, "vector_tiles": torch.int16, "tie_ranks": torch.int32}
+
+
+class Shard:
+    def __init__(self, layout: Layout, buffer: torch.Tensor) -> None:
+        """View the first `layout.nbytes` of a buffer of bytes."""
+        self.layout, self.buffer = layout, buffer[: layout.nbytes]
+        sizes = layout.part_sizes
+        self.parts = {
+            name: self.buffer[stop - size : stop].view(_PART_TYPES[name])
+            for (name, size), stop in zip(sizes.items(), accumulate(sizes.values()), strict=True)
+        }
+        # The first arguments of each kernel that reads postings.
+        lists = (self.parts["vectors"], self.parts["offsets"], self.parts["vector_tiles"])
+        self.postings = (*lists, layout.sparse_lists, layout.tiles)
+
+    def fill(self, index: Index) -> "Shard":
+        def store(part: str, position: int, values: np.ndarray) -> None:
+            self.parts[part][position : position + len(values)].copy_(torch.from_numpy(values))
+
+        self.layout.pack(index, store)
+        return self
