@@ -1,0 +1,58 @@
+"""The examples in the docs work as shown. support/examples.py says how to mark one that cannot run here."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import gpusparse_pyserini
+from support.ciff import write_ciff
+from support.examples import read_examples
+from support.indexes import TOY
+from support.lucene import build_lucene_index
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = ["docs/indexing.md", "docs/python.md"]
+
+# Files that examples take for granted. Each is made just before the first example that names it.
+GIVEN_FILES = {
+    "lucene-index": lambda path: build_lucene_index(path, TOY),
+    "export.ciff.gz": lambda path: write_ciff(path, TOY),
+}
+
+
+def run_page(page):
+    """Returns the modules for want of which examples were left out."""
+    examples, names, missing = read_examples(page), {"__name__": "__main__"}, set()
+    assert examples, f"{page} has no examples"
+    for example in examples:
+        missing.update(example.missing_modules())
+        if not example.missing_modules():
+            for name, make in GIVEN_FILES.items():
+                if name in example.code and not Path(name).exists():
+                    make(Path(name).resolve())
+            example.run(names)
+    return missing
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(gpusparse_pyserini.__file__).resolve().parents[1]), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_work(page):
+    if missing := run_page(ROOT / page):
+        pytest.skip(f"some examples need {', '.join(sorted(missing))}; the others passed")
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [("python", "assert 1 == 2"), ("pycon", ">>> 1 + 1\n3"), ("bash", "false\ntrue"), ("console", "$ echo 2\n3")],
+)
+def test_a_wrong_example_fails(tmp_path, language, code):
+    (tmp_path / "page.md").write_text(f"```text\nnot an example\n```\n\n```{language}\n{code}\n```\n")
+    [example] = read_examples(tmp_path / "page.md")
+    with pytest.raises(AssertionError):
+        example.run({})
