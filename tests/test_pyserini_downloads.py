@@ -144,7 +144,7 @@ def onnx_encoder(java_cache):
     weights = np.random.default_rng(1).random(len(VOCABULARY), np.float32) * 3
     weights[VOCABULARY.index("kad")] = 0.001  # rounds to 0
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
-    (java_cache / "encoders").mkdir(parents=True)
+    (java_cache / "encoders").mkdir(parents=True, exist_ok=True)
     (java_cache / "encoders/splade-v3-vocab.txt").write_text("\n".join(VOCABULARY))
     onnx.save(model, java_cache / "encoders/splade-v3-optimized.onnx")
     return "SpladeV3"
@@ -166,7 +166,10 @@ def test_an_analyzer_acts_on_onnx_queries(site, onnx_encoder):
     assert triples(ours.search("kas kab")) == triples(theirs.search("kas kab")) != plain
 
 
-@pytest.mark.parametrize(("name", "message"), [("Nope", "Unknown ONNX encoder 'Nope'"), ("UniCoil", "Cannot load")])
-def test_an_onnx_encoder_that_cannot_load_is_an_error(toy_index, name, message):
-    with pytest.raises(GpuSparseError, match=message):
-        GpuImpactSearcher(toy_index, name, encoder_type="onnx")
+def test_an_onnx_encoder_that_cannot_load_is_an_error(toy_index, java_cache):
+    (java_cache / "encoders").mkdir(parents=True, exist_ok=True)
+    (java_cache / "encoders/splade-pp-ed-vocab.txt").write_text("\n".join(VOCABULARY))
+    (java_cache / "encoders/splade-pp-ed-optimized.onnx").write_text("cut short")
+    for name, message in [("Nope", "Unknown ONNX encoder 'Nope'"), ("SpladePlusPlusEnsembleDistil", "pp-ed-optimized")]:
+        with pytest.raises(GpuSparseError, match=message):
+            GpuImpactSearcher(toy_index, name, encoder_type="onnx")

@@ -55,6 +55,11 @@ def test_a_header_row_is_skipped_with_a_warning(read, caplog):
     assert "topics, line 1 looks like a header" in caplog.text
 
 
+def test_a_spreadsheets_quotes_stay_and_draw_a_warning(read, caplog):
+    assert read('"1"\t"x y"\n') == [('"1"', '"x y"')]
+    assert "topics, line 1: quotes count" in caplog.text
+
+
 def test_a_repeated_qid_names_both_lines(read, caplog):
     assert dict(read("1\tx\n\n1\ty\n")) == {"1": "y"}
     assert "topics, line 3 repeats the id 1 of line 1" in caplog.text
@@ -96,6 +101,8 @@ def test_raw_jsonl_keeps_the_files_order(tmp_path):
         ('{"id": 1, "title": "x"\n{"id": 2}\n', "line 1: not valid JSON"),
         ('{"id": 1, "title": "x"}\n[]\n', "line 2: not a JSON object"),
         ('{"id": "\\ud800", "title": "x"}', "line 1: not valid JSON"),
+        ('[{"id": 1, "title": "x"}]', "line 1: not a JSON object. Write one object on each line"),
+        ('[\n{"id": 1, "title": "x"}\n]', "line 1: not a JSON object"),
         ('{"title": "x"}', "line 1: no id"),
         ('{"id": 1, "question": "x"}', "line 1: no query"),
         ('{"id": 1, "vector": {"x": NaN}}', "line 1: 'x' has the weight nan"),

@@ -37,6 +37,8 @@ def parse_tsv(path: Path, lines: Lines) -> Iterator[Entry]:
         qid, tab, columns = line.lstrip(" ").partition("\t")
         if not tab:
             raise InputError(f"{path}, line {number}: no tab. {TSV_ADVICE}")
+        if position == 0 and re.fullmatch(r'".*"', qid):
+            _log.warning("%s, line %d: quotes count as part of an id or a token. Save it without them.", path, number)
         if position == 0 and qid.strip().lower() in _HEADER_IDS:
             _log.warning("%s, line %d looks like a header row, and is skipped.", path, number)
         else:
@@ -47,7 +49,7 @@ def is_jsonl(first_line: str) -> bool:
     """Whether the line is a topic of its own, rather than all or part of one object that holds them all."""
     try:
         return not all(isinstance(value, dict) for value in json.loads(first_line).values())
-    except (ValueError, RecursionError):
+    except (AttributeError, ValueError, RecursionError):
         return bool(re.match(r'\s*\{\s*"[^"]*"\s*:\s*[^\s{]', first_line))
 
 

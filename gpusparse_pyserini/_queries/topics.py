@@ -16,7 +16,7 @@ from .batch import Vector
 TOPICS_FORMATS = ("default", "kilt", "raw_jsonl")
 
 _log = logging.getLogger(__name__)
-_JSON_START = re.compile(r'\s*\{\s*("|\}|$)')
+_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))')
 
 
 class Topic(NamedTuple):
