@@ -5,7 +5,7 @@ import os
 import pytest
 
 from gpusparse_pyserini import GpuSparseError
-from gpusparse_pyserini._evaluation.datasets import dataset_topics, is_dataset_id
+from gpusparse_pyserini._datasets import dataset_topics, is_dataset_id
 from gpusparse_pyserini._evaluation.qrels import load_qrels
 from support.commands import call, spawn
 
@@ -32,8 +32,8 @@ def datasets(tmp_path_factory):
 
 
 def test_topics_of_a_data_set(datasets):
-    assert list(dataset_topics("toy/test")) == [("1", "x x y"), ("q2", "z")]
-    assert list(dataset_topics("toy/trec")) == [("301", "x y")]
+    assert dataset_topics("toy/test") == {"1": "x x y", "q2": "z"}
+    assert dataset_topics("toy/trec") == {"301": "x y"}
 
 
 def test_a_run_is_scored_against_a_data_set(datasets, tmp_path, capsys):
@@ -58,7 +58,7 @@ def test_a_file_wins_over_an_id_and_a_folder_does_not(datasets, tmp_path, monkey
 
 def test_data_sets_that_cannot_serve_are_explained(datasets):
     with pytest.raises(GpuSparseError, match="toy has no queries. Give one of toy/test, toy/trec"):
-        list(dataset_topics("toy"))
+        dataset_topics("toy")
     with pytest.raises(GpuSparseError, match="cannot read the qrels of toy/lost"):
         load_qrels("toy/lost")
     with pytest.raises(GpuSparseError, match="Found no qrels called toy/typo"):

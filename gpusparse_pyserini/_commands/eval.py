@@ -7,12 +7,11 @@ from pathlib import Path
 
 from .._errors import InputError
 from .._evaluation.measures import Measures, parse_measures
-from .._evaluation.qrels import Qrels, load_qrels
+from .._evaluation.qrels import QRELS_FORMS, Qrels, load_qrels
 from .._evaluation.runs import read_run
 from .._evaluation.scoring import Options, score_run
 from .runner import positive_integer
 
-QRELS_HELP = "a file, one of Pyserini's names (dl19-passage) or an ir_datasets id (beir/nfcorpus/test)"
 _AFTER_A_SEARCH = ["map", "recip_rank", "recall.100,1000", "ndcg_cut.10", "msmarco_mrr.10"]
 
 
@@ -50,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     def number(*flags: str, dest: str, default: int | None, help: str) -> None:
         add(*flags, dest=dest, type=positive_integer, default=default, metavar="N", help=help)
 
-    add("qrels", help=QRELS_HELP)
+    add("qrels", help=QRELS_FORMS)
     add("run", type=Path, help="in TREC's format or MS MARCO's; may be gzipped")
     add("-m", "--measure", action="append", help="ndcg_cut.10, recall.100,1000, msmarco_mrr.10... (default: official)")
     switch("-c", "--complete_rel_info_wanted", dest="complete", help="count judged queries that the run lacks as 0")

@@ -2,14 +2,19 @@
 
 import importlib.util
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._errors import GpuSparseError, InputError
+from .._datasets import dataset_qrels, is_dataset_id
+from .._errors import InputError
+from .._lucene.bridge import import_pyserini, java_errors
+from .._prebuilt import could_be_a_name, downloading
 from .columns import read_rows
-from .datasets import INSTALL_HINT, dataset_qrels, has_ir_datasets, is_dataset_id
-from .pyserini import import_pyserini
 
+QRELS_FORMS = "a file, one of Pyserini's names (dl19-passage) or an ir_datasets id (beir/nfcorpus/test)"
+
+_FILE_ENDINGS = (".txt", ".tsv", ".gz", ".qrels")
 _LAYOUT = "Qrels have `qid 0 docid grade` on every line, or `qid docid grade` on every line."
 _GRADE = re.compile(r"([-+]?[0-9]{1,4})(\.0*)?")  # trec_eval keeps a count for every grade up to the largest
 
@@ -24,45 +29,23 @@ def load_qrels(source: str) -> Qrels:
     path = Path(source)
     if path.exists() and not path.is_dir():
         return Qrels(source, _read_qrels(path))
-    advice = []
-    if "/" not in source:
-        try:
-            named = _pyserini_file(source)
-        except _NoPyserini as error:
-            advice.append(str(error))
-        else:
-            if named:
-                return Qrels(source, _read_qrels(named))
-    if is_dataset_id(source):
+    if is_dataset_id(source):  # first, since it needs no Java
         return Qrels(source, dataset_qrels(source))
-    if not has_ir_datasets():
-        advice.append(INSTALL_HINT)
+    if could_be_a_name(source) and not source.endswith(_FILE_ENDINGS) and (named := _pyserini_file(source)):
+        return Qrels(source, _read_qrels(named))
+    missing = [package for package in ("pyserini", "ir_datasets") if not importlib.util.find_spec(package)]
     raise InputError(
-        f"Found no qrels called {source}. Give a file, one of Pyserini's names (dl19-passage) or an ir_datasets id "
-        f"(beir/nfcorpus/test). {' '.join(advice)}".rstrip()
+        f"Found no qrels called {source}. Give {QRELS_FORMS}."
+        + (f" Names and ids need `pip install {' '.join(missing)}`." if missing else "")
     )
-
-
-class _NoPyserini(Exception):
-    """Pyserini's names cannot be looked up here."""
 
 
 def _pyserini_file(name: str) -> Path | None:
     """Pyserini's copy of the qrels with this name, which it downloads if need be."""
-    if not importlib.util.find_spec("pyserini"):
-        raise _NoPyserini("For Pyserini's names, run `pip install pyserini`.")
-    try:
-        search = import_pyserini("search")
-    except (GpuSparseError, OSError) as error:
-        raise _NoPyserini(f"Pyserini's names are not available: {error}") from error
-    try:
+    search = import_pyserini("search")
+    with downloading(name), java_errors(f"Anserini could not download the qrels {name}"), suppress(FileNotFoundError):
         return Path(search.get_qrels_file(name))
-    except FileNotFoundError:
-        return None
-    except Exception as error:  # Java's, or urllib's
-        raise GpuSparseError(
-            f"Pyserini cannot fetch the qrels {name}: {str(error).splitlines()[0]}. Check the network, or give a file."
-        ) from error
+    return None
 
 
 def _read_qrels(path: Path) -> dict[str, dict[str, int]]:

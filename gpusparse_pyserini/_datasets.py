@@ -2,21 +2,15 @@
 
 import importlib
 import importlib.util
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from .._errors import GpuSparseError, InputError
-from .._queries.topics import Topic
-
-INSTALL_HINT = "For ir_datasets ids, run `pip install ir_datasets`."
-
-
-def has_ir_datasets() -> bool:
-    return importlib.util.find_spec("ir_datasets") is not None
+from ._errors import GpuSparseError, InputError
 
 
 def is_dataset_id(name: str) -> bool:
-    if not has_ir_datasets():
+    """A file of that name wins, and a folder does not."""
+    if (Path(name).exists() and not Path(name).is_dir()) or not importlib.util.find_spec("ir_datasets"):
         return False
     try:
         importlib.import_module("ir_datasets").load(name)  # fetches nothing
@@ -25,14 +19,16 @@ def is_dataset_id(name: str) -> bool:
     return True
 
 
-def dataset_topics(dataset_id: str) -> Iterator[Topic]:
-    """Each query's main text: the title, for TREC's topics."""
+def dataset_topics(dataset_id: str) -> dict[str, str]:
+    """Each query's main text, by id: the title, for TREC's topics."""
+    texts = {}
     for query in _records(dataset_id, "queries"):
         if not hasattr(query, "default_text"):
             raise InputError(f"{dataset_id} names no main text among {', '.join(query._fields)}. Write a topics file.")
         if query.query_id.split() != [query.query_id]:
             raise InputError(f"{dataset_id}: the id {query.query_id!r} cannot stand in a run. Write a topics file.")
-        yield Topic(query.query_id, query.default_text().strip())
+        texts[query.query_id] = query.default_text().strip()
+    return texts
 
 
 def dataset_qrels(dataset_id: str) -> dict[str, dict[str, int]]:

@@ -1,0 +1,86 @@
+"""The verify command."""
+
+import argparse
+import heapq
+import math
+import random
+from collections.abc import Iterable
+from pathlib import Path
+
+from .._encoders.base import EncoderOptions
+from .._encoders.choice import load_encoder
+from .._errors import InputError
+from .._evaluation.comparison import Comparison, Queries, compare, find_lucene_source
+from .._prebuilt import could_be_a_name, fetch_index
+from .._queries.named_topics import open_topics
+from .._queries.topics import Topic
+from .._results.hits import Hit
+from .._searcher import GpuImpactSearcher
+from .runner import add_device_flags, device_options, positive_integer
+
+
+def main(argv: list[str]) -> int:
+    args = _parser().parse_args(argv)
+    queries = _sample(open_topics(args.topics).topics, args.sample, args.seed)
+    if name := args.encoder or args.onnx_encoder:
+        encoder = load_encoder(name, "pytorch" if args.encoder else "onnx", EncoderOptions(args.device))
+        queries = {qid: encoder.encode(query) for qid, query in queries.items()}
+    min_idf = -math.inf if args.onnx_encoder else args.min_idf  # Pyserini does not filter those queries
+
+    index = fetch_index(args.index) if could_be_a_name(args.index) else args.index
+    with GpuImpactSearcher(index, None, min_idf, **device_options(args)) as searcher:
+        lucene = None if args.brute_force else args.lucene or find_lucene_source(searcher._index)
+        comparisons = compare(searcher, lucene, queries, args.hits)
+    if not any(comparison.hits or comparison.differences for comparison in comparisons):
+        raise InputError(
+            f"No sampled query of {args.topics} has a hit, so nothing was verified. "
+            "Give the topics that belong to this index, or name their --encoder."
+        )
+    for comparison in comparisons:
+        _print(comparison)
+    return int(any(comparison.differences for comparison in comparisons))
+
+
+def _sample(topics: Iterable[Topic], size: int, seed: int) -> Queries:
+    """Holds only the sample, since encoded topics can run to gigabytes."""
+    return dict(heapq.nsmallest(size, topics, key=lambda topic: random.Random(f"{seed} {topic.qid}").random()))
+
+
+def _print(comparison: Comparison) -> None:
+    name, queries = comparison.reference, comparison.queries
+    identical = queries - len(comparison.differences)
+    print(f"{identical:,} of {queries:,} queries are identical to {name} ({comparison.hits:,} hits).")
+    for qid, rank, ours, theirs in comparison.differences[:1]:
+        print(f"The first difference is in query {qid}, at rank {rank}:")
+        print(f"  gpusparse: {_described(ours)}\n  {name}: {_described(theirs)}")
+    our_speed, their_speed = queries / comparison.our_seconds, queries / comparison.their_seconds
+    print(f"Queries a second: gpusparse {our_speed:,.1f}, {name} {their_speed:,.1f}.")
+
+
+def _described(hit: Hit | None) -> str:
+    return "no hit" if hit is None else f"docid {hit.docid!r} (number {hit.lucene_docid}), score {hit.score!r}"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m gpusparse_pyserini.verify",
+        description="Check that a sample of queries gets Pyserini's hits, bit for bit. Exits with 1 if not.",
+    )
+    add = parser.add_argument
+    add("--index", required=True, help="a converted index, a Lucene one, or a prebuilt one's name")
+    add("--topics", required=True, help="as for the search command")
+    add("--sample", type=positive_integer, default=100, metavar="N", help="queries to check (default: 100)")
+    add("--seed", type=int, default=0, help="chooses the sample")
+    add("--hits", type=positive_integer, default=1000, metavar="N", help="hits per query (default: 1000)")
+    add("--min-idf", type=float, default=0, metavar="IDF", help="drop query terms whose idf is not above this")
+    add("--impact", action="store_true", help="accepted; impact search is the only kind here")
+
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--encoder", metavar="NAME", help="encode each query once, for both sides")
+    add("--onnx-encoder", metavar="NAME", help="the same, with one of Anserini's encoders")
+
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--lucene", type=Path, metavar="DIR", help="the index for Pyserini (default: the one that was converted)")
+    add("--brute-force", action="store_true", help="compare with plain NumPy even if Pyserini is at hand")
+    add_device_flags(parser)
+    return parser

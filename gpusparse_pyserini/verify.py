@@ -1,0 +1,7 @@
+"""python -m gpusparse_pyserini.verify"""
+
+if __name__ == "__main__":
+    from ._commands.runner import run_command
+    from ._commands.verify import main
+
+    run_command(main)
