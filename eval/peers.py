@@ -1,0 +1,176 @@
+"""Speed, memory, build time and recall of CPU retrieval systems, on the same collections, queries and cores.
+
+    pip install -r eval/requirements-peers.txt
+    python eval/peers.py --data DATA --cache FOLDER
+
+DATA holds nfcorpus/{index.lucene9,topics.splade-v3.tsv.gz}, and under topics/ what synthetic.py reads. Indexes are
+built once into FOLDER, so a second run only measures. Each system runs in a process of its own.
+"""
+
+import argparse
+import json
+import logging
+import multiprocessing
+import os
+import random
+import re
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import synthetic
+from peer_report import PLOT, write_report
+from peer_systems import SYSTEMS, Queries, Trial
+
+from gpusparse_pyserini import GpuImpactSearcher, convert_index
+from gpusparse_pyserini._atomic import writing_file, writing_folder
+from gpusparse_pyserini._commands.runner import positive_integer, run_command
+from gpusparse_pyserini._index.reader import open_index
+from gpusparse_pyserini._queries.tokens import count_tokens
+from gpusparse_pyserini._queries.topics import read_topics
+
+_log = logging.getLogger("gpusparse_pyserini.peers")
+
+COLLECTIONS = ("nfcorpus", "independent", "topical")
+DEPTHS = (10, 1000)
+_LEAST_CPU_SHARE = 0.9
+_BUILD_RECORD = "build.json"
+_LEAST_PASSES, _MOST_PASSES, _SECONDS_PER_TRIAL = 3, 15, 0.5
+
+
+def prepare_collection(name: str, docs: int, data: Path, cache: Path) -> Path:
+    """A folder with the collection as a converted index, and the queries as Pyserini would filter them."""
+    folder = cache / (name if name == "nfcorpus" else f"{name}-{docs}")
+    if (folder / "queries.json").exists():
+        return folder
+    if name == "nfcorpus":
+        convert_index(data / "nfcorpus/index.lucene9", folder / "collection")
+        queries = [count_tokens(topic.query) for topic in read_topics(data / "nfcorpus/topics.splade-v3.tsv.gz")]
+    else:
+        synthetic.write_collection(folder / "collection", data / "topics", docs, name)
+        queries = synthetic.read_queries(data / "topics", "splade-pp")
+    index = open_index(folder / "collection")
+    kept = {term for term, number in index.term_ids.items() if index.idf[number] > 0}
+    queries = [{term: weight for term, weight in query.items() if term in kept} for query in queries]
+    with writing_file(folder / "queries.json") as file:
+        file.write(json.dumps([query for query in queries if query]).encode())
+    return folder
+
+
+def build(system: str, collection: Path) -> None:
+    index = open_index(collection / "collection")
+    start = _cpu_seconds()
+    with writing_folder(collection / system) as folder:
+        SYSTEMS[system].build(index, folder)
+        seconds = round(_cpu_seconds() - start, 1)
+        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        (folder / _BUILD_RECORD).write_text(json.dumps({"build_cpu_seconds": seconds, "index_bytes": size}))
+
+
+def measure(system: str, collection: Path, queries: Queries) -> list[dict[str, Any]]:
+    folder = collection / system if SYSTEMS[system].build else collection
+    trials = SYSTEMS[system].load(folder, queries, len(os.sched_getaffinity(0)))
+    rows = [{"setting": trial.setting, "k": k, **_time(trial, len(queries))} for k in DEPTHS for trial in trials(k)]
+    facts = {
+        "system": SYSTEMS[system].label,
+        "version": next((found.version for found in metadata.distributions(name=SYSTEMS[system].package)), None),
+        "peak_resident_bytes": 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]),
+        **(json.loads((folder / _BUILD_RECORD).read_text()) if SYSTEMS[system].build else {}),
+    }
+    return [facts | row for row in rows]
+
+
+def _time(trial: Trial, query_count: int) -> dict[str, Any]:
+    docids = trial.docids(trial.search())  # also warms caches and compilers
+    passes: list[float] = []
+    cpu_start = _cpu_seconds()
+    while len(passes) < _LEAST_PASSES or (len(passes) < _MOST_PASSES and sum(passes) < _SECONDS_PER_TRIAL):
+        start = time.perf_counter()
+        trial.search()
+        passes.append(time.perf_counter() - start)
+    return {
+        "ms_per_query": [round(1000 * seconds / query_count, 4) for seconds in passes],
+        "cpu_over_wall": round((_cpu_seconds() - cpu_start) / sum(passes), 2),
+        "docids": docids,
+    }
+
+
+def recall(exact: GpuImpactSearcher, queries: Queries, k: int, found: list[list[str]]) -> float:
+    """The mean share of the exact top k that was found. A document tied with the last of them counts too."""
+    best = exact.search_arrays(queries, k)
+    best_scores = exact.score(queries, [row.tolist() for row in np.split(best.docids, best.offsets[1:-1])])
+    found_scores = exact.score(queries, [list(set(docids)) for docids in found])
+    shares = [
+        np.count_nonzero(scores >= wanted.min()) / len(wanted)
+        for wanted, scores in zip(best_scores, found_scores, strict=True)
+    ]
+    return float(np.mean(shares))
+
+
+def compare(collection: Path, systems: list[str], query_count: int) -> dict[str, Any]:
+    queries = json.loads((collection / "queries.json").read_text())
+    queries = random.Random(0).sample(queries, min(query_count, len(queries)))
+    exact, rows = GpuImpactSearcher(collection / "collection", None, device="cpu"), []
+    for system in systems:
+        _log.info("Timing %s on %s.", system, collection.name)
+        for row in _in_new_process(measure, system, collection, queries):
+            row["recall"] = round(recall(exact, queries, row["k"], row.pop("docids")), 4)
+            rows.append(row)
+            if row["cpu_over_wall"] < _LEAST_CPU_SHARE:
+                _log.warning("%s got %.2f of a core. Is the machine busy?", system, row["cpu_over_wall"])
+    return {"documents": exact.num_docs, "postings": len(exact._index.docs), "queries": len(queries), "rows": rows}
+
+
+def _cpu_seconds() -> float:
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
+def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("--data", type=Path, required=True)
+    add("--cache", type=Path, required=True, help="keeps the indexes: about 8 GB for a million documents")
+    add("--collections", nargs="+", choices=COLLECTIONS, default=COLLECTIONS)
+    add("--docs", type=positive_integer, default=1_000_000, help="in a synthetic collection")
+    add("--systems", nargs="+", choices=SYSTEMS, default=["pyserini", "converted", "pisa", "bmp", "seismic"])
+    add("--queries", type=positive_integer, default=32, help="how many to sample")
+    add("--cores", type=positive_integer, default=1, help="to search on; BMP's Python interface uses only one")
+    add("--build-only", action="store_true")
+    add("--output", type=Path, default=Path(__file__).with_name("results") / "peers.json", help="also .md")
+    add("--plot", type=Path, default=PLOT)
+    args = parser.parse_args(argv)
+    systems = [system for system in SYSTEMS if system in args.systems]
+
+    folders = {name: prepare_collection(name, args.docs, args.data, args.cache) for name in args.collections}
+    for folder in folders.values():
+        for system in systems:
+            if SYSTEMS[system].build and not (folder / system).exists():
+                _log.info("Building %s for %s.", system, folder.name)
+                _in_new_process(build, system, folder)
+    if args.build_only:
+        return
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-args.cores :])  # children inherit it
+    results = {
+        "processor": re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1],
+        "cores": len(os.sched_getaffinity(0)),
+        "collections": {name: compare(folder, systems, args.queries) for name, folder in folders.items()},
+    }
+    with writing_file(args.output) as file:
+        file.write(json.dumps(results, indent=1).encode())
+    write_report(args.output, args.plot)
+
+
+if __name__ == "__main__":
+    run_command(main)
