@@ -7,6 +7,7 @@ import torch
 from gpusparse_pyserini import GpuSparseError, convert_index
 from gpusparse_pyserini._sources import matrix as matrix_source
 from support.indexes import random_collection
+from support.models import save_small_masked_model, texts
 from support.sources import converted
 
 sparse = pytest.importorskip("scipy.sparse")
@@ -41,6 +42,18 @@ def test_each_kind_of_matrix(tmp_path, monkeypatch, make):
 def test_a_tokenizers_mapping_and_numpy_strings(tmp_path):
     mapping = {token: column for column, token in reversed(list(enumerate(VOCABULARY)))}
     assert converted(sparse.csr_array(DENSE), tmp_path, vocabulary=mapping, docids=np.array(DOCIDS)) == INDEXED
+
+
+def test_what_a_sparse_encoder_returns(tmp_path):
+    layers = pytest.importorskip("sentence_transformers.sparse_encoder.models")
+    modules = [layers.MLMTransformer(str(save_small_masked_model(tmp_path / "model"))), layers.SpladePooling("max")]
+    model = pytest.importorskip("sentence_transformers").SparseEncoder(modules=modules)
+    matrix, docids = model.encode_document(texts(0, 3)), ["a", "b", "c"]
+    rounded = [{token: round(weight * 100) for token, weight in row} for row in model.decode(matrix)]
+    assert converted(matrix, tmp_path, vocabulary=model.tokenizer.get_vocab(), docids=docids, scale=100) == [
+        (docid, {token: weight for token, weight in vector.items() if weight})
+        for docid, vector in zip(docids, rounded, strict=True)
+    ]
 
 
 def test_repeated_entries_add_up_and_the_matrix_stays_as_it_was(tmp_path):
