@@ -22,7 +22,7 @@ FLAGS = [
     "-q -m all_trec",
     "-cq -M3 -l2 -m all_trec",
     "-n -q -m set",
-    "-J -c -M 20 -m map -m ndcg_cut.10 -m num_ret",
+    "-J -c -q -M 4 -m all_trec",
     "-m P.30,7 -m success.2 -m iprec_at_recall.0.5,.25 -m Rprec_mult.1 -m map_cut.3",
     "-m recall.5 -m recall.10 -m P -m P.7",
     "-m P.7 -m official",

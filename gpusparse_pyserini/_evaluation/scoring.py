@@ -147,4 +147,6 @@ def _judged_share(qrels: Qrels, hits: Rankings, cutoff: int) -> Line:
 
 
 def _line(name: str, qid: str, value: float) -> Line:
+    if math.isnan(value):  # interpolated precision, where -J leaves a query no hits
+        return Line(name, qid, "  -nan")
     return Line(name, qid, str(int(value)) if name.startswith("num_") else f"{value:6.4f}")
