@@ -1,5 +1,7 @@
 """Writing under a temporary name, so that a final name never holds partial output."""
 
+import ctypes
+import errno
 import fcntl
 import glob
 import os
@@ -11,6 +13,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ._errors import GpuSparseError, InputError
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # Linux's
 
 
 @contextmanager
@@ -35,10 +39,24 @@ def writing_folder(path: Path) -> Iterator[Path]:
     with _workspace(path) as workspace:
         (workspace / "new").mkdir()
         yield workspace / "new"
-        with _locked(target.parent):
-            if target.exists():
-                target.rename(workspace / "old")
-            (workspace / "new").rename(target)
+        _swap_in(workspace / "new", target)
+
+
+def _swap_in(new: Path, target: Path) -> None:
+    try:
+        new.rename(target)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        if not _exchange(new, target):
+            target.rename(new.with_name("old"))
+            new.rename(target)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swap two folders in one step, where the system can, so that a kill cannot leave the name empty."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    return rename is not None and not rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE)
 
 
 @contextmanager

@@ -52,11 +52,11 @@ class GpuEngine:
             if self._loaded is None:
                 raise GpuSparseError("This searcher is closed. Make a new one.")
             shards, launcher = self._loaded
-            best, to_beat = [], np.zeros(len(queries), np.int64)
-            for shard in shards:
-                best = [merge_keys([*best, self._search_shard(launcher, shard, queries, k, to_beat)])]
-                to_beat = best[0][:, -1].copy()
-            return best[0]
+            remaining = iter(shards)
+            best = self._search_shard(launcher, next(remaining), queries, k, np.zeros(len(queries), np.int64))
+            for shard in remaining:
+                best = merge_keys([best, self._search_shard(launcher, shard, queries, k, best[:, -1].copy())])
+            return best
 
     def close(self) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """CUDA graphs for small batches, whose kernels take less time than Python takes to launch them."""
 
 from collections import OrderedDict
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ class _Graph:
     """An attempt with its copies to and from the host, for up to so many queries."""
 
     def __init__(
-        self, shard: Shard, tuning: Tuning, queries: int, plan_length: int, sizes: Sizes, bounded: bool, pool: tuple
+        self, shard: Shard, tuning: Tuning, queries: int, plan_length: int, sizes: Sizes, bounded: bool, pool: Any
     ) -> None:
         plan = torch.zeros(plan_length, dtype=torch.int32, pin_memory=True)
         keys = torch.empty(queries, sizes.k, dtype=torch.int64, pin_memory=True)

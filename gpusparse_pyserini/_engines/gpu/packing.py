@@ -9,6 +9,8 @@ A step is repeated for every posting that shares a shared-memory bank with anoth
 columns by bank.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ..._native import compiled
@@ -56,7 +58,7 @@ def pack_vectors(
             cursors[tile] = total
             total += counts[tile] + COLUMNS  # with room for padding
             longest = max(longest, counts[tile] + COLUMNS)
-        grouped, dealt = np.empty(total, np.uint32), np.empty(longest, np.uint32)
+        grouped, dealt = np.empty(total, np.int32), np.empty(longest, np.int32)
         _group_by_tile(postings, entry, first_doc, cursors, grouped)
         for tile in used_tiles:
             size = -(-counts[tile] // COLUMNS)
@@ -69,12 +71,12 @@ def pack_vectors(
 
 
 @compiled
-def _digit(weight: int, shift: int) -> np.uint32:
-    return np.uint32(weight >> shift & (1 << DIGIT_BITS) - 1)
+def _digit(weight: int, shift: int) -> int:
+    return weight >> shift & (1 << DIGIT_BITS) - 1
 
 
 @compiled
-def _count_by_tile(postings: Postings, entry: np.record, first_doc: int, counts: np.ndarray) -> np.ndarray:
+def _count_by_tile(postings: Postings, entry: np.record, first_doc: int, counts: np.ndarray) -> Iterable[int]:
     """Add a list's postings to `counts`, and return the tiles that have any."""
     docs, weights = postings[0][entry.start : entry.stop], postings[1][entry.start : entry.stop]
     tiles, shift = np.uint32(len(counts)), entry.shift
@@ -96,7 +98,7 @@ def _group_by_tile(
     for at in range(len(docs)):
         doc = np.uint32(docs[at] - first_doc)
         slot, tile = doc // tiles % (1 << SLOT_BITS), doc % tiles
-        remaining = np.int64(_digit(weights[at], shift))
+        remaining = _digit(weights[at], shift)
         while remaining > 0:
             grouped[np.uint64(cursors[tile])] = slot << 8 | min(remaining, _BYTE)
             cursors[tile] += 1
@@ -172,7 +174,7 @@ def _write_segment(dealt: np.ndarray, size: int, singles: int, vectors: np.ndarr
                 for place in range(3):
                     column = piece * COLUMNS + half * 3 + place
                     row = lane * singles if column < singles else others_start + lane * others
-                    posting = np.int64(dealt[np.uint64(row + column)])
+                    posting = dealt[np.uint64(row + column)]
                     bits |= (posting & _BYTE) << 8 * place | posting >> 8 << SLOT_SHIFTS[place]
                 vectors[np.uint64(at), half] = bits
             at += 1

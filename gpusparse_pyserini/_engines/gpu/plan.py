@@ -57,7 +57,8 @@ def _score_units(max_weights: np.ndarray, starts: np.ndarray, terms: np.ndarray,
         for at in range(starts[query], starts[query + 1]):
             weight, remaining = np.float64(weights[at]), max_weights[terms[at]]
             if remaining:
-                is_exact &= weight >= 1 and weight == np.floor(weight) and weight * remaining <= _EXACT_IN_FLOAT32
+                is_whole = weight >= 1 and weight == np.floor(weight)
+                is_exact &= bool(is_whole and weight * remaining <= _EXACT_IN_FLOAT32)
             while remaining:
                 largest_digit = min(remaining, (1 << DIGIT_BITS) - 1)
                 heaviest = max(heaviest, weight)

@@ -1,0 +1,183 @@
+"""An engine on a Ray cluster: one actor for each shard, which reads only its part of the index."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from .._errors import GpuSparseError
+from .._index.manifest import Manifest, is_index, read_manifest
+from .._index.reader import Index, open_index
+from .._optional import import_optional
+from .._queries.batch import QueryBatch
+from .base import Engine, merge_keys
+from .local import Placement, open_local_engine
+from .memory import split_docs
+
+_log = logging.getLogger(__name__)
+_RETRIES = 3
+_PING_AFTER_SECONDS = 10
+_SILENCE_SECONDS = 120  # Ray itself would wait for ever for a node to restart an actor on
+_LOOPBACK_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Even so, Ray asks the clouds' metadata services where it is. A proxy with no host stops that before it connects.
+    "http_proxy": "http://",
+    "no_proxy": "127.0.0.1,localhost",
+}
+
+
+class _ShardActor:
+    """It loads on first use, so one that Ray has restarted needs no second call to prepare it."""
+
+    def __init__(self, folder: Path, manifest: Manifest, open_engine: Callable[[Index], Engine]) -> None:
+        self._folder, self._manifest, self._open_engine = folder, manifest, open_engine
+        self._engine: Engine | None = None
+        self._lock = threading.Lock()
+
+    def ping(self) -> int:
+        return os.getpid()
+
+    def load(self) -> None:
+        with self._lock:
+            if self._engine is not None:
+                return
+            if not is_index(self._folder) or read_manifest(self._folder) != self._manifest:
+                raise GpuSparseError(
+                    f"{os.uname().nodename} does not have the same index in {self._folder}. "
+                    "Put it on storage that every node has under one path."
+                )
+            self._engine = self._open_engine(open_index(self._folder, verify=False))
+
+    def search(self, queries: QueryBatch, k: int) -> np.ndarray:
+        self.load()
+        assert self._engine is not None
+        return self._engine.search(queries, k)
+
+
+class RayEngine:
+    def __init__(self, index: Index, address: str, placement: Placement) -> None:
+        self._ray = _connection.join(address)
+        self._actors: list[Any] = []
+        self._lock = threading.Lock()  # one search at a time, which leaves each actor a thread to answer pings
+        try:
+            self._start_actors(index, placement)
+            self._ask_all("load")
+        except BaseException:
+            self.close()
+            raise
+
+    def search(self, queries: QueryBatch, k: int) -> np.ndarray:
+        return merge_keys(self._ask_all("search", self._ray.put(queries), k))
+
+    def close(self) -> None:
+        if self._ray.is_initialized():
+            for actor in self._actors:
+                self._ray.kill(actor)
+        _connection.leave()
+
+    def _start_actors(self, index: Index, placement: Placement) -> None:
+        gpus = 0 if placement.device_names == "cpu" else int(self._ray.cluster_resources().get("GPU", 0))
+        if not gpus and placement.device is None:
+            _log.warning("The Ray cluster has no GPU, so the search runs on its CPUs.")
+        elif not gpus and placement.device_names != "cpu":
+            raise GpuSparseError("The Ray cluster has no GPU. Add a node that has one, or use the device cpu.")
+        nodes = [node["NodeID"] for node in self._ray.nodes() if node["Alive"]]
+        shards = split_docs(range(index.num_docs), placement.shards or gpus or len(nodes))
+        sharing_a_gpu = -(-len(shards) // gpus) if gpus else 1
+        actor_class = self._ray.remote(
+            num_cpus=0,
+            num_gpus=10_000 // sharing_a_gpu / 10_000 if gpus else 0,  # Ray counts to four places
+            max_concurrency=2,
+            max_restarts=-1,
+            max_task_retries=_RETRIES,
+        )(_ShardActor)
+        on_node = Placement("cuda" if gpus else "cpu", placement.budget and placement.budget // sharing_a_gpu)
+        folder, manifest = index.path.resolve(), read_manifest(index.path)
+        prefer_node = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+        for docs, node in zip(shards, cycle(nodes)):
+            # Actors that reserve no GPU would all fit on one node.
+            strategy = "SPREAD" if gpus else prefer_node(node, soft=True)
+            open_engine = partial(open_local_engine, docs=docs, placement=on_node)
+            self._actors.append(actor_class.options(scheduling_strategy=strategy).remote(folder, manifest, open_engine))
+
+    def _ask_all(self, method: str, *arguments: Any) -> list[Any]:
+        """Every shard's answer, or an error: a ranking that lacks a shard would look right."""
+        ray = self._ray
+        try:
+            with self._lock:
+                calls = [getattr(actor, method).remote(*arguments) for actor in self._actors]
+                while ray.wait(calls, num_returns=len(calls), timeout=_PING_AFTER_SECONDS)[1]:
+                    ray.get([actor.ping.remote() for actor in self._actors], timeout=_SILENCE_SECONDS)
+                return ray.get(calls)
+        except ray.exceptions.RayTaskError as error:
+            raise GpuSparseError(f"A shard failed on the Ray cluster, so there is no result: {error.cause}") from error
+        except ray.exceptions.RayError as error:
+            raise GpuSparseError(
+                "A shard's actor died or never started, and Ray could not bring it back, so there is no result. "
+                f"Check the cluster with `ray status`. Ray says: {str(error).splitlines()[0]}"
+            ) from error
+
+
+class _Connection:
+    """A process has one connection to Ray. Ours ends with the last searcher; the user's own is left alone."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._our_address: str | None = None
+
+    def join(self, address: str) -> ModuleType:
+        with self._lock:
+            with loopback_only() if address == "local" else nullcontext():
+                ray = import_optional("ray", "Searching on a Ray cluster")
+                if not ray.is_initialized():
+                    _connect(ray, address)
+                    self._our_address = address
+            if self._our_address not in (None, address):
+                raise GpuSparseError(
+                    f"This process uses the Ray cluster {self._our_address}. Close its searchers first."
+                )
+            self._users += 1
+            return ray
+
+    def leave(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users and self._our_address is not None:
+                import_optional("ray", "Searching on a Ray cluster").shutdown()
+                self._our_address = None
+
+
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """The environment in which to import and start Ray, so that it talks to this machine alone."""
+    earlier = {name: os.environ[name] for name in _LOOPBACK_ENVIRONMENT if name in os.environ}
+    os.environ.update(_LOOPBACK_ENVIRONMENT)
+    try:
+        yield
+    finally:
+        for name in _LOOPBACK_ENVIRONMENT:
+            del os.environ[name]
+        os.environ.update(earlier)
+
+
+def _connect(ray: ModuleType, address: str) -> None:
+    options = {"include_dashboard": False} if address == "local" else {}
+    try:
+        ray.init(address, logging_level=logging.WARNING, **options)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise GpuSparseError(
+            f"Cannot reach a Ray cluster at {address}: {error} Give the HOST:PORT that `ray start --head` printed."
+        ) from error
+
+
+_connection = _Connection()

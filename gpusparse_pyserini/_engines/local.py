@@ -1,0 +1,96 @@
+"""Choosing this machine's engines from the user's device options. torch is imported only for a GPU."""
+
+import logging
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from .._errors import GpuSparseError, InputError
+from .._index.reader import Index
+from .base import Engine
+from .cpu import CpuEngine
+from .groups import SplitDocuments, SplitQueries, side_by_side
+from .memory import gpu_bytes_needed, parse_size, split_docs
+
+if TYPE_CHECKING:
+    import torch
+
+_log = logging.getLogger(__name__)
+_DEVICES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The searcher's keywords of the same names."""
+
+    device: str | None = None
+    gpu_memory: int | str | None = None
+    shards: int | None = None
+    ray_address: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.device is not None and not _DEVICES.fullmatch(self.device_names):
+            raise InputError(f"Unknown device {self.device!r}. Give cpu, cuda, cuda:1, cuda:0,cuda:1 or all.")
+        if self.shards is not None and (not isinstance(self.shards, int) or self.shards < 1):
+            raise InputError(f"shards must be a whole number of at least 1, not {self.shards!r}.")
+        if self.gpu_memory is not None:
+            parse_size(self.gpu_memory)
+
+    @property
+    def budget(self) -> int | None:
+        return None if self.gpu_memory is None else parse_size(self.gpu_memory)
+
+    @property
+    def device_names(self) -> str:
+        return str(self.device).replace(" ", "")  # a torch.device will do too
+
+
+def open_local_engine(index: Index, docs: range, placement: Placement) -> Engine:
+    if gpus := _gpus(placement):
+        return open_gpu_engine(index, docs, gpus, placement)
+    engines = [CpuEngine(index, part) for part in split_docs(docs, placement.shards or 1)]
+    return engines[0] if len(engines) == 1 else SplitDocuments(engines)
+
+
+def open_gpu_engine(index: Index, docs: range, gpus: list["torch.device"], placement: Placement) -> Engine:
+    """Copy the index to each GPU if it fits there, and otherwise give each its share of the shards."""
+    from .gpu.engine import GpuEngine, share_memory
+
+    budget = placement.budget
+    if len(gpus) == 1:
+        return GpuEngine(index, docs, gpus[0], budget, placement.shards or 1)
+    if placement.shards is None and gpu_bytes_needed(index) <= min(share_memory(gpu, budget)[0] for gpu in gpus):
+        return SplitQueries(side_by_side(lambda gpu: GpuEngine(index, docs, gpu, budget), gpus))
+    shards = split_docs(docs, placement.shards or len(gpus))
+    shares = [shards[share.start : share.stop] for share in split_docs(range(len(shards)), len(gpus))]
+
+    def open_share(number: int) -> Engine:
+        share = shares[number]
+        return GpuEngine(index, range(share[0].start, share[-1].stop), gpus[number], budget, len(share))
+
+    return SplitDocuments(side_by_side(open_share, range(len(shares))))
+
+
+def _gpus(placement: Placement) -> list["torch.device"]:
+    names = placement.device_names
+    if names == "cpu":
+        return []
+
+    import torch
+
+    present = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if not present and placement.device is None:
+        _log.warning("No GPU found, so the search runs on the CPU.")
+        return []
+    if not present:
+        raise GpuSparseError(
+            f"The device {names} was asked for, but torch {torch.__version__} finds no GPU. "
+            "Check the driver and that torch is a CUDA build, or use the device cpu."
+        )
+    if names == "all":
+        return [torch.device("cuda", number) for number in range(present)]
+    asked = ["cuda"] if placement.device is None else names.split(",")
+    numbers = [int(name.partition(":")[2] or torch.cuda.current_device()) for name in asked]
+    if max(numbers) >= present:
+        raise InputError(f"There is no cuda:{max(numbers)}. Give a device from cuda:0 to cuda:{present - 1}.")
+    return [torch.device("cuda", number) for number in numbers]

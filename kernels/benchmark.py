@@ -1,0 +1,98 @@
+"""Time our engine beside the other GPU methods, on synthetic collections with real queries, and check that they agree.
+
+Our times include planning on the host and both copies. The baselines start and end on the GPU, and each uses the
+best of its settings for the batch. Their scores fit for 500 queries at a time, so they are not run on more.
+"""
+
+import argparse
+import gc
+import shutil
+from pathlib import Path
+
+import end_to_end
+import numpy as np
+import torch
+from baselines import MAX_BATCH, Postings, Queries, baselines_that_fit
+from measuring import DEVICE, Results, arguments, collection, seconds, synthetic, timed
+
+from gpusparse_pyserini import GpuImpactSearcher
+from gpusparse_pyserini._engines.base import RANK_MASK, key_scores
+from gpusparse_pyserini._index.reader import Index
+from gpusparse_pyserini._queries.batch import QueryBatch
+
+BATCHES = (1, 32, 500, 6980)
+DEPTHS = (10, 1000)
+
+
+def main(args: argparse.Namespace) -> None:
+    results = Results(args.output)
+    end_to_end.measure(collection(args, args.docs), args.topics_dir, results)
+    for kind, size, models in [
+        ("independent", args.docs, ["splade-pp", "splade-v3", "unicoil", "bright"]),
+        *(("independent", size, ["splade-pp"]) for size in (1_000_000, 100_000) if size < args.docs),
+        ("topical", args.docs, ["splade-pp"]),
+        ("large", args.docs, ["deepimpact"]),
+    ]:
+        folder = collection(args, size, kind)
+        compare(folder, kind, {model: synthetic.read_queries(args.topics_dir, model) for model in models}, results)
+        if kind != "independent":
+            shutil.rmtree(folder)
+
+
+def compare(folder: Path, kind: str, query_sets: dict[str, list], results: Results) -> None:
+    with GpuImpactSearcher(folder) as searcher:
+        index, engine = searcher._index, searcher._engine
+        cases = []
+        for model, queries in query_sets.items():
+            for size in sorted({min(size, len(queries)) for size in BATCHES}):
+                batch = searcher._batch(queries[:size])
+                postings = int(np.diff(index.term_starts)[batch.terms].sum() / size)
+                for k in DEPTHS:
+                    case = {"collection": kind, "docs": index.num_docs, "queries": model, "batch": size, "k": k}
+                    time = timed(lambda: engine.search(batch, k), 1e6 / size)
+                    results.add(**case, system="ours", us_per_query=time, postings_per_query=postings)
+                    # The baselines take seconds, so only the main collection has them at every size and depth.
+                    is_main = (kind, model) == ("independent", "splade-pp")
+                    if size <= MAX_BATCH and (is_main or (size == min(MAX_BATCH, len(queries)) and k == DEPTHS[-1])):
+                        cases.append((case, batch, engine.search(batch, k).copy()))
+
+    postings = Postings(index, DEVICE)
+    for method in baselines_that_fit(index):
+        run_baseline(method(postings), index, cases, results)
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def run_baseline(baseline, index: Index, cases: list[tuple[dict, QueryBatch, np.ndarray]], results: Results) -> None:
+    best_settings = {}
+    for case, batch, keys in cases:
+        queries, workload = Queries(batch, DEVICE), (case["queries"], case["batch"])
+        if workload not in best_settings:
+            best_settings[workload] = fastest_setting(baseline, queries)
+
+        def search():
+            return baseline.scores(queries, best_settings[workload]).topk(case["k"])
+
+        if not agree(keys, *(each.cpu().numpy() for each in search()), index):
+            raise SystemExit(f"{baseline.name} and our engine disagree on {case}")
+        time = timed(search, 1e6 / len(batch), warm=False)
+        results.add(**case, system=baseline.name, us_per_query=time, setting=best_settings[workload])
+
+
+def fastest_setting(baseline, queries: Queries):
+    def time(setting) -> float:
+        first = seconds(lambda: baseline.scores(queries, setting))  # which may include compiling
+        return min(first, seconds(lambda: baseline.scores(queries, setting)))
+
+    return min(baseline.settings, key=time) if len(baseline.settings) > 1 else baseline.settings[0]
+
+
+def agree(keys: np.ndarray, scores: np.ndarray, docs: np.ndarray, index: Index) -> bool:
+    """The same scores at every rank, and the same documents but for the choice among those tied for last."""
+    theirs = np.sort(scores.view(np.int32).astype(np.int64) << 32 | RANK_MASK - index.tie_ranks[docs].astype(np.int64))
+    above_last = scores > scores[:, -1:]
+    return np.array_equal(key_scores(keys), scores) and np.array_equal(keys[above_last], theirs[:, ::-1][above_last])
+
+
+if __name__ == "__main__":
+    main(arguments(__doc__).parse_args())

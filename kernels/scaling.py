@@ -1,0 +1,73 @@
+"""Time an index that is streamed under a memory budget, and one of 5 billion postings beside one of 1 billion."""
+
+import argparse
+import shutil
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+from measuring import Results, arguments, collection, summary, synthetic, timed
+
+from gpusparse_pyserini import GpuImpactSearcher
+from gpusparse_pyserini._index.reader import Index
+
+K = 1000
+CHECKED_QUERIES = 5
+
+
+def main(args: argparse.Namespace) -> None:
+    results, queries = Results(args.output), synthetic.read_queries(args.topics_dir, "splade-pp")
+    compare_budgets(collection(args, args.docs), queries, args.budget, results)
+    measure_cost(collection(args, args.docs), queries, results)
+    large = collection(args, int(args.docs * 4.8))
+    measure_cost(large, queries, results)
+    shutil.rmtree(large)
+
+
+def compare_budgets(folder: Path, queries: list[dict], budget: str, results: Results) -> None:
+    answers = {}
+    for limit in (None, budget):
+        loads, searches = [], []
+        for _ in range(4):  # the first compiles
+            torch.cuda.reset_peak_memory_stats()
+            start = perf_counter()
+            with GpuImpactSearcher(folder, gpu_memory=limit) as searcher:
+                loads.append(perf_counter() - start)
+                answers[limit] = searcher.search_arrays(queries, K)
+                searches.append(perf_counter() - start - loads[-1])
+        totals = np.add(loads, searches).tolist()
+        times = {"load": summary(loads[1:]), "search": summary(searches[1:]), "total": summary(totals[1:])}
+        results.add(measure="seconds", budget=limit, **times, peak_gigabytes=torch.cuda.max_memory_reserved() / 1e9)
+    for name in ("lucene_docids", "scores"):
+        if not np.array_equal(getattr(answers[None], name), getattr(answers[budget], name)):
+            raise SystemExit("The streamed index gave other hits.")
+
+
+def measure_cost(folder: Path, queries: list[dict], results: Results) -> None:
+    with GpuImpactSearcher(folder) as searcher:
+        index, batch = searcher._index, searcher._batch(queries)
+        read = int(np.diff(index.term_starts)[batch.terms].sum())
+        time = timed(lambda: searcher._engine.search(batch, K), 1e12 / read)
+        arrays = searcher.search_arrays(queries, K)
+        for row in range(0, len(queries), len(queries) // CHECKED_QUERIES):
+            found = arrays.lucene_docids[arrays.offsets[row] : arrays.offsets[row + 1]]
+            if not np.array_equal(found, brute_force(index, queries[row])):
+                raise SystemExit(f"Query {row} differs from brute force on {folder}.")
+        sizes = {"docs": index.num_docs, "postings": len(index.docs), "gigabytes": torch.cuda.memory_allocated() / 1e9}
+        results.add(measure="cost", **sizes, postings_per_query=read // len(queries), ps_per_posting=time)
+
+
+def brute_force(index: Index, query: dict[str, int]) -> np.ndarray:
+    scores = np.zeros(index.num_docs, np.float32)  # exact, since these sums are below 2**24
+    for term in query.keys() & index.term_ids.keys():
+        postings = slice(*index.term_starts[index.term_ids[term] :][:2])
+        scores[index.docs[postings]] += np.float32(query[term]) * index.weights[postings]
+    best = np.flatnonzero(scores >= np.partition(scores, -K)[-K])
+    return np.array(sorted(best, key=lambda doc: (-scores[doc], index.docids[doc]))[:K])
+
+
+if __name__ == "__main__":
+    parser = arguments(__doc__)
+    parser.add_argument("--budget", default="2000000000", help="the GPU memory for the streamed index")
+    main(parser.parse_args())
