@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -59,10 +58,13 @@ def test_a_local_cluster_asks_no_metadata_service(monkeypatch):
 
 
 def test_two_nodes_and_an_actor_killed_mid_search(address, index):
+    def node_of(actor):
+        return ray.get_runtime_context().get_node_id()
+
     with GpuImpactSearcher(index, ray_address=address) as searcher:
         processes = actor_processes(searcher)
-        parents = {Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[1] for process in processes}
-        assert len(parents) == 2  # one actor under each node's raylet
+        nodes = [actor.__ray_call__.remote(node_of) for actor in searcher._engine._actors]
+        assert len(set(ray.get(nodes))) == len(ray.nodes()) == 2
         assert search(searcher) == EXPECTED
         assert search(searcher, filter=DocFilter(allow=[])) == [[]] * 8
 

@@ -1,0 +1,48 @@
+"""The kernels compile for real GPUs. The interpreter, which runs them in CI, never sees their PTX."""
+
+from support.commands import run_python
+
+POINTERS = {
+    "*i64": "vectors out keys candidates best",
+    "*i32": "offsets plan allowed_rows thresholds counts scratch docs samples tie_ranks",
+    "*i16": "vector_tiles",
+    "*u8": "allowed_bits",
+}
+
+
+def assembly(kernel, capability=90, warps=4, **constants):
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    types = {name: kind for kind, names in POINTERS.items() for name in names.split()}
+    signature = {name: "constexpr" if name in constants else types.get(name, "i32") for name in kernel.arg_names}
+    source = triton.compiler.ASTSource(kernel, signature, constants)
+    return triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": warps}).asm["ptx"]
+
+
+def compile_all():
+    from gpusparse_pyserini._engines.gpu import scoring, selection
+    from gpusparse_pyserini._engines.gpu.attempt import Tuning
+
+    tuning = Tuning(ptx=True)
+    shape = {"TILE": tuning.tile, "THREADS": tuning.threads, "LOADS": tuning.loads, "warps": tuning.threads // 32}
+    for capability, sample in [(75, True), (90, False)]:
+        assert "red.shared" in assembly(scoring.score_tiles, capability, SAMPLE=sample, PTX=True, V=0, **shape)
+    assert ".f64" in assembly(scoring.rescore, DOCS=8)
+    for kernel, constants in [
+        (selection.choose_thresholds, {}),
+        (selection.keep_best, {"BOUNDED": True}),
+        (selection.keep_all, {"BOUNDED": False}),
+        (selection.order_keys, {}),
+    ]:
+        assert ".entry" in assembly(kernel, BLOCK=64, **constants)
+
+
+def test_the_kernels_compile():
+    """In a process of its own, since this one may have defined them for the interpreter."""
+    result = run_python(__file__, env={"TRITON_INTERPRET": "0"})
+    assert result.returncode == 0, result.stderr
+
+
+if __name__ == "__main__":
+    compile_all()
