@@ -6,7 +6,7 @@ from gpusparse_pyserini import GpuSparseError
 from gpusparse_pyserini._commands import search as command
 from gpusparse_pyserini._queries.topics import Topic
 from support.commands import call, spawn
-from support.indexes import TOY, write_index
+from support.indexes import TOY, write_index, write_topics
 
 
 @pytest.fixture
@@ -63,6 +63,23 @@ def test_long_topics_are_not_all_held_at_once():
     assert len(command._next_topics(Topic(str(qid), text) for qid in range(1000))) == 32
 
 
+@pytest.mark.parametrize("run_format", ["trec", "msmarco"])
+def test_qrels_print_the_runs_measures(toy_index, tmp_path, capsys, run_format):
+    pytest.importorskip("pytrec_eval")
+    (tmp_path / "qrels").write_text("1 0 é 1\n2 0 b 1", "utf-8")
+    topics = write_topics(tmp_path / "topics.tsv", {"1": {"x": 1}, "2": {"unknown": 1}})
+    flags = ["--output", tmp_path / "run", "--output-format", run_format, "--qrels", tmp_path / "qrels"]
+    call("search", "--index", toy_index, "--topics", topics, "--impact", "--device", "cpu", *flags)
+    names = ["map", "recip_rank", "recall_100", "recall_1000", "ndcg_cut_10", "msmarco_mrr_10"]
+    assert capsys.readouterr().out == "".join(f"{name:22}\tall\t0.5000\n" for name in names)
+
+
+def test_bad_qrels_show_before_the_index_is_opened(search):
+    pytest.importorskip("pytrec_eval")
+    with pytest.raises(GpuSparseError, match="no qrels called /no/such/qrels.txt"):
+        search("1\tx", "--qrels", "/no/such/qrels.txt", "--index", "/no/such/index")
+
+
 def test_a_failure_keeps_the_earlier_run(search, tmp_path):
     search("1\tz")
     with pytest.raises(GpuSparseError, match="'d 2' would break the columns"):
@@ -82,6 +99,7 @@ def test_a_failure_keeps_the_earlier_run(search, tmp_path):
         ("--rm3-py", "Use --rm3"),
         ("--encoder a --onnx-encoder b", "not both"),
         ("--pretokenized --tokenizer a", "not both"),
+        ("--qrels q.txt --output-format kilt", "cannot score a KILT run"),
         ("--prcl lr", "needs a vectorizer"),
         ("--encoder my-model", "Unknown query encoder"),
         ("--index /no/such/index", "/no/such/index does not exist"),

@@ -25,6 +25,7 @@ from .._results.runs import write_kilt_run, write_run
 from .._results.shaping import Shaping
 from .._searcher import KEYS_PER_CALL, GpuImpactSearcher
 from .._slim import SlimSearcher
+from .eval import prepare_scoring
 from .runner import device_options
 from .search_flags import parse_flags
 
@@ -52,6 +53,7 @@ def main(argv: list[str]) -> None:
 
     # A bad topics or output path shows before the index takes its time to load.
     topic_set = _prepared(open_topics(args.topics, args.topics_format), args)
+    print_measures = args.qrels and prepare_scoring(args.qrels, output)
     with writing_file(output) as file:
         with watch.timing("loading"):
             shaping = _shaping(args)
@@ -80,6 +82,8 @@ def main(argv: list[str]) -> None:
         _log.warning("%d of %d queries have no hits.", unanswered, len(qids))
     times = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in watch.seconds.items())
     _log.info(f"Wrote the run for {len(qids):,} queries to {output}: {times}.")
+    if print_measures:
+        print_measures()
 
 
 def _default_run_name(args: argparse.Namespace) -> str:

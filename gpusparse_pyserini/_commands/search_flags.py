@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Collection
 
 from .._errors import InputError
+from .._evaluation.qrels import QRELS_FORMS
 from .._queries.topics import TOPICS_FORMATS
 from .._results.runs import RUN_FORMATS
 from .runner import add_device_flags, positive_integer
@@ -52,6 +53,7 @@ def _check(args: argparse.Namespace) -> None:
         "Give either --pretokenized or --tokenizer, not both.": args.pretokenized and args.tokenizer is not None,
         "--encoded-corpus needs a SLIM model. Name one with --encoder.": args.encoded_corpus and args.onnx_encoder,
         "--prcl needs a vectorizer. Name one with --prcl.vectorizer.": args.prcl and not args.vectorizer,
+        "--qrels cannot score a KILT run. Choose another --output-format.": args.qrels and args.output_format == "kilt",
         "--prcl takes at most two classifiers.": len(args.prcl) > 2,
     }
     for problem, is_present in problems.items():
@@ -62,7 +64,7 @@ def _check(args: argparse.Namespace) -> None:
 def _add_pyserini_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--index", required=True, help="a converted index, a Lucene one to convert once, or a prebuilt one's name")
-    add("--topics", required=True, help="a file, such as lines of id, tab and query, or the name of Pyserini's topics")
+    add("--topics", required=True, help="a file (id, tab and query, or others), a Pyserini name or an ir_datasets id")
     add("--topics-format", choices=[*TOPICS_FORMATS, "multimodal", "mbeir"], default="default", metavar="FORMAT",
         help=", ".join(TOPICS_FORMATS))  # fmt: skip
     add("--output", metavar="FILE", help="the run to write (default: run.TOPICS.bm25.txt, as in Pyserini)")
@@ -105,6 +107,7 @@ def _add_pyserini_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_own_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("beyond Pyserini").add_argument
+    add("--qrels", help=f"print the run's measures against {QRELS_FORMS}")
     add("--fractional-weights", action="store_true", help="score fractional query weights without truncating")
     add("--max-query-length", type=positive_integer, metavar="N", help="tokens that --encoder reads of a query")
     add("--exact-encoding", action="store_true", help="encode one query at a time on the CPU, as Pyserini does")

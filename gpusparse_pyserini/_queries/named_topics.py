@@ -1,10 +1,11 @@
-"""Topics by file or by name. Pyserini and Anserini download the named ones into their own cache."""
+"""Topics by file or by name. Pyserini, Anserini and ir_datasets download the named ones into their own caches."""
 
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from .._datasets import dataset_topics, is_dataset_id
 from .._lucene.bridge import import_pyserini, java_class, java_errors
 from .._prebuilt import could_be_a_name, downloading, unknown_name
 from .topics import Topic, TopicSet, open_topics_file
@@ -15,7 +16,10 @@ _TSV_READERS = (".TsvIntTopicReader", ".TsvStringTopicReader")
 
 def open_topics(source: str, topics_format: str = "default") -> TopicSet:
     """The topics that `--topics` stands for."""
-    if source.endswith(_FILE_ENDINGS) or not could_be_a_name(source):
+    is_file_name = source.endswith(_FILE_ENDINGS)
+    if not is_file_name and topics_format == "default" and is_dataset_id(source):
+        return TopicSet(Topic(*item) for item in dataset_topics(source).items())
+    if is_file_name or not could_be_a_name(source):
         return open_topics_file(Path(source), topics_format)
     if topics_format == "kilt":
         return open_topics_file(_fetch_kilt(source), topics_format)
