@@ -94,7 +94,7 @@ class RayEngine:
         shards = split_docs(range(index.num_docs), placement.shards or gpus or len(nodes))
         sharing_a_gpu = -(-len(shards) // gpus) if gpus else 1
         actor_class = self._ray.remote(
-            num_cpus=0,
+            num_cpus=0.01,  # Ray places an actor that reserves nothing at random
             num_gpus=10_000 // sharing_a_gpu / 10_000 if gpus else 0,  # Ray counts to four places
             max_concurrency=2,
             max_restarts=-1,
