@@ -55,7 +55,7 @@ def write_collection(output: Path, topics_dir: Path, size: int, kind: str = "ind
 
     def draw(rows: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         part = slice(*rows)
-        room = int((density[part] + topical_density[part]).sum() * size * 1.2) + 10_000
+        room = int((density[part] + topical_density[part]).sum() * size * 1.2) + rows[1] - rows[0] + 10_000
         starts = topic_starts[rows[0] : rows[1] + 1]
         return _draw_lists(np.random.default_rng(rows[0]), density[part], starts, topic_ranges, size, room)
 
@@ -66,8 +66,7 @@ def write_collection(output: Path, topics_dir: Path, size: int, kind: str = "ind
             for docs, weights, counts in parallel_map(draw, tasks[first : first + core_count()]):
                 writer.add_postings(docs, weights)
                 lengths.append(counts)
-        used = np.flatnonzero(np.concatenate(lengths))
-        writer.add_terms(StringTable.of(terms).take(used), np.concatenate(lengths)[used])
+        writer.add_terms(StringTable.of(terms), np.concatenate(lengths))
         writer.add_documents(StringTable(*_decimal_ids(size)))
 
 
@@ -128,6 +127,9 @@ def _draw_lists(
             at = _draw_range(rng, _TOPIC_DENSITY, 80.0, start, stop, docs, weights, at)
             done = stop
         at = _draw_range(rng, density[term], 50.0, done, size, docs, weights, at)
+        if at == first and at < room:  # every term is in some document
+            docs[at], weights[at] = rng.integers(0, size), 1
+            at += 1
         counts[term] = at - first
     return docs[:at], weights[:at], counts
 

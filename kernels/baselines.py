@@ -58,8 +58,8 @@ def _scatter_add(docs, impacts, starts, terms, weights, rows, scores, size, BLOC
     pair = tl.program_id(0)
     term, weight = tl.load(terms + pair), tl.load(weights + pair)
     row = scores + tl.load(rows + pair) * size
-    first, stop = tl.multiple_of(tl.load(starts + term), 32), tl.load(starts + term + 1)
-    for start in range(first, stop, BLOCK):
+    stop = tl.load(starts + term + 1)
+    for start in range(tl.load(starts + term), stop, BLOCK):
         at = start + tl.arange(0, BLOCK)
         doc = tl.load(docs + at, at < stop, -1)
         tl.atomic_add(row + doc, tl.load(impacts + at, at < stop) * weight, doc >= 0, "relaxed")
@@ -69,7 +69,7 @@ class ScatterAdd:
     """GPUSparse's fused kernel: a program for each query and term, over lists padded to whole warps."""
 
     name = "scatter-add"
-    settings = [(256, 8), (1024, 4), (1024, 16), (4096, 32)]  # postings in a step, and warps
+    settings = [(256, 8), (1024, 4), (1024, 32), (4096, 32)]  # postings in a step, and warps
 
     def __init__(self, postings: Postings) -> None:
         self.size, lengths = postings.size, postings.starts.diff()
