@@ -7,6 +7,7 @@ import glob
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import BinaryIO
 from ._errors import GpuSparseError, InputError
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # Linux's
+_SECONDS_TO_LOCK = 60
 
 
 @contextmanager
@@ -26,20 +28,29 @@ def writing_file(path: Path) -> Iterator[BinaryIO]:
         with _naming(path), path.open("wb") as file:
             yield file
         return
+    if path.exists() and not os.access(path, os.W_OK):  # renaming over it would succeed
+        raise InputError(f"{path} is read-only. Give the output another name.")
     with _workspace(path) as workspace:
         with (workspace / "new").open("wb") as file:
+            with suppress(OSError):
+                shutil.copymode(path, workspace / "new")
             yield file
-        (workspace / "new").replace(path.resolve())
+        (workspace / "new").replace(real_path(path))
 
 
 @contextmanager
 def writing_folder(path: Path) -> Iterator[Path]:
     """Make a folder that takes the place of `path` if the block ends without an error."""
-    target = path.resolve()
+    target = real_path(path)
     with _workspace(path) as workspace:
         (workspace / "new").mkdir()
         yield workspace / "new"
         _swap_in(workspace / "new", target)
+
+
+def real_path(path: Path) -> Path:
+    """`path.resolve()`, but for its RuntimeError on a loop of links."""
+    return Path(os.path.realpath(path))
 
 
 def _swap_in(new: Path, target: Path) -> None:
@@ -62,10 +73,11 @@ def _exchange(one: Path, other: Path) -> bool:
 @contextmanager
 def _workspace(path: Path) -> Iterator[Path]:
     """A hidden folder beside `path`, locked while its writer lives and removed afterwards."""
-    target = path.resolve()
+    target = real_path(path)
     workspace = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")
     with _naming(path):
-        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # if that is a file, the next step says so more clearly
+            target.parent.mkdir(parents=True)
         _remove_abandoned(target)
         workspace.mkdir()
         with _locked(workspace):
@@ -77,9 +89,9 @@ def _workspace(path: Path) -> Iterator[Path]:
 
 def _remove_abandoned(target: Path) -> None:
     for workspace in target.parent.glob(f".{glob.escape(target.name[:50])}.????????.partial"):
-        # An empty one may belong to a writer that is about to lock it.
+        # A new and empty one may belong to a writer that is about to lock it.
         with suppress(OSError), _locked(workspace, wait=False) as held:
-            if held and any(workspace.iterdir()):
+            if held and (any(workspace.iterdir()) or time.time() - workspace.stat().st_mtime > _SECONDS_TO_LOCK):
                 shutil.rmtree(workspace)
 
 
@@ -112,4 +124,4 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _is_near(failed: Path, path: Path) -> bool:
-    return path.resolve().is_relative_to(failed.resolve()) or ".partial" in str(failed)
+    return real_path(path).is_relative_to(real_path(failed)) or ".partial" in str(failed)

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def load_index(folder: Path) -> Index:
         if index := _open_if_current(converted, folder):  # another process got there first
             return index
         _log.info("Converting %s into %s. This happens once.", folder, converted)
+        shutil.rmtree(converted, ignore_errors=True)  # too damaged, it would pass for a user's folder and be kept
         convert_lucene(folder, converted)
         return open_index(converted)
 

@@ -5,6 +5,8 @@ from types import ModuleType
 
 from ._errors import GpuSparseError
 
+_PIP_NAMES = {"jnius_config": "pyjnius", "pytrec_eval": "pytrec-eval-terrier"}
+
 
 def import_optional(module: str, feature: str) -> ModuleType:
     package = module.partition(".")[0]
@@ -13,4 +15,5 @@ def import_optional(module: str, feature: str) -> ModuleType:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != package:
             raise
-        raise GpuSparseError(f"{feature} needs {package}. Run `pip install {package.replace('_', '-')}`.") from error
+        name = _PIP_NAMES.get(package, package.replace("_", "-"))
+        raise GpuSparseError(f"{feature} needs {name}. Run `pip install {name}`.") from error

@@ -1,8 +1,6 @@
 """The public searcher: a thin face over encoding, the engine and the results."""
 
 import math
-import numbers
-import operator
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ._arguments import check_number, check_positive
 from ._cache import load_index
 from ._encoders.base import BatchEncoder, EncoderOptions
 from ._encoders.choice import load_encoder
@@ -70,9 +69,9 @@ class GpuImpactSearcher:
         max_query_length: int | None = None,
         exact_encoding: bool = False,
     ) -> None:
-        _check_number("min_idf", min_idf)
+        check_number("min_idf", min_idf)
         if max_query_length is not None:
-            max_query_length = _check_positive("max_query_length", max_query_length)
+            max_query_length = check_positive("max_query_length", max_query_length)
         self.index_dir = index_dir
         # The model goes to the GPU first, so that the engine sees how much memory is left.
         self.query_encoder = load_encoder(
@@ -136,7 +135,7 @@ class GpuImpactSearcher:
     ) -> dict[Any, list[Hit]]:
         """The best k hits under each query's id, in input order. All cores work, whatever `threads` says."""
         _refuse_fields(fields)
-        _check_positive("threads", threads)
+        check_positive("threads", threads)
         vectors = self._encode_all(queries)
         qids = _ids_for(len(vectors), qids)
         return dict(zip(qids, hit_lists(self._search_vectors(vectors, k, filter), self._hit_class), strict=True))
@@ -244,7 +243,7 @@ class GpuImpactSearcher:
         return self._batches.build(vectors, -math.inf)
 
     def _search_vectors(self, vectors: Sequence[Vector], k: int, filters: Filters = None) -> SearchArrays:
-        k = max(1, min(_check_positive("k", k), self.num_docs))
+        k = max(1, min(check_positive("k", k), self.num_docs))
         batch = self._batch(vectors)
         if filters is not None:
             batch = replace(batch, filters=doc_sets(filters, self._index, len(batch)))
@@ -267,21 +266,6 @@ class GpuImpactSearcher:
     def _unset_feedback(self, method: type) -> None:
         self._feedback = None
         self._methods_set.discard(method)
-
-
-def _check_positive(name: str, value: Any) -> int:
-    try:
-        number = int(value) if isinstance(value, float | str) else operator.index(value)
-    except (TypeError, ValueError, OverflowError):
-        number = 0
-    if number < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return number
-
-
-def _check_number(name: str, value: Any) -> None:
-    if not isinstance(value, numbers.Real) or math.isnan(value):
-        raise InputError(f"{name} must be a number, not {value!r}.")
 
 
 def _ids_for(query_count: int, qids: Iterable[Any]) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from ._arguments import check_positive
 from ._encoders.base import BatchEncoder, TokenVectors
 from ._errors import InputError
 from ._native import gather_rows, parallel_map, starts_of
@@ -18,7 +19,7 @@ from ._prebuilt import fetch_corpus, fetch_index
 from ._queries.batch import Vector
 from ._queries.filters import Filters
 from ._results.arrays import SearchArrays
-from ._searcher import GpuImpactSearcher, _check_positive
+from ._searcher import GpuImpactSearcher
 
 
 class SlimSearcher(GpuImpactSearcher):
@@ -46,7 +47,7 @@ class SlimSearcher(GpuImpactSearcher):
             raise _not_slim() from error
 
     def _search_vectors(self, vectors: Sequence[Vector], k: int, filters: Filters = None) -> SearchArrays:
-        k = _check_positive("k", k)
+        k = check_positive("k", k)
         queries = [vector.by_token for vector in vectors if isinstance(vector, TokenVectors)]
         if len(queries) < len(vectors):
             raise _not_slim()

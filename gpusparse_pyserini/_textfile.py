@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import zlib
+from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import count
@@ -12,6 +13,8 @@ from pathlib import Path
 from ._errors import InputError
 
 MAX_LINE_CHARACTERS = 64 << 20
+MAX_RECORD_LINES = 1 << 22  # also of blank lines in a row
+GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
 _BUFFER_BYTES = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -19,23 +22,51 @@ _GZIP_MAGIC = b"\x1f\x8b"
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield (line number, line without its newline) for each line that is not blank."""
     with ExitStack() as stack:
-        number = 1
+        number, last_filled = 1, 0
         try:
             text = _decoded(open_binary(path, stack))
             for number in count(1):
                 line = text.readline(MAX_LINE_CHARACTERS + 1)
                 if not line:
                     return
-                line = line.removesuffix("\n").removeprefix("\ufeff")  # joined files have several marks
-                _check_line(line, f"{path}, line {number}")
+                line = line.removesuffix("\n")
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise _past_limit(path, number, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+                if not line.isascii():
+                    line = line.removeprefix("\ufeff")  # joined files have several marks
+                    line.encode()  # fails on the bytes that were escaped
                 if line and not line.isspace():
+                    last_filled = number
                     yield number, line
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(
-                f"{path}, line {number}: the gzip data is damaged or cut short ({error}). Fetch it again."
-            ) from error
+                elif number - last_filled > MAX_RECORD_LINES:
+                    raise _past_limit(path, number, f"past the limit of {MAX_RECORD_LINES:,} blank lines in a row")
+        except GZIP_ERRORS as error:
+            raise damaged_gzip(f"{path}, line {number}", error) from error
         except UnicodeError as error:
-            raise _not_unicode(f"{path}, near line {number}") from error
+            near = "" if isinstance(error, UnicodeEncodeError) else "near "  # decoding runs ahead of the lines
+            raise InputError(
+                f"{path}, {near}line {number}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8."
+            ) from error
+
+
+class Record:
+    """Lines that are parsed as one text, and so are limited together."""
+
+    def __init__(self, path: Path) -> None:
+        self.line_numbers = array("q")
+        self._lines: list[str] = []
+        self._path, self._characters = path, 0
+
+    def add(self, number: int, line: str) -> None:
+        self.line_numbers.append(number)
+        self._lines.append(line)
+        self._characters += len(line)
+        if self._characters > MAX_LINE_CHARACTERS or len(self._lines) > MAX_RECORD_LINES:
+            limits = f"{MAX_LINE_CHARACTERS:,} characters or {MAX_RECORD_LINES:,} lines"
+            raise _past_limit(self._path, self.line_numbers[0], f"what starts here is not closed within {limits}")
+
+    def text(self) -> str:
+        return "\n".join(self._lines)
 
 
 def open_binary(path: Path, stack: ExitStack) -> io.BufferedReader:
@@ -65,18 +96,11 @@ def _decoded(file: io.BufferedReader) -> io.TextIOWrapper:
     return text
 
 
-def _check_line(line: str, place: str) -> None:
-    if len(line) > MAX_LINE_CHARACTERS:
-        raise InputError(
-            f"{place}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters. "
-            "Check that this is the right file, with one record on each line."
-        )
-    if not line.isascii():
-        try:
-            line.encode()
-        except UnicodeEncodeError as error:
-            raise _not_unicode(place) from error
+def damaged_gzip(place: Path | str, error: Exception) -> InputError:
+    return InputError(f"{place}: the gzip data is damaged or cut short ({error}). Fetch it again.")
 
 
-def _not_unicode(place: str) -> InputError:
-    return InputError(f"{place}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8.")
+def _past_limit(path: Path, number: int, problem: str) -> InputError:
+    return InputError(
+        f"{path}, line {number}: {problem}. Check that this is the right file, with one record on each line."
+    )

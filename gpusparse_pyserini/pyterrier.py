@@ -4,10 +4,11 @@ import os
 
 import numpy as np
 
+from ._arguments import check_positive
 from ._errors import InputError
 from ._native import even_ranges
 from ._results.arrays import SearchArrays, join_arrays
-from ._searcher import GpuImpactSearcher, _check_positive
+from ._searcher import GpuImpactSearcher
 
 try:
     import pandas as pd
@@ -37,7 +38,7 @@ class GpuImpactRetriever(pt.Transformer):
     def __init__(
         self, searcher: GpuImpactSearcher | str | os.PathLike[str], *, num_results: int = 1000, verbose: bool = False
     ) -> None:
-        self.num_results = _check_positive("num_results", num_results)
+        self.num_results = check_positive("num_results", num_results)
         self.verbose = verbose
         if isinstance(searcher, str | os.PathLike):
             searcher = GpuImpactSearcher(searcher, fractional_weights=True)

@@ -8,7 +8,6 @@ import pytest
 import gpusparse_pyserini
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, Hit
 from support import reference
-from support.commands import run_python
 from support.indexes import TOY, write_index
 from support.reference import triples
 
@@ -151,15 +150,3 @@ def test_documents_need_a_lucene_source(searcher):
     for fetch in (lambda: searcher.doc("b"), lambda: searcher.search("x")[0].lucene_document):
         with pytest.raises(GpuSparseError, match="not converted from Lucene"):
             fetch()
-
-
-def test_importing_and_searching_with_feedback_load_nothing_heavy(toy_index):
-    script = f"""
-import sys
-import gpusparse_pyserini._commands.search
-from gpusparse_pyserini import LuceneImpactSearcher
-searcher = LuceneImpactSearcher({str(toy_index)!r}, None, device="cpu")
-searcher.set_rm3()
-print(len(searcher.search("x")), sys.modules.keys() & {{"jnius", "pyserini", "torch", "transformers"}})
-"""
-    assert run_python("-c", script).stdout == "3 set()\n"

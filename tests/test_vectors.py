@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_nfcorpus import PYSERINI_RUN_SHA256
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
-from gpusparse_pyserini._sources import json_objects, transposer, vector_parser, vectors
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, _textfile, convert_index
+from gpusparse_pyserini._sources import transposer, vector_parser, vectors
 from support.commands import call, spawn
 from support.indexes import TOY, random_collection
 from support.lucene import build_lucene_index
@@ -224,8 +224,8 @@ def test_a_bad_file_is_refused(tmp_path, content, message):
 
 
 def test_an_unclosed_object_does_not_swallow_a_huge_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_objects, "MAX_LINE_CHARACTERS", 100)
-    with pytest.raises(GpuSparseError, match="line 1: the object that starts here is never closed"):
+    monkeypatch.setattr(_textfile, "MAX_RECORD_LINES", 2)
+    with pytest.raises(GpuSparseError, match="line 1: what starts here is not closed within"):
         convert_index(write(tmp_path, "{\n" + LINES + '"this line is not reached'), tmp_path / "index")
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from .._atomic import writing_file
+from .._errors import InputError
 from .._feedback.classifiers import ClassifierRescorer
 from .._native import even_ranges
 from .._optional import import_optional
@@ -52,6 +54,7 @@ def main(argv: list[str]) -> None:
     watch = _Stopwatch()
 
     # A bad topics or output path shows before the index takes its time to load.
+    _check_not_an_input(output, args)
     topic_set = _prepared(open_topics(args.topics, args.topics_format), args)
     print_measures = args.qrels and prepare_scoring(args.qrels, output)
     with writing_file(output) as file:
@@ -92,6 +95,13 @@ def _default_run_name(args: argparse.Namespace) -> str:
     if args.prcl and args.alpha > 0:
         name += f"-{args.vectorizer}-prcl_{'+'.join(args.prcl)}-prcl.r_{args.r}-prcl.n_{args.n}-prcl.alpha_{args.alpha}"
     return name
+
+
+def _check_not_an_input(output: Path, args: argparse.Namespace) -> None:
+    for flag in ("topics", "encoder", "qrels"):
+        name = getattr(args, flag)
+        if name and os.path.isfile(name) and output.exists() and output.samefile(name):  # noqa: PTH113 - any string
+            raise InputError(f"The run would replace the {flag} in {output}. Give --output another name.")
 
 
 def _prepared(topic_set: TopicSet, args: argparse.Namespace) -> TopicSet:

@@ -65,7 +65,7 @@ def read_manifest(folder: Path) -> Manifest:
                 "Upgrade gpusparse_pyserini, or convert the source again."
             )
         return msgspec.json.decode(encoded, type=Manifest)
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise damaged(folder, f"{MANIFEST_NAME} is not valid ({error})") from error
 
 

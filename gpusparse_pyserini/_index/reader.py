@@ -25,6 +25,7 @@ ARRAY_TYPES = {
     "tie_ranks": ("<i4",),
     "deleted": ("<i4",),
 }
+_CHECK_BLOCK = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,9 +122,11 @@ def _is_consistent(index: Index) -> bool:
         and len(index.terms) == len(index.doc_freqs) == len(index.term_starts) - 1
         and len(index.docs) == len(index.weights)
         and index.num_docs == len(index.tie_order) == len(index.tie_ranks)
-        and all(
-            _all_below(docs, index.num_docs) for docs in (index.docs, index.tie_order, index.tie_ranks, index.deleted)
-        )
+        and _are_posting_lists(index.docs, index.term_starts, index.num_docs)
+        and bool((index.doc_freqs >= np.diff(index.term_starts)).all())
+        and _all_below(index.deleted, index.num_docs)
+        and _all_below(index.tie_order, index.num_docs)
+        and np.array_equal(index.tie_ranks[index.tie_order], np.arange(index.num_docs, dtype=np.int32))
         and (index.weights.dtype == np.uint16 or _all_below(index.weights, 1 << 31))
     )
 
@@ -132,7 +135,24 @@ def _are_offsets(starts: np.ndarray, total: int) -> bool:
     return len(starts) > 0 and starts[0] == 0 and starts[-1] == total and bool((starts[1:] >= starts[:-1]).all())
 
 
+def _are_posting_lists(docs: np.ndarray, starts: np.ndarray, num_docs: int) -> bool:
+    """Whether documents ascend except from one list to the next. Then each list's ends show that it is in range."""
+
+    def count_descents(block: tuple[int, int]) -> int:
+        start, stop = block
+        return int(np.count_nonzero(docs[start + 1 : stop + 1] <= docs[start:stop]))
+
+    is_used = np.diff(starts) > 0
+    firsts, lasts = docs[starts[:-1][is_used]], docs[starts[1:][is_used] - 1]
+    descents = sum(parallel_map(count_descents, even_ranges(max(0, len(docs) - 1), len(docs) // _CHECK_BLOCK)))
+    return (
+        descents == np.count_nonzero(firsts[1:] <= lasts[:-1])
+        and _all_below(firsts, num_docs)
+        and _all_below(lasts, num_docs)
+    )
+
+
 def _all_below(values: np.ndarray, limit: int) -> bool:
     unsigned = values.view(np.uint32)
-    blocks = [unsigned[start:stop] for start, stop in even_ranges(len(values), len(values) >> 24)]
+    blocks = [unsigned[start:stop] for start, stop in even_ranges(len(values), len(values) // _CHECK_BLOCK)]
     return all(largest < limit for largest in parallel_map(np.max, blocks))

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -21,9 +22,12 @@ from .._index.strings import StringTable
 from .._index.writer import writing_index
 from .._native import starts_of
 from .._progress import progress_bar
-from .java import find_anserini_jar, find_java_home
+from .java import find_anserini_jar, jvm_settings
 
 _log = logging.getLogger(__name__)
+_COMMIT_NAME = re.compile(r"segments_[0-9a-z]+")
+_CHILD_SCRIPT = Path(__file__).with_name("export_process.py")
+_CHILD_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC"]
 _HEADER = struct.Struct("<iii")
 _REINDEX = "Index the vectors with `python -m pyserini.index.lucene --impact --pretokenized`."
 _REFUSALS = {
@@ -46,12 +50,12 @@ class _Frame(IntEnum):
 
 
 def is_lucene_index(folder: Path) -> bool:
-    return folder.is_dir() and any(folder.glob("segments_*"))
+    return folder.is_dir() and bool(_commit_files(folder))
 
 
 def lucene_source(folder: Path) -> Source:
     """Identify an index by its commit files, to which Lucene gives a random id at every change."""
-    commits = b"".join(commit.read_bytes() for commit in sorted(folder.glob("segments_*")))
+    commits = b"".join(commit.read_bytes() for commit in _commit_files(folder))
     return Source("lucene", str(folder.resolve()), hashlib.sha256(commits).hexdigest())
 
 
@@ -77,14 +81,22 @@ def convert_lucene(folder: Path, output: Path) -> None:
                     writer.add_documents(StringTable(text, starts_of(sizes)), is_deleted)
 
 
+def _commit_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("segments_*") if _COMMIT_NAME.fullmatch(path.name) and path.is_file())
+
+
 def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
     """Run the exporter in a child process: a process gets one JVM, and this one's is Pyserini's to start."""
-    jar = find_anserini_jar()
-    find_java_home()  # the child could only report this as a traceback
+    java = jvm_settings()
     read_end, write_end = os.pipe()
-    command = [sys.executable, "-P", "-m", f"{__package__}.export_process", folder, f"/dev/fd/{write_end}"]
-    # Java decodes paths by the locale, and cannot open one outside ASCII under LC_ALL=C.
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "LC_ALL": "C.UTF-8"}
+    command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", *java.options, *_CHILD_OPTIONS]
+    environment = {
+        **os.environ,
+        "JAVA_HOME": str(java.home),
+        "CLASSPATH": os.pathsep.join(java.classpath),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "LC_ALL": "C.UTF-8",  # Java decodes paths by the locale, and cannot open one outside ASCII under LC_ALL=C
+    }
     with os.fdopen(read_end, "rb") as pipe, tempfile.TemporaryFile() as messages:
         with os.fdopen(write_end, "wb"):
             child = subprocess.Popen(
@@ -96,12 +108,15 @@ def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
                 if kind == _Frame.END:
                     return
                 if kind == _Frame.FAILURE:
-                    raise _refusal(folder, jar, text.tobytes().decode(errors="replace"))
+                    raise _refusal(folder, text.tobytes().decode(errors="replace"))
                 yield frame
             child.wait()
             messages.seek(0)
             last_words = " ".join(messages.read().decode(errors="replace").splitlines()[-1:])
-            raise GpuSparseError(f"Java stopped with status {child.returncode} on {folder}. {last_words}")
+            raise GpuSparseError(
+                f"Java stopped with status {child.returncode} on {folder}. "
+                f"Check the free memory, and that the Java in {java.home} works. {last_words}".rstrip()
+            )
         finally:
             child.kill()
             child.wait()
@@ -118,7 +133,7 @@ def _read_frame(pipe: BinaryIO) -> tuple[int, np.ndarray, np.ndarray] | None:
     return kind, np.frombuffer(body, "<i4", integer_count), np.frombuffer(body, "u1")[4 * integer_count :]
 
 
-def _refusal(folder: Path, jar: Path, failure: str) -> InputError:
+def _refusal(folder: Path, failure: str) -> InputError:
     cause, _, details = failure.partition(" ")
     if cause in _REFUSALS:
         reason = _REFUSALS[cause]
@@ -127,6 +142,7 @@ def _refusal(folder: Path, jar: Path, failure: str) -> InputError:
     elif "Lucene8" in details:
         reason = _REFUSALS["Lucene8"]
     elif cause == "IndexFormatTooNewException" or "in the future" in details or "Could not load" in details:
+        jar = find_anserini_jar()
         reason = f"its Lucene is newer than {jar.name}. Upgrade Pyserini: 2.x, on Python 3.12, reads Lucene 10."
     else:
         reason = f"Lucene reports {cause}: {details}. Check that the index is complete, or fetch it again."

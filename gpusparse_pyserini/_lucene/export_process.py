@@ -1,11 +1,14 @@
-"""The child process that runs the Java exporter: python -m ... INDEX PIPE."""
+"""The child process that runs the Java exporter: python export_process.py INDEX PIPE JVM_OPTION...
+
+It takes JAVA_HOME and CLASSPATH from its environment, and saves a second by not importing our package.
+"""
 
 import sys
 
-from .java import start_jvm
-
 if __name__ == "__main__":
-    start_jvm("-Xmx768m", "-XX:+UseSerialGC")
+    import jnius_config
+
+    jnius_config.add_options(*sys.argv[3:])
     from jnius import autoclass
 
-    autoclass("PostingsExporter").export(*sys.argv[1:])
+    autoclass("PostingsExporter").export(*sys.argv[1:3])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._errors import InputError
+from .._textfile import Record
 from .batch import Vector
 
 TSV_ADVICE = "Write each topic as its id, a tab, and the query."
@@ -17,8 +18,7 @@ _HEADER_IDS = {"id", "_id", "qid", "query_id", "query-id", "query id", "queryid"
 _ID_KEYS = ("id", "qid", "query_id", "_id")
 _QUERY_KEYS = ("title", "vector", "query", "text", "contents")  # Pyserini reads only the first
 _ASCII_BLANKS = "".join(map(chr, range(33)))  # what Java's trim removes
-_TREC_TOPIC = re.compile(r"<num>([^\n]*).*?<title>(.*?)(?:^\s*<desc>|^\s*<narr>|\Z)", re.DOTALL | re.MULTILINE)
-_CACM_TOPIC = re.compile(r"<DOCNO>([^\n]*)</DOCNO>[^\n]*(.*)", re.DOTALL)
+_TITLE_END = re.compile(r"\n\s*<(?:desc|narr)>")
 
 
 class Entry(NamedTuple):
@@ -70,40 +70,46 @@ def parse_kilt(path: Path, lines: Lines) -> Iterator[Entry]:
 
 def parse_json(path: Path, lines: Lines) -> Iterator[Entry]:
     """One object, from each id to an object with a `title`."""
-    numbers, texts = zip(*lines, strict=True)
-    for qid, record in _json_object(path, numbers, "\n".join(texts)).items():
+    whole = Record(path)
+    for number, line in lines:
+        whole.add(number, line)
+    for qid, record in _json_object(path, whole.line_numbers, whole.text()).items():
         place = f"{path}, topic {qid[:40]!r}"
         if not isinstance(record, dict):
             raise InputError(f'{place}: not an object. Write each topic as "id": {{"title": "the query"}}.')
-        yield Entry(numbers[0], qid.strip(), _query(record, _QUERY_KEYS, place), record)
+        yield Entry(whole.line_numbers[0], qid.strip(), _query(record, _QUERY_KEYS, place), record)
 
 
 def parse_tagged(path: Path, lines: Lines) -> Iterator[Entry]:
     """TREC's <top> blocks, or CACM's <DOC> blocks."""
-    start, block = 0, []
+    start, block = 0, Record(path)
     for number, line in lines:
         tag = line.lstrip()
         if tag.startswith(("<top>", "<top ", "<DOC>")):
             if start:
                 break
-            start, block = number, [line]
+            start, block = number, Record(path)
+            block.add(number, line)
         elif start and tag.startswith(("</top>", "</DOC>")):
-            yield _tagged_entry(path, start, "\n".join(block))
+            yield _tagged_entry(path, start, block.text())
             start = 0
         elif start:
-            block.append(line)
+            block.add(number, line)
     if start:
         raise InputError(f"{path}, line {start}: this topic is not closed. End it with a line of </top> or </DOC>.")
 
 
 def _tagged_entry(path: Path, number: int, block: str) -> Entry:
-    match = _TREC_TOPIC.search(block) or _CACM_TOPIC.search(block)
-    if not match or not (digits := re.sub(r"[^0-9]", "", match[1])):
-        raise InputError(f"{path}, line {number}: a topic needs a <num> and a <title>, or a <DOCNO>. Add them.")
-    query = match[2]
-    if match.re is _TREC_TOPIC:
+    label, has_title, rest = block.partition("<num>")[2].partition("<title>")
+    if has_title:
         # Anserini drops "Topic:", and with it whatever else comes before a title's first colon.
-        query = " ".join(query.split(":", 1)[-1].replace("</title>", "").split())
+        title = _TITLE_END.split(rest, maxsplit=1)[0].split(":", 1)[-1]
+        label, query = label.partition("\n")[0], " ".join(title.replace("</title>", "").split())
+    else:
+        line, _, query = block.partition("<DOCNO>")[2].partition("\n")
+        label = line.rpartition("</DOCNO>")[0]
+    if not (digits := re.sub(r"[^0-9]", "", label)):
+        raise InputError(f"{path}, line {number}: a topic needs a <num> and a <title>, or a <DOCNO>. Add them.")
     return Entry(number, digits.lstrip("0") or "0", query.strip())  # these formats pad ids, and their qrels do not
 
 

@@ -16,6 +16,7 @@ from .batch import Vector
 TOPICS_FORMATS = ("default", "kilt", "raw_jsonl")
 
 _log = logging.getLogger(__name__)
+_REPEATS_SHOWN = 10
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))')
 
 
@@ -68,16 +69,19 @@ def _parser_for(first_line: str, topics_format: str) -> tuple[formats.Parser, Ca
 
 def _checked(path: Path, entries: Iterator[formats.Entry], records: dict[str, dict[str, Any]]) -> Iterator[Topic]:
     first_lines: dict[str, int] = {}
+    repeats = 0
     for number, qid, query, record in entries:
         place = f"{path}, line {number}"
         if len(qid.split()) != 1:
             raise InputError(f"{place}: {qid[:40]!r} cannot stand in a run. Give an id without spaces.")
-        if qid in first_lines:
+        if qid in first_lines and (repeats := repeats + 1) <= _REPEATS_SHOWN:
             _log.warning("%s repeats the id %s of line %d. The last one is used.", place, qid, first_lines[qid])
         first_lines.setdefault(qid, number)
         if record is not None:
             records[qid] = record
         yield Topic(qid, query)
+    if repeats > _REPEATS_SHOWN:
+        _log.warning("%s has %d more repeated ids.", path, repeats - _REPEATS_SHOWN)
     if not first_lines:
         raise _no_topics(path)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from .._atomic import real_path
 from .._errors import InputError
 from .._index.manifest import is_index
 from .._lucene.export import convert_lucene, is_lucene_index
@@ -54,7 +55,7 @@ def _convert_path(source: Path, output: Path, scale: float | None) -> None:
         raise InputError(f"{source} does not exist. {remedy}")
     if is_index(source):
         raise InputError(f"{source} is converted already. Search it as it is.")
-    if output.resolve().is_relative_to(source.resolve()):
+    if real_path(output).is_relative_to(source.resolve()):
         raise InputError(f"{output} is inside the source, which is never written to. Choose another folder.")
 
     if is_lucene_index(source) or is_ciff(source):

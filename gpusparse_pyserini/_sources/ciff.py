@@ -14,9 +14,9 @@ from .._index.strings import StringTable
 from .._index.writer import IndexWriter, writing_index
 from .._native import compiled, gather_rows, starts_of
 from .._progress import progress_bar
-from .._textfile import open_binary
+from .._textfile import GZIP_ERRORS, damaged_gzip, open_binary
 from .protobuf import BYTES, VARINT, Malformed, MessageStream, read_field, tag
-from .sniffing import GZIP_ERRORS, damaged_gzip, read_head
+from .sniffing import read_head
 
 _log = logging.getLogger(__name__)
 

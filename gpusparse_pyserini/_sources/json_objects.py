@@ -8,9 +8,9 @@ from typing import TypeVar
 import msgspec
 
 from .._errors import InputError
-from .._textfile import MAX_LINE_CHARACTERS, read_lines
+from .._textfile import Record, read_lines
 
-Record = TypeVar("Record")
+Object = TypeVar("Object")
 
 _UP_TO_A_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+')
 _SEPARATORS = re.compile(r"[\s,\[\]]*")
@@ -18,9 +18,9 @@ _BYTE_OFFSET = re.compile(r" \(byte (\d+)\)")
 _EXCERPT = 30
 
 
-def read_objects(path: Path, decoder: msgspec.json.Decoder[Record], remedy: str) -> Iterator[tuple[int, Record]]:
+def read_objects(path: Path, decoder: msgspec.json.Decoder[Object], remedy: str) -> Iterator[tuple[int, Object]]:
     """Yield each object with the number of its first line. `remedy` ends every error."""
-    splitter = _Splitter()
+    splitter = _Splitter(path)
     try:
         for number, line in read_lines(path):
             if not splitter.depth and line[0] == "{" and line[-1] == "}":
@@ -46,31 +46,28 @@ class _Invalid(Exception):
 class _Splitter:
     """Cuts lines into objects by counting braces. A JSON string never spans lines."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: Path) -> None:
         self.depth = 0
-        self._parts: list[str] = []
-        self._size = self._first_line = self._last_line = self._open_arrays = 0
+        self._path, self._record = path, Record(path)
+        self._last_line = self._open_arrays = 0
 
     def feed(self, number: int, line: str) -> Iterator[tuple[int, str]]:
         self._last_line = number
         start = at = 0
         while (at := self._next_brace(line, at)) < len(line):
             if not self.depth:
-                start, self._first_line = at, number
+                start, self._record = at, Record(self._path)
             self.depth += 1 if line[at] == "{" else -1
             at += 1
             if not self.depth:
-                yield self._first_line, "\n".join([*self._parts, line[start:at]])
-                self._parts, self._size = [], 0
+                self._record.add(number, line[start:at])
+                yield self._record.line_numbers[0], self._record.text()
         if self.depth:
-            self._parts.append(line[start:])
-            self._size += len(line) - start
-            if self._size > MAX_LINE_CHARACTERS:
-                raise self._unclosed_object()
+            self._record.add(number, line[start:])
 
     def finish(self) -> None:
         if self.depth:
-            raise self._unclosed_object()
+            raise _Invalid(self._record.line_numbers[0], "the object that starts here is never closed")
         if self._open_arrays:
             raise _Invalid(self._last_line, "the array's brackets do not pair up, so the file may be cut short")
 
@@ -88,11 +85,8 @@ class _Splitter:
                 raise _Invalid(self._last_line, f"{line[at : at + _EXCERPT]!r} is not a JSON object")
         return at
 
-    def _unclosed_object(self) -> _Invalid:
-        return _Invalid(self._first_line, "the object that starts here is never closed")
 
-
-def _decode(decoder: msgspec.json.Decoder[Record], first_line: int, text: str) -> Record:
+def _decode(decoder: msgspec.json.Decoder[Object], first_line: int, text: str) -> Object:
     try:
         return decoder.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:

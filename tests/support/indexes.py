@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from gpusparse_pyserini._index.manifest import Source
+from gpusparse_pyserini._index.manifest import ArrayEntry, Source, array_path, checksum, read_manifest, write_manifest
 from gpusparse_pyserini._index.strings import StringTable
 from gpusparse_pyserini._index.writer import writing_index
 
@@ -46,6 +46,16 @@ def write_index(folder, collection):
         writer.add_terms(StringTable.of(lists), np.array([len(postings) for postings in lists.values()]))
         writer.add_documents(StringTable.of(docid for docid, _ in collection))
     return folder
+
+
+def rewrite_array(folder, name, change):
+    """Change an array and its entry in the manifest too, as a faulty converter would."""
+    manifest, path = read_manifest(folder), array_path(folder, name)
+    dtype = manifest.arrays[name].dtype
+    values = change(np.fromfile(path, dtype)).astype(dtype)
+    path.unlink()  # it may be mapped
+    values.tofile(path)
+    write_manifest(folder, manifest.source, manifest.arrays | {name: ArrayEntry(dtype, len(values), checksum(values))})
 
 
 def write_topics(path, queries):

@@ -63,6 +63,19 @@ def edit_lucene_index(folder, add=(), delete=()):
     writer.close()
 
 
+def index_fields(folder, fields):
+    """Index one document of text fields with Lucene alone."""
+    document = java_class("org.apache.lucene.document.Document")()
+    stored = java_class("org.apache.lucene.document.Field$Store").YES
+    for name, text in fields.items():
+        document.add(java_class("org.apache.lucene.document.TextField")(name, text, stored))
+    config = java_class("org.apache.lucene.index.IndexWriterConfig")()
+    writer = java_class("org.apache.lucene.index.IndexWriter")(_directory(folder), config)
+    writer.addDocument(document)
+    writer.close()
+    return folder
+
+
 def _directory(folder):
     path = java_class("java.io.File")(str(folder)).toPath()
     return java_class("org.apache.lucene.store.FSDirectory").open(path)

@@ -43,6 +43,11 @@ def nfcorpus_run_sha256(shared_data, index):
     return hashlib.sha256(run.read_bytes()).hexdigest()
 
 
+def snapshot(folder):
+    """All that is under a folder, with each file's content and time."""
+    return {path: path.is_file() and (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*")}
+
+
 def mutations(data, count, alphabet=range(256)):
     """Copies of `data` with a few bytes changed, added or removed. Always the same ones."""
     rng = random.Random(0)
