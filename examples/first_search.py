@@ -25,7 +25,8 @@ def index_with_anserini(folder: Path) -> None:
     lines = [json.dumps({"id": docid, "contents": "", "vector": vector}) for docid, vector in DOCUMENTS.items()]
     (folder / "vectors" / "docs.jsonl").write_text("\n".join(lines))
     # This is what `python -m pyserini.index.lucene` runs, but it works without a Java of the user's own.
-    java = [find_java_home() / "bin" / "java", "-Dslf4j.internal.verbosity=WARN", "-cp", find_anserini_jar()]
+    quietly = ["-Dslf4j.internal.verbosity=WARN", "--enable-native-access=ALL-UNNAMED"]
+    java = [find_java_home() / "bin" / "java", *quietly, "-cp", find_anserini_jar()]
     flags = "-collection JsonVectorCollection -input vectors -index lucene-index -impact -pretokenized -quiet"
     command = [*java, "io.anserini.index.IndexCollection", *flags.split()]
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
