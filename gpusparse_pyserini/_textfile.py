@@ -13,7 +13,7 @@ from pathlib import Path
 from ._errors import InputError
 
 MAX_LINE_CHARACTERS = 64 << 20
-MAX_RECORD_LINES = 1 << 22  # also of blank lines in a row
+MAX_RECORD_LINES = 1 << 22  # in one Record, or blank in a row
 GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
 _BUFFER_BYTES = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -22,7 +22,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield (line number, line without its newline) for each line that is not blank."""
     with ExitStack() as stack:
-        number, last_filled = 1, 0
+        number, last_filled, blanks = 1, 0, 0
         try:
             text = _decoded(open_binary(path, stack))
             for number in count(1):
@@ -36,10 +36,10 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
                     line = line.removeprefix("\ufeff")  # joined files have several marks
                     line.encode()  # fails on the bytes that were escaped
                 if line and not line.isspace():
-                    last_filled = number
+                    last_filled, blanks = number, 0
                     yield number, line
-                elif number - last_filled > MAX_RECORD_LINES:
-                    raise _past_limit(path, number, f"past the limit of {MAX_RECORD_LINES:,} blank lines in a row")
+                elif (blanks := blanks + len(line)) > MAX_LINE_CHARACTERS or number - last_filled > MAX_RECORD_LINES:
+                    raise _past_limit(path, last_filled + 1, f"the blank lines from here go past {_record_limits()}")
         except GZIP_ERRORS as error:
             raise damaged_gzip(f"{path}, line {number}", error) from error
         except UnicodeError as error:
@@ -62,8 +62,8 @@ class Record:
         self._lines.append(line)
         self._characters += len(line)
         if self._characters > MAX_LINE_CHARACTERS or len(self._lines) > MAX_RECORD_LINES:
-            limits = f"{MAX_LINE_CHARACTERS:,} characters or {MAX_RECORD_LINES:,} lines"
-            raise _past_limit(self._path, self.line_numbers[0], f"what starts here is not closed within {limits}")
+            problem = f"what starts here is not closed within {_record_limits()}"
+            raise _past_limit(self._path, self.line_numbers[0], problem)
 
     def text(self) -> str:
         return "\n".join(self._lines)
@@ -98,6 +98,10 @@ def _decoded(file: io.BufferedReader) -> io.TextIOWrapper:
 
 def damaged_gzip(place: Path | str, error: Exception) -> InputError:
     return InputError(f"{place}: the gzip data is damaged or cut short ({error}). Fetch it again.")
+
+
+def _record_limits() -> str:
+    return f"{MAX_LINE_CHARACTERS:,} characters or {MAX_RECORD_LINES:,} lines"
 
 
 def _past_limit(path: Path, number: int, problem: str) -> InputError:

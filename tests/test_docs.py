@@ -12,7 +12,7 @@ from support.indexes import TOY
 from support.lucene import build_lucene_index
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = ["docs/indexing.md", "docs/python.md"]
+PAGES = ["docs/index-format.md", "docs/indexing.md", "docs/python.md"]
 
 # Files that examples take for granted. Each is made just before the first example that names it.
 GIVEN_FILES = {

@@ -1,17 +1,15 @@
 """Kills, full disks, rival writers and bad output paths: a final name holds whole output, or what it held before."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import pytest
 
 from gpusparse_pyserini import GpuSparseError, _atomic, convert_index
 from gpusparse_pyserini._atomic import writing_file
-from support.commands import call, run_python
+from support.commands import call, disk_full_after, run_python
 from support.indexes import TOY, write_index
 from support.sources import as_jsonl, read_collection, snapshot
 
@@ -90,16 +88,6 @@ def test_a_stopped_search_keeps_the_earlier_run_and_the_next_one_clears_up(toy_i
     assert (run.read_text(), len(names(out))) == ("earlier", 2 if how == signal.SIGKILL else 1)
     call("search", *search_flags(toy_index, write(tmp_path / "topics", "1\tz"), run))
     assert (run.read_text("utf-8"), names(out)) == ("1 Q0 é 1 300.000000 Anserini\n", ["run"])
-
-
-@contextmanager
-def disk_full_after(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize("command", ["convert", "search"])

@@ -10,7 +10,7 @@ from gpusparse_pyserini._queries.batch import MAX_QUERY_TERMS
 from gpusparse_pyserini._queries.topics import read_topics
 from gpusparse_pyserini._textfile import read_lines
 from support.commands import run_python
-from support.indexes import TOY
+from support.indexes import TOY, write_index
 from support.sources import as_jsonl, mutations
 
 
@@ -49,12 +49,13 @@ for read in [
     [
         ("1\tx\n2\t" + "x" * 99, "line 2: longer than the limit of 100 characters"),
         ("1\tx\n\ufeff2\t" + "x" * 200, "line 2: longer than the limit of 100 characters"),
-        ("1\tx\n" + "\n" * 11, "line 12: past the limit of 10 blank lines in a row"),
+        ("1\tx\n" + "\n" * 11, "line 2: the blank lines from here go past 100 characters or 10 lines"),
+        ((" " * 60 + "\n") * 2, "line 1: the blank lines from here"),
         ("\n{\n" + "1\n" * 10, "line 2: what starts here is not closed within 100 characters or 10 lines"),
         ("{\n" + ("1" * 60 + "\n") * 2, "line 1: what starts here is not closed"),
         ("<top>\n" + "x\n" * 10, "line 1: what starts here is not closed"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_each_limit_on_text_names_itself(tmp_path, monkeypatch, content, message):
     monkeypatch.setattr(_textfile, "MAX_LINE_CHARACTERS", 100)
@@ -90,9 +91,11 @@ def test_a_query_may_have_as_many_terms_as_the_limit_and_no_more(tmp_path):
     assert searcher.search(query)[0].score == MAX_QUERY_TERMS
 
 
-def test_k_has_no_limit(toy_index):
-    hits = GpuImpactSearcher(toy_index, device="cpu").search("z", 10**30)
-    assert [hit.docid for hit in hits] == ["é"]
+def test_k_has_no_limit(tmp_path):
+    collection = [(str(number), {"x": number}) for number in range(1, 60_000)] + [("alone", {"y": 1})]
+    searcher = GpuImpactSearcher(write_index(tmp_path / "index", collection), device="cpu")
+    assert [hit.score for hit in searcher.search("x", 50_000)] == list(range(59_999, 9_999, -1))
+    assert [hit.docid for hit in searcher.search("y", 10**30)] == ["alone"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])

@@ -11,7 +11,7 @@ import pytest
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
 from gpusparse_pyserini._cache import load_index
 from gpusparse_pyserini._lucene.java import find_java_home
-from support.commands import run_python
+from support.commands import disk_full_after, run_python
 from support.indexes import TOY
 from support.lucene import build_lucene_index, edit_lucene_index, index_fields
 from support.sources import as_jsonl, read_collection, snapshot
@@ -31,8 +31,11 @@ def lucene(original, tmp_path, monkeypatch):
 
 
 @needs_pyserini
-def test_converting_changes_neither_the_source_nor_the_callers_process(lucene, tmp_path):
+def test_converting_changes_neither_the_source_nor_the_callers_process(tmp_path):
     """A process gets one JVM, so the user's own Pyserini must find none started. The path is outside the locale."""
+    terms = ["'", '"', "#", "##ing", "{", "\\", "[SEP]", "null", "NaN", "中", "😀", "é", "e\u0301"]
+    collection = [(f"文書{number}", {term: 1 + number}) for number, term in enumerate(terms)]
+    lucene = build_lucene_index(tmp_path / "lucene", collection)
     (lucene / "write.lock").unlink(missing_ok=True)
     source, home = lucene.rename(tmp_path / "é [1] 文書"), find_java_home()
     before = snapshot(source)
@@ -51,7 +54,15 @@ assert "jnius" not in sys.modules and os.environ == environment
     done = run_python("-c", script, source, tmp_path / "index", env=environment)
     assert done.returncode == 0, done.stderr
     assert snapshot(source) == before
-    assert read_collection(tmp_path / "index") == TOY
+    assert read_collection(tmp_path / "index") == collection
+
+
+@needs_pyserini
+def test_a_full_disk_stops_the_exporter_and_leaves_nothing(tmp_path):
+    collection = [(str(number), dict.fromkeys("abcdefghij", 1)) for number in range(2000)]
+    lucene = build_lucene_index(tmp_path / "lucene", collection)
+    with disk_full_after(70_000):
+        assert_refused(lucene, tmp_path, "Cannot write .* free space")
 
 
 @needs_pyserini

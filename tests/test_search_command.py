@@ -1,5 +1,7 @@
 """The search command on converted indexes, with no Java: its messages, and where it differs from Pyserini's."""
 
+import re
+
 import pytest
 
 from gpusparse_pyserini import GpuSparseError
@@ -30,6 +32,17 @@ def test_qids_stay_as_written(search):
 def test_queries_without_hits_are_counted(search, caplog):
     assert search("1\t\n2\tzzz\n3\tz\n") == ["3 é 1"]
     assert "2 of 3 queries have no hits" in caplog.text
+
+
+def test_each_stage_is_timed(search, caplog):
+    caplog.set_level("INFO", "gpusparse_pyserini")
+    search("1\tx")
+    assert re.findall(r"(\w+) [\d.]+ s", caplog.messages[-1]) == ["loading", "encoding", "searching", "writing"]
+
+
+def test_ids_of_mixed_kinds_are_in_string_order(search):
+    qids = ["q1", "-5", "007", "7", "1" * 20]
+    assert search("".join(f"{qid}\tz\n" for qid in qids)) == [f"{qid} é 1" for qid in sorted(qids)]
 
 
 def test_vectors_as_topics_may_keep_their_fractions(search):

@@ -2,8 +2,10 @@
 
 import importlib
 import os
+import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 
 
 def call(command, *arguments):
@@ -20,3 +22,14 @@ def run_python(*arguments, env=None, **options):
     environment = {**os.environ, **(env or {})}
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", **options)
+
+
+@contextmanager
+def disk_full_after(size):
+    """No file that this process or a new child writes can grow past `size` bytes."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

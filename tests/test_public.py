@@ -1,0 +1,106 @@
+"""What users may rely on for ever, and the direction of imports. A public name may be added, never changed."""
+
+import ast
+import graphlib
+import inspect
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+import gpusparse_pyserini
+from gpusparse_pyserini._lucene.documents import Document
+from support.commands import call
+
+PACKAGE = Path(gpusparse_pyserini.__file__).parent
+
+# Each class's public members, with the arguments of those that take any.
+PUBLIC = {
+    "DocFilter": "__init__(*, allow=None, exclude=None)",
+    "Document": "__init__(lucene_document) contents() docid() get(field) id() lucene_document() raw()",
+    "GpuImpactSearcher": """
+        __init__(index_dir, query_encoder=None, min_idf=0, encoder_type='pytorch', prebuilt_index_name=None, *,
+            device=None, gpu_memory=None, shards=None, ray_address=None, fractional_weights=False,
+            max_query_length=None, exact_encoding=False)
+        batch_search(queries, qids, k=10, threads=1, fields=None, *, filter=None)
+        close() doc(docid) doc_by_field(field, q) encode(query) explain(query, docid)
+        from_prebuilt_index(prebuilt_index_name, query_encoder=None, min_idf=0, encoder_type='pytorch', **options)
+        idf is_using_rm3() is_using_rocchio() list_prebuilt_indexes() score(queries, docids)
+        search(q, k=10, fields=None, *, filter=None) search_arrays(queries, k=10, *, filter=None)
+        set_analyzer(analyzer) set_language(language)
+        set_rm3(fb_terms=10, fb_docs=10, original_query_weight=0.5, debug=False, filter_terms=True)
+        set_rocchio(top_fb_terms=10, top_fb_docs=10, bottom_fb_terms=10, bottom_fb_docs=10, alpha=1, beta=0.75,
+            gamma=0, debug=False, use_negative=False)
+        unset_rm3() unset_rocchio()
+    """,
+    "GpuSparseError": "",
+    "Hit": "docid lucene_docid lucene_document score",
+    "SearchArrays": "__init__(offsets, lucene_docids, scores, all_docids) docids",
+    "SlimSearcher": """
+        __init__(encoded_corpus, *args, **kwargs)
+        from_prebuilt_index(encoded_corpus, prebuilt_index_name, query_encoder, min_idf=0, **options)
+    """,
+}
+DEVICE_FLAGS = "--device --gpu-memory --ray-address --shards"
+FLAGS = {
+    "convert": "--ciff --index --output --scale --vectors",
+    "info": "",
+    "search": f"""{DEVICE_FLAGS} --batch-size --encoded-corpus --encoder --exact-encoding --fractional-weights --hits
+        --impact --index --max-passage --max-passage-delimiter --max-passage-hits --max-query-length --min-idf
+        --onnx-encoder --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r --prcl.vectorizer --pretokenized
+        --qrels --remove-duplicates --remove-query --rm3 --rocchio --rocchio-use-negative --threads --tokenizer
+        --topics --topics-format""",
+    "eval": "-J -M -c -l -m -n -q -remove-unjudged",
+    "verify": f"""{DEVICE_FLAGS} --brute-force --encoder --hits --impact --index --lucene --min-idf --onnx-encoder
+        --sample --seed --topics""",
+}
+
+
+def described(name, member):
+    if not inspect.isroutine(member) or not callable(member):
+        return name
+    parameters = inspect.signature(member).parameters.values()
+    plain = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return f"{name}{inspect.Signature(plain)}"
+
+
+def test_the_public_modules_and_names():
+    modules = {path.stem for path in PACKAGE.iterdir() if path.name[0] not in "_." and path.name != "py.typed"}
+    assert modules == {*FLAGS, "pyterrier"}
+    names = {name for name in vars(gpusparse_pyserini) if not name.startswith("_")} - modules
+    assert names == set(gpusparse_pyserini.__all__) == {*PUBLIC, "LuceneImpactSearcher", "convert_index"} - {"Document"}
+    signature = described("", gpusparse_pyserini.convert_index)
+    assert signature == "(source, output, *, scale=None, vocabulary=None, docids=None)"
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_public_members_and_their_arguments(name):
+    owner = Document if name == "Document" else getattr(gpusparse_pyserini, name)
+    members = sorted(member for member in vars(owner) if not member.startswith("_") or member == "__init__")
+    found = " ".join(described(member, getattr(owner, member)) for member in members)
+    assert found.split() == PUBLIC[name].split()
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_the_flags(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        call(command, "--help")
+    usage = capsys.readouterr().out.partition("\n\n")[0].partition(f".{command}")[2]
+    assert set(re.findall(r"(?<![\w-])-[\w.-]+", usage)) == {"-h", *FLAGS[command].split()}
+
+
+def test_imports_run_one_way():
+    """Between modules, and between the package's top-level parts."""
+    modules, parts = defaultdict(set), defaultdict(set)
+    for path in PACKAGE.rglob("*.py"):
+        place = path.relative_to(PACKAGE).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                for name in [node.module] if node.module else [alias.name for alias in node.names]:
+                    target = (*place[: -node.level], *name.split("."))
+                    modules[place].add(target)
+                    parts[place[0]] |= {target[0]} - {place[0]}
+    assert list(graphlib.TopologicalSorter(modules).static_order())  # raises on a cycle
+    order = list(graphlib.TopologicalSorter(parts).static_order())
+    assert order.index("_index") < order.index("_engines") < order.index("_searcher") < order.index("_commands")
