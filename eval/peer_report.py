@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "peers.png"
 _TITLES = {"nfcorpus": "NFCorpus", "independent": "Synthetic, independent", "topical": "Synthetic, topical"}
@@ -17,8 +17,8 @@ _MARKERS = "osD^v"
 
 def markdown(results: dict[str, Any]) -> str:
     versions = {row["system"]: row["version"] for each in results["collections"].values() for row in each["rows"]}
-    named = ", ".join(f"{system} {version}" for system, version in versions.items() if version)
-    lines = [f"{results['cores']} core(s) of an {results['processor']}. {named}."]
+    named = "; ".join(f"{system} {version}" for system, version in versions.items() if version)
+    lines = [f"Processor: {results['processor']}, on {_cores(results)}. Versions: {named}."]
     for name, collection in results["collections"].items():
         depths = _depths(collection)
         lines += [
@@ -55,8 +55,9 @@ def plot(results: dict[str, Any]) -> Figure:
             axes.yaxis.set(
                 major_formatter=FuncFormatter(lambda value, _: f"{value:,g}"), minor_formatter=NullFormatter()
             )
-            axes.grid(alpha=0.25, which="both")
-    figure.supylabel(f"Queries a second on {results['cores']} core(s)")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.grid(alpha=0.25)
+    figure.supylabel(f"Queries a second on {_cores(results)}")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
     return figure
 
@@ -67,6 +68,10 @@ def write_report(results_file: Path, plot_file: Path) -> None:
     plot_file.parent.mkdir(parents=True, exist_ok=True)
     plot(results).savefig(plot_file, dpi=90)
     print(table)
+
+
+def _cores(results: dict[str, Any]) -> str:
+    return "one core" if results["cores"] == 1 else f"{results['cores']} cores"
 
 
 def _depths(collection: dict[str, Any]) -> list[int]:

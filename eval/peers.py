@@ -4,7 +4,8 @@
     python eval/peers.py --data DATA --cache FOLDER
 
 DATA holds nfcorpus/{index.lucene9,topics.splade-v3.tsv.gz}, and under topics/ what synthetic.py reads. Indexes are
-built once into FOLDER, so a second run only measures. Each system runs in a process of its own.
+built once into FOLDER, so a second run only measures. Each system runs in a process of its own. Results for the
+collections that a run leaves out stay in the output, if they are from the same processor and number of cores.
 """
 
 import argparse
@@ -140,7 +141,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("--data", type=Path, required=True)
-    add("--cache", type=Path, required=True, help="keeps the indexes: about 8 GB for a million documents")
+    add("--cache", type=Path, required=True, help="keeps the indexes: about 7 GB for a million documents")
     add("--collections", nargs="+", choices=COLLECTIONS, default=COLLECTIONS)
     add("--docs", type=positive_integer, default=1_000_000, help="in a synthetic collection")
     add("--systems", nargs="+", choices=SYSTEMS, default=["pyserini", "converted", "pisa", "bmp", "seismic"])
@@ -162,11 +163,14 @@ def main(argv: list[str]) -> None:
         return
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-args.cores :])  # children inherit it
-    results = {
+    machine = {
         "processor": re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1],
         "cores": len(os.sched_getaffinity(0)),
-        "collections": {name: compare(folder, systems, args.queries) for name, folder in folders.items()},
     }
+    earlier = json.loads(args.output.read_text()) if args.output.exists() else {}
+    kept = earlier["collections"] if machine.items() <= earlier.items() else {}
+    measured = {name: compare(folder, systems, args.queries) for name, folder in folders.items()}
+    results = machine | {"collections": kept | measured}
     with writing_file(args.output) as file:
         file.write(json.dumps(results, indent=1).encode())
     write_report(args.output, args.plot)
