@@ -27,7 +27,7 @@ def compile_all():
     tuning = Tuning(ptx=True)
     shape = {"TILE": tuning.tile, "THREADS": tuning.threads, "LOADS": tuning.loads, "warps": tuning.threads // 32}
     for capability, sample in [(75, True), (90, False)]:
-        assert "red.shared" in assembly(scoring.score_tiles, capability, SAMPLE=sample, PTX=True, V=0, **shape)
+        assert "red.shared" in assembly(scoring.score_tiles, capability, SAMPLE=sample, PTX=True, **shape)
     assert ".f64" in assembly(scoring.rescore, DOCS=8)
     for kernel, constants in [
         (selection.choose_thresholds, {}),

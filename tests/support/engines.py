@@ -16,7 +16,7 @@ def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **ch
     from gpusparse_pyserini._engines.gpu.attempt import Tuning
     from gpusparse_pyserini._engines.gpu.engine import GpuEngine
 
-    tuning = Tuning(ptx=name == "ptx", tile=128, threads=32, loads=2, block_candidates=256)
+    tuning = Tuning(ptx=name == "ptx", tile=128, threads=32, loads=2, programs=2, block_candidates=256)
     return GpuEngine(index, docs or range(index.num_docs), DEVICE, budget, shards, replace(tuning, **changes))
 
 

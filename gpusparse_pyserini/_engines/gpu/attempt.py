@@ -17,24 +17,23 @@ from .shard import Shard
 _SAMPLED_TILES = 16
 _BLOCK_CANDIDATES = 8192  # the most that one program selects from
 _MAX_ORDERED_KEYS = 2400  # beyond this a sort beats counting
-_PROGRAMS_TO_FILL_THE_GPU = 4096
 _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The defaults are the fastest on an H100. Tests shrink them, to reach every edge with few documents."""
+    """Tests shrink the defaults, to reach every edge with few documents."""
 
     ptx: bool
     tile: int = TILE
     threads: int = 256
     loads: int = 4  # in flight for each thread; a power of two
     queries_per_program: int = 8
+    programs: int = 4096  # enough to fill the GPU; with more work than that, each takes several queries
+    graph_queries: int = 64  # the largest batch that is recorded as a CUDA graph
     dense_lists: int = DENSE_LISTS
     block_candidates: int = _BLOCK_CANDIDATES
     deviations: float = 4.5  # how far a guessed threshold errs toward too many candidates
-    variant: int = 0
-    maxnreg: int | None = None
 
 
 class Sizes(NamedTuple):
@@ -108,7 +107,7 @@ class Attempt:
     def _score(self, tiles: int, allowed: tuple | None, out: torch.Tensor, sample: bool) -> None:
         tuning, layout = self._tuning, self._shard.layout
         if tuning.ptx:
-            per_program = max(1, min(self._queries * tiles // _PROGRAMS_TO_FILL_THE_GPU, tuning.queries_per_program))
+            per_program = max(1, min(self._queries * tiles // tuning.programs, tuning.queries_per_program))
         else:
             per_program = cdiv(self._queries, max(1, _PORTABLE_PROGRAMS // tiles))
         programs = cdiv(self._queries, per_program)
@@ -128,10 +127,8 @@ class Attempt:
             tuning.loads,
             sample,
             tuning.ptx,
-            0 if sample else tuning.variant,
             num_warps=tuning.threads // 32,
             num_stages=1,
-            maxnreg=tuning.maxnreg,
         )
 
     def _choose(self, candidates: torch.Tensor, bounded: bool) -> torch.Tensor:

@@ -9,7 +9,6 @@ import torch
 from .attempt import Answers, Attempt, Sizes, Tuning
 from .shard import Shard
 
-MAX_QUERIES = 64
 _MIN_PLAN_LENGTH = 2048
 _KEPT_GRAPHS = 64
 

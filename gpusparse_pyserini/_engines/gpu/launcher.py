@@ -6,9 +6,9 @@ import torch
 from ..._errors import GpuSparseError
 from ..._native import even_ranges
 from ..._queries.batch import QueryBatch
-from . import graphs
 from .attempt import Answers, Attempt, Sizes, Tuning, chooses_in_one_program
 from .filters import FilterBits, filter_bytes_per_query
+from .graphs import Graphs
 from .plan import EXACT, make_plan
 from .residency import Shards
 from .shard import Shard
@@ -20,7 +20,7 @@ class Launcher:
     def __init__(self, shards: Shards, tuning: Tuning, room: int) -> None:
         self._device, self._resident, self._tuning, self._room = shards.device, shards.resident, tuning, room
         self._is_cuda = self._device.type == "cuda"  # not so in Triton's interpreter
-        self._graphs = graphs.Graphs(tuning) if self._is_cuda else None
+        self._graphs = Graphs(tuning) if self._is_cuda else None
         self._filter_bits = FilterBits(self._device)
 
     def run(self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes) -> Answers:
@@ -45,7 +45,7 @@ class Launcher:
 
     def _suits_a_graph(self, shard: Shard, queries: QueryBatch, sizes: Sizes) -> bool:
         return (
-            len(queries) <= graphs.MAX_QUERIES
+            len(queries) <= self._tuning.graph_queries
             and queries.filters is None
             and sizes.is_first
             and chooses_in_one_program(sizes, self._tuning)

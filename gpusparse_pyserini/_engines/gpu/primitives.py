@@ -11,7 +11,6 @@ from . import packing
 
 SLOT_MASK = tl.constexpr((1 << packing.SLOT_BITS) - 1)
 SLOT_SHIFTS = tl.constexpr(packing.SLOT_SHIFTS)
-VARIANT = tl.constexpr(0)
 
 
 @triton.jit
@@ -24,7 +23,7 @@ def open_tile(scratch: tl.tensor, TILE: tl.constexpr, THREADS: tl.constexpr, PTX
     else:
         tile = scratch + (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)).to(tl.int64) * TILE
     for step in tl.static_range(TILE // 4 // THREADS):
-        take_four(tile, (step * THREADS + tl.arange(0, THREADS)) * 4, PTX, 0)
+        take_four(tile, (step * THREADS + tl.arange(0, THREADS)) * 4, PTX)
     return tile
 
 
@@ -41,18 +40,9 @@ def from_lane(values: tl.tensor, lane: tl.tensor, PTX: tl.constexpr) -> tl.tenso
 
 
 @triton.jit
-def load_vector(pointer: tl.tensor, mask: tl.tensor, PTX: tl.constexpr, V: tl.constexpr) -> tl.tuple:
+def load_vector(pointer: tl.tensor, mask: tl.tensor, PTX: tl.constexpr) -> tl.tuple:
     """Both halves of a vector of postings, in one load. They are undefined where the mask is off."""
-    if PTX and V & 1:
-        low, high = tl.inline_asm_elementwise(
-            "{ .reg .pred on; setp.ne.s32 on, $3, 0; @on ld.global.nc.L1::no_allocate.v2.b64 {$0, $1}, [$2]; }",
-            "=l,=l,l,r",
-            [pointer.to(tl.int64), mask.to(tl.int32)],
-            (tl.int64, tl.int64),
-            False,
-            1,
-        )
-    elif PTX:
+    if PTX:
         low, high = tl.inline_asm_elementwise(
             "{ .reg .pred on; setp.ne.s32 on, $3, 0; @on ld.global.nc.v2.b64 {$0, $1}, [$2]; }",
             "=l,=l,l,r",
@@ -112,28 +102,9 @@ def add_vector(
 
 
 @triton.jit
-def take_four(tile: tl.tensor, slot: tl.tensor, PTX: tl.constexpr, V: tl.constexpr) -> tl.tuple:
+def take_four(tile: tl.tensor, slot: tl.tensor, PTX: tl.constexpr) -> tl.tuple:
     """Read four neighbouring accumulators, and leave them zero."""
-    if PTX and V & 2:
-        scores = tl.inline_asm_elementwise(
-            """{ .reg .b128 z, o; .reg .b64 l, h; mov.b64 l, 0; mov.b128 z, {l, l}; atom.shared.exch.b128 o, [$4], z;
-            mov.b128 {l, h}, o; mov.b64 {$0, $1}, l; mov.b64 {$2, $3}, h; }""",
-            "=r,=r,=r,=r,r",
-            [tile + slot * 4],
-            (tl.int32, tl.int32, tl.int32, tl.int32),
-            False,
-            1,
-        )
-    elif PTX and V & 4:
-        scores = tl.inline_asm_elementwise(
-            "mov.b32 $0, 0; mov.b32 $1, 0;mov.b32 $2, 0;mov.b32 $3, 0;",
-            "=r,=r,=r,=r,r",
-            [tile + slot * 4],
-            (tl.int32, tl.int32, tl.int32, tl.int32),
-            False,
-            1,
-        )
-    elif PTX:
+    if PTX:
         scores = tl.inline_asm_elementwise(
             "ld.shared.v4.b32 {$0, $1, $2, $3}, [$4]; st.shared.v4.b32 [$4], {0, 0, 0, 0};",
             "=r,=r,=r,=r,r",

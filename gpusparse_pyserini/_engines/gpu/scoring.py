@@ -34,7 +34,6 @@ def score_tiles(
     LOADS: tl.constexpr,
     SAMPLE: tl.constexpr,
     PTX: tl.constexpr,
-    V: tl.constexpr,
 ) -> None:
     """Score one tile for a few queries. Neighbouring programs share the tile, so L2 serves its postings.
 
@@ -58,7 +57,7 @@ def score_tiles(
             shard = (offsets, vector_tiles, sparse_lists)
             start, size, weight = _find_piece(shard, plan + piece * ROW, is_piece, tile_number, search_steps)
             tl.debug_barrier()
-            _add_pieces(tile, vectors, start, size << 16 | weight, per_warp, LOADS, PTX, V)
+            _add_pieces(tile, vectors, start, size << 16 | weight, per_warp, LOADS, PTX)
 
         allowed = None
         if allowed_bits is not None:
@@ -70,7 +69,7 @@ def score_tiles(
         tl.debug_barrier()
         for step in tl.static_range(TILE // 4 // THREADS):
             slot = (step * THREADS + thread) * 4
-            scores = take_four(tile, slot, PTX, V)
+            scores = take_four(tile, slot, PTX)
             if allowed is not None:
                 scores = _mask_scores(scores, (allowed >> 4 * step).to(tl.int32))
             if SAMPLE:
@@ -123,7 +122,6 @@ def _add_pieces(
     count: tl.tensor,
     LOADS: tl.constexpr,
     PTX: tl.constexpr,
-    V: tl.constexpr,
 ) -> None:
     """Add the pieces that the first `count` lanes of each warp describe, with several loads in flight."""
     lane = tl.arange(0, starts.shape[0]) % 32
@@ -133,14 +131,10 @@ def _add_pieces(
             start = from_lane(starts, first + piece, PTX)
             size_and_weight = from_lane(sizes_and_weights, first + piece, PTX)
             has_vector = (lane << 16 | 0xFFFF) < size_and_weight
-            if V & 8:
-                start = start & 1023
-            low, high = load_vector(vectors + lane * 2 + start.to(tl.int64) * 2, has_vector, PTX, V)
+            low, high = load_vector(vectors + lane * 2 + start.to(tl.int64) * 2, has_vector, PTX)
             loaded += ((low, high, size_and_weight & 0xFFFF, has_vector),)
         for piece in tl.static_range(LOADS):
             low, high, weight, has_vector = loaded[piece]
-            if V & 16:
-                has_vector &= (low ^ high) == 12345
             add_vector(tile, low, high, weight, has_vector, PTX)
 
 
