@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
 from gpusparse_pyserini._engines.cpu import CpuEngine
 from gpusparse_pyserini._index import manifest, reader
 from gpusparse_pyserini._index.manifest import MANIFEST_NAME, Source, map_array, read_manifest, write_manifest
@@ -177,6 +177,15 @@ def test_a_wrong_manifest_is_explained(toy_index, change, message):
     (toy_index / MANIFEST_NAME).write_text(json.dumps(content))
     with pytest.raises(GpuSparseError, match=message):
         open_index(toy_index)
+
+
+def test_a_folder_that_is_nearly_an_index_is_explained(toy_index, tmp_path_factory):
+    for use in (GpuImpactSearcher, lambda path: convert_index(path, tmp_path_factory.mktemp("output"))):
+        with pytest.raises(GpuSparseError, match=f"is not an index, but {VERSION_1} is"):
+            use(VERSION_1.parent)
+        (toy_index / MANIFEST_NAME).unlink(missing_ok=True)
+        with pytest.raises(GpuSparseError, match="is damaged: gpusparse.json is missing"):
+            use(toy_index)
 
 
 def test_a_mangled_manifest_is_refused_or_changes_nothing(toy_index):

@@ -52,7 +52,7 @@ def test_a_source_outside_ascii_prints_in_an_ascii_locale(tmp_path):
     (tmp_path / "é.jsonl").write_text(as_jsonl(TOY), "utf-8")
     convert_index(tmp_path / "é.jsonl", tmp_path / "index")
     done = spawn("info", tmp_path / "index", env={"PYTHONIOENCODING": "ascii"})
-    assert facts(done.stdout)["Source"] == f"vectors, {tmp_path}/\\xe9.jsonl"
+    assert facts(done.stdout)["Source"] == f"vectors, {tmp_path}/é.jsonl"
 
 
 def test_a_damaged_index_is_an_error_without_a_traceback(toy_index):

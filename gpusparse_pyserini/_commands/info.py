@@ -1,7 +1,6 @@
 """The info command."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from .._cache import load_index
@@ -23,8 +22,8 @@ def main(argv: list[str]) -> None:
 
 def _describe(index: Index) -> dict[str, str]:
     return {
-        "Index": _printable(str(index.path)),
-        "Source": index.source.kind + (f", {_printable(index.source.path)}" if index.source.path else ""),
+        "Index": str(index.path),
+        "Source": index.source.kind + (f", {index.source.path}" if index.source.path else ""),
         "Documents": f"{index.num_live_docs:,}",
         "Deleted documents": f"{len(index.deleted):,}",
         "Terms": f"{len(index.terms):,}",
@@ -33,12 +32,6 @@ def _describe(index: Index) -> dict[str, str]:
         "Size on disk": _size(sum(file.stat().st_size for file in index.path.iterdir())),
         "GPU memory needed": _size(gpu_bytes_needed(index)),
     }
-
-
-def _printable(path: str) -> str:
-    """The source may have been named on a machine with another locale."""
-    encoding = sys.stdout.encoding or "utf-8"
-    return path.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _size(count: int) -> str:

@@ -1,6 +1,7 @@
 """What all commands share: log lines on standard error, and errors without a traceback."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -24,6 +25,8 @@ def run_command(main: Callable[[list[str]], int | None]) -> NoReturn:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ids are printed as the files have them, in any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that clean-up runs
     try:
         sys.exit(main(sys.argv[1:]))

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .._atomic import real_path
-from .._errors import InputError
-from .._index.manifest import is_index
+from .._errors import GpuSparseError, InputError
+from .._index.manifest import MANIFEST_NAME, array_path, damaged, is_index
 from .._lucene.export import convert_lucene, is_lucene_index
 from .ciff import convert_ciff, is_ciff
 from .matrix import convert_matrix
@@ -40,13 +41,24 @@ def convert_index(
         raise InputError(f"{source} has its own vocabulary and docids. Give those only with a matrix.")
 
 
-def not_an_index(path: Path) -> InputError:
+def not_an_index(path: Path) -> GpuSparseError:
     if not path.exists():
         return InputError(f"{path} does not exist. Give the folder of a Lucene index or a converted one.")
-    return InputError(
+    return _near_miss(path) or InputError(
         f"{path} is not an index. Give the folder that holds Lucene's segments_N file, or a converted one. "
         "JSON vectors and CIFF files must first go through `python -m gpusparse_pyserini.convert`."
     )
+
+
+def _near_miss(path: Path) -> GpuSparseError | None:
+    """An index that was copied in part, or the folder that one was unpacked into."""
+    if array_path(path, "term_starts").is_file():
+        return damaged(path, f"{MANIFEST_NAME} is missing")
+    for inner in sorted(path.glob("[!.]*")):
+        with suppress(PermissionError):
+            if is_index(inner) or is_lucene_index(inner):
+                return InputError(f"{path} is not an index, but {inner} is. Give that folder.")
+    return None
 
 
 def _convert_path(source: Path, output: Path, scale: float | None) -> None:
@@ -62,6 +74,8 @@ def _convert_path(source: Path, output: Path, scale: float | None) -> None:
         if scale is not None:
             raise InputError(f"{source} has integer weights already. Leave out the scale.")
         (convert_lucene if source.is_dir() else convert_ciff)(source, output)
+    elif error := _near_miss(source):
+        raise error
     elif may_hold_vectors(source):
         convert_vectors(source, output, scale)
     else:
