@@ -12,7 +12,7 @@ from filelock import FileLock
 from ._errors import GpuSparseError
 from ._index.manifest import is_index
 from ._index.reader import Index, open_index
-from ._lucene.export import convert_lucene, is_lucene_index, lucene_source
+from ._lucene.export import convert_lucene, holds_source, is_lucene_index
 from ._sources import not_an_index
 
 _log = logging.getLogger(__name__)
@@ -53,6 +53,6 @@ def _cache_entry(lucene_folder: Path) -> Path:
 def _open_if_current(converted: Path, lucene_folder: Path) -> Index | None:
     with suppress(GpuSparseError, OSError):  # a missing or damaged entry is converted again
         index = open_index(converted)
-        if index.source.fingerprint == lucene_source(lucene_folder).fingerprint:
+        if holds_source(lucene_folder, index.source):
             return index
     return None

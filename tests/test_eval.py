@@ -6,9 +6,7 @@ import random
 import pytest
 
 from gpusparse_pyserini import GpuSparseError
-from gpusparse_pyserini._commands.eval import prepare_scoring
 from support.commands import call, run_python, spawn
-from support.indexes import write_topics
 
 pytest.importorskip("pytrec_eval")
 
@@ -164,20 +162,16 @@ def test_scoring_a_file_loads_no_java(files):
     assert run_python("-c", script, "-m", "map", *files()).stdout.split() == ["map", "all", "0.5000", "set()"]
 
 
-@pytest.mark.parametrize("run_format", ["trec", "msmarco"])
-def test_measures_after_a_search(toy_index, tmp_path, files, capsys, run_format):
-    qrels, run = files(qrels="1 0 é 1\n2 0 b 1")
-    topics = write_topics(tmp_path / "topics.tsv", {"1": {"x": 1}, "2": {"unknown": 1}})
-    print_measures = prepare_scoring(str(qrels), run)
-    call("search", "--index", toy_index, "--topics", topics, "--impact", "--output", run, "--output-format", run_format)
-    print_measures()
-    names = ["map", "recip_rank", "recall_100", "recall_1000", "ndcg_cut_10", "msmarco_mrr_10"]
-    assert capsys.readouterr().out == "".join(f"{name:22}\tall\t0.5000\n" for name in names)
-
-
 def test_a_search_is_not_started_if_it_cannot_be_scored(files, tmp_path):
     qrels, _ = files()
+    (tmp_path / "topics.tsv").write_text("1\tx")
+    flags = ["--index", tmp_path / "no-such-index", "--topics", tmp_path / "topics.tsv", "--impact", "--qrels", qrels]
     with pytest.raises(GpuSparseError, match="is not a file"):
-        prepare_scoring(str(qrels), tmp_path)
+        call("search", *flags, "--output", tmp_path)
     with pytest.raises(GpuSparseError, match="would replace the qrels"):
-        prepare_scoring(str(qrels), qrels)
+        call("search", *flags, "--output", qrels)
+
+
+def test_ids_outside_ascii_are_printed_in_an_ascii_locale(files):
+    done = spawn("eval", "-qn", "-m", "map", *files(qrels="é 0 b 1", run="é b 1"), env={"PYTHONIOENCODING": "ascii"})
+    assert done.stdout.split() == ["map", "é", "1.0000"]

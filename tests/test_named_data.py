@@ -42,6 +42,14 @@ def test_a_run_is_scored_against_a_data_set(datasets, tmp_path, capsys):
     assert capsys.readouterr().out.split() == ["map", "all", "0.5000"]
 
 
+def test_an_id_serves_as_topics_and_qrels(datasets, toy_index, tmp_path, capsys):
+    named = ["--index", toy_index, "--topics", "toy/test", "--device", "cpu"]
+    call("search", *named, "--qrels", "toy/test", "--impact", "--output", tmp_path / "run")
+    assert (tmp_path / "run").read_text("utf-8").endswith("q2 Q0 é 1 300.000000 Anserini\n")
+    assert f"{'map':22}\tall\t0.5000" in capsys.readouterr().out
+    assert call("verify", *named) == 0
+
+
 def test_real_ids_are_known_without_a_download(datasets):
     assert is_dataset_id("msmarco-passage/dev/small")
     assert is_dataset_id("beir/nfcorpus/test")

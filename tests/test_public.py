@@ -82,6 +82,14 @@ def test_the_public_members_and_their_arguments(name):
     assert found.split() == PUBLIC[name].split()
 
 
+def test_the_pyterrier_transformer():
+    pytest.importorskip("pyterrier")
+    from gpusparse_pyserini import pyterrier
+
+    assert pyterrier.__all__ == ["GpuImpactRetriever"]
+    assert described("", pyterrier.GpuImpactRetriever.__init__) == "(searcher, *, num_results=1000, verbose=False)"
+
+
 @pytest.mark.parametrize("command", FLAGS)
 def test_the_flags(command, capsys):
     with pytest.raises(SystemExit, match="0"):

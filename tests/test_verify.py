@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,11 +10,10 @@ from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuSparseError, convert_index
 from gpusparse_pyserini._evaluation.brute_force import brute_force
-from gpusparse_pyserini._index.manifest import array_path, checksum, read_manifest, write_manifest
 from gpusparse_pyserini._index.reader import open_index
 from support import reference
 from support.commands import call, spawn
-from support.indexes import TOY, random_collection, random_queries, write_index, write_topics
+from support.indexes import TOY, random_collection, random_queries, rewrite_array, write_index, write_topics
 from support.lucene import build_lucene_index
 
 QUERIES = {"1": {"x": 2}, "2": {"y": 1}, "3": {"z": 3, "unknown": 1}}
@@ -42,15 +40,6 @@ def lucene(tmp_path_factory):
     return build_lucene_index(tmp_path_factory.mktemp("verify") / "lucene", [*TOY, wide])
 
 
-def damage(folder, name, change):
-    """Change an array and its checksum too, as a faulty converter would."""
-    manifest, path = read_manifest(folder), array_path(folder, name)
-    values = change(np.fromfile(path, manifest.arrays[name].dtype)).astype(manifest.arrays[name].dtype)
-    values.tofile(path)
-    entry = msgspec.structs.replace(manifest.arrays[name], checksum=checksum(values))
-    write_manifest(folder, manifest.source, manifest.arrays | {name: entry})
-
-
 @pytest.mark.pyserini
 def test_a_sound_index_equals_pyserini(verify, lucene):
     status, report = verify(lucene)
@@ -63,7 +52,7 @@ def test_a_sound_index_equals_pyserini(verify, lucene):
 @pytest.mark.pyserini
 def test_one_damaged_posting_is_caught(verify, lucene, tmp_path):
     convert_index(lucene, tmp_path / "index")
-    damage(tmp_path / "index", "weights", lambda weights: np.where(weights == 7, 8, weights))
+    rewrite_array(tmp_path / "index", "weights", lambda weights: np.where(weights == 7, 8, weights))
     status, report = verify(tmp_path / "index")
     assert status == 1
     assert report.splitlines()[:4] == [
@@ -105,8 +94,8 @@ def test_both_sides_get_an_encoders_vectors(verify, lucene, tmp_path):
 
 def test_without_a_lucene_source_brute_force_catches_a_wrong_order(verify, toy_index, topics):
     assert verify(toy_index)[0] == 0
-    damage(toy_index, "tie_order", lambda order: order[::-1])
-    damage(toy_index, "tie_ranks", lambda ranks: ranks.max() - ranks)
+    rewrite_array(toy_index, "tie_order", lambda order: order[::-1])
+    rewrite_array(toy_index, "tie_ranks", lambda ranks: ranks.max() - ranks)
     result = spawn("verify", "--index", toy_index, "--topics", topics, "--device", "cpu")
     assert result.returncode == 1
     assert result.stdout.startswith("1 of 3 queries are identical to brute force")

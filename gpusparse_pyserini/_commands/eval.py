@@ -27,8 +27,6 @@ def prepare_scoring(qrels_source: str, run: Path) -> Callable[[], None]:
     if run.exists() and not run.is_file():
         raise InputError(f"--qrels reads the run back, and {run} is not a file. Give --output a file name.")
     measures, qrels = parse_measures(_AFTER_A_SEARCH), load_qrels(qrels_source)
-    if run.exists() and Path(qrels_source).exists() and run.samefile(qrels_source):
-        raise InputError(f"The run would replace the qrels in {run}. Give --output another name.")
     return lambda: _print_measures(qrels, run, measures, Options(complete=True))
 
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
-from .._queries.batch import Vector
+from .._queries.batch import Vector, not_a_query
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class BatchEncoder:
     def encode_all(self, queries: Sequence[str | Vector]) -> list[Vector]:
         for query in queries:
             if not isinstance(query, str | Mapping):
-                raise InputError(f"A query must be text or a dict of term weights, not {type(query).__name__}.")
+                raise not_a_query(query)
         texts = [query for query in queries if isinstance(query, str)]
         vectors = iter(self._encode_texts(texts) if texts else [])
         return [next(vectors) if isinstance(query, str) else query for query in queries]

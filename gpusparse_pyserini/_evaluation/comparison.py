@@ -1,7 +1,6 @@
 """Running the same queries through us and through a reference, and comparing the hits."""
 
 import logging
-import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 from .._errors import InputError
 from .._index.reader import Index
 from .._lucene.bridge import has_pyserini, import_pyserini, java_errors
-from .._lucene.export import is_lucene_index, lucene_source
+from .._lucene.export import holds_source, is_lucene_index
 from .._native import core_count
 from .._queries.batch import Vector
 from .._results.hits import Hit
@@ -49,7 +48,7 @@ def find_lucene_source(index: Index) -> Path | None:
     if index.source.kind != "lucene" or index.source.path is None:
         return None
     source = Path(index.source.path)
-    if not is_lucene_index(source) or lucene_source(source).fingerprint != index.source.fingerprint:
+    if not holds_source(source, index.source):
         problem = f"{source} is gone or has changed since it was converted; name its copy with --lucene"
     elif not has_pyserini():
         problem = "Pyserini is not installed"
@@ -83,7 +82,6 @@ def compare(searcher: GpuImpactSearcher, lucene: Path | None, queries: Queries, 
 def _pyserini_search(lucene: Path, k: int, min_idf: float) -> Callable[[Queries], Answers]:
     if not is_lucene_index(lucene):  # Lucene would create the folder
         raise InputError(f"{lucene} is not a Lucene index. Give the folder that holds its segments_N file.")
-    os.environ.setdefault("OPENAI_API_KEY", "unused")  # Pyserini 1.6 builds a client on import
     with java_errors(f"Pyserini cannot open {lucene}"):
         searcher = import_pyserini("search.lucene").LuceneImpactSearcher(str(lucene), None, min_idf)
     count_tokens = searcher.query_encoder.encode

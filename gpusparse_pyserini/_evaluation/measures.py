@@ -1,12 +1,12 @@
 """The measures that -m can name, and their parameters."""
 
-import importlib
 import logging
 import re
 from collections.abc import Iterable
 from types import ModuleType
 
-from .._errors import GpuSparseError, InputError
+from .._errors import InputError
+from .._optional import import_optional
 
 _log = logging.getLogger(__name__)
 
@@ -31,10 +31,7 @@ _PARAMETERS = {
 
 
 def pytrec_eval() -> ModuleType:
-    try:
-        return importlib.import_module("pytrec_eval")
-    except ImportError as error:
-        raise GpuSparseError("Scoring a run needs trec_eval's code. Run `pip install pytrec-eval-terrier`.") from error
+    return import_optional("pytrec_eval", "Scoring a run")
 
 
 def parse_measures(arguments: Iterable[str]) -> Measures:

@@ -1,6 +1,5 @@
 """Classifier feedback (`--prcl`), by Pyserini's own scikit-learn code, on the CPU and the Lucene index."""
 
-import os
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,7 +12,6 @@ class ClassifierRescorer:
     def __init__(
         self, folder: Path, vectorizer: str, classifiers: list[str], positives: int, negatives: int, alpha: float
     ) -> None:
-        os.environ.setdefault("OPENAI_API_KEY", "unused")  # Pyserini 1.6 builds a client on this import
         module = import_pyserini("search.lucene.reranker")
         types = list(map(module.ClassifierType, classifiers))
         self._ranker = module.PseudoRelevanceClassifierReranker(

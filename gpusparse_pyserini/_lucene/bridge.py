@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -11,6 +12,7 @@ from .._errors import GpuSparseError
 from .java import start_jvm
 
 _LEAVE_SIGNALS_TO_PYTHON = "-Xrs"
+_OPENAI_KEY = "OPENAI_API_KEY"
 
 
 def java_class(name: str) -> Any:
@@ -27,10 +29,15 @@ def import_pyserini(module: str) -> ModuleType:
     if not has_pyserini():
         raise GpuSparseError("This needs Pyserini. Run `pip install pyserini`.")
     start_jvm(_LEAVE_SIGNALS_TO_PYTHON)
+    lacks_key = _OPENAI_KEY not in os.environ
+    os.environ.setdefault(_OPENAI_KEY, "unused")  # 1.6 builds a client on import, and fails without one
     try:
         return importlib.import_module(f"pyserini.{module}")
     except OSError as error:  # from 2.4 on, it fetches its catalogue
         raise GpuSparseError(f"Cannot import pyserini.{module}: {error}. Check the network.") from error
+    finally:
+        if lacks_key:
+            os.environ.pop(_OPENAI_KEY, None)
 
 
 @contextmanager

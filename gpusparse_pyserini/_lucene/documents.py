@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import GpuSparseError, InputError
 from .._index.manifest import Source
 from .bridge import java_class, java_errors
-from .export import is_lucene_index, lucene_source
+from .export import holds_source, is_lucene_index
 
 
 class Document:
@@ -72,7 +72,7 @@ class StoredDocuments:
                 f"Stored documents come from the Lucene index {folder}, which is gone. "
                 "Put it back, or convert it again from where it is now."
             )
-        if lucene_source(folder).fingerprint != self._source.fingerprint:
+        if not holds_source(folder, self._source):
             raise GpuSparseError(f"The Lucene index {folder} has changed since it was converted. Convert it again.")
         return folder
 

@@ -59,6 +59,11 @@ def lucene_source(folder: Path) -> Source:
     return Source("lucene", str(folder.resolve()), hashlib.sha256(commits).hexdigest())
 
 
+def holds_source(folder: Path, source: Source) -> bool:
+    """Whether the folder holds the very commit that was converted."""
+    return lucene_source(folder).fingerprint == source.fingerprint
+
+
 def convert_lucene(folder: Path, output: Path) -> None:
     with writing_index(output, lucene_source(folder)) as writer, closing(_export(folder)) as frames:
         _, (high, low, has_lengths), _ = next(frames)

@@ -101,6 +101,10 @@ def flatten_vectors(vectors: Sequence[Vector], index: Index) -> tuple[np.ndarray
     return np.array(lengths, np.int64), np.fromiter(terms, np.int32, len(weights)), weights
 
 
+def not_a_query(query: Any) -> InputError:
+    return InputError(f"A query must be text or a dict of term weights, not {type(query).__name__}.")
+
+
 def _bad_weight(term: str, weight: float) -> InputError:
     return InputError(f"The query term {term!r} has the weight {weight:g}. Give weights of at least 0 and below 2**31.")
 

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .._errors import InputError
 from .._native import compiled
-from .batch import Vector
+from .batch import Vector, not_a_query
 
 _SPACE = ord(" ")
 _BLOCK = 64
@@ -22,7 +21,7 @@ class TokenCounter:
             return count_tokens(query)
         if isinstance(query, dict | Mapping):
             return query
-        raise InputError(f"A query must be text or a dict of term weights, not {type(query).__name__}.")
+        raise not_a_query(query)
 
 
 def count_tokens(text: str) -> dict[str, int]:
