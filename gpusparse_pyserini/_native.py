@@ -42,8 +42,8 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
     numba's own `prange` would do, but its default scheduler aborts when two threads enter it.
     """
     items = list(items)
-    if len(items) == 1:
-        return [work(items[0])]
+    if len(items) <= 1:
+        return list(map(work, items))
     return list(_pool(os.getpid()).map(work, items))
 
 

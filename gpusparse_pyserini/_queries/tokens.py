@@ -9,7 +9,7 @@ from .._native import compiled
 from .batch import Vector, not_a_query
 
 _SPACE = ord(" ")
-_BLOCK = 64
+_BLOCK = 128
 _SHORT_TEXT = 2000  # characters, below which splitting is quicker than looking for runs
 
 
@@ -56,10 +56,9 @@ def _find_runs(text: np.ndarray) -> np.ndarray:
 def _common_length(left: np.ndarray, right: np.ndarray) -> int:
     length = 0
     while length + _BLOCK <= len(right):  # no branch within a block, so that it vectorises
-        left_block, right_block = left[length:], right[length:]
         difference = np.uint8(0)
-        for at in range(_BLOCK):
-            difference |= left_block[at] ^ right_block[at]
+        for at in range(np.uint64(length), np.uint64(length + _BLOCK)):
+            difference = np.uint8(difference | left[at] ^ right[at])
         if difference:
             break
         length += _BLOCK

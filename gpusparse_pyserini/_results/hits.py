@@ -1,15 +1,18 @@
 """Hits as Python objects, as Pyserini returns them."""
 
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any, ClassVar
 
 import msgspec
-import numpy as np
 from msgspec.structs import astuple
 
 from .._errors import GpuSparseError
+from .._index.strings import StringTable
 from .._lucene.documents import StoredDocuments
+from .._native import even_ranges, parallel_map
 from .arrays import SearchArrays
+
+_HITS_PER_TASK = 1 << 13
 
 
 class Hit(msgspec.Struct, gc=False):  # built in C and hidden from the collector: batches make millions
@@ -45,6 +48,9 @@ def hit_class(documents: StoredDocuments) -> type[Hit]:
 
 
 def hit_lists(arrays: SearchArrays, make_hit: type[Hit] = Hit) -> list[list[Hit]]:
-    docids = arrays._all_docids.take(arrays.lucene_docids).tolist()
-    hits = map(make_hit, docids, arrays.scores.tolist(), arrays.lucene_docids.tolist())
-    return [list(islice(hits, count)) for count in np.diff(arrays.offsets).tolist()]
+    """Looking docids up waits on memory, so all cores share that. Only one can make objects."""
+    docs = arrays.lucene_docids
+    parts = [docs[start:stop] for start, stop in even_ranges(len(docs), len(docs) // _HITS_PER_TASK)]
+    docids = chain.from_iterable(map(StringTable.tolist, parallel_map(arrays._all_docids.take, parts)))
+    hits = map(make_hit, docids, arrays.scores.data, docs.data)
+    return [list(islice(hits, stop - start)) for start, stop in pairwise(arrays.offsets.tolist())]
