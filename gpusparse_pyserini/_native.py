@@ -49,8 +49,10 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
 
 def even_ranges(length: int, parts: int) -> list[tuple[int, int]]:
     """Cut range(length) into at most `parts` non-empty (start, stop) pairs."""
-    parts = max(1, min(parts, length))
-    return list(pairwise(length * part // parts for part in range(parts + 1))) if length else []
+    parts = min(parts, length)
+    if parts <= 1:
+        return [(0, length)] if length else []
+    return list(pairwise(length * part // parts for part in range(parts + 1)))
 
 
 def balanced_ranges(starts: np.ndarray, size: int) -> list[tuple[int, int]]:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import torch
 from measuring import DEVICE, Results, seconds, summary, synthetic, timed
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher
+from gpusparse_pyserini._queries.filters import doc_sets
 
 
 def measure(index: Path, topics_dir: Path, results: Results) -> None:
@@ -46,15 +48,18 @@ def _measure_other_paths(searcher: GpuImpactSearcher, queries: list[dict], resul
     fractional = searcher._batch([{term: weight / 51.2 for term, weight in query.items()} for query in queries])
     time = timed(lambda: searcher._engine.search(fractional, 1000), 1e6 / len(queries))
     results.add(measure="engine, fractional weights", us_per_query=time)
+    some = list(map(str, np.random.default_rng(0).choice(searcher.num_docs, searcher.num_docs // 10, False).tolist()))
     for name, doc_filter in [
         ("no filter", None),
-        ("exclude 1,000", DocFilter(exclude=map(str, range(1000)))),
-        ("allow 10%", DocFilter(allow=map(str, range(0, searcher.num_docs, 10)))),
-        ("allow 0.1%", DocFilter(allow=map(str, range(0, searcher.num_docs, 1000)))),
+        ("exclude 1,000", DocFilter(exclude=some[:1000])),
+        ("allow 10%", DocFilter(allow=some)),
+        ("allow 0.1%", DocFilter(allow=some[::100])),
         ("exclude 1 for each query", [DocFilter(exclude=[str(number)]) for number in range(len(queries))]),
     ]:
+        batch = replace(searcher._batch(queries), filters=doc_sets(doc_filter, searcher._index, len(queries)))
+        engine = timed(lambda: searcher._engine.search(batch, 1000), 1e6 / len(queries))
         time = timed(lambda: searcher.search_arrays(queries, 1000, filter=doc_filter), 1e6 / len(queries))
-        results.add(measure=f"search_arrays, {name}", us_per_query=time)
+        results.add(measure=f"search_arrays, {name}", us_per_query=time, engine_us_per_query=engine)
 
 
 def _measure_command(index: Path, topics: Path, results: Results) -> None:

@@ -43,7 +43,7 @@ def seconds(work: Callable[[], object]) -> float:
     wait = torch.cuda.synchronize if DEVICE == "cuda" else lambda: None
     wait()
     start = time.perf_counter()
-    work()
+    _result = work()  # freed only after the clock is read
     wait()
     return time.perf_counter() - start
 

@@ -25,11 +25,11 @@ def main(folder: Path) -> None:
     index = write_index(folder, random_collection(1, 20_000))
     searcher = GpuImpactSearcher(index, device="cpu", fractional_weights=True)
     # Some lists are sparse, programs take several queries, and no graph is recorded: that needs cached allocations.
-    tuning = Tuning(ptx=True, dense_lists=6, programs=2, graph_queries=0)
+    tuning = Tuning(ptx=True, dense_lists=6, programs=2, graph_queries=0, counted_pairs=1000)
     engine = GpuEngine(searcher._index, range(searcher.num_docs), torch.device("cuda", 0), tuning=tuning)
     mixed = searcher._batch(random_queries(2, 3) + random_queries(3, 3, weights=[0.3, 0]))
     filtered = replace(mixed, filters=[DocSet(np.arange(0, 20_000, 3, dtype=np.int32), True), None] * 3)
-    for batch, k in [(mixed, 10), (filtered, 10), (mixed, 3000)]:
+    for batch, k in [(mixed, 10), (filtered, 10), (mixed, 100), (mixed, 3000)]:
         if not np.array_equal(engine.search(batch, k), searcher._engine.search(batch, k)):
             raise SystemExit("The GPU and the CPU disagree.")
     print("The GPU and the CPU agree.")

@@ -124,14 +124,25 @@ def test_more_pieces_than_threads(tmp_path, engine):
     assert_exact(open_searcher(tmp_path, collection, engine), collection, [{f"t{i}": 1 + i for i in range(150)}], 3)
 
 
+@pytest.mark.parametrize("engine", ENGINES[1:])
+@pytest.mark.parametrize("size", [5, 200])
+def test_a_large_batch_sorts_its_keys(tmp_path, engine, size):
+    collection = random_collection(9, size, terms=3)
+    searcher = open_searcher(tmp_path, collection, engine, counted_pairs=0)
+    assert_exact(searcher, collection, [{"t0": 3}, {"t0": 0.3, "t2": 7}], 6)
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_default_tile(tmp_path, engine):
-    """Slots use all 13 bits, and segments have many pieces."""
+    """Slots use all 13 bits, segments have many pieces, and a filter uses whole words."""
     collection = random_collection(5, 8193, terms=2)
     searcher = open_searcher(
         tmp_path, collection[:8192], engine, tile=8192, threads=256, loads=4, block_candidates=8192
     )
-    assert_exact(searcher, collection[:8192], [{"t0": 3, "t1": 200}], 20)
+    query, allowed = {"t0": 3, "t1": 200}, {docid for docid, _ in collection[::3]}
+    assert_exact(searcher, collection[:8192], [query], 20)
+    expected = reference.search(collection[:8192], query, 20, allowed.__contains__)
+    assert search_all(searcher, [query], 20, filter=DocFilter(allow=allowed)) == [expected]
 
 
 @pytest.mark.parametrize("engine", ["cpu", pytest.param("ptx", marks=pytest.mark.gpu)])
@@ -162,6 +173,18 @@ def test_default_settings_on_the_gpu_equal_the_cpu(tmp_path_factory, large_index
         expected, found = cpu.search_arrays(batch, k), gpu.search_arrays(batch, k)
         for name in ("offsets", "lucene_docids", "scores"):
             assert getattr(found, name).tobytes() == getattr(expected, name).tobytes()
+
+
+@pytest.mark.gpu
+def test_batches_of_many_shapes_stay_within_the_budget(large_index):
+    cpu, queries = GpuImpactSearcher(large_index, min_idf=-1, device="cpu"), random_queries(9, 40, 12)
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved()
+    with GpuImpactSearcher(large_index, min_idf=-1, gpu_memory="128M") as gpu:
+        for k in range(900, 980):
+            batch = queries[: 1 + k % 20]
+            assert gpu.search_arrays(batch, k).scores.tobytes() == cpu.search_arrays(batch, k).scores.tobytes()
+        assert torch.cuda.memory_reserved() - before <= 128 << 20
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,9 @@
 from support.commands import run_python
 
 POINTERS = {
-    "*i64": "vectors out keys candidates best",
-    "*i32": "offsets plan allowed_rows thresholds counts scratch docs samples tie_ranks",
+    "*i64": "vectors plan out keys candidates best",
+    "*i32": "offsets allowed_bits allowed_rows thresholds counts scratch docs samples tie_ranks",
     "*i16": "vector_tiles",
-    "*u8": "allowed_bits",
 }
 
 
@@ -34,6 +33,7 @@ def compile_all():
         (selection.keep_best, {"BOUNDED": True}),
         (selection.keep_all, {"BOUNDED": False}),
         (selection.order_keys, {}),
+        (selection.sort_keys, {}),
     ]:
         assert ".entry" in assembly(kernel, BLOCK=64, **constants)
 

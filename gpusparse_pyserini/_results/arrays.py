@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from .._engines.base import RANK_MASK
 from .._index.reader import Index
 from .._index.strings import StringTable
 from .._native import balanced_ranges, compiled, parallel_map, starts_of
@@ -81,23 +80,24 @@ def _decode_rows(
 ) -> None:
     for row in range(first_row, last_row):
         start, stop = offsets[row], offsets[row + 1]
-        for at in range(start, stop):
-            key = keys[row, at - start]
-            docs[at] = tie_order[RANK_MASK - (key & RANK_MASK)]
-            scores[at] = np.int32(key >> 32).view(np.float32)
-        _separate_ties(scores[start:stop])
+        row_keys, row_docs, row_scores = keys[row], docs[start:stop], scores[start:stop]
+        for at in range(len(row_docs)):  # nothing else, so that many of these reads wait on memory at once
+            row_docs[at] = tie_order[np.uint32(~row_keys[at])]
+        for at in range(len(row_scores)):
+            row_scores[at] = np.int32(row_keys[at] >> 32).view(np.float32)
+        _separate_ties(row_scores)
 
 
 @compiled
 def _separate_ties(scores: np.ndarray) -> None:
     """Anserini's adjustment: round to four decimals, then lower each further tied score by 1e-6."""
-    repeats = 0
     for at in range(len(scores)):
-        rounded = min(np.floor(np.float64(scores[at]) * 1e4 + 0.5), _LONG_LIMIT)  # as Java's Math.round
-        score = np.float32(rounded / 1e4)
-        if at == 0 or scores[at - 1] - score > np.float32(1e-4):
+        scores[at] = min(np.floor(np.float64(scores[at]) * 1e4 + 0.5), _LONG_LIMIT) / 1e4  # as Java's Math.round
+    repeats, previous = 0, np.float32(np.inf)
+    for at in range(len(scores)):
+        if previous - scores[at] > np.float32(1e-4):
             repeats = 0
         else:
             repeats += 1
-            score -= np.float32(1e-6) * np.float32(repeats)
-        scores[at] = score
+            scores[at] -= np.float32(1e-6) * np.float32(repeats)
+        previous = scores[at]

@@ -11,12 +11,12 @@ from triton import cdiv, next_power_of_2
 
 from .layout import DENSE_LISTS, TILE
 from .scoring import rescore, score_tiles
-from .selection import choose_thresholds, keep_all, keep_best, order_keys
+from .selection import choose_thresholds, keep_all, keep_best, order_keys, sort_keys
 from .shard import Shard
 
 _SAMPLED_TILES = 16
 _BLOCK_CANDIDATES = 8192  # the most that one program selects from
-_MAX_ORDERED_KEYS = 2400  # beyond this a sort beats counting
+_MAX_ORDERED_KEYS = 2400  # beyond this, torch orders them
 _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
 
 
@@ -28,9 +28,10 @@ class Tuning:
     tile: int = TILE
     threads: int = 256
     loads: int = 4  # in flight for each thread; a power of two
-    queries_per_program: int = 8
-    programs: int = 4096  # enough to fill the GPU; with more work than that, each takes several queries
-    graph_queries: int = 64  # the largest batch that is recorded as a CUDA graph
+    queries_per_program: int = 16
+    programs: int = 16384  # enough to load the GPU evenly; with more work than that, each takes several queries
+    graph_queries: int = 512  # the largest batch that is recorded as a CUDA graph
+    counted_pairs: int = 1 << 25  # of keys in a batch, beyond which sorting orders them sooner than counting
     dense_lists: int = DENSE_LISTS
     block_candidates: int = _BLOCK_CANDIDATES
     deviations: float = 4.5  # how far a guessed threshold errs toward too many candidates
@@ -149,7 +150,10 @@ class Attempt:
         if not cuts:
             return keys.topk(k).values
         best = self._new(torch.int64, queries, k)
-        order_keys[cdiv(width, 64), queries](plan, keys, width, best, k, 64)
+        if queries * width**2 <= self._tuning.counted_pairs:
+            order_keys[cdiv(width, 64), queries](plan, keys, width, best, k, 64)
+        else:
+            sort_keys[(queries,)](plan, keys, width, best, k, next_power_of_2(width), num_warps=4)
         return best
 
     def _new(self, dtype: torch.dtype, *shape: int) -> torch.Tensor:

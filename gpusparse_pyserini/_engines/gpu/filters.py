@@ -1,4 +1,4 @@
-"""Document filters as bits in GPU memory, in the order of tiles and slots."""
+"""Document filters as bits in GPU memory: for each tile, a word for each thread with the slots that it scans."""
 
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
@@ -17,9 +17,12 @@ _DOCS_PER_STEP = 1 << 19
 class FilterBits:
     """Remembers the last filter that a whole batch shared, since the next batch is likely to."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
+    def __init__(self, device: torch.device, threads: int) -> None:
+        self._device, self._threads = device, threads
         self._shared: WeakKeyDictionary[Layout, tuple[DocSet | None, torch.Tensor]] = WeakKeyDictionary()
+
+    def bytes_per_query(self, filters: Sequence[DocSet | None] | None, layout: Layout) -> int:
+        return layout.tiles * self._threads * 4 if filters and len(set(filters)) > 1 else 0
 
     def of(self, filters: Sequence[DocSet | None], layout: Layout) -> Allowed:
         rows = {doc_set: row for row, doc_set in enumerate(dict.fromkeys(filters))}
@@ -31,25 +34,22 @@ class FilterBits:
         return self._shared[layout][1], torch.zeros(len(filters), dtype=torch.int32, device=self._device)
 
     def _build(self, doc_sets: Sequence[DocSet | None], layout: Layout) -> torch.Tensor:
-        row_bits = layout.tiles * layout.tile_size
         bounds = np.array([layout.docs.start, layout.docs.stop], np.int32)
         listed = [
             bounds[:0] if each is None else each.docs[slice(*each.docs.searchsorted(bounds))] for each in doc_sets
         ]
         docs, rows = np.concatenate(listed), np.repeat(np.arange(len(listed), dtype=np.int32), list(map(len, listed)))
-        words = torch.zeros(len(doc_sets), row_bits // 32, dtype=torch.int32, device=self._device)
+        words = torch.zeros(len(doc_sets), layout.tiles * self._threads, dtype=torch.int32, device=self._device)
         for start in range(0, len(docs), _DOCS_PER_STEP):
             doc, row = (
                 torch.from_numpy(each[start : start + _DOCS_PER_STEP]).to(self._device) for each in (docs, rows)
             )
             doc = doc - layout.docs.start
-            bit = doc % layout.tiles * layout.tile_size + doc // layout.tiles
+            tile, slot = doc % layout.tiles, doc // layout.tiles
+            step, thread = slot // 4 // self._threads, slot // 4 % self._threads
+            word = (row.long() * layout.tiles + tile) * self._threads + thread
             # No document is listed twice, so adding its bit sets it.
-            words.view(-1).index_add_(0, row.long() * (row_bits // 32) + bit // 32, 1 << bit % 32)
+            words.view(-1).index_add_(0, word, 1 << 4 * step + slot % 4)
         flips = [0 if each is not None and each.is_allowed else -1 for each in doc_sets]
         words ^= torch.tensor(flips, dtype=torch.int32, device=self._device)[:, None]
-        return words.view(torch.uint8)
-
-
-def filter_bytes_per_query(filters: Sequence[DocSet | None] | None, layout: Layout) -> int:
-    return layout.tiles * layout.tile_size // 8 if filters and len(set(filters)) > 1 else 0
+        return words

@@ -7,9 +7,9 @@ from ..._errors import GpuSparseError
 from ..._native import even_ranges
 from ..._queries.batch import QueryBatch
 from .attempt import Answers, Attempt, Sizes, Tuning, chooses_in_one_program
-from .filters import FilterBits, filter_bytes_per_query
+from .filters import FilterBits
 from .graphs import Graphs
-from .plan import EXACT, make_plan
+from .plan import Plan
 from .residency import Shards
 from .shard import Shard
 
@@ -20,21 +20,21 @@ class Launcher:
     def __init__(self, shards: Shards, tuning: Tuning, room: int) -> None:
         self._device, self._resident, self._tuning, self._room = shards.device, shards.resident, tuning, room
         self._is_cuda = self._device.type == "cuda"  # not so in Triton's interpreter
-        self._graphs = Graphs(tuning) if self._is_cuda else None
-        self._filter_bits = FilterBits(self._device)
+        self._graphs = Graphs(self._device, tuning, room // 8) if self._is_cuda else None
+        self._filter_bits = FilterBits(self._device, tuning.threads)
 
     def run(self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes) -> Answers:
         """The queries are all exact or all bounded."""
-        bounded = bool(units[0] != EXACT)
-        query_bytes = sizes.bytes_per_query + filter_bytes_per_query(queries.filters, shard.layout)
+        query_bytes = sizes.bytes_per_query + self._filter_bits.bytes_per_query(queries.filters, shard.layout)
         per_launch = max(1, min(self._room // query_bytes, _MAX_QUERIES_PER_LAUNCH))
         use_graph = self._suits_a_graph(shard, queries, sizes) and 4 * len(queries) * query_bytes <= self._room
         while True:
             try:
                 if self._graphs and use_graph:
-                    plan = make_plan(shard.layout, queries, 0, len(queries), units, floors)
-                    return self._graphs.run(shard, plan, len(queries), sizes, bounded)
-                return self._launch(shard, queries, units, floors, sizes, bounded, per_launch)
+                    return self._graphs.run(
+                        shard, Plan(shard.layout, queries, range(len(queries)), units, floors), sizes
+                    )
+                return self._launch(shard, queries, units, floors, sizes, per_launch)
             except torch.OutOfMemoryError:  # others may use this GPU too
                 if per_launch == 1 and not use_graph:
                     raise GpuSparseError(
@@ -53,29 +53,22 @@ class Launcher:
         )
 
     def _launch(
-        self,
-        shard: Shard,
-        queries: QueryBatch,
-        units: np.ndarray,
-        floors: np.ndarray,
-        sizes: Sizes,
-        bounded: bool,
-        per_launch: int,
+        self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes, per_launch: int
     ) -> Answers:
         keys = torch.empty(len(queries), sizes.k, dtype=torch.int64, pin_memory=self._is_cuda)
         reports = []
         for start, stop in even_ranges(len(queries), -(-len(queries) // per_launch)):
-            plan = self._upload(make_plan(shard.layout, queries, start, stop, units, floors))
+            plan = Plan(shard.layout, queries, range(start, stop), units, floors)
             allowed = self._filter_bits.of(queries.filters[start:stop], shard.layout) if queries.filters else None
-            attempt = Attempt(shard, self._tuning, plan, stop - start, sizes)
-            keys[start:stop].copy_(attempt.run(bounded, allowed), non_blocking=True)
+            attempt = Attempt(shard, self._tuning, self._upload(plan), plan.queries, sizes)
+            keys[start:stop].copy_(attempt.run(plan.is_bounded, allowed), non_blocking=True)
             reports.append(attempt.report[:, : stop - start])
         return Answers(keys.numpy(), *torch.cat(reports, 1).cpu().numpy())  # the last copy waits for all
 
-    def _upload(self, plan: np.ndarray) -> torch.Tensor:
+    def _upload(self, plan: Plan) -> torch.Tensor:
         # A copy from pageable memory would wait for the previous launch.
-        staged = torch.empty(len(plan), dtype=torch.int32, pin_memory=self._is_cuda)
-        staged.numpy()[:] = plan
+        staged = torch.empty(plan.length, dtype=torch.int64, pin_memory=self._is_cuda)
+        plan.write(staged.numpy())
         return staged.to(self._device, non_blocking=True)
 
 

@@ -12,10 +12,13 @@ from ..._queries.batch import QueryBatch
 from .layout import Layout
 from .packing import DIGIT_BITS
 
-# A plan is an int32 array of rows: the query count, then a row for each query, then a row for each piece.
+# A plan is an int64 array: a row about itself, a row for each query, the pieces, and for bounded queries their notes.
+#   a piece   segment << 32 | its number in the segment << 16 | the weight in the tiles
+#   its note  the true weight's float32 bits << 32 | the digit's shift << 1 | whether it is the term's last piece
 ROW = 4
+QUERY_COUNT, TO_NOTE = range(2)
 FIRST_PIECE, LAST_PIECE, FLOOR, SEARCH_STEPS = range(ROW)
-SEGMENT, NUMBER_AND_WEIGHT, TRUE_WEIGHT, SHIFT_AND_END = range(ROW)
+_SPARE = 4  # places after the last piece
 
 EXACT = 0.0  # the unit of a query whose tile scores are exact
 
@@ -30,12 +33,25 @@ def score_units(layout: Layout, queries: QueryBatch) -> np.ndarray:
     return _score_units(layout.max_weights, queries.starts, queries.terms, queries.weights)
 
 
-def make_plan(
-    layout: Layout, queries: QueryBatch, start: int, stop: int, units: np.ndarray, floors: np.ndarray
-) -> np.ndarray:
-    """The plan for some of the queries. No tile score below a query's floor will become a candidate."""
-    shard = (layout.term_lists, layout.lists, layout.offsets, layout.sparse_lists)
-    return _make_plan(shard, (queries.starts, queries.terms, queries.weights), np.arange(start, stop), units, floors)
+class Plan:
+    """The work for a range of queries. No tile score below a query's floor will become a candidate."""
+
+    def __init__(self, layout: Layout, queries: QueryBatch, rows: range, units: np.ndarray, floors: np.ndarray) -> None:
+        starts = queries.starts[rows.start : rows.stop + 1]
+        piece_count = _count_pieces(layout.term_lists, layout.lists, queries.terms[starts[0] : starts[-1]])
+        self._arguments = (
+            (layout.term_lists, layout.lists, layout.offsets, layout.sparse_lists),
+            (starts, queries.terms, queries.weights),
+            units[rows.start : rows.stop],
+            floors[rows.start : rows.stop],
+            piece_count,
+        )
+        self.queries, self.is_bounded = len(rows), bool(units[rows.start] != EXACT)
+        self.length = (1 + len(rows)) * ROW + piece_count * (1 + self.is_bounded) + _SPARE
+
+    def write(self, out: np.ndarray) -> None:
+        """Fill the first `length` places, straight in the memory that the GPU copies from."""
+        _write_plan(*self._arguments, out)
 
 
 @compiled
@@ -72,43 +88,48 @@ def _score_units(max_weights: np.ndarray, starts: np.ndarray, terms: np.ndarray,
 
 
 @compiled
-def _make_plan(
+def _count_pieces(term_lists: np.ndarray, lists: np.ndarray, terms: np.ndarray) -> int:
+    count = 0
+    for term in terms:
+        for number in range(np.uint64(term_lists[term]), np.uint64(term_lists[term + 1])):
+            count += lists[number].pieces
+    return count
+
+
+@compiled
+def _write_plan(
     shard: tuple[np.ndarray, np.ndarray, np.ndarray, int],
     queries: tuple[np.ndarray, np.ndarray, np.ndarray],
-    rows: np.ndarray,
     units: np.ndarray,
     floors: np.ndarray,
-) -> np.ndarray:
+    piece_count: int,
+    plan: np.ndarray,
+) -> None:
     (term_lists, lists, offsets, sparse_lists), (starts, terms, weights) = shard, queries
-    size = 1 + len(rows)
-    for row in rows:
-        for at in range(starts[row], starts[row + 1]):
-            for number in range(term_lists[terms[at]], term_lists[terms[at] + 1]):
-                size += lists[number].pieces
-    plan = np.zeros((size, ROW), np.int32)
-    plan[0, 0] = len(rows)
-
-    piece = 1 + len(rows)
-    for query, row in enumerate(rows):
+    plan[QUERY_COUNT], plan[TO_NOTE] = len(units), piece_count + _SPARE
+    piece = (1 + len(units)) * ROW
+    for query, unit in enumerate(units):
         first_piece, longest_search = piece, 0
-        for at in range(starts[row], starts[row + 1]):
-            first_of_term = piece
-            for number in range(term_lists[terms[at]], term_lists[terms[at] + 1]):
-                entry = lists[number]
-                weight = np.float64(weights[at]) * (1 << entry.shift)
-                whole = int(weight) if units[row] == EXACT else int(weight / units[row]) + 1
-                for number_in_segment in range(entry.pieces):
-                    plan[piece, SEGMENT] = entry.segment
-                    plan[piece, NUMBER_AND_WEIGHT] = number_in_segment << 16 | whole
-                    plan[piece, TRUE_WEIGHT] = np.float32(weights[at]).view(np.int32)
-                    plan[piece, SHIFT_AND_END] = entry.shift << 1
-                    piece += 1
-                if entry.segment < sparse_lists:
-                    longest_search = max(longest_search, offsets[entry.segment + 1] - offsets[entry.segment])
-            if piece > first_of_term:
-                plan[piece - 1, SHIFT_AND_END] |= 1
-        header = plan[1 + query]
-        header[FIRST_PIECE], header[LAST_PIECE], header[FLOOR] = first_piece, piece, floors[row]
+        for at in range(np.uint64(starts[query]), np.uint64(starts[query + 1])):
+            term, first_of_term = np.uint32(terms[at]), piece
+            for number in range(np.uint64(term_lists[term]), np.uint64(term_lists[term + 1])):
+                segment, shift, pieces = lists[number].segment, lists[number].shift, lists[number].pieces
+                weight = np.float64(weights[at]) * (1 << shift)
+                first = np.int64(segment) << 32 | (int(weight) if unit == EXACT else int(weight / unit) + 1)
+                for place in range(_SPARE):  # whether needed or not: most lists then take no branch
+                    plan[np.uint64(piece + place)] = first + (place << 16)
+                for place in range(_SPARE, pieces):
+                    plan[np.uint64(piece + place)] = first + (place << 16)
+                if unit != EXACT:
+                    notes = plan[piece + plan[TO_NOTE] :]
+                    notes[:pieces] = np.int64(np.float32(weights[at]).view(np.int32)) << 32 | shift << 1
+                if segment < sparse_lists:
+                    longest_search = max(longest_search, offsets[segment + 1] - offsets[segment])
+                piece += pieces
+            if unit != EXACT and piece > first_of_term:
+                plan[piece - 1 + plan[TO_NOTE]] |= 1
+        header = plan[(1 + query) * ROW :]
+        header[FIRST_PIECE], header[LAST_PIECE], header[FLOOR] = first_piece, piece, floors[query]
+        header[SEARCH_STEPS] = 0
         while longest_search >> header[SEARCH_STEPS]:
             header[SEARCH_STEPS] += 1
-    return plan.ravel()

@@ -8,9 +8,7 @@ from .primitives import add_vector, emit_four, from_lane, load_vector, open_tile
 
 ROW = tl.constexpr(fields.ROW)
 FIRST_PIECE, LAST_PIECE = tl.constexpr(fields.FIRST_PIECE), tl.constexpr(fields.LAST_PIECE)
-SEARCH_STEPS = tl.constexpr(fields.SEARCH_STEPS)
-SEGMENT, NUMBER_AND_WEIGHT = tl.constexpr(fields.SEGMENT), tl.constexpr(fields.NUMBER_AND_WEIGHT)
-TRUE_WEIGHT, SHIFT_AND_END = tl.constexpr(fields.TRUE_WEIGHT), tl.constexpr(fields.SHIFT_AND_END)
+SEARCH_STEPS, TO_NOTE = tl.constexpr(fields.SEARCH_STEPS), tl.constexpr(fields.TO_NOTE)
 
 
 @triton.jit(do_not_specialize=["sparse_lists", "tiles", "capacity", "queries_per_program"])
@@ -42,27 +40,26 @@ def score_tiles(
     """
     tile_number, thread = tl.program_id(1), tl.arange(0, THREADS)
     first = tl.program_id(0) * queries_per_program
-    last = tl.minimum(first + queries_per_program, tl.load(plan))
+    last = tl.minimum(first + queries_per_program, tl.load(plan).to(tl.int32))
     if first >= last:
         return
     tile = open_tile(scratch, TILE, THREADS, PTX)
     for query in range(first, last):
-        header = plan + (1 + query) * ROW
-        last_piece, search_steps = tl.load(header + LAST_PIECE), tl.load(header + SEARCH_STEPS)
-        for first_piece in range(tl.load(header + FIRST_PIECE), last_piece, THREADS):
+        query_start, last_piece, search_steps = _read_header(plan, query)
+        for first_piece in range(query_start, last_piece, THREADS):
             # Each lane looks up one of its warp's pieces, and then the warp adds them one after another.
             per_warp = tl.cdiv(tl.minimum(last_piece - first_piece, THREADS), THREADS // 32)
             piece = first_piece + thread // 32 * per_warp + thread % 32
             is_piece = (thread % 32 < per_warp) & (piece < last_piece)
             shard = (offsets, vector_tiles, sparse_lists)
-            start, size, weight = _find_piece(shard, plan + piece * ROW, is_piece, tile_number, search_steps)
+            start, size, weight = _find_piece(shard, plan + piece, is_piece, tile_number, search_steps)
             tl.debug_barrier()
             _add_pieces(tile, vectors, start, size << 16 | weight, per_warp, LOADS, PTX)
 
         allowed = None
         if allowed_bits is not None:
             row = tl.load(allowed_rows + query).to(tl.int64)
-            allowed = _allowed_slots(allowed_bits + (row * tiles + tile_number) * (TILE // 8), TILE, THREADS)
+            allowed = tl.load(allowed_bits + (row * tiles + tile_number) * THREADS + thread)
         threshold = tl.load(thresholds + query)
         query_out = out + tl.cast(query, tl.int64) * capacity
         best = tl.zeros([THREADS], tl.int32)
@@ -71,7 +68,7 @@ def score_tiles(
             slot = (step * THREADS + thread) * 4
             scores = take_four(tile, slot, PTX)
             if allowed is not None:
-                scores = _mask_scores(scores, (allowed >> 4 * step).to(tl.int32))
+                scores = _mask_scores(scores, allowed >> 4 * step)
             if SAMPLE:
                 best = tl.maximum(tl.maximum(best, scores[0]), tl.maximum(tl.maximum(scores[1], scores[2]), scores[3]))
             else:
@@ -83,10 +80,18 @@ def score_tiles(
 
 
 @triton.jit
-def _find_piece(shard: tl.tuple, row: tl.tensor, mask: tl.tensor, tile: tl.tensor, search_steps: tl.tensor) -> tl.tuple:
+def _read_header(plan: tl.tensor, query: tl.tensor) -> tl.tuple:
+    header = plan + (1 + query) * ROW
+    first, last, steps = tl.load(header + FIRST_PIECE), tl.load(header + LAST_PIECE), tl.load(header + SEARCH_STEPS)
+    return first.to(tl.int32), last.to(tl.int32), steps.to(tl.int32)
+
+
+@triton.jit
+def _find_piece(shard: tl.tuple, at: tl.tensor, mask: tl.tensor, tile: tl.tensor, search_steps: tl.tensor) -> tl.tuple:
     """The first vector, vector count and weight of a piece in a tile. The count is 0 if the segment is too short."""
     offsets, vector_tiles, sparse_lists = shard
-    segment, number_and_weight = tl.load(row + SEGMENT, mask, 0), tl.load(row + NUMBER_AND_WEIGHT, mask, 0)
+    piece = tl.load(at, mask, 0)
+    segment, number_and_weight = (piece >> 32).to(tl.int32), piece.to(tl.int32)
     is_sparse = segment < sparse_lists
     segment += tl.where(is_sparse, 0, tile)
     start, stop = tl.load(offsets + segment, mask, 0), tl.load(offsets + segment + 1, mask, 0)
@@ -139,17 +144,6 @@ def _add_pieces(
 
 
 @triton.jit
-def _allowed_slots(bits: tl.tensor, TILE: tl.constexpr, THREADS: tl.constexpr) -> tl.tensor:
-    """A tile's filter bits for the slots that each thread takes, four for each step."""
-    thread = tl.arange(0, THREADS)
-    allowed = tl.zeros([THREADS], tl.int64)
-    for step in tl.static_range(TILE // 4 // THREADS):
-        byte = tl.load(bits + (step * THREADS + thread) // 2).to(tl.int32)
-        allowed |= (byte >> thread % 2 * 4 & 15).to(tl.int64) << 4 * step
-    return allowed
-
-
-@triton.jit
 def _mask_scores(scores: tl.tuple, bits: tl.tensor) -> tl.tuple:
     masked = ()
     for place in tl.static_range(4):
@@ -179,22 +173,21 @@ def rescore(
     if tl.max(key) == 0:
         return
     doc = tl.load(docs + at, key != 0, 0)
-    header, shard = plan + (1 + query) * ROW, (offsets, vector_tiles, sparse_lists)
-    search_steps = tl.load(header + SEARCH_STEPS)
+    shard, notes = (offsets, vector_tiles, sparse_lists), plan + tl.load(plan + TO_NOTE)
+    first_piece, last_piece, search_steps = _read_header(plan, query)
     total, found = tl.zeros([DOCS, 1], tl.float64), tl.zeros([DOCS, 32], tl.int32)
-    for piece in range(tl.load(header + FIRST_PIECE), tl.load(header + LAST_PIECE)):
-        row = plan + piece * ROW
-        start, size, _ = _find_piece(shard, row + tl.zeros_like(doc), key != 0, doc % tiles, search_steps)
+    for piece in range(first_piece, last_piece):
+        start, size, _ = _find_piece(shard, plan + piece + tl.zeros_like(doc), key != 0, doc % tiles, search_steps)
         vector = vectors + (start + lane).to(tl.int64)[:, :, None] * 2 + tl.arange(0, 2)[None, None, :]
         halves = tl.load(vector, (lane < size)[:, :, None], 0)
         matching = tl.zeros(halves.shape, tl.int32)
         for column in tl.static_range(3):
             slot, weight = unpack(halves, column)
             matching += tl.where(slot == (doc // tiles)[:, :, None], weight, 0)
-        shift_and_end = tl.load(row + SHIFT_AND_END)
-        found += tl.sum(matching, 2) << (shift_and_end >> 1)
-        if shift_and_end & 1:
-            query_weight = tl.load(row + TRUE_WEIGHT).to(tl.float32, bitcast=True)
+        note = tl.load(notes + piece)
+        found += tl.sum(matching, 2) << (note.to(tl.int32) >> 1)
+        if note & 1:
+            query_weight = (note >> 32).to(tl.int32).to(tl.float32, bitcast=True)
             total += (query_weight * tl.sum(found, 1, keep_dims=True).to(tl.float32)).to(tl.float64)
             found = tl.zeros_like(found)
     score_bits = total.to(tl.float32).to(tl.int32, bitcast=True).to(tl.int64)

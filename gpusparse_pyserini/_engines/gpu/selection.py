@@ -36,7 +36,7 @@ def choose_thresholds(
     if query >= tl.load(plan):
         return
     sample = tl.load(samples + query.to(tl.int64) * sample_size + place, place < sample_size, 0)
-    floor = tl.load(plan + (1 + query) * ROW + FLOOR)
+    floor = tl.load(plan + (1 + query) * ROW + FLOOR).to(tl.int32)
     tl.store(thresholds + query, tl.maximum(_lower_bound_of_best(sample, rank), floor))
     tl.store(counts + query, 0)
 
@@ -67,11 +67,31 @@ def keep_best(
     BOUNDED: tl.constexpr,
 ) -> None:
     """Write the keys and documents of each query's best `width` candidates, unordered, followed by zeros."""
-    query, place = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    query = tl.program_id(0).to(tl.int64)
     if query >= tl.load(plan):
         return
     count = tl.minimum(tl.load(counts + query), capacity)
-    key, doc = _as_keys(candidates + query * capacity + place, place < count, tie_ranks, BOUNDED)
+    found = (candidates + query * capacity, count, tie_ranks)
+    if tl.maximum(count, width) <= BLOCK // 2:  # as usual, since the capacity allows for bad luck
+        _keep_best(found, query, thresholds, keys, docs, width, BLOCK // 2, BOUNDED)
+    else:
+        _keep_best(found, query, thresholds, keys, docs, width, BLOCK, BOUNDED)
+
+
+@triton.jit
+def _keep_best(
+    found: tl.tuple,
+    query: tl.tensor,
+    thresholds: tl.tensor,
+    keys: tl.tensor,
+    docs: tl.tensor,
+    width: tl.tensor,
+    BLOCK: tl.constexpr,
+    BOUNDED: tl.constexpr,
+) -> None:
+    candidates, count, tie_ranks = found
+    place = tl.arange(0, BLOCK)
+    key, doc = _as_keys(candidates + place, place < count, tie_ranks, BOUNDED)
     cut = _lower_bound_of_best(key, width)
     at = query * width + tl.cumsum((key >= cut).to(tl.int32), 0) - 1
     tl.store(keys + at, key, key >= cut)
@@ -118,3 +138,15 @@ def order_keys(
         larger += (tl.load(row + others, others < width, 0)[:, None] > key[None, :]).to(tl.int32)
     rank = tl.where(key == 0, place, tl.sum(larger, 0))
     tl.store(best + query * k + rank, key, (place < width) & (rank < k))
+
+
+@triton.jit(do_not_specialize=["width", "k"])
+def sort_keys(
+    plan: tl.tensor, keys: tl.tensor, width: tl.tensor, best: tl.tensor, k: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    """`order_keys` with less work and one program for each query."""
+    query, place = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    if query >= tl.load(plan):
+        return
+    key = tl.load(keys + query * width + place, place < width, 0)
+    tl.store(best + query * k + place, tl.sort(key, descending=True), place < k)
