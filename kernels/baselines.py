@@ -110,6 +110,7 @@ class DocParallel:
 
     name = "doc-parallel"
     settings = [(16, 32, 1), (32, 4, 32), (16, 2, 128)]  # documents, postings in a step, and queries that share them
+    large_batch_settings = settings[1:]  # sharing nothing would take seconds
 
     def __init__(self, postings: Postings) -> None:
         self.size, self.terms, self.forward = postings.size, postings.terms, postings.by_document
@@ -146,16 +147,19 @@ class Cusparse:
     """The documents as a CSR matrix, times the dense queries, through `torch.sparse`."""
 
     name = "cuSPARSE"
-    settings = [None]
+    settings = [32, 128]  # queries in one product
 
     def __init__(self, postings: Postings) -> None:
         self.matrix = torch.sparse_csr_tensor(*postings.by_document, (postings.size, postings.terms))
 
-    def scores(self, queries: Queries, setting: None) -> torch.Tensor:
+    def scores(self, queries: Queries, setting: int) -> torch.Tensor:
         columns = queries.as_columns(self.matrix.shape[1])
         if queries.count == 1:
             return (self.matrix @ columns[:, 0])[None]
-        return (self.matrix @ columns).T.contiguous()
+        scores = columns.new_empty(queries.count, self.matrix.shape[0])
+        for rows, some in zip(scores.split(setting), columns.split(setting, 1), strict=True):
+            rows.copy_((self.matrix @ some.contiguous()).T)
+        return scores
 
 
 class DenseMatmul:

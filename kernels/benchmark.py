@@ -84,7 +84,8 @@ def fastest_setting(baseline, queries: Queries):
         first = seconds(lambda: baseline.scores(queries, setting))  # which may include compiling
         return min(first, seconds(lambda: baseline.scores(queries, setting)))
 
-    return min(baseline.settings, key=time) if len(baseline.settings) > 1 else baseline.settings[0]
+    settings = getattr(baseline, "large_batch_settings", baseline.settings) if queries.count > 32 else baseline.settings
+    return min(settings, key=time) if len(settings) > 1 else settings[0]
 
 
 def agree(keys: np.ndarray, scores: np.ndarray, docs: np.ndarray, index: Index) -> bool:

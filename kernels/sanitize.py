@@ -14,7 +14,7 @@ import torch
 
 from gpusparse_pyserini import GpuImpactSearcher
 from gpusparse_pyserini._engines.gpu.attempt import Tuning
-from gpusparse_pyserini._engines.gpu.engine import GpuEngine
+from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
 from gpusparse_pyserini._queries.batch import DocSet
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -24,9 +24,10 @@ from support.indexes import random_collection, random_queries, write_index  # no
 def main(folder: Path) -> None:
     index = write_index(folder, random_collection(1, 20_000))
     searcher = GpuImpactSearcher(index, device="cpu", fractional_weights=True)
+    device = torch.device("cuda", 0)
     # Some lists are sparse, programs take several queries, and no graph is recorded: that needs cached allocations.
-    tuning = Tuning(ptx=True, dense_lists=6, programs=2, graph_queries=0, counted_pairs=1000)
-    engine = GpuEngine(searcher._index, range(searcher.num_docs), torch.device("cuda", 0), tuning=tuning)
+    tuning = Tuning(ptx_capability(device), dense_lists=6, programs=2, graph_queries=0, counted_pairs=1000)
+    engine = GpuEngine(searcher._index, range(searcher.num_docs), device, tuning=tuning)
     mixed = searcher._batch(random_queries(2, 3) + random_queries(3, 3, weights=[0.3, 0]))
     filtered = replace(mixed, filters=[DocSet(np.arange(0, 20_000, 3, dtype=np.int32), True), None] * 3)
     for batch, k in [(mixed, 10), (filtered, 10), (mixed, 100), (mixed, 3000)]:

@@ -145,6 +145,14 @@ def test_the_default_tile(tmp_path, engine):
     assert search_all(searcher, [query], 20, filter=DocFilter(allow=allowed)) == [expected]
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("ptx", [0, 70])
+def test_the_kernels_for_other_gpus(tmp_path, ptx):
+    collection, queries = random_collection(5, 9000), [*random_queries(5, 8), {"t0": 0.3, "t1": 2}]
+    searcher = open_searcher(tmp_path, collection, "ptx", ptx=ptx, tile=8192, threads=256, loads=4)
+    assert_exact(searcher, collection, queries, 20)
+
+
 @pytest.mark.parametrize("engine", ["cpu", pytest.param("ptx", marks=pytest.mark.gpu)])
 def test_threads_share_a_searcher(tmp_path, engine):
     collection, queries = random_collection(6, 600), random_queries(6, 64)

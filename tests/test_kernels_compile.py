@@ -23,11 +23,13 @@ def compile_all():
     from gpusparse_pyserini._engines.gpu import scoring, selection
     from gpusparse_pyserini._engines.gpu.attempt import Tuning
 
-    tuning = Tuning(ptx=True)
+    tuning = Tuning(ptx=90)
     shape = {"TILE": tuning.tile, "THREADS": tuning.threads, "LOADS": tuning.loads, "warps": tuning.threads // 32}
     for capability, sample in [(75, True), (90, False)]:
-        assert "red.shared" in assembly(scoring.score_tiles, capability, SAMPLE=sample, PTX=True, **shape)
-    assert ".f64" in assembly(scoring.rescore, DOCS=8)
+        assert "red.shared" in assembly(
+            scoring.score_tiles, capability, SAMPLE=sample, PTX=capability, SPARSE=sample, **shape
+        )
+    assert ".f64" in assembly(scoring.rescore, DOCS=8, SPARSE=True)
     for kernel, constants in [
         (selection.choose_thresholds, {}),
         (selection.keep_best, {"BOUNDED": True}),

@@ -1,6 +1,7 @@
 """However the documents are divided, among shards, devices or turns in memory, the hits are the same."""
 
 import logging
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -106,6 +107,10 @@ def test_running_out_of_gpu_memory_shrinks_the_batch_or_says_what_is_needed(tmp_
         assert np.array_equal(searcher.search_arrays(["x"] * 200, 20_000).lucene_docids, expected)
         torch.cuda.empty_cache()
         torch.cuda.set_per_process_memory_fraction(0.0)
+        leftovers = []  # of blocks that torch cannot give back, since they are partly in use
+        with suppress(torch.OutOfMemoryError):
+            while True:
+                leftovers.append(torch.empty(1_100_000, dtype=torch.uint8, device="cuda"))
         with pytest.raises(GpuSparseError, match=r"needs [\d,]+ bytes of GPU memory, and [\d,]+ are free"):
             searcher.search_arrays([{"x": 0}] * 100, 200_000)
     finally:

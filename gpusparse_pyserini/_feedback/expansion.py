@@ -9,7 +9,8 @@ from .._engines.base import RANK_MASK, key_scores
 from .._index.reader import Index
 from .._lucene.bridge import analyzed
 from .._native import even_ranges, parallel_map, starts_of
-from .._queries.batch import QueryBatch, Vector, flatten_vectors
+from .._queries.batch import QueryBatch, Vector
+from .._queries.flatten import flatten_vectors
 from .documents import FeedbackTerms
 from .methods import Hits, Rm3, Rocchio
 from .vectors import Vectors

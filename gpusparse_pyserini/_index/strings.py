@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._native import compiled, starts_of
 
 _NEWLINE = ord("\n")
 _KEY_BYTES = 7
+_FNV_BASIS, _FNV_PRIME = 0xCBF29CE484222325 - (1 << 64), 0x100000001B3
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,14 @@ class StringTable:
         padded[np.arange(width) < lengths[:, None]] = self.text
         return padded.view(f"S{width}").ravel().astype(np.dtypes.StringDType())
 
+    def rows_of(self, wanted: "StringTable") -> np.ndarray:
+        """The first row with each wanted string, or -1. The first call builds a hash table."""
+        return _look_up(self.text, self.starts, self._slots, wanted.text, wanted.starts)
+
+    @cached_property
+    def _slots(self) -> np.ndarray:
+        return _hash_rows(self.text, self.starts, np.full(2 << len(self).bit_length(), -1, np.int32))
+
     def byte_order(self) -> np.ndarray:
         """The rows sorted by their UTF-8 bytes; equal strings keep their order."""
         order = np.arange(len(self), dtype=np.int32)
@@ -86,6 +96,45 @@ def _end_with_newlines(text: np.ndarray, starts: np.ndarray) -> np.ndarray:
         for at in range(starts[row], starts[row + 1]):
             lines[at + row] = text[at]
     return lines
+
+
+@compiled
+def _hash_rows(text: np.ndarray, starts: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    for row in range(len(starts) - 1):
+        slot = _hash(text, starts[row], starts[row + 1]) & len(slots) - 1
+        while slots[slot] >= 0:
+            slot = slot + 1 & len(slots) - 1
+        slots[slot] = row
+    return slots
+
+
+@compiled
+def _look_up(
+    text: np.ndarray, starts: np.ndarray, slots: np.ndarray, wanted: np.ndarray, wanted_starts: np.ndarray
+) -> np.ndarray:
+    rows = np.empty(len(wanted_starts) - 1, np.int32)
+    for i in range(len(rows)):
+        start, size = wanted_starts[i], wanted_starts[i + 1] - wanted_starts[i]
+        slot = _hash(wanted, start, start + size) & len(slots) - 1
+        while slots[slot] >= 0:
+            row, same = slots[slot], 0
+            if starts[row + 1] - starts[row] == size:
+                while same < size and text[np.uint64(starts[row] + same)] == wanted[np.uint64(start + same)]:
+                    same += 1
+                if same == size:
+                    break
+            slot = slot + 1 & len(slots) - 1
+        rows[i] = slots[slot]
+    return rows
+
+
+@compiled
+def _hash(text: np.ndarray, start: int, stop: int) -> int:
+    """FNV-1a."""
+    hashed = _FNV_BASIS
+    for at in range(start, stop):
+        hashed = (hashed ^ text[np.uint64(at)]) * _FNV_PRIME
+    return hashed ^ hashed >> 32
 
 
 @compiled

@@ -1,9 +1,8 @@
 """Queries as arrays, which is all that an engine sees of them."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,9 @@ import numpy as np
 from .._errors import InputError
 from .._index.reader import Index
 from .._native import compiled, gather_rows
+from .flatten import Vector, flatten_vectors
 
 _log = logging.getLogger(__name__)
-
-Vector = Mapping[str, Any]  # a query's weight for each of its terms
 
 MAX_QUERY_TERMS = 1 << 18  # more could overflow the GPU's 32-bit accumulators at any scale
 _WEIGHT_LIMIT = 2.0**31
@@ -84,21 +82,6 @@ class BatchBuilder:
         is_first = warning not in self._warnings_given
         self._warnings_given.add(warning)
         return is_first
-
-
-def flatten_vectors(vectors: Sequence[Vector], index: Index) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Lengths, term ids (-1 if unknown) and weights. These iterators run in C, with no Python call for each term."""
-    try:
-        values = [vector.values() for vector in vectors]
-        lengths = list(map(len, values))
-    except (AttributeError, TypeError, RuntimeError) as error:  # a tensor has `values` too
-        raise InputError(f"The query encoder must return a dict of term weights: {error}.") from error
-    terms = map(index.term_ids.get, chain.from_iterable(vectors), repeat(-1))
-    try:
-        weights = np.fromiter(chain.from_iterable(values), np.float64, sum(lengths))
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"Query weights must be numbers: {error}.") from error
-    return np.array(lengths, np.int64), np.fromiter(terms, np.int32, len(weights)), weights
 
 
 def not_a_query(query: Any) -> InputError:

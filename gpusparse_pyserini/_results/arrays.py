@@ -9,7 +9,7 @@ from .._index.reader import Index
 from .._index.strings import StringTable
 from .._native import balanced_ranges, compiled, parallel_map, starts_of
 
-_HITS_PER_TASK = 1 << 15
+_HITS_PER_TASK = 1 << 16
 _LONG_LIMIT = 2.0**63
 
 

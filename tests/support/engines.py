@@ -14,9 +14,10 @@ DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device(
 
 def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **changes):
     from gpusparse_pyserini._engines.gpu.attempt import Tuning
-    from gpusparse_pyserini._engines.gpu.engine import GpuEngine
+    from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
 
-    tuning = Tuning(ptx=name == "ptx", tile=128, threads=32, loads=2, programs=2, block_candidates=256)
+    ptx = ptx_capability(DEVICE) if name == "ptx" else 0
+    tuning = Tuning(ptx, tile=128, threads=32, loads=2, programs=2, block_candidates=256)
     return GpuEngine(index, docs or range(index.num_docs), DEVICE, budget, shards, replace(tuning, **changes))
 
 

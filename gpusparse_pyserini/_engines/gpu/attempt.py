@@ -17,6 +17,7 @@ from .shard import Shard
 _SAMPLED_TILES = 16
 _BLOCK_CANDIDATES = 8192  # the most that one program selects from
 _MAX_ORDERED_KEYS = 2400  # beyond this, torch orders them
+_REGISTERS = 48  # for each thread, so that a multiprocessor holds five programs
 _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
 
 
@@ -24,11 +25,11 @@ _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
 class Tuning:
     """Tests shrink the defaults, to reach every edge with few documents."""
 
-    ptx: bool
+    ptx: int  # the compute capability, or 0 for no inline PTX
     tile: int = TILE
     threads: int = 256
     loads: int = 4  # in flight for each thread; a power of two
-    queries_per_program: int = 16
+    queries_per_program: int = 8
     programs: int = 16384  # enough to load the GPU evenly; with more work than that, each takes several queries
     graph_queries: int = 512  # the largest batch that is recorded as a CUDA graph
     counted_pairs: int = 1 << 25  # of keys in a batch, beyond which sorting orders them sooner than counting
@@ -130,6 +131,7 @@ class Attempt:
             tuning.ptx,
             num_warps=tuning.threads // 32,
             num_stages=1,
+            **({"maxnreg": _REGISTERS} if tuning.ptx else {}),
         )
 
     def _choose(self, candidates: torch.Tensor, bounded: bool) -> torch.Tensor:

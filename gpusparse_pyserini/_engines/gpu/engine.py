@@ -30,7 +30,7 @@ class GpuEngine:
         shard_count: int = 1,
         tuning: Tuning | None = None,
     ) -> None:
-        self._tuning = tuning or Tuning(ptx=_runs_our_ptx(device))
+        self._tuning = tuning or Tuning(ptx=ptx_capability(device))
         self._lock = threading.Lock()
         self._device = device
         index_room, search_room = share_memory(device, budget)
@@ -126,5 +126,9 @@ def share_memory(device: torch.device, budget: int | None) -> tuple[int, int]:
     return total - for_search, for_search
 
 
-def _runs_our_ptx(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.version.hip is None and torch.cuda.get_device_capability(device) >= (7, 0)
+def ptx_capability(device: torch.device) -> int:
+    """The device's compute capability, as 90 for 9.0, or 0 if it cannot run our PTX."""
+    if device.type != "cuda" or torch.version.hip is not None:
+        return 0
+    major, minor = torch.cuda.get_device_capability(device)
+    return 10 * major + minor if major >= 7 else 0

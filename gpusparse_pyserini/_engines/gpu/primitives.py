@@ -1,7 +1,8 @@
 """What Triton cannot say: a tile of accumulators in shared memory, and moves between the lanes of a warp.
 
-Each primitive has two forms. With PTX it is inline assembly for NVIDIA GPUs. Without, it is plain Triton over a
-tile in global memory, for other GPUs and for Triton's interpreter. Every tensor has one element for each thread.
+Each primitive has two forms. Where PTX is an NVIDIA compute capability, such as 90, it is inline assembly. Where PTX
+is 0 it is plain Triton over a tile in global memory, for other GPUs and for Triton's interpreter. Every tensor has one
+element for each thread.
 """
 
 import triton
@@ -23,20 +24,33 @@ def open_tile(scratch: tl.tensor, TILE: tl.constexpr, THREADS: tl.constexpr, PTX
     else:
         tile = scratch + (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)).to(tl.int64) * TILE
     for step in tl.static_range(TILE // 4 // THREADS):
-        take_four(tile, (step * THREADS + tl.arange(0, THREADS)) * 4, PTX)
+        take_four(tile, step * THREADS * 4, THREADS, PTX)
     return tile
 
 
 @triton.jit
 def from_lane(values: tl.tensor, lane: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
     """Give each thread the value that one lane of its warp has."""
-    if PTX:
+    if PTX >= 80:
+        # A shuffle would take a turn in the pipe to shared memory, and that pipe is what limits the kernel.
+        mine = tl.where(tl.arange(0, values.shape[0]) % 32 == lane, values, 0)
+        value = tl.inline_asm_elementwise("redux.sync.or.b32 $0, $1, -1;", "=r,r", [mine], tl.int32, False, 1)
+    elif PTX:
         value = tl.inline_asm_elementwise(
             "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", "=r,r,r", [values, lane], tl.int32, False, 1
         )
     else:
         value = tl.gather(values, tl.arange(0, values.shape[0]) // 32 * 32 + lane, 0)
     return value
+
+
+@triton.jit
+def warp_share(total: tl.tensor, per_warp: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
+    """A loop bound for this warp, if each in turn takes `per_warp` of the total. Plain Triton has one for all."""
+    if PTX:
+        thread = tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r", [], tl.int32, True, 1)
+        per_warp = tl.minimum(per_warp, total - (thread >> 5) * per_warp)
+    return per_warp
 
 
 @triton.jit
@@ -102,13 +116,14 @@ def add_vector(
 
 
 @triton.jit
-def take_four(tile: tl.tensor, slot: tl.tensor, PTX: tl.constexpr) -> tl.tuple:
-    """Read four neighbouring accumulators, and leave them zero."""
+def take_four(tile: tl.tensor, FIRST_SLOT: tl.constexpr, THREADS: tl.constexpr, PTX: tl.constexpr) -> tl.tuple:
+    """Each thread in turn reads four accumulators, and leaves them zero."""
+    slot = tl.arange(0, THREADS) * 4
     if PTX:
         scores = tl.inline_asm_elementwise(
-            "ld.shared.v4.b32 {$0, $1, $2, $3}, [$4]; st.shared.v4.b32 [$4], {0, 0, 0, 0};",
-            "=r,=r,=r,=r,r",
-            [tile + slot * 4],
+            "ld.shared.v4.b32 {$0, $1, $2, $3}, [$4 + $5]; st.shared.v4.b32 [$4 + $5], {0, 0, 0, 0};",
+            "=r,=r,=r,=r,r,n",
+            [tile + slot * 4, tl.full([], FIRST_SLOT * 4, tl.int32)],
             (tl.int32, tl.int32, tl.int32, tl.int32),
             False,
             1,
@@ -116,22 +131,24 @@ def take_four(tile: tl.tensor, slot: tl.tensor, PTX: tl.constexpr) -> tl.tuple:
     else:
         scores = ()
         for place in tl.static_range(4):
-            scores += (tl.atomic_xchg(tile + slot + place, 0, None, "relaxed", "cta"),)
+            scores += (tl.atomic_xchg(tile + FIRST_SLOT + slot + place, 0, None, "relaxed", "cta"),)
     return scores
 
 
 @triton.jit
 def emit_four(
     scores: tl.tuple,
+    FIRST_SLOT: tl.constexpr,
+    allowed: tl.tensor,
     threshold: tl.tensor,
-    doc: tl.tensor,
-    doc_step: tl.tensor,
+    tile_number: tl.tensor,
+    tiles: tl.tensor,
     count: tl.tensor,
     candidates: tl.tensor,
     capacity: tl.tensor,
     PTX: tl.constexpr,
 ) -> None:
-    """Count each score that reaches the threshold, and append score << 32 | document while there is room."""
+    """Count each allowed score that reaches the threshold, and append score << 32 | document while there is room."""
     if PTX:
         # Few scores do, so one branch skips all of this; masks would cost an instruction for every line.
         tl.inline_asm_elementwise(
@@ -139,7 +156,13 @@ def emit_four(
             .reg .pred p; .reg .b32 a, b, c, d, best, doc, at; .reg .b64 candidate, address;
             mov.u32 $0, 0; max.s32 best, $1, $2; max.s32 best, best, $3; max.s32 best, best, $4;
             setp.lt.s32 p, best, $5; @p bra DONE;
-            mov.u32 a, $1; mov.u32 b, $2; mov.u32 c, $3; mov.u32 d, $4; mov.u32 doc, $6;
+            and.b32 at, $11, 1; setp.ne.s32 p, at, 0; selp.b32 a, $1, 0, p;
+            and.b32 at, $11, 2; setp.ne.s32 p, at, 0; selp.b32 b, $2, 0, p;
+            and.b32 at, $11, 4; setp.ne.s32 p, at, 0; selp.b32 c, $3, 0, p;
+            and.b32 at, $11, 8; setp.ne.s32 p, at, 0; selp.b32 d, $4, 0, p;
+            max.s32 best, a, b; max.s32 best, best, c; max.s32 best, best, d;
+            setp.lt.s32 p, best, $5; @p bra DONE;
+            mov.u32 doc, %tid.x; mad.lo.u32 doc, doc, 4, $12; mad.lo.u32 doc, doc, $7, $6;
             LOOP: .pragma "nounroll";
             setp.lt.s32 p, a, $5; @p bra NEXT;
             atom.relaxed.gpu.global.add.u32 at, [$8], 1; setp.lt.u32 p, at, $10;
@@ -147,18 +170,20 @@ def emit_four(
             NEXT: mov.u32 a, b; mov.u32 b, c; mov.u32 c, d; mov.u32 d, -1; add.u32 doc, doc, $7;
             setp.ge.s32 p, a, 0; @p bra LOOP;
             DONE: }""",
-            "=r,r,r,r,r,r,r,r,l,l,r",
+            "=r,r,r,r,r,r,r,r,l,l,r,r,r",
             [
                 scores[0],
                 scores[1],
                 scores[2],
                 scores[3],
                 threshold,
-                doc,
-                doc_step,
+                tile_number,
+                tiles,
                 count.to(tl.int64),
                 candidates.to(tl.int64),
                 capacity,
+                allowed,
+                tl.full([], FIRST_SLOT, tl.int32),
             ],
             tl.int32,
             False,
@@ -166,7 +191,8 @@ def emit_four(
         )
     else:
         for place in tl.static_range(4):
-            reaches = scores[place] >= threshold
+            doc = (FIRST_SLOT + tl.arange(0, allowed.shape[0]) * 4 + place) * tiles + tile_number
+            reaches = (scores[place] >= threshold) & (allowed & 1 << place != 0)
             at = tl.atomic_add(count + tl.zeros_like(doc), 1, reaches, "relaxed")
-            candidate = scores[place].to(tl.int64) << 32 | doc + place * doc_step
+            candidate = scores[place].to(tl.int64) << 32 | doc
             tl.store(candidates + at, candidate, reaches & (at < capacity))

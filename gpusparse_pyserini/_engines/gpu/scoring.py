@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from . import plan as fields
-from .primitives import add_vector, emit_four, from_lane, load_vector, open_tile, take_four, unpack
+from .primitives import add_vector, emit_four, from_lane, load_vector, open_tile, take_four, unpack, warp_share
 
 ROW = tl.constexpr(fields.ROW)
 FIRST_PIECE, LAST_PIECE = tl.constexpr(fields.FIRST_PIECE), tl.constexpr(fields.LAST_PIECE)
@@ -18,6 +18,7 @@ def score_tiles(
     vector_tiles: tl.tensor,
     sparse_lists: tl.tensor,
     tiles: tl.tensor,
+    SPARSE: tl.constexpr,
     plan: tl.tensor,
     allowed_bits: tl.tensor,
     allowed_rows: tl.tensor,
@@ -48,15 +49,16 @@ def score_tiles(
         query_start, last_piece, search_steps = _read_header(plan, query)
         for first_piece in range(query_start, last_piece, THREADS):
             # Each lane looks up one of its warp's pieces, and then the warp adds them one after another.
-            per_warp = tl.cdiv(tl.minimum(last_piece - first_piece, THREADS), THREADS // 32)
+            per_warp = tl.cdiv(tl.minimum(last_piece - first_piece, THREADS), THREADS // 32 * LOADS) * LOADS
             piece = first_piece + thread // 32 * per_warp + thread % 32
             is_piece = (thread % 32 < per_warp) & (piece < last_piece)
             shard = (offsets, vector_tiles, sparse_lists)
-            start, size, weight = _find_piece(shard, plan + piece, is_piece, tile_number, search_steps)
+            start, size, weight = _find_piece(shard, plan + piece, is_piece, tile_number, search_steps, SPARSE)
+            count = warp_share(last_piece - first_piece, per_warp, PTX)
             tl.debug_barrier()
-            _add_pieces(tile, vectors, start, size << 16 | weight, per_warp, LOADS, PTX)
+            _add_pieces(tile, vectors, start, size << 16 | weight, count, LOADS, PTX)
 
-        allowed = None
+        allowed = tl.full([THREADS], -1, tl.int32)
         if allowed_bits is not None:
             row = tl.load(allowed_rows + query).to(tl.int64)
             allowed = tl.load(allowed_bits + (row * tiles + tile_number) * THREADS + thread)
@@ -65,15 +67,22 @@ def score_tiles(
         best = tl.zeros([THREADS], tl.int32)
         tl.debug_barrier()
         for step in tl.static_range(TILE // 4 // THREADS):
-            slot = (step * THREADS + thread) * 4
-            scores = take_four(tile, slot, PTX)
-            if allowed is not None:
-                scores = _mask_scores(scores, allowed >> 4 * step)
+            scores, bits = take_four(tile, step * THREADS * 4, THREADS, PTX), allowed >> 4 * step
             if SAMPLE:
-                best = tl.maximum(tl.maximum(best, scores[0]), tl.maximum(tl.maximum(scores[1], scores[2]), scores[3]))
+                for place in tl.static_range(4):
+                    best = tl.maximum(best, tl.where(bits & 1 << place != 0, scores[place], 0))
             else:
                 emit_four(
-                    scores, threshold, slot * tiles + tile_number, tiles, counts + query, query_out, capacity, PTX
+                    scores,
+                    step * THREADS * 4,
+                    bits,
+                    threshold,
+                    tile_number,
+                    tiles,
+                    counts + query,
+                    query_out,
+                    capacity,
+                    PTX,
                 )
         if SAMPLE:
             tl.store(query_out + tile_number * THREADS + thread, best)
@@ -87,18 +96,20 @@ def _read_header(plan: tl.tensor, query: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def _find_piece(shard: tl.tuple, at: tl.tensor, mask: tl.tensor, tile: tl.tensor, search_steps: tl.tensor) -> tl.tuple:
+def _find_piece(
+    shard: tl.tuple, at: tl.tensor, mask: tl.tensor, tile: tl.tensor, search_steps: tl.tensor, SPARSE: tl.constexpr
+) -> tl.tuple:
     """The first vector, vector count and weight of a piece in a tile. The count is 0 if the segment is too short."""
     offsets, vector_tiles, sparse_lists = shard
     piece = tl.load(at, mask, 0)
     segment, number_and_weight = (piece >> 32).to(tl.int32), piece.to(tl.int32)
-    is_sparse = segment < sparse_lists
+    is_sparse = (segment < sparse_lists) & SPARSE
     segment += tl.where(is_sparse, 0, tile)
     start, stop = tl.load(offsets + segment, mask, 0), tl.load(offsets + segment + 1, mask, 0)
-    if search_steps > 0:
+    if SPARSE:
         start, stop = _narrow_to_tile(vector_tiles, start, stop, tile, mask & is_sparse, search_steps)
     number, pieces = number_and_weight >> 16, (stop - start + 31) >> 5
-    lanes = ((stop - start).to(tl.uint32) // tl.maximum(pieces, 1).to(tl.uint32)).to(tl.int32)
+    lanes = ((stop - start + 0.5) / tl.maximum(pieces, 1)).to(tl.int32)  # exact at these sizes, and quicker than //
     longer_pieces = stop - start - lanes * pieces
     size = tl.where(number < pieces, lanes + (number < longer_pieces).to(tl.int32), 0)
     return start + number * lanes + tl.minimum(number, longer_pieces), size, number_and_weight & 0xFFFF
@@ -143,14 +154,6 @@ def _add_pieces(
             add_vector(tile, low, high, weight, has_vector, PTX)
 
 
-@triton.jit
-def _mask_scores(scores: tl.tuple, bits: tl.tensor) -> tl.tuple:
-    masked = ()
-    for place in tl.static_range(4):
-        masked += (tl.where(bits & 1 << place != 0, scores[place], 0),)
-    return masked
-
-
 @triton.jit(do_not_specialize=["sparse_lists", "tiles", "width"])
 def rescore(
     vectors: tl.tensor,
@@ -158,6 +161,7 @@ def rescore(
     vector_tiles: tl.tensor,
     sparse_lists: tl.tensor,
     tiles: tl.tensor,
+    SPARSE: tl.constexpr,
     plan: tl.tensor,
     docs: tl.tensor,
     keys: tl.tensor,
@@ -177,7 +181,9 @@ def rescore(
     first_piece, last_piece, search_steps = _read_header(plan, query)
     total, found = tl.zeros([DOCS, 1], tl.float64), tl.zeros([DOCS, 32], tl.int32)
     for piece in range(first_piece, last_piece):
-        start, size, _ = _find_piece(shard, plan + piece + tl.zeros_like(doc), key != 0, doc % tiles, search_steps)
+        start, size, _ = _find_piece(
+            shard, plan + piece + tl.zeros_like(doc), key != 0, doc % tiles, search_steps, SPARSE
+        )
         vector = vectors + (start + lane).to(tl.int64)[:, :, None] * 2 + tl.arange(0, 2)[None, None, :]
         halves = tl.load(vector, (lane < size)[:, :, None], 0)
         matching = tl.zeros(halves.shape, tl.int32)

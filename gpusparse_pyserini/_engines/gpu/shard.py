@@ -22,7 +22,7 @@ class Shard:
         }
         # The first arguments of each kernel that reads postings.
         lists = (self.parts["vectors"], self.parts["offsets"], self.parts["vector_tiles"])
-        self.postings = (*lists, layout.sparse_lists, layout.tiles)
+        self.postings = (*lists, layout.sparse_lists, layout.tiles, layout.sparse_lists > 0)
 
     def fill(self, index: Index) -> "Shard":
         def store(part: str, position: int, values: np.ndarray) -> None:
