@@ -113,8 +113,11 @@ def test_running_out_of_gpu_memory_shrinks_the_batch_or_says_what_is_needed(tmp_
                 leftovers.append(torch.empty(1_100_000, dtype=torch.uint8, device="cuda"))
         with pytest.raises(GpuSparseError, match=r"needs [\d,]+ bytes of GPU memory, and [\d,]+ are free"):
             searcher.search_arrays([{"x": 0}] * 100, 200_000)
+        with suppress(GpuSparseError):
+            searcher.search("x")  # with no room to record a graph
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+    assert [hit.lucene_docid for hit in searcher.search("x")] == expected[:10].tolist()
 
 
 @pytest.mark.parametrize(("text", "size"), [("8G", 8 << 30), ("1.5 GiB", 3 << 29), ("512mb", 1 << 29), (4096, 4096)])

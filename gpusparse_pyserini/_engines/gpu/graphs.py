@@ -44,6 +44,7 @@ class _Graph:
             self.keys = enqueue()
         finally:
             self._graph.capture_end()
+        self.pool = self._graph.pool()
 
     def run(self, plan: Plan) -> Answers:
         plan.write(self._plan)
@@ -58,15 +59,16 @@ class Graphs:
 
     def __init__(self, device: torch.device, tuning: Tuning, room_for_keys: int) -> None:
         self._tuning, self._room_for_keys = tuning, room_for_keys
-        self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream(device)  # torch shares by stream
+        self._stream = torch.cuda.Stream(device)  # torch shares memory only within a stream
         self._graphs: OrderedDict[_Shape, _Graph] = OrderedDict()
 
     def run(self, shard: Shard, plan: Plan, sizes: Sizes) -> Answers:
         plan_length = _round_up(max(plan.length, _MIN_PLAN_LENGTH))
         shape = _Shape(shard, _round_up(plan.queries), plan_length, sizes, plan.is_bounded)
         if shape not in self._graphs:
+            pool = next((graph.pool for graph in self._graphs.values()), None)
             with torch.cuda.stream(self._stream):
-                self._graphs[shape] = _Graph(shape, self._tuning, self._pool)
+                self._graphs[shape] = _Graph(shape, self._tuning, pool)
             while len(self._graphs) > 1 and self._are_too_many():
                 self._graphs.popitem(last=False)
         self._graphs.move_to_end(shape)
