@@ -11,6 +11,7 @@ from gpusparse_pyserini import GpuSparseError, _atomic, convert_index
 from gpusparse_pyserini._atomic import writing_file
 from support.commands import call, disk_full_after, run_python
 from support.indexes import TOY, write_index
+from support.lucene import build_lucene_index
 from support.sources import as_jsonl, read_collection, snapshot
 
 OTHER = [("other", {"w": 1})]
@@ -172,6 +173,19 @@ def test_a_bad_output_path_shows_before_the_index_is_opened(out, output, message
     with pytest.raises(GpuSparseError, match=message):
         call("search", *search_flags(out / "no-such-index", out / "topics", out / output))
     assert snapshot(out) == before
+
+
+@pytest.mark.parametrize("kind", ["converted", pytest.param("lucene", marks=pytest.mark.pyserini)])
+def test_a_run_may_lie_beside_an_index_but_replaces_none_of_it(tmp_path, out, kind):
+    index = out / "index"
+    (write_index if kind == "converted" else build_lucene_index)(index, TOY)
+    topics, before = write(tmp_path / "topics", "1\tz"), snapshot(out)
+    for path in set(index.iterdir()) - {index / "write.lock"}:
+        with pytest.raises(GpuSparseError, match="is part of an index"):
+            call("search", *search_flags(index, topics, path))
+    assert snapshot(out) == before
+    call("search", *search_flags(index, topics, write(index / "run.txt", "earlier")))
+    assert (index / "run.txt").read_text("utf-8").startswith("1 Q0 é 1 300")
 
 
 def test_output_goes_through_a_link_keeps_its_mode_and_gets_its_folders(out):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._atomic import writing_file
+from .._atomic import real_path, writing_file
 from .._errors import InputError
 from .._feedback.classifiers import ClassifierRescorer
 from .._native import even_ranges
@@ -27,6 +27,7 @@ from .._results.runs import write_kilt_run, write_run
 from .._results.shaping import Shaping
 from .._searcher import KEYS_PER_CALL, GpuImpactSearcher
 from .._slim import SlimSearcher
+from .._sources import is_part_of_an_index
 from .eval import prepare_scoring
 from .runner import device_options
 from .search_flags import parse_flags
@@ -102,6 +103,8 @@ def _check_not_an_input(output: Path, args: argparse.Namespace) -> None:
         name = getattr(args, flag)
         if name and os.path.isfile(name) and output.exists() and output.samefile(name):  # noqa: PTH113 - any string
             raise InputError(f"The run would replace the {flag} in {output}. Give --output another name.")
+    if is_part_of_an_index(real_path(output)):
+        raise InputError(f"The run would replace {output}, which is part of an index. Give --output another name.")
 
 
 def _prepared(topic_set: TopicSet, args: argparse.Namespace) -> TopicSet:

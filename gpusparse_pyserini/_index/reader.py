@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._native import even_ranges, gather_rows, parallel_map
-from .manifest import Manifest, Source, array_path, checksum, damaged, map_array, read_manifest
+from .manifest import MANIFEST_NAME, Manifest, Source, array_path, checksum, damaged, map_array, read_manifest
 from .strings import StringTable
 
 # Each array of the format, with the types that it may have, narrowest first.
@@ -80,6 +80,10 @@ class Index:
             missing = docids[np.setdiff1d(np.arange(len(docids)), found)[0]]
             raise InputError(f"{self.path} has no document {missing!r}. Check that it is the right index.")
         return docs[firsts]
+
+
+def index_files(folder: Path) -> set[Path]:
+    return {folder / MANIFEST_NAME, *(array_path(folder, name) for name in ARRAY_TYPES)}
 
 
 def open_index(folder: Path, verify: bool = True) -> Index:

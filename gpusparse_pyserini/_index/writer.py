@@ -14,8 +14,8 @@ import numpy as np
 from .._atomic import writing_folder
 from .._errors import InputError
 from .._native import compiled
-from .manifest import MANIFEST_NAME, ArrayEntry, Source, array_path, checksum, is_index, map_array, write_manifest
-from .reader import ARRAY_TYPES
+from .manifest import ArrayEntry, Source, array_path, checksum, is_index, map_array, write_manifest
+from .reader import ARRAY_TYPES, index_files
 from .strings import StringTable
 
 _log = logging.getLogger(__name__)
@@ -119,8 +119,7 @@ def _check_replaceable(output: Path) -> None:
         return
     if not output.is_dir():
         raise InputError(f"{output} is a file. Give the index a new or empty folder.")
-    ours = {output / MANIFEST_NAME, *(array_path(output, name) for name in ARRAY_TYPES)}
-    foreign = sorted(set(output.iterdir()) - (ours if is_index(output) else set()))
+    foreign = sorted(set(output.iterdir()) - (index_files(output) if is_index(output) else set()))
     if foreign:
         raise InputError(
             f"{output} holds {foreign[0].name}, which is not part of a converted index, so it will not be "

@@ -9,6 +9,7 @@ from typing import Any
 from .._atomic import real_path
 from .._errors import GpuSparseError, InputError
 from .._index.manifest import MANIFEST_NAME, array_path, damaged, is_index
+from .._index.reader import index_files
 from .._lucene.export import convert_lucene, is_lucene_index
 from .ciff import convert_ciff, is_ciff
 from .matrix import convert_matrix
@@ -39,6 +40,14 @@ def convert_index(
         _convert_path(Path(source), Path(output), scale)
     else:
         raise InputError(f"{source} has its own vocabulary and docids. Give those only with a matrix.")
+
+
+def is_part_of_an_index(path: Path) -> bool:
+    if not os.path.isfile(path):  # noqa: PTH113 - which raises no error, whatever is wrong with the path
+        return False
+    if is_index(path.parent):
+        return path in index_files(path.parent)
+    return path.name.startswith(("_", "segments_")) and is_lucene_index(path.parent)
 
 
 def not_an_index(path: Path) -> GpuSparseError:
