@@ -1,4 +1,4 @@
-"""Speed, memory, build time and recall of CPU retrieval systems, on the same collections, queries and cores.
+"""Speed, memory, build time and recall of retrieval systems, on the same collections, queries and cores.
 
     pip install -r eval/requirements-peers.txt
     python eval/peers.py --data DATA --cache FOLDER

@@ -12,11 +12,12 @@ from support.indexes import TOY
 from support.lucene import build_lucene_index
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = ["docs/index-format.md", "docs/indexing.md", "docs/python.md"]
+PAGES = ["README.md", "docs/index-format.md", "docs/indexing.md", "docs/python.md"]
 
 # Files that examples take for granted. Each is made just before the first example that names it.
 GIVEN_FILES = {
     "lucene-index": lambda path: build_lucene_index(path, TOY),
+    "topics.tsv": lambda path: path.write_text("1\tx z\n"),
     "export.ciff.gz": lambda path: write_ciff(path, TOY),
 }
 
