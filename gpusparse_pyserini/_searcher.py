@@ -53,6 +53,8 @@ class GpuImpactSearcher:
             GPU, a rounded weight can differ by one.
     """
 
+    _hit_base: type[Hit] = Hit
+
     def __init__(
         self,
         index_dir: str | os.PathLike[str],
@@ -84,7 +86,7 @@ class GpuImpactSearcher:
         self.num_docs = self._index.num_docs
         self._batches = BatchBuilder(self._index, fractional_weights)
         self._documents = StoredDocuments(self._index.source)
-        self._hit_class = hit_class(self._documents)
+        self._hit_class = hit_class(self._hit_base, self._documents)
         self._analyzer: Any = None
         self._feedback: Feedback | None = None
         self._methods_set: set[type] = set()  # as in Pyserini, the method that another replaced still counts

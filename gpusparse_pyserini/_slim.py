@@ -19,6 +19,7 @@ from ._prebuilt import fetch_corpus, fetch_index
 from ._queries.batch import Vector
 from ._queries.filters import Filters
 from ._results.arrays import SearchArrays
+from ._results.hits import PairHit
 from ._searcher import GpuImpactSearcher
 
 
@@ -26,6 +27,8 @@ class SlimSearcher(GpuImpactSearcher):
     """Pyserini's `SlimSearcher`. `encoded_corpus` is the folder of sparse_range.pkl and sparse_vec.npz, and the
     other arguments are those of `GpuImpactSearcher`. The reranking runs on all CPU cores.
     """
+
+    _hit_base = PairHit
 
     def __init__(self, encoded_corpus: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         self._corpus = _TokenCorpus(Path(encoded_corpus))

@@ -22,6 +22,7 @@ from support.models import (
     save_small_unicoil,
     texts,
     word_collection,
+    write_slim_corpus,
 )
 
 REAL_TEXTS = ["do goldfish grow", "What is Wi-Fi vs. Bluetooth?", "", "órgãos 中 😀 [SEP] the the the"]
@@ -191,6 +192,14 @@ class MakesAFolder:
 
     def __reduce__(self):
         return Path.mkdir, (self.path,)
+
+
+def test_slims_hits_unpack_as_pyserinis_tuples_do(models, tmp_path):
+    write_slim_corpus(tmp_path / "corpus", 50)
+    index = write_index(tmp_path / "index", word_collection(1, 50))
+    (hit,) = SlimSearcher(tmp_path / "corpus", index, models["slim"], device="cpu").search("kab kac", 1)
+    for each in (hit, pickle.loads(pickle.dumps(hit))):
+        assert tuple(each) == each[:] == (hit.docid, hit.score)
 
 
 def test_a_slim_corpus_is_checked_and_runs_no_code(models, tmp_path):

@@ -42,9 +42,22 @@ class Hit(msgspec.Struct, gc=False):  # built in C and hidden from the collector
         return Hit, astuple(self)
 
 
-def hit_class(documents: StoredDocuments) -> type[Hit]:
+class PairHit(Hit):
+    """A hit that also unpacks as (docid, score), as those of Pyserini's `SlimSearcher` do."""
+
+    def __getitem__(self, place: int | slice) -> Any:
+        return (self.docid, self.score)[place]
+
+    def __len__(self) -> int:
+        return 2
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return PairHit, astuple(self)
+
+
+def hit_class(base: type[Hit], documents: StoredDocuments) -> type[Hit]:
     """A class for one searcher's hits, so that they can reach its documents at no cost for each hit."""
-    return type(Hit)("Hit", (Hit,), {"_documents": documents, "__module__": Hit.__module__})  # type: ignore[misc]
+    return type(Hit)("Hit", (base,), {"_documents": documents, "__module__": Hit.__module__})  # type: ignore[misc]
 
 
 def hit_lists(arrays: SearchArrays, make_hit: type[Hit] = Hit) -> list[list[Hit]]:
