@@ -96,7 +96,7 @@ def test_raw_jsonl_keeps_the_files_order(tmp_path):
         ("1\tx\nq 2\ty\n", "line 2: 'q 2' cannot stand in a run"),
         ("\tx\n", "line 1: '' cannot stand in a run"),
         (b"1\tx\n2\t\xe9\n", "line 2: this is not UTF-8"),
-        (gzip.compress(b"1\tx\n" * 99)[:-9], "damaged or cut short"),
+        pytest.param(gzip.compress(b"1\tx\n" * 99)[:-9], "damaged or cut short", id="half a gzip"),
         ('{"id": 1, "title": "x"}\n\n{"id": 2,\n', "line 3: not valid JSON"),
         ('{"id": 1, "title": "x"\n{"id": 2}\n', "line 1: not valid JSON"),
         ('{"id": 1, "title": "x"}\n[]\n', "line 2: not a JSON object"),
