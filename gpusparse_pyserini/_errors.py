@@ -7,3 +7,8 @@ class GpuSparseError(Exception):
 
 class InputError(GpuSparseError, ValueError):
     """An argument or a file holds something that cannot be used."""
+
+
+def brief_reason(error: Exception) -> str:
+    """Another library's message, cut to fit within one sentence of ours."""
+    return str(error).strip().partition("\n")[0].rstrip(".")

@@ -73,6 +73,11 @@ def starts_of(lengths: np.ndarray | list[int]) -> np.ndarray:
 
 def gather_rows(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The offsets of the chosen CSR rows when laid end to end, and where their entries come from."""
-    lengths = starts[rows + 1] - starts[rows]
+    return gather_ranges(starts[rows], starts[rows + 1])
+
+
+def gather_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`gather_rows` for any ranges."""
+    lengths = stops - starts
     new_starts = starts_of(lengths)
-    return new_starts, np.repeat(starts[rows] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
+    return new_starts, np.repeat(starts - new_starts[:-1], lengths) + np.arange(new_starts[-1])

@@ -13,7 +13,7 @@ import numpy as np
 from ._arguments import check_positive
 from ._encoders.base import BatchEncoder, TokenVectors
 from ._errors import InputError
-from ._native import gather_rows, parallel_map, starts_of
+from ._native import gather_ranges, parallel_map, starts_of
 from ._optional import import_optional
 from ._prebuilt import fetch_corpus, fetch_index
 from ._queries.batch import Vector
@@ -111,7 +111,7 @@ class _TokenCorpus:
                 f"{self._folder} does not go with this index and encoder: it has documents 0 to "
                 f"{len(self._ranges) - 1} and {self._tokens.shape[1]:,} words. Check all three."
             )
-        starts, rows = gather_rows(self._ranges[numbers].ravel(), np.arange(0, 2 * len(numbers), 2))
+        starts, rows = gather_ranges(*self._ranges[numbers].T)
         products = (query @ self._tokens[rows].T).toarray()
         has_tokens = np.diff(starts) > 0
         best = np.zeros((len(numbers), len(products)), products.dtype)

@@ -10,7 +10,7 @@ import torch
 from measuring import Results, arguments, collection, summary, synthetic, timed
 
 from gpusparse_pyserini import GpuImpactSearcher
-from gpusparse_pyserini._index.reader import Index
+from gpusparse_pyserini._evaluation.brute_force import brute_force
 
 K = 1000
 CHECKED_QUERIES = 5
@@ -52,19 +52,10 @@ def measure_cost(folder: Path, queries: list[dict], results: Results) -> None:
         arrays = searcher.search_arrays(queries, K)
         for row in range(0, len(queries), len(queries) // CHECKED_QUERIES):
             found = arrays.lucene_docids[arrays.offsets[row] : arrays.offsets[row + 1]]
-            if not np.array_equal(found, brute_force(index, queries[row])):
+            if found.tolist() != [hit.lucene_docid for hit in brute_force(index, queries[row], K, searcher.min_idf)]:
                 raise SystemExit(f"Query {row} differs from brute force on {folder}.")
         sizes = {"docs": index.num_docs, "postings": len(index.docs), "gigabytes": torch.cuda.memory_allocated() / 1e9}
         results.add(measure="cost", **sizes, postings_per_query=read // len(queries), ps_per_posting=time)
-
-
-def brute_force(index: Index, query: dict[str, int]) -> np.ndarray:
-    scores = np.zeros(index.num_docs, np.float32)  # exact, since these sums are below 2**24
-    for term in query.keys() & index.term_ids.keys():
-        postings = slice(*index.term_starts[index.term_ids[term] :][:2])
-        scores[index.docs[postings]] += np.float32(query[term]) * index.weights[postings]
-    best = np.flatnonzero(scores >= np.partition(scores, -K)[-K])
-    return np.array(sorted(best, key=lambda doc: (-scores[doc], index.docids[doc]))[:K])
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from .._errors import GpuSparseError, InputError
+from .._errors import GpuSparseError, InputError, brief_reason
 from .._queries.batch import Vector
 from .base import BatchEncoder, EncoderOptions, vocabulary_of
 
@@ -113,7 +113,6 @@ def loading(name: str) -> Iterator[None]:
     except (GpuSparseError, MemoryError):
         raise
     except Exception as error:  # the hub, transformers, safetensors and torch each have their own
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
-            f"Cannot load {name}: {reason}. Give a model on the Hugging Face hub, or its folder."
+            f"Cannot load {name}: {brief_reason(error)}. Give a model on the Hugging Face hub, or its folder."
         ) from error

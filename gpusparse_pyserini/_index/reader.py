@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .._errors import InputError
-from .._native import even_ranges, gather_rows, parallel_map
+from .._native import even_ranges, gather_ranges, parallel_map
 from .manifest import MANIFEST_NAME, Manifest, Source, array_path, checksum, damaged, map_array, read_manifest
 from .strings import StringTable
 
@@ -64,8 +64,7 @@ class Index:
     def find_docs(self, docids: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The live documents with these ids, and for each the position of its id in `docids`."""
         firsts, lasts = self.docids.find(StringTable.of(docids), self.tie_order)
-        bounds = np.stack([firsts, lasts], axis=1).ravel()
-        _, ranks = gather_rows(bounds, np.arange(0, len(bounds), 2))
+        _, ranks = gather_ranges(firsts, lasts)
         docs, owners = self.tie_order[ranks], np.repeat(np.arange(len(docids)), lasts - firsts)
         live = ~np.isin(docs, self.deleted)
         return docs[live], owners[live]

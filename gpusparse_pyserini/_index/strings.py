@@ -101,7 +101,7 @@ def _end_with_newlines(text: np.ndarray, starts: np.ndarray) -> np.ndarray:
 @compiled
 def _hash_rows(text: np.ndarray, starts: np.ndarray, slots: np.ndarray) -> np.ndarray:
     for row in range(len(starts) - 1):
-        slot = _hash(text, starts[row], starts[row + 1]) & len(slots) - 1
+        slot = hash_bytes(text, starts[row], starts[row + 1]) & len(slots) - 1
         while slots[slot] >= 0:
             slot = slot + 1 & len(slots) - 1
         slots[slot] = row
@@ -115,7 +115,7 @@ def _look_up(
     rows = np.empty(len(wanted_starts) - 1, np.int32)
     for i in range(len(rows)):
         start, size = wanted_starts[i], wanted_starts[i + 1] - wanted_starts[i]
-        slot = _hash(wanted, start, start + size) & len(slots) - 1
+        slot = hash_bytes(wanted, start, start + size) & len(slots) - 1
         while slots[slot] >= 0:
             row, same = slots[slot], 0
             if starts[row + 1] - starts[row] == size:
@@ -129,7 +129,7 @@ def _look_up(
 
 
 @compiled
-def _hash(text: np.ndarray, start: int, stop: int) -> int:
+def hash_bytes(text: np.ndarray, start: int, stop: int) -> int:
     """FNV-1a."""
     hashed = _FNV_BASIS
     for at in range(start, stop):

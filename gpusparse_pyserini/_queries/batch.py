@@ -71,10 +71,11 @@ class BatchBuilder:
                 "they are, pass fractional_weights=True or --fractional-weights."
             )
         if foreign >= 0 and self._is_first("vocabulary"):
+            numbers = terms[lengths[:foreign].sum() :]
             _log.warning(
                 "Most of a query's weight is on terms that the index lacks, such as %r. If many queries are "
                 "like this, check that they are encoded with the model that encoded the documents.",
-                next(term for term in vectors[foreign] if term not in self._index.term_ids),
+                next(term for term, number in zip(vectors[foreign], numbers, strict=False) if number < 0),
             )
         return QueryBatch(starts, kept_terms, kept_weights)
 

@@ -1,6 +1,6 @@
 """The documents that three of BRIGHT's collections exclude for each query."""
 
-from .._errors import GpuSparseError
+from .._errors import GpuSparseError, brief_reason
 from .._optional import import_optional
 
 _SPLITS = {"bright-aops": "aops", "bright-leetcode": "leetcode", "bright-theoremqa-questions": "theoremqa_questions"}
@@ -16,7 +16,7 @@ def excluded_documents(index_name: str) -> dict[str, list[str]]:
         examples = datasets.load_dataset("xlangai/BRIGHT", "examples")[_SPLITS[name]]
         return dict(zip(examples["id"], examples["excluded_ids"], strict=True))
     except Exception as error:  # datasets, the hub and its HTTP client each have their own
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise GpuSparseError(
-            f"Cannot load the excluded documents of {name} from xlangai/BRIGHT: {reason}. Check the network."
+            f"Cannot load the excluded documents of {name} from xlangai/BRIGHT: {brief_reason(error)}. "
+            "Check the network."
         ) from error

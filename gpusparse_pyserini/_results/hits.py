@@ -60,7 +60,7 @@ def hit_class(base: type[Hit], documents: StoredDocuments) -> type[Hit]:
     return type(Hit)("Hit", (base,), {"_documents": documents, "__module__": Hit.__module__})  # type: ignore[misc]
 
 
-def hit_lists(arrays: SearchArrays, make_hit: type[Hit] = Hit) -> list[list[Hit]]:
+def hit_lists(arrays: SearchArrays, make_hit: type[Hit]) -> list[list[Hit]]:
     """Looking docids up waits on memory, so all cores share that. Only one can make objects."""
     docs = arrays.lucene_docids
     parts = [docs[start:stop] for start, stop in even_ranges(len(docs), len(docs) // _HITS_PER_TASK)]

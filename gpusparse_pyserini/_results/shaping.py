@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._index.strings import StringTable
+from .._index.strings import StringTable, hash_bytes
 from .._native import compiled, starts_of
 
 
@@ -77,10 +77,7 @@ def _mark_kept(
 def _slot_of(text: np.ndarray, starts: np.ndarray, row: int, table: np.ndarray) -> int:
     """Where a hash table of rows has this row's string, or else the empty place for it."""
     start, length = starts[row], starts[row + 1] - starts[row]
-    code = 0
-    for at in range(start, start + length):
-        code = (code ^ text[at]) * 0x100000001B3
-    slot = (code ^ code >> 32) & len(table) - 1
+    slot = hash_bytes(text, start, start + length) & len(table) - 1
     while table[slot] >= 0:
         other = starts[table[slot]]
         if starts[table[slot] + 1] - other == length and _matches(text, start, text, other, length):

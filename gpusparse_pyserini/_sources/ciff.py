@@ -12,7 +12,7 @@ from .._errors import InputError
 from .._index.manifest import Source
 from .._index.strings import StringTable
 from .._index.writer import IndexWriter, writing_index
-from .._native import compiled, gather_rows, starts_of
+from .._native import compiled, gather_ranges, starts_of
 from .._progress import progress_bar
 from .._textfile import GZIP_ERRORS, damaged_gzip, open_binary
 from .protobuf import BYTES, VARINT, Malformed, MessageStream, read_field, tag
@@ -105,7 +105,7 @@ def _read_docids(messages: MessageStream, doc_count: int) -> StringTable:
 
 
 def _strings(data: np.ndarray, bounds: np.ndarray) -> StringTable:
-    starts, sources = gather_rows(bounds.ravel(), np.arange(0, bounds.size, 2))
+    starts, sources = gather_ranges(*bounds.T)
     strings = StringTable(data[sources], starts)
     try:
         np.insert(strings.text, starts, 0).tobytes().decode()  # kept apart, or two halves could make a character
