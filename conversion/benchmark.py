@@ -21,10 +21,10 @@ from typing import Any
 import psutil
 
 from gpusparse_pyserini import convert_index
+from gpusparse_pyserini._anserini.java import find_anserini_jar
 from gpusparse_pyserini._commands.runner import positive_integer, run_command
-from gpusparse_pyserini._index.reader import open_index
-from gpusparse_pyserini._lucene.java import find_anserini_jar
-from gpusparse_pyserini._native import core_count
+from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._util.threads import core_count
 
 _SAMPLE_SECONDS = 0.02
 

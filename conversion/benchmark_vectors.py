@@ -30,7 +30,7 @@ _SAMPLE_SECONDS = 0.02
 
 _ANSERINI = """
 import sys, time
-from gpusparse_pyserini._lucene.java import start_jvm
+from gpusparse_pyserini._anserini.java import start_jvm
 start_jvm()
 from jnius import autoclass
 indexer = autoclass("io.anserini.index.IndexCollection")

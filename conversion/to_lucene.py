@@ -15,11 +15,11 @@ from typing import IO
 import numpy as np
 from scipy.sparse import csc_array
 
-from gpusparse_pyserini._atomic import writing_folder
+from gpusparse_pyserini._anserini.java import find_anserini_jar, find_java_home
 from gpusparse_pyserini._commands.runner import run_command
-from gpusparse_pyserini._errors import GpuSparseError
-from gpusparse_pyserini._index.reader import Index, open_index
-from gpusparse_pyserini._lucene.java import find_anserini_jar, find_java_home
+from gpusparse_pyserini._core.index import Index, open_index
+from gpusparse_pyserini._util.atomic import writing_folder
+from gpusparse_pyserini._util.errors import GpuSparseError
 
 
 def write_lucene(index: Index, output: Path) -> None:

@@ -29,11 +29,11 @@ from peer_report import PLOT, write_report
 from peer_systems import SYSTEMS, Queries, Trial
 
 from gpusparse_pyserini import GpuImpactSearcher, convert_index
-from gpusparse_pyserini._atomic import writing_file, writing_folder
 from gpusparse_pyserini._commands.runner import positive_integer, run_command
-from gpusparse_pyserini._index.reader import open_index
-from gpusparse_pyserini._queries.tokens import count_tokens
-from gpusparse_pyserini._queries.topics import read_topics
+from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._encoders.tokens import count_tokens
+from gpusparse_pyserini._formats.topics import read_topics
+from gpusparse_pyserini._util.atomic import writing_file, writing_folder
 
 _log = logging.getLogger("gpusparse_pyserini.peers")
 

@@ -16,11 +16,11 @@ from pathlib import Path
 
 from gpusparse_pyserini._commands import search
 from gpusparse_pyserini._commands.runner import add_device_flags, device_options, run_command
-from gpusparse_pyserini._errors import GpuSparseError, InputError
-from gpusparse_pyserini._evaluation.measures import parse_measures
-from gpusparse_pyserini._evaluation.qrels import load_qrels
-from gpusparse_pyserini._evaluation.runs import read_run
-from gpusparse_pyserini._evaluation.scoring import Options, score_run
+from gpusparse_pyserini._formats.run_reader import read_run
+from gpusparse_pyserini._util.errors import GpuSparseError, InputError
+from gpusparse_pyserini._workflows.evaluation import Options, score_run
+from gpusparse_pyserini._workflows.inputs import load_qrels
+from gpusparse_pyserini._workflows.measures import parse_measures
 
 _log = logging.getLogger("gpusparse_pyserini.reproduce")
 

@@ -1,12 +1,12 @@
 """Exact learned-sparse retrieval on the GPU, as a drop-in for Pyserini's impact search."""
 
-from ._errors import GpuSparseError
-from ._queries.filters import DocFilter
-from ._results.arrays import SearchArrays
-from ._results.hits import Hit
-from ._searcher import GpuImpactSearcher
-from ._slim import SlimSearcher
-from ._sources import convert_index
+from ._building.convert import convert_index
+from ._core.arrays import SearchArrays
+from ._retrieval.filters import DocFilter
+from ._searchers.hits import Hit
+from ._searchers.impact import GpuImpactSearcher
+from ._searchers.slim import SlimSearcher
+from ._util.errors import GpuSparseError
 
 LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from
 

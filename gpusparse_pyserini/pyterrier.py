@@ -4,11 +4,11 @@ import os
 
 import numpy as np
 
-from ._arguments import check_positive
-from ._errors import InputError
-from ._native import even_ranges
-from ._results.arrays import SearchArrays, join_arrays
-from ._searcher import GpuImpactSearcher
+from ._core.arrays import SearchArrays, join_arrays
+from ._searchers.impact import GpuImpactSearcher
+from ._util.arguments import check_positive
+from ._util.errors import InputError
+from ._util.ranges import even_ranges
 
 try:
     import pandas as pd

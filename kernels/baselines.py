@@ -11,8 +11,8 @@ import torch
 import triton
 import triton.language as tl
 
-from gpusparse_pyserini._index.reader import Index
-from gpusparse_pyserini._queries.batch import QueryBatch
+from gpusparse_pyserini._core.batch import QueryBatch
+from gpusparse_pyserini._core.index import Index
 
 MAX_BATCH = 500  # 18 GB of scores at MS MARCO's size
 

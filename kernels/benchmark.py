@@ -16,9 +16,9 @@ from baselines import MAX_BATCH, Postings, Queries, baselines_that_fit
 from measuring import DEVICE, Results, arguments, collection, seconds, synthetic, timed
 
 from gpusparse_pyserini import GpuImpactSearcher
+from gpusparse_pyserini._core.batch import QueryBatch
+from gpusparse_pyserini._core.index import Index
 from gpusparse_pyserini._engines.base import RANK_MASK, key_scores
-from gpusparse_pyserini._index.reader import Index
-from gpusparse_pyserini._queries.batch import QueryBatch
 
 BATCHES = (1, 32, 500, 6980)
 DEPTHS = (10, 1000)

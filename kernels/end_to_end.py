@@ -14,7 +14,7 @@ import torch
 from measuring import DEVICE, Results, seconds, summary, synthetic, timed
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher
-from gpusparse_pyserini._queries.filters import doc_sets
+from gpusparse_pyserini._retrieval.filters import doc_sets
 
 
 def measure(index: Path, topics_dir: Path, results: Results) -> None:

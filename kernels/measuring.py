@@ -12,8 +12,8 @@ from pathlib import Path
 
 import torch
 
-from gpusparse_pyserini._index.manifest import is_index
-from gpusparse_pyserini._native import core_count
+from gpusparse_pyserini._core.manifest import is_index
+from gpusparse_pyserini._util.threads import core_count
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "eval"))
 import synthetic  # noqa: E402

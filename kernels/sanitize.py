@@ -13,9 +13,9 @@ import numpy as np
 import torch
 
 from gpusparse_pyserini import GpuImpactSearcher
+from gpusparse_pyserini._core.batch import DocSet
 from gpusparse_pyserini._engines.gpu.attempt import Tuning
 from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
-from gpusparse_pyserini._queries.batch import DocSet
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.indexes import random_collection, random_queries, write_index  # noqa: E402

@@ -10,7 +10,7 @@ import torch
 from measuring import Results, arguments, collection, summary, synthetic, timed
 
 from gpusparse_pyserini import GpuImpactSearcher
-from gpusparse_pyserini._evaluation.brute_force import brute_force
+from gpusparse_pyserini._workflows.brute_force import brute_force
 
 K = 1000
 CHECKED_QUERIES = 5

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from test_nfcorpus import PYSERINI_RUN_SHA256
 
 from gpusparse_pyserini import GpuSparseError, convert_index
-from gpusparse_pyserini._sources import protobuf
+from gpusparse_pyserini._formats import protobuf
 from support.ciff import write_ciff, write_messages
 from support.commands import call
 from support.indexes import TOY, random_collection

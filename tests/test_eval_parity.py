@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gpusparse_pyserini._lucene.java import find_java_home
+from gpusparse_pyserini._anserini.java import find_java_home
 from support.commands import call
 from support.lucene import pyserini
 from support.trec_eval import extract_trec_eval

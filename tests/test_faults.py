@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from gpusparse_pyserini import GpuSparseError, _atomic, convert_index
-from gpusparse_pyserini._atomic import writing_file
+from gpusparse_pyserini._building.convert import convert_index
+from gpusparse_pyserini._util.atomic import writing_file
+from gpusparse_pyserini._util.errors import GpuSparseError
 from support.commands import call, disk_full_after, run_python
 from support.indexes import TOY, write_index
 from support.lucene import build_lucene_index
@@ -43,7 +44,7 @@ def test_a_conversion_killed_at_any_step_leaves_the_old_index_or_the_new(tmp_pat
 import itertools, os, signal, sys
 from pathlib import Path
 from gpusparse_pyserini import convert_index
-from gpusparse_pyserini._index.reader import open_index
+from gpusparse_pyserini._core.index import open_index
 
 old, new, output = map(Path, sys.argv[1:])
 convert_index(new, output)  # so that the forks have nothing to load
@@ -117,7 +118,7 @@ def test_a_conversion_that_starts_during_another_leaves_it_alone(tmp_path, out):
 
 
 def test_an_index_is_replaced_where_folders_cannot_be_exchanged(out, monkeypatch):
-    monkeypatch.setattr(_atomic, "_exchange", lambda *_: False)
+    monkeypatch.setattr("gpusparse_pyserini._util.atomic._exchange", lambda *_: False)
     write_index(out / "index", OTHER)
     assert (read_collection(write_index(out / "index", TOY)), names(out)) == (TOY, ["index"])
 

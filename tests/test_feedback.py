@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher
-from gpusparse_pyserini._feedback.documents import FeedbackTerms
-from gpusparse_pyserini._index.reader import open_index
+from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._retrieval.feedback.documents import FeedbackTerms
 from support.engines import ENGINES, use_engine
 from support.indexes import write_index
 from support.lucene import build_lucene_index, pyserini, pyserini_searcher

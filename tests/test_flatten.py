@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusparse_pyserini._index.reader import open_index
-from gpusparse_pyserini._queries.flatten import _flatten_plain, flatten_vectors
+from gpusparse_pyserini._core.flatten import _flatten_plain, flatten_vectors
+from gpusparse_pyserini._core.index import open_index
 from support.indexes import write_index
 
 TERMS = ["a", "ab", "é", "\0", "x" * 31, "x" * 32, "x" * 255, *(f"t{number}" for number in range(300))]

@@ -11,14 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
+from gpusparse_pyserini._core import manifest
+from gpusparse_pyserini._core.arrays import decode_keys
+from gpusparse_pyserini._core.batch import BatchBuilder
+from gpusparse_pyserini._core.index import ARRAY_TYPES, open_index
+from gpusparse_pyserini._core.index_writer import IndexWriter, writing_index
+from gpusparse_pyserini._core.manifest import MANIFEST_NAME, Source, map_array, read_manifest, write_manifest
+from gpusparse_pyserini._core.strings import StringTable
 from gpusparse_pyserini._engines.cpu import CpuEngine
-from gpusparse_pyserini._index import manifest, reader
-from gpusparse_pyserini._index.manifest import MANIFEST_NAME, Source, map_array, read_manifest, write_manifest
-from gpusparse_pyserini._index.reader import ARRAY_TYPES, open_index
-from gpusparse_pyserini._index.strings import StringTable
-from gpusparse_pyserini._index.writer import IndexWriter, writing_index
-from gpusparse_pyserini._queries.batch import BatchBuilder
-from gpusparse_pyserini._results.arrays import decode_keys
 from support.commands import run_python
 from support.indexes import TOY, rewrite_array, write_index
 from support.reference import triples
@@ -153,7 +153,7 @@ def test_any_change_to_an_array_is_caught(tmp_path, monkeypatch, name):
 def test_arrays_that_would_be_read_out_of_bounds_are_refused_whatever_their_checksums(
     toy_index, monkeypatch, name, values
 ):
-    monkeypatch.setattr(reader, "_CHECK_BLOCK", 2)
+    monkeypatch.setattr("gpusparse_pyserini._core.index._CHECK_BLOCK", 2)
     assert open_index(toy_index).docs.tolist() == [0, 1, 2, 0, 1, 3, 2]
     rewrite_array(toy_index, name, lambda _: np.array(values))
     with pytest.raises(GpuSparseError, match="its arrays do not fit together"):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from gpusparse_pyserini import convert_index
+from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._engines.memory import gpu_bytes_needed
-from gpusparse_pyserini._index.reader import open_index
 from support.commands import call, spawn
 from support.indexes import TOY
 from support.lucene import build_lucene_index

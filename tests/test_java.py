@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from gpusparse_pyserini import GpuSparseError, convert_index
-from gpusparse_pyserini._lucene.java import find_anserini_jar, find_java_home
+from gpusparse_pyserini._anserini.java import find_anserini_jar, find_java_home
 
 
 @pytest.fixture(autouse=True)

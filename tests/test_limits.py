@@ -5,10 +5,12 @@ import sys
 
 import pytest
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, _textfile, convert_index
-from gpusparse_pyserini._queries.batch import MAX_QUERY_TERMS
-from gpusparse_pyserini._queries.topics import read_topics
-from gpusparse_pyserini._textfile import read_lines
+from gpusparse_pyserini._building.convert import convert_index
+from gpusparse_pyserini._core.batch import MAX_QUERY_TERMS
+from gpusparse_pyserini._formats.text import read_lines
+from gpusparse_pyserini._formats.topics import read_topics
+from gpusparse_pyserini._searchers.impact import GpuImpactSearcher
+from gpusparse_pyserini._util.errors import GpuSparseError
 from support.commands import run_python
 from support.indexes import TOY, write_index
 from support.sources import as_jsonl, mutations
@@ -22,9 +24,9 @@ import os, resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
 from pathlib import Path
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
-from gpusparse_pyserini._evaluation.qrels import load_qrels
-from gpusparse_pyserini._evaluation.runs import read_run
-from gpusparse_pyserini._queries.named_topics import open_topics
+from gpusparse_pyserini._workflows.inputs import load_qrels
+from gpusparse_pyserini._formats.run_reader import read_run
+from gpusparse_pyserini._workflows.inputs import open_topics
 
 os.chdir(sys.argv[1])
 for read in [
@@ -58,8 +60,8 @@ for read in [
     ids=range(7),
 )
 def test_each_limit_on_text_names_itself(tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr(_textfile, "MAX_LINE_CHARACTERS", 100)
-    monkeypatch.setattr(_textfile, "MAX_RECORD_LINES", 10)
+    monkeypatch.setattr("gpusparse_pyserini._formats.text.MAX_LINE_CHARACTERS", 100)
+    monkeypatch.setattr("gpusparse_pyserini._formats.text.MAX_RECORD_LINES", 10)
     (tmp_path / "topics").write_text(content, "utf-8")
     with pytest.raises(GpuSparseError, match=message):
         list(read_topics(tmp_path / "topics"))

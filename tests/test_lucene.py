@@ -9,8 +9,8 @@ from importlib.metadata import version
 import pytest
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
-from gpusparse_pyserini._cache import load_index
-from gpusparse_pyserini._lucene.java import find_java_home
+from gpusparse_pyserini._anserini.java import find_java_home
+from gpusparse_pyserini._building.cache import load_index
 from support.commands import disk_full_after, run_python
 from support.indexes import TOY
 from support.lucene import build_lucene_index, edit_lucene_index, index_fields

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from gpusparse_pyserini import GpuSparseError, convert_index
-from gpusparse_pyserini._sources import matrix as matrix_source
+from gpusparse_pyserini._building import matrix as matrix_source
 from support.indexes import random_collection
 from support.models import save_small_masked_model, texts
 from support.sources import converted

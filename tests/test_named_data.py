@@ -5,8 +5,8 @@ import os
 import pytest
 
 from gpusparse_pyserini import GpuSparseError
-from gpusparse_pyserini._datasets import dataset_topics, is_dataset_id
-from gpusparse_pyserini._evaluation.qrels import load_qrels
+from gpusparse_pyserini._formats.datasets import dataset_topics, is_dataset_id
+from gpusparse_pyserini._workflows.inputs import load_qrels
 from support.commands import call, spawn
 
 pytest.importorskip("pytrec_eval")

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from gpusparse_pyserini import GpuImpactSearcher
-from gpusparse_pyserini._index.reader import open_index
-from gpusparse_pyserini._lucene.java import find_java_home
+from gpusparse_pyserini._anserini.java import find_java_home
+from gpusparse_pyserini._core.index import open_index
 from support import reference
 from support.commands import run_python
 from support.indexes import random_collection, random_queries, write_index

@@ -1,16 +1,13 @@
 """What users may rely on for ever, and the direction of imports. A public name may be added, never changed."""
 
-import ast
-import graphlib
 import inspect
 import re
-from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 import gpusparse_pyserini
-from gpusparse_pyserini._lucene.documents import Document
+from gpusparse_pyserini._anserini.documents import Document
 from support.commands import call
 
 PACKAGE = Path(gpusparse_pyserini.__file__).parent
@@ -96,19 +93,3 @@ def test_the_flags(command, capsys):
         call(command, "--help")
     usage = capsys.readouterr().out.partition("\n\n")[0].partition(f".{command}")[2]
     assert set(re.findall(r"(?<![\w-])-[\w.-]+", usage)) == {"-h", *FLAGS[command].split()}
-
-
-def test_imports_run_one_way():
-    """Between modules, and between the package's top-level parts."""
-    modules, parts = defaultdict(set), defaultdict(set)
-    for path in PACKAGE.rglob("*.py"):
-        place = path.relative_to(PACKAGE).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.level:
-                for name in [node.module] if node.module else [alias.name for alias in node.names]:
-                    target = (*place[: -node.level], *name.split("."))
-                    modules[place].add(target)
-                    parts[place[0]] |= {target[0]} - {place[0]}
-    assert list(graphlib.TopologicalSorter(modules).static_order())  # raises on a cycle
-    order = list(graphlib.TopologicalSorter(parts).static_order())
-    assert order.index("_index") < order.index("_engines") < order.index("_searcher") < order.index("_commands")

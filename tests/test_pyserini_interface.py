@@ -15,7 +15,7 @@ import pytest
 
 import gpusparse_pyserini
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
-from gpusparse_pyserini._lucene.java import find_java_home
+from gpusparse_pyserini._anserini.java import find_java_home
 from support.commands import call, run_python
 from support.lucene import build_lucene_index, edit_lucene_index, pyserini, run_pyserini_search
 from support.models import word_collection

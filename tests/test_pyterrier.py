@@ -5,8 +5,8 @@ import importlib
 import pytest
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
-from gpusparse_pyserini._queries.tokens import count_tokens
-from gpusparse_pyserini._queries.topics import read_topics
+from gpusparse_pyserini._encoders.tokens import count_tokens
+from gpusparse_pyserini._formats.topics import read_topics
 from support import reference
 from support.commands import run_python
 from support.indexes import random_collection, random_queries, write_index

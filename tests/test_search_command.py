@@ -6,7 +6,7 @@ import pytest
 
 from gpusparse_pyserini import GpuSparseError
 from gpusparse_pyserini._commands import search as command
-from gpusparse_pyserini._queries.topics import Topic
+from gpusparse_pyserini._formats.topics import Topic
 from support.commands import call, spawn
 from support.indexes import TOY, write_index, write_topics
 

@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pytest
 
-import gpusparse_pyserini
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, Hit
 from support import reference
 from support.indexes import TOY, write_index
@@ -66,7 +65,7 @@ def test_queries_beyond_lucenes_clause_limit_are_exact(tmp_path):
 def test_arrays_hold_the_same_hits_however_the_batch_is_split(searcher, monkeypatch):
     queries = ["x", "", "y z", "y"]
     expected = [hit for query in queries for hit in triples(searcher.search(query, 2))]
-    monkeypatch.setattr(gpusparse_pyserini._searcher, "KEYS_PER_CALL", 3)
+    monkeypatch.setattr("gpusparse_pyserini._searchers.impact.KEYS_PER_CALL", 3)
     arrays = searcher.search_arrays(queries, 2)
     assert arrays.offsets.tolist() == [0, 2, 2, 4, 6]
     assert list(zip(arrays.docids, arrays.scores, arrays.lucene_docids, strict=True)) == expected

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuSparseError
-from gpusparse_pyserini._queries.tokens import count_tokens
-from gpusparse_pyserini._queries.topics import TOPICS_FORMATS, open_topics_file, read_topics, run_order
+from gpusparse_pyserini._encoders.tokens import count_tokens
+from gpusparse_pyserini._formats.topics import TOPICS_FORMATS, open_topics_file, read_topics, run_order
 
 TOPICS = [("7", "x x órgãos"), ("12", '" # null')]
 FILES = {

@@ -14,8 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_nfcorpus import PYSERINI_RUN_SHA256
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, _textfile, convert_index
-from gpusparse_pyserini._sources import transposer, vector_parser, vectors
+from gpusparse_pyserini._building import transposer
+from gpusparse_pyserini._building.convert import convert_index
+from gpusparse_pyserini._formats import vector_parser
+from gpusparse_pyserini._searchers.impact import GpuImpactSearcher
+from gpusparse_pyserini._util.errors import GpuSparseError
 from support.commands import call, spawn
 from support.indexes import TOY, random_collection
 from support.lucene import build_lucene_index
@@ -101,13 +104,13 @@ def test_any_sizes_of_run_and_batch_give_the_same_index(tmp_path, seed, run, bat
     collection = random_collection(seed, 40, terms, weights=[1, 2, 65_535, 65_536, 2**31 - 1][: 1 + seed % 5])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(transposer, "RUN_POSTINGS", run)
-        patch.setattr(vectors, "_BYTES_PER_BATCH", batch)
+        patch.setattr("gpusparse_pyserini._formats.vectors._BYTES_PER_BATCH", batch)
         assert converted(write(tmp_path, as_jsonl(collection)), tmp_path) == [each for each in collection if each[1]]
 
 
 def test_tokens_are_told_apart_however_they_are_spelled_and_whatever_the_cache_holds(tmp_path, monkeypatch):
-    monkeypatch.setattr(vectors, "_BYTES_PER_BATCH", 500)
-    monkeypatch.setattr(vectors, "_decode_each", None)  # none of these needs the slow way
+    monkeypatch.setattr("gpusparse_pyserini._formats.vectors._BYTES_PER_BATCH", 500)
+    monkeypatch.setattr("gpusparse_pyserini._formats.vectors._decode_each", None)  # none of these needs the slow way
     rng = random.Random(0)
     tokens = [*OPAQUE_TOKENS, ":", ",", '":1,"', *("x" * size + end for size in range(30) for end in "ab")]
     collection = [(str(doc), {token: rng.randint(1, 99) for token in rng.sample(tokens, 9)}) for doc in range(300)]
@@ -224,7 +227,7 @@ def test_a_bad_file_is_refused(tmp_path, content, message):
 
 
 def test_an_unclosed_object_does_not_swallow_a_huge_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(_textfile, "MAX_RECORD_LINES", 2)
+    monkeypatch.setattr("gpusparse_pyserini._formats.text.MAX_RECORD_LINES", 2)
     with pytest.raises(GpuSparseError, match="line 1: what starts here is not closed within"):
         convert_index(write(tmp_path, "{\n" + LINES + '"this line is not reached'), tmp_path / "index")
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuSparseError, convert_index
-from gpusparse_pyserini._evaluation.brute_force import brute_force
-from gpusparse_pyserini._index.reader import open_index
+from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._workflows.brute_force import brute_force
 from support import reference
 from support.commands import call, spawn
 from support.indexes import TOY, random_collection, random_queries, rewrite_array, write_index, write_topics

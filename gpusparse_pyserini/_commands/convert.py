@@ -6,8 +6,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-from .._index.reader import open_index
-from .._sources import convert_index
+from .._building.convert import convert_index
+from .._core.index import open_index
 
 _log = logging.getLogger(__name__)
 

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
-from .._errors import InputError
-from .._evaluation.measures import Measures, parse_measures
-from .._evaluation.qrels import QRELS_FORMS, Qrels, load_qrels
-from .._evaluation.runs import read_run
-from .._evaluation.scoring import Options, score_run
+from .._formats.qrels import Qrels
+from .._formats.run_reader import read_run
+from .._util.errors import InputError
+from .._workflows.evaluation import Options, score_run
+from .._workflows.inputs import QRELS_FORMS, load_qrels
+from .._workflows.measures import Measures, parse_measures
 from .runner import positive_integer
 
 _AFTER_A_SEARCH = ["map", "recip_rank", "recall.100,1000", "ndcg_cut.10", "msmarco_mrr.10"]

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from .._cache import load_index
+from .._building.cache import load_index
+from .._core.index import Index
 from .._engines.memory import gpu_bytes_needed
-from .._index.reader import Index
 
 
 def main(argv: list[str]) -> None:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from .._errors import GpuSparseError
+from .._util.errors import GpuSparseError
 
 
 class _Formatter(logging.Formatter):

@@ -12,22 +12,22 @@ from pathlib import Path
 
 import numpy as np
 
-from .._atomic import real_path, writing_file
-from .._errors import InputError
-from .._feedback.classifiers import ClassifierRescorer
-from .._native import even_ranges
-from .._optional import import_optional
-from .._prebuilt import could_be_a_name, fetch_corpus, fetch_index
-from .._progress import progress_bar
-from .._queries.batch import Vector
-from .._queries.bright import excluded_documents
-from .._queries.named_topics import open_topics
-from .._queries.topics import Topic, TopicSet
-from .._results.runs import write_kilt_run, write_run
-from .._results.shaping import Shaping
-from .._searcher import KEYS_PER_CALL, GpuImpactSearcher
-from .._slim import SlimSearcher
-from .._sources import is_part_of_an_index
+from .._anserini.catalogue import could_be_a_name, fetch_corpus, fetch_index
+from .._anserini.classifiers import ClassifierRescorer
+from .._building.convert import is_part_of_an_index
+from .._core.flatten import Vector
+from .._formats.bright import excluded_documents
+from .._formats.run_shaping import Shaping
+from .._formats.run_writer import write_kilt_run, write_run
+from .._formats.topics import Topic, TopicSet
+from .._searchers.impact import KEYS_PER_CALL, GpuImpactSearcher
+from .._searchers.slim import SlimSearcher
+from .._util.atomic import real_path, writing_file
+from .._util.errors import InputError
+from .._util.optional import import_optional
+from .._util.progress import progress_bar
+from .._util.ranges import even_ranges
+from .._workflows.inputs import open_topics
 from .eval import prepare_scoring
 from .runner import device_options
 from .search_flags import parse_flags

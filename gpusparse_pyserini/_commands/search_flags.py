@@ -3,10 +3,10 @@
 import argparse
 from collections.abc import Collection
 
-from .._errors import InputError
-from .._evaluation.qrels import QRELS_FORMS
-from .._queries.topics import TOPICS_FORMATS
-from .._results.runs import RUN_FORMATS
+from .._formats.run_writer import RUN_FORMATS
+from .._formats.topics import TOPICS_FORMATS
+from .._util.errors import InputError
+from .._workflows.inputs import QRELS_FORMS
 from .runner import add_device_flags, positive_integer
 
 _NOT_IMPACT = {

@@ -7,15 +7,15 @@ import random
 from collections.abc import Iterable
 from pathlib import Path
 
+from .._anserini.catalogue import could_be_a_name, fetch_index
 from .._encoders.base import EncoderOptions
 from .._encoders.choice import load_encoder
-from .._errors import InputError
-from .._evaluation.comparison import Comparison, Queries, compare, find_lucene_source
-from .._prebuilt import could_be_a_name, fetch_index
-from .._queries.named_topics import open_topics
-from .._queries.topics import Topic
-from .._results.hits import Hit
-from .._searcher import GpuImpactSearcher
+from .._formats.topics import Topic
+from .._searchers.hits import Hit
+from .._searchers.impact import GpuImpactSearcher
+from .._util.errors import InputError
+from .._workflows.inputs import open_topics
+from .._workflows.verification import Comparison, Queries, compare, find_lucene_source
 from .runner import add_device_flags, device_options, positive_integer
 
 

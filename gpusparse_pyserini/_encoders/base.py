@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._queries.batch import Vector, not_a_query
+from .._core.batch import not_a_query
+from .._core.flatten import Vector
 
 
 @dataclass(frozen=True)

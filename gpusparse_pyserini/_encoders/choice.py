@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._errors import InputError
-from .._optional import import_optional
-from .._queries.tokens import TokenCounter
+from .._util.errors import InputError
+from .._util.optional import import_optional
 from .base import BatchEncoder, EncoderOptions
 from .onnx import OnnxEncoder
 from .table import TableEncoder
+from .tokens import TokenCounter
 
 _SPARSE_ENCODER_PREFIX = "sparse-encoder:"
 _ACCEPTED = (

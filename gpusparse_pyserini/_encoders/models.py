@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from .._errors import GpuSparseError, InputError, brief_reason
-from .._queries.batch import Vector
+from .._core.flatten import Vector
+from .._util.errors import GpuSparseError, InputError, brief_reason
 from .base import BatchEncoder, EncoderOptions, vocabulary_of
 
 # A token takes a float for each word of the vocabulary: 4,096 of BERT's take 500 MB.

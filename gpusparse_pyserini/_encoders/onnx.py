@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from .._errors import GpuSparseError, InputError
-from .._lucene.bridge import java_class, java_errors
-from .._native import parallel_map
-from .._queries.batch import Vector
-from .._queries.tokens import count_tokens
+from .._anserini.bridge import java_class, java_errors
+from .._core.flatten import Vector
+from .._util.errors import GpuSparseError, InputError
+from .._util.threads import parallel_map
 from .base import BatchEncoder
+from .tokens import count_tokens
 
 _NAMES = "SpladePlusPlusEnsembleDistil, SpladePlusPlusSelfDistil, SpladeV3 or UniCoil"
 

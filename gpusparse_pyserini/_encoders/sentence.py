@@ -5,8 +5,8 @@ from typing import Any
 
 from sentence_transformers import SparseEncoder
 
-from .._errors import InputError
-from .._queries.batch import Vector
+from .._core.flatten import Vector
+from .._util.errors import InputError
 from .base import BatchEncoder, EncoderOptions, quantized_vectors, vocabulary_of
 from .models import checked_length, loading, torch_device
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._optional import import_optional
-from .._queries.batch import Vector
+from .._core.flatten import Vector
+from .._util.optional import import_optional
 from .base import TokenVectors, quantize
 from .models import ModelEncoder
 

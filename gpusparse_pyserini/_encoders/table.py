@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from .._errors import InputError
-from .._queries.batch import Vector
-from .._textfile import read_lines
+from .._core.flatten import Vector
+from .._formats.text import read_lines
+from .._util.errors import InputError
 from .base import BatchEncoder
 
 _FORMAT = 'Write each line as {"contents": "the query", "vector": {"term": 3}}.'

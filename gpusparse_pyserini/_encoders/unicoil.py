@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 from transformers import BertConfig, BertModel, BertTokenizer
 from transformers.utils import cached_file
 
-from .._errors import InputError
-from .._queries.batch import Vector
+from .._core.flatten import Vector
+from .._util.errors import InputError
 from .base import quantize
 from .models import ModelEncoder
 

@@ -11,8 +11,10 @@ from typing import Protocol
 
 import numpy as np
 
-from .._native import compiled, even_ranges, parallel_map
-from .._queries.batch import QueryBatch
+from .._core.batch import QueryBatch
+from .._util.compiled import compiled
+from .._util.ranges import even_ranges
+from .._util.threads import parallel_map
 
 RANK_MASK = 0xFFFFFFFF
 _KEYS_PER_TASK = 1 << 17

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import GpuSparseError
-from .._index.manifest import Manifest, is_index, read_manifest
-from .._index.reader import Index, open_index
-from .._optional import import_optional
-from .._queries.batch import QueryBatch
+from .._core.batch import QueryBatch
+from .._core.index import Index, open_index
+from .._core.manifest import Manifest, is_index, read_manifest
+from .._util.errors import GpuSparseError
+from .._util.optional import import_optional
 from .base import Engine, merge_keys
 from .local import Placement, open_local_engine
 from .memory import split_docs

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from .._index.reader import Index
-from .._native import compiled, core_count, even_ranges, parallel_map
-from .._queries.batch import DocSet, QueryBatch
+from .._core.batch import DocSet, QueryBatch
+from .._core.index import Index
+from .._util.compiled import compiled
+from .._util.ranges import even_ranges
+from .._util.threads import core_count, parallel_map
 from .base import RANK_MASK, merge_keys
 
 TILE = 1 << 14

@@ -1,17 +1,13 @@
 """Several engines that act as one."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
-from .._native import even_ranges
-from .._queries.batch import QueryBatch
+from .._core.batch import QueryBatch
+from .._util.ranges import even_ranges
+from .._util.threads import side_by_side
 from .base import Engine, merge_keys
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class _Group:
@@ -36,11 +32,3 @@ class SplitQueries(_Group):
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         shares = list(zip(self._engines, even_ranges(len(queries), len(self._engines)) or [(0, 0)], strict=False))
         return np.concatenate(side_by_side(lambda share: share[0].search(queries.slice(*share[1]), k), shares))
-
-
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Like `parallel_map`, on threads of its own, for work that waits on a device or calls `parallel_map`."""
-    if len(items) == 1:
-        return [work(items[0])]
-    with ThreadPoolExecutor(min(len(items), 32)) as threads:
-        return list(threads.map(work, items))

@@ -5,11 +5,12 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .._errors import GpuSparseError, InputError
-from .._index.reader import Index
+from .._core.index import Index
+from .._util.errors import GpuSparseError, InputError
+from .._util.threads import side_by_side
 from .base import Engine
 from .cpu import CpuEngine
-from .groups import SplitDocuments, SplitQueries, side_by_side
+from .groups import SplitDocuments, SplitQueries
 from .memory import gpu_bytes_needed, parse_size, split_docs
 
 if TYPE_CHECKING:

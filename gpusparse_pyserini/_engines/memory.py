@@ -2,9 +2,9 @@
 
 import re
 
-from .._errors import InputError
-from .._index.reader import Index
-from .._native import even_ranges
+from .._core.index import Index
+from .._util.errors import InputError
+from .._util.ranges import even_ranges
 from .gpu.layout import DENSE_LISTS, MAX_SHARD_DOCS, TILE, Layout, lay_out
 
 SEARCH_BYTES = 512 << 20  # what a search would like beside the index; with less, its batches shrink

@@ -1,6 +1,6 @@
 """Opening the engine that the user's options describe."""
 
-from .._index.reader import Index
+from .._core.index import Index
 from .base import Engine
 from .cluster import RayEngine
 from .local import Placement, open_local_engine

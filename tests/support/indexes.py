@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from gpusparse_pyserini._index.manifest import ArrayEntry, Source, array_path, checksum, read_manifest, write_manifest
-from gpusparse_pyserini._index.strings import StringTable
-from gpusparse_pyserini._index.writer import writing_index
+from gpusparse_pyserini._core.index_writer import writing_index
+from gpusparse_pyserini._core.manifest import ArrayEntry, Source, array_path, checksum, read_manifest, write_manifest
+from gpusparse_pyserini._core.strings import StringTable
 
 TOY = [
     ("9", {"x": 2, "y": 1}),

@@ -8,7 +8,7 @@ import sys
 from functools import cache
 from unittest.mock import patch
 
-from gpusparse_pyserini._lucene.java import start_jvm
+from gpusparse_pyserini._anserini.java import start_jvm
 
 
 @cache

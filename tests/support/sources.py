@@ -5,7 +5,7 @@ import json
 import random
 
 from gpusparse_pyserini import convert_index
-from gpusparse_pyserini._index.reader import open_index
+from gpusparse_pyserini._core.index import open_index
 from support.commands import call
 
 

@@ -6,9 +6,9 @@ from contextlib import nullcontext
 import numpy as np
 import torch
 
-from ..._errors import GpuSparseError
-from ..._index.reader import Index
-from ..._queries.batch import QueryBatch
+from ..._core.batch import QueryBatch
+from ..._core.index import Index
+from ..._util.errors import GpuSparseError
 from ..base import merge_keys
 from ..memory import SEARCH_BYTES
 from .attempt import Sizes, Tuning, first_sizes

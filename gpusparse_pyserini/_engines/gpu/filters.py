@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 
-from ..._queries.batch import DocSet
+from ..._core.batch import DocSet
 from .layout import Layout
 
 Allowed = tuple[torch.Tensor, torch.Tensor]  # a row of bits for each distinct filter, and each query's row

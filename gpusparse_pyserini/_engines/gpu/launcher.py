@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from ..._errors import GpuSparseError
-from ..._native import even_ranges
-from ..._queries.batch import QueryBatch
+from ..._core.batch import QueryBatch
+from ..._util.errors import GpuSparseError
+from ..._util.ranges import even_ranges
 from .attempt import Answers, Attempt, Sizes, Tuning, chooses_in_one_program
 from .filters import FilterBits
 from .graphs import Graphs

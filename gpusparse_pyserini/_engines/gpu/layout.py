@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._index.reader import Index
-from ..._native import balanced_ranges, compiled, parallel_map, starts_of
+from ..._core.index import Index
+from ..._util.compiled import compiled
+from ..._util.ranges import balanced_ranges, starts_of
+from ..._util.threads import parallel_map
 from .packing import DIGIT_BITS, LANES, SLOT_BITS, count_vectors, pack_vectors
 
 TILE = 1 << SLOT_BITS

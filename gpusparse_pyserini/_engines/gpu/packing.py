@@ -13,7 +13,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..._native import compiled
+from ..._util.compiled import compiled
 
 LANES = 32  # threads in a warp, and banks of shared memory
 COLUMNS = 6

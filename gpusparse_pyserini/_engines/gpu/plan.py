@@ -7,8 +7,8 @@ bound, and the best documents by that bound are then scored in Lucene's arithmet
 
 import numpy as np
 
-from ..._native import compiled
-from ..._queries.batch import QueryBatch
+from ..._core.batch import QueryBatch
+from ..._util.compiled import compiled
 from .layout import Layout
 from .packing import DIGIT_BITS
 

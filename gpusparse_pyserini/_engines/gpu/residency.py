@@ -10,8 +10,8 @@ from itertools import accumulate
 import numpy as np
 import torch
 
-from ..._errors import GpuSparseError
-from ..._index.reader import Index
+from ..._core.index import Index
+from ..._util.errors import GpuSparseError
 from ..memory import lay_out_shards
 from .attempt import Tuning
 from .layout import Layout

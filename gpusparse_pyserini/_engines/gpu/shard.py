@@ -5,7 +5,7 @@ from itertools import accumulate
 import numpy as np
 import torch
 
-from ..._index.reader import Index
+from ..._core.index import Index
 from .layout import Layout
 
 _PART_TYPES = {"vectors": torch.int64, "offsets": torch.int32, "vector_tiles": torch.int16, "tie_ranks": torch.int32}

@@ -1,0 +1,62 @@
+"""Calling Java, and Pyserini's modules, in this process. Only the features that need them start the JVM."""
+
+import importlib
+import importlib.util
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from .._util.errors import GpuSparseError
+from .java import start_jvm
+
+_LEAVE_SIGNALS_TO_PYTHON = "-Xrs"
+_OPENAI_KEY = "OPENAI_API_KEY"
+
+
+def java_class(name: str) -> Any:
+    start_jvm(_LEAVE_SIGNALS_TO_PYTHON)
+    return importlib.import_module("jnius").autoclass(name)
+
+
+def has_pyserini() -> bool:
+    return importlib.util.find_spec("pyserini") is not None
+
+
+def import_pyserini(module: str) -> ModuleType:
+    """Import `pyserini.<module>` on a Java that is known to work, which Pyserini does not check."""
+    if not has_pyserini():
+        raise GpuSparseError("This needs Pyserini. Run `pip install pyserini`.")
+    start_jvm(_LEAVE_SIGNALS_TO_PYTHON)
+    lacks_key = _OPENAI_KEY not in os.environ
+    os.environ.setdefault(_OPENAI_KEY, "unused")  # 1.6 builds a client on import, and fails without one
+    try:
+        return importlib.import_module(f"pyserini.{module}")
+    except OSError as error:  # from 2.4 on, it fetches its catalogue
+        raise GpuSparseError(f"Cannot import pyserini.{module}: {error}. Check the network.") from error
+    finally:
+        if lacks_key:
+            os.environ.pop(_OPENAI_KEY, None)
+
+
+@contextmanager
+def java_errors(problem: str) -> Iterator[None]:
+    """Report a Java exception in one line, after `problem`."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__name__ != "JavaException":  # importing the class would start a JVM
+            raise
+        reason = str(error).removeprefix("JVM exception occurred: ").partition("\n")[0]
+        raise GpuSparseError(f"{problem}: {reason}") from error
+
+
+def analyzed(analyzer: Any, vector: Any) -> dict[str, float]:
+    """The vector whose terms are those that a Lucene analyzer makes of this one's."""
+    analyze = java_class("io.anserini.analysis.AnalyzerUtils").analyze
+    totals: dict[str, float] = {}
+    for term, weight in vector.items():
+        for token in analyze(analyzer, term).toArray():
+            totals[token] = totals.get(token, 0) + weight
+    return totals

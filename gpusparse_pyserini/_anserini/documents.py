@@ -1,0 +1,95 @@
+"""Stored documents, which stay in the Lucene index that ours was converted from."""
+
+import operator
+import threading
+from pathlib import Path
+from typing import Any
+
+from .._core.manifest import Source
+from .._util.errors import GpuSparseError, InputError
+from .bridge import java_class, java_errors
+from .export import holds_source, is_lucene_index
+
+
+class Document:
+    """A document's stored fields, with the methods of Pyserini's `Document`. A field not stored is None."""
+
+    def __init__(self, lucene_document: Any) -> None:
+        self.object = lucene_document
+
+    def get(self, field: str) -> str | None:
+        return self.object.get(field)
+
+    def docid(self) -> str:
+        return self.object.get("id")
+
+    id = docid
+
+    def contents(self) -> str | None:
+        return self.get("contents")
+
+    def raw(self) -> str | None:
+        return self.get("raw")
+
+    def lucene_document(self) -> Any:
+        return self.object
+
+
+class StoredDocuments:
+    """Opens the Lucene source, and starts Java, on first use."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._searcher: Any = None
+        self._lock = threading.Lock()
+
+    def by_id(self, docid: str | int) -> Document | None:
+        """A string is the collection's id, and an integer is Lucene's number."""
+        if not isinstance(docid, str):
+            try:
+                docid = operator.index(docid)
+            except TypeError:
+                raise InputError(f"A docid is a string or Lucene's integer, not {docid!r}.") from None
+            if not 0 <= docid < 2**31:
+                return None
+        return _wrapped(self._open().doc(docid))
+
+    def by_field(self, field: str, value: str) -> Document | None:
+        if not isinstance(field, str) or not isinstance(value, str):
+            raise InputError(f"Give the field and its value as strings, not {field!r} and {value!r}.")
+        return _wrapped(self._open().doc_by_field(field, value))
+
+    def folder(self) -> Path:
+        """The Lucene index, if it is still the one that was converted."""
+        if self._source.kind != "lucene" or self._source.path is None:
+            raise GpuSparseError(
+                "This index was not converted from Lucene, so it has no stored documents. "
+                "Look them up in your collection by `hit.docid`."
+            )
+        folder = Path(self._source.path)
+        if not is_lucene_index(folder):
+            raise GpuSparseError(
+                f"Stored documents come from the Lucene index {folder}, which is gone. "
+                "Put it back, or convert it again from where it is now."
+            )
+        if not holds_source(folder, self._source):
+            raise GpuSparseError(f"The Lucene index {folder} has changed since it was converted. Convert it again.")
+        return folder
+
+    def close(self) -> None:
+        with self._lock:
+            searcher, self._searcher = self._searcher, None
+        if searcher is not None:
+            searcher.close()
+
+    def _open(self) -> Any:
+        with self._lock:
+            if self._searcher is None:
+                folder = self.folder()
+                with java_errors(f"Cannot open {folder}"):
+                    self._searcher = java_class("io.anserini.search.SimpleImpactSearcher")(str(folder))
+            return self._searcher
+
+
+def _wrapped(lucene_document: Any) -> Document | None:
+    return None if lucene_document is None else Document(lucene_document)

@@ -1,0 +1,154 @@
+"""Converting a Lucene index, from the frames that conversion/PostingsExporter.java streams."""
+
+import hashlib
+import logging
+import os
+import re
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Generator
+from contextlib import closing
+from enum import IntEnum
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from .._core.index_writer import writing_index
+from .._core.manifest import Source
+from .._core.strings import StringTable
+from .._util.errors import GpuSparseError, InputError
+from .._util.progress import progress_bar
+from .._util.ranges import starts_of
+from .java import find_anserini_jar, jvm_settings
+
+_log = logging.getLogger(__name__)
+_COMMIT_NAME = re.compile(r"segments_[0-9a-z]+")
+_CHILD_SCRIPT = Path(__file__).with_name("export_process.py")
+_CHILD_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC"]
+_HEADER = struct.Struct("<iii")
+_REINDEX = "Index the vectors with `python -m pyserini.index.lucene --impact --pretokenized`."
+_REFUSALS = {
+    "Dense": "it holds dense vectors, not term weights. Search it with Pyserini's --dense.",
+    "NoContents": f"it has no terms in the field `contents`. {_REINDEX}",
+    "NoWeights": f"its field `contents` has no weights. {_REINDEX}",
+    "NoId": f"it has no field `id`, so Anserini did not build it. {_REINDEX}",
+    "Lucene8": f"Lucene 8 wrote it, and only Lucene 9 and 10 indexes are supported. {_REINDEX}",
+    "IndexFormatTooOldException": f"it is older than Lucene 9, the oldest that is supported. {_REINDEX}",
+}
+
+
+class _Frame(IntEnum):
+    SUMMARY = 1
+    POSTINGS = 2
+    TERMS = 3
+    DOCUMENTS = 4
+    FAILURE = 5
+    END = 6
+
+
+def is_lucene_index(folder: Path) -> bool:
+    return folder.is_dir() and bool(_commit_files(folder))
+
+
+def lucene_source(folder: Path) -> Source:
+    """Identify an index by its commit files, to which Lucene gives a random id at every change."""
+    commits = b"".join(commit.read_bytes() for commit in _commit_files(folder))
+    return Source("lucene", str(folder.resolve()), hashlib.sha256(commits).hexdigest())
+
+
+def holds_source(folder: Path, source: Source) -> bool:
+    """Whether the folder holds the very commit that was converted."""
+    return lucene_source(folder).fingerprint == source.fingerprint
+
+
+def convert_lucene(folder: Path, output: Path) -> None:
+    with writing_index(output, lucene_source(folder)) as writer, closing(_export(folder)) as frames:
+        _, (high, low, has_lengths), _ = next(frames)
+        if has_lengths:
+            _log.warning(
+                "%s was not built with --impact. Its term counts will serve as weights, as they do in "
+                "Pyserini's impact search; for BM25, use Pyserini.",
+                folder,
+            )
+        with progress_bar("Converting", int(high) << 31 | int(low), "postings") as progress:
+            for kind, integers, text in frames:
+                if kind == _Frame.POSTINGS:
+                    writer.add_postings(integers[0::2], integers[1::2])
+                    progress.update(len(integers) // 2)
+                elif kind == _Frame.TERMS:
+                    sizes, lengths, doc_freqs = integers.reshape(-1, 3).T
+                    writer.add_terms(StringTable(text, starts_of(sizes)), lengths, doc_freqs)
+                else:
+                    sizes, is_deleted = integers.reshape(-1, 2).T
+                    writer.add_documents(StringTable(text, starts_of(sizes)), is_deleted)
+
+
+def _commit_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("segments_*") if _COMMIT_NAME.fullmatch(path.name) and path.is_file())
+
+
+def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
+    """Run the exporter in a child process: a process gets one JVM, and this one's is Pyserini's to start."""
+    java = jvm_settings()
+    read_end, write_end = os.pipe()
+    command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", *java.options, *_CHILD_OPTIONS]
+    environment = {
+        **os.environ,
+        "JAVA_HOME": str(java.home),
+        "CLASSPATH": os.pathsep.join(java.classpath),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "LC_ALL": "C.UTF-8",  # Java decodes paths by the locale, and cannot open one outside ASCII under LC_ALL=C
+    }
+    with os.fdopen(read_end, "rb") as pipe, tempfile.TemporaryFile() as messages:
+        with os.fdopen(write_end, "wb"):
+            child = subprocess.Popen(
+                list(map(str, command)), env=environment, pass_fds=[write_end], stdout=messages, stderr=messages
+            )
+        try:
+            while frame := _read_frame(pipe):
+                kind, _, text = frame
+                if kind == _Frame.END:
+                    return
+                if kind == _Frame.FAILURE:
+                    raise _refusal(folder, text.tobytes().decode(errors="replace"))
+                yield frame
+            child.wait()
+            messages.seek(0)
+            last_words = " ".join(messages.read().decode(errors="replace").splitlines()[-1:])
+            raise GpuSparseError(
+                f"Java stopped with status {child.returncode} on {folder}. "
+                f"Check the free memory, and that the Java in {java.home} works. {last_words}".rstrip()
+            )
+        finally:
+            child.kill()
+            child.wait()
+
+
+def _read_frame(pipe: BinaryIO) -> tuple[int, np.ndarray, np.ndarray] | None:
+    header = pipe.read(_HEADER.size)
+    if len(header) < _HEADER.size:
+        return None
+    kind, integer_count, text_size = _HEADER.unpack(header)
+    body = pipe.read(4 * integer_count + text_size)
+    if len(body) < 4 * integer_count + text_size:
+        return None
+    return kind, np.frombuffer(body, "<i4", integer_count), np.frombuffer(body, "u1")[4 * integer_count :]
+
+
+def _refusal(folder: Path, failure: str) -> InputError:
+    cause, _, details = failure.partition(" ")
+    if cause in _REFUSALS:
+        reason = _REFUSALS[cause]
+    elif "KnnVectorsFormat" in details:
+        reason = _REFUSALS["Dense"]
+    elif "Lucene8" in details:
+        reason = _REFUSALS["Lucene8"]
+    elif cause == "IndexFormatTooNewException" or "in the future" in details or "Could not load" in details:
+        jar = find_anserini_jar()
+        reason = f"its Lucene is newer than {jar.name}. Upgrade Pyserini: 2.x, on Python 3.12, reads Lucene 10."
+    else:
+        reason = f"Lucene reports {cause}: {details}. Check that the index is complete, or fetch it again."
+    return InputError(f"Cannot convert {folder}: {reason}")

@@ -1,0 +1,98 @@
+"""Turning whatever the user has into an index: a Lucene index, JSON vectors, CIFF or a sparse matrix."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .._anserini.export import convert_lucene, is_lucene_index
+from .._core.index import index_files
+from .._core.manifest import MANIFEST_NAME, Source, array_path, damaged, is_index
+from .._core.vocabulary import Vocabulary
+from .._formats.ciff import convert_ciff, is_ciff
+from .._formats.vectors import may_hold_vectors, read_vectors
+from .._util.atomic import real_path
+from .._util.errors import GpuSparseError, InputError
+from .documents import index_documents
+from .matrix import convert_matrix
+
+
+def convert_index(
+    source: str | os.PathLike[str] | Any,
+    output: str | os.PathLike[str],
+    *,
+    scale: float | None = None,
+    vocabulary: Iterable[str] | Mapping[str, int] | None = None,
+    docids: Iterable[str] | None = None,
+) -> None:
+    """Write an index that `GpuImpactSearcher` can open.
+
+    Args:
+        source: The path of a Lucene impact index, a JsonVectorCollection file or folder, or a CIFF file, which
+            are told apart by content and only read. Or a SciPy or torch sparse matrix, with a row for each document.
+        output: A folder that is new, empty, or a converted index to replace.
+        scale: For vectors or a matrix with fractional weights: store round(weight * scale).
+        vocabulary: For a matrix: each column's token, or a mapping from token to column.
+        docids: For a matrix: each row's id.
+    """
+    if not isinstance(source, str | os.PathLike):
+        convert_matrix(source, Path(output), vocabulary, docids, scale)
+    elif vocabulary is None and docids is None:
+        _convert_path(Path(source), Path(output), scale)
+    else:
+        raise InputError(f"{source} has its own vocabulary and docids. Give those only with a matrix.")
+
+
+def is_part_of_an_index(path: Path) -> bool:
+    if not os.path.isfile(path):  # noqa: PTH113 - which raises no error, whatever is wrong with the path
+        return False
+    if is_index(path.parent):
+        return path in index_files(path.parent)
+    return path.name.startswith(("_", "segments_")) and is_lucene_index(path.parent)
+
+
+def not_an_index(path: Path) -> GpuSparseError:
+    if not path.exists():
+        return InputError(f"{path} does not exist. Give the folder of a Lucene index or a converted one.")
+    return _near_miss(path) or InputError(
+        f"{path} is not an index. Give the folder that holds Lucene's segments_N file, or a converted one. "
+        "JSON vectors and CIFF files must first go through `python -m gpusparse_pyserini.convert`."
+    )
+
+
+def _near_miss(path: Path) -> GpuSparseError | None:
+    """An index that was copied in part, or the folder that one was unpacked into."""
+    if array_path(path, "term_starts").is_file():
+        return damaged(path, f"{MANIFEST_NAME} is missing")
+    for inner in sorted(path.glob("[!.]*")):
+        with suppress(PermissionError):
+            if is_index(inner) or is_lucene_index(inner):
+                return InputError(f"{path} is not an index, but {inner} is. Give that folder.")
+    return None
+
+
+def _convert_path(source: Path, output: Path, scale: float | None) -> None:
+    remedy = "Give the folder that holds Lucene's segments_N file, a file or folder of JSON vectors, or a CIFF file."
+    if not source.exists():
+        raise InputError(f"{source} does not exist. {remedy}")
+    if is_index(source):
+        raise InputError(f"{source} is converted already. Search it as it is.")
+    if real_path(output).is_relative_to(source.resolve()):
+        raise InputError(f"{output} is inside the source, which is never written to. Choose another folder.")
+
+    if is_lucene_index(source) or is_ciff(source):
+        if scale is not None:
+            raise InputError(f"{source} has integer weights already. Leave out the scale.")
+        (convert_lucene if source.is_dir() else convert_ciff)(source, output)
+    elif error := _near_miss(source):
+        raise error
+    elif may_hold_vectors(source):
+        _convert_vectors(source, output, scale)
+    else:
+        raise InputError(f"{source} is not an index, and holds no JSON. {remedy}")
+
+
+def _convert_vectors(path: Path, output: Path, scale: float | None) -> None:
+    vocabulary = Vocabulary()
+    index_documents(read_vectors(path, vocabulary), vocabulary, scale, output, Source("vectors", str(path.resolve())))

@@ -1,0 +1,105 @@
+"""The hits of a batch of queries as flat arrays, with scores as Pyserini reports them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .._util.compiled import compiled
+from .._util.ranges import balanced_ranges, starts_of
+from .._util.threads import parallel_map
+from .index import Index
+from .strings import StringTable
+
+_HITS_PER_TASK = 1 << 16
+_LONG_LIMIT = 2.0**63
+
+
+class SearchArrays:
+    """The hits of query i are at `offsets[i] : offsets[i + 1]` of each other array, best first."""
+
+    offsets: np.ndarray  # int64, one more than there are queries
+    lucene_docids: np.ndarray  # int32
+    scores: np.ndarray  # float32
+
+    def __init__(
+        self, offsets: np.ndarray, lucene_docids: np.ndarray, scores: np.ndarray, all_docids: StringTable
+    ) -> None:
+        self.offsets, self.lucene_docids, self.scores = offsets, lucene_docids, scores
+        self._all_docids = all_docids
+
+    @cached_property
+    def docids(self) -> np.ndarray:
+        """The collection's own ids, as NumPy strings. They are looked up on first use."""
+        return self._all_docids.take(self.lucene_docids).toarray()
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __repr__(self) -> str:
+        return f"<SearchArrays: {len(self.scores)} hits for {len(self)} queries>"
+
+
+def decode_keys(keys: np.ndarray, index: Index) -> SearchArrays:
+    offsets = _hit_offsets(keys)
+    docs, scores = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+
+    def decode(rows: tuple[int, int]) -> None:
+        _decode_rows(keys, offsets, rows[0], rows[1], index.tie_order, docs, scores)
+
+    parallel_map(decode, balanced_ranges(offsets, _HITS_PER_TASK))
+    return SearchArrays(offsets, docs, scores, index.docids)
+
+
+def join_arrays(parts: Sequence[SearchArrays]) -> SearchArrays:
+    if len(parts) == 1:
+        return parts[0]
+    return SearchArrays(
+        starts_of(np.concatenate([np.diff(part.offsets) for part in parts])),
+        np.concatenate([part.lucene_docids for part in parts]),
+        np.concatenate([part.scores for part in parts]),
+        parts[0]._all_docids,
+    )
+
+
+@compiled
+def _hit_offsets(keys: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(keys) + 1, np.int64)
+    for row in range(len(keys)):
+        offsets[row + 1] = offsets[row] + keys.shape[1] - np.searchsorted(keys[row, ::-1], 1)
+    return offsets
+
+
+@compiled
+def _decode_rows(
+    keys: np.ndarray,
+    offsets: np.ndarray,
+    first_row: int,
+    last_row: int,
+    tie_order: np.ndarray,
+    docs: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    for row in range(first_row, last_row):
+        start, stop = offsets[row], offsets[row + 1]
+        row_keys, row_docs, row_scores = keys[row], docs[start:stop], scores[start:stop]
+        for at in range(len(row_docs)):  # nothing else, so that many of these reads wait on memory at once
+            row_docs[at] = tie_order[np.uint32(~row_keys[at])]
+        for at in range(len(row_scores)):
+            row_scores[at] = np.int32(row_keys[at] >> 32).view(np.float32)
+        _separate_ties(row_scores)
+
+
+@compiled
+def _separate_ties(scores: np.ndarray) -> None:
+    """Anserini's adjustment: round to four decimals, then lower each further tied score by 1e-6."""
+    for at in range(len(scores)):
+        scores[at] = min(np.floor(np.float64(scores[at]) * 1e4 + 0.5), _LONG_LIMIT) / 1e4  # as Java's Math.round
+    repeats, previous = 0, np.float32(np.inf)
+    for at in range(len(scores)):
+        if previous - scores[at] > np.float32(1e-4):
+            repeats = 0
+        else:
+            repeats += 1
+            scores[at] -= np.float32(1e-6) * np.float32(repeats)
+        previous = scores[at]

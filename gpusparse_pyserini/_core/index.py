@@ -1,0 +1,162 @@
+"""Opening an index: its arrays are mapped, not read, and checked before anything trusts them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from .._util.errors import InputError
+from .._util.ranges import even_ranges, gather_ranges
+from .._util.threads import parallel_map
+from .manifest import MANIFEST_NAME, Manifest, Source, array_path, checksum, damaged, map_array, read_manifest
+from .strings import StringTable
+
+# Each array of the format, with the types that it may have, narrowest first.
+ARRAY_TYPES = {
+    "term_text": ("u1",),
+    "term_text_starts": ("<i8",),
+    "term_starts": ("<i8",),
+    "doc_freqs": ("<i4",),
+    "docs": ("<i4",),
+    "weights": ("<u2", "<i4"),
+    "docid_text": ("u1",),
+    "docid_text_starts": ("<i8",),
+    "tie_order": ("<i4",),
+    "tie_ranks": ("<i4",),
+    "deleted": ("<i4",),
+}
+_CHECK_BLOCK = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """Term-major CSR. Term t has postings term_starts[t] : term_starts[t + 1], by ascending document."""
+
+    path: Path
+    source: Source
+    terms: StringTable
+    term_starts: np.ndarray
+    doc_freqs: np.ndarray  # as Lucene counts them: deleted documents too
+    docs: np.ndarray
+    weights: np.ndarray
+    docids: StringTable
+    tie_order: np.ndarray  # documents, sorted by docid
+    tie_ranks: np.ndarray  # each document's place in tie_order
+    deleted: np.ndarray  # documents that keep their number and have no postings
+
+    @property
+    def num_docs(self) -> int:
+        return len(self.docids)
+
+    @property
+    def num_live_docs(self) -> int:
+        return self.num_docs - len(self.deleted)
+
+    @cached_property
+    def term_ids(self) -> dict[str, int]:
+        return dict(zip(self.terms.tolist(), range(len(self.terms)), strict=True))
+
+    @cached_property
+    def idf(self) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(self.num_live_docs / self.doc_freqs)
+
+    def find_docs(self, docids: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The live documents with these ids, and for each the position of its id in `docids`."""
+        firsts, lasts = self.docids.find(StringTable.of(docids), self.tie_order)
+        _, ranks = gather_ranges(firsts, lasts)
+        docs, owners = self.tie_order[ranks], np.repeat(np.arange(len(docids)), lasts - firsts)
+        live = ~np.isin(docs, self.deleted)
+        return docs[live], owners[live]
+
+    def docs_named(self, docids: list[str]) -> np.ndarray:
+        """The first live document with each id."""
+        if not all(isinstance(docid, str) for docid in docids):
+            raise InputError("Docids must be strings, as `hit.docid` is.")
+        docs, owners = self.find_docs(docids)
+        found, firsts = np.unique(owners, return_index=True)
+        if len(found) < len(docids):
+            missing = docids[np.setdiff1d(np.arange(len(docids)), found)[0]]
+            raise InputError(f"{self.path} has no document {missing!r}. Check that it is the right index.")
+        return docs[firsts]
+
+
+def index_files(folder: Path) -> set[Path]:
+    return {folder / MANIFEST_NAME, *(array_path(folder, name) for name in ARRAY_TYPES)}
+
+
+def open_index(folder: Path, verify: bool = True) -> Index:
+    """Map an index. `verify=False` skips reading it, for a process whose caller has verified it."""
+    manifest = read_manifest(folder)
+    arrays = {name: _open_array(folder, manifest, name, verify) for name in ARRAY_TYPES}
+    index = Index(
+        folder,
+        manifest.source,
+        terms=StringTable(arrays.pop("term_text"), arrays.pop("term_text_starts")),
+        docids=StringTable(arrays.pop("docid_text"), arrays.pop("docid_text_starts")),
+        **arrays,
+    )
+    if verify and not _is_consistent(index):
+        raise damaged(folder, "its arrays do not fit together")
+    return index
+
+
+def _open_array(folder: Path, manifest: Manifest, name: str, verify: bool) -> np.ndarray:
+    path, entry = array_path(folder, name), manifest.arrays.get(name)
+    if entry is None or entry.dtype not in ARRAY_TYPES[name]:
+        raise damaged(folder, f"the manifest has no valid entry for {path.name}")
+    if not path.is_file():
+        raise damaged(folder, f"{path.name} is missing")
+    size, expected = path.stat().st_size, entry.length * np.dtype(entry.dtype).itemsize
+    if size != expected:
+        raise damaged(folder, f"{path.name} has {size:,} bytes instead of {expected:,}")
+    array = map_array(path, entry.dtype)
+    if verify and checksum(array) != entry.checksum:
+        raise damaged(folder, f"{path.name} does not match its checksum")
+    return array
+
+
+def _is_consistent(index: Index) -> bool:
+    """Compiled code checks no bounds, so whatever serves as an offset is checked here."""
+    return (
+        _are_offsets(index.terms.starts, len(index.terms.text))
+        and _are_offsets(index.docids.starts, len(index.docids.text))
+        and _are_offsets(index.term_starts, len(index.docs))
+        and len(index.terms) == len(index.doc_freqs) == len(index.term_starts) - 1
+        and len(index.docs) == len(index.weights)
+        and index.num_docs == len(index.tie_order) == len(index.tie_ranks)
+        and _are_posting_lists(index.docs, index.term_starts, index.num_docs)
+        and bool((index.doc_freqs >= np.diff(index.term_starts)).all())
+        and _all_below(index.deleted, index.num_docs)
+        and _all_below(index.tie_order, index.num_docs)
+        and np.array_equal(index.tie_ranks[index.tie_order], np.arange(index.num_docs, dtype=np.int32))
+        and (index.weights.dtype == np.uint16 or _all_below(index.weights, 1 << 31))
+    )
+
+
+def _are_offsets(starts: np.ndarray, total: int) -> bool:
+    return len(starts) > 0 and starts[0] == 0 and starts[-1] == total and bool((starts[1:] >= starts[:-1]).all())
+
+
+def _are_posting_lists(docs: np.ndarray, starts: np.ndarray, num_docs: int) -> bool:
+    """Whether documents ascend except from one list to the next. Then each list's ends show that it is in range."""
+
+    def count_descents(block: tuple[int, int]) -> int:
+        start, stop = block
+        return int(np.count_nonzero(docs[start + 1 : stop + 1] <= docs[start:stop]))
+
+    is_used = np.diff(starts) > 0
+    firsts, lasts = docs[starts[:-1][is_used]], docs[starts[1:][is_used] - 1]
+    descents = sum(parallel_map(count_descents, even_ranges(max(0, len(docs) - 1), len(docs) // _CHECK_BLOCK)))
+    return (
+        descents == np.count_nonzero(firsts[1:] <= lasts[:-1])
+        and _all_below(firsts, num_docs)
+        and _all_below(lasts, num_docs)
+    )
+
+
+def _all_below(values: np.ndarray, limit: int) -> bool:
+    unsigned = values.view(np.uint32)
+    blocks = [unsigned[start:stop] for start, stop in even_ranges(len(values), len(values) // _CHECK_BLOCK)]
+    return all(largest < limit for largest in parallel_map(np.max, blocks))

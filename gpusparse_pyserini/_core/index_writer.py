@@ -1,0 +1,148 @@
+"""Writing an index as a stream, in memory that does not grow with the postings."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+import numpy as np
+
+from .._util.atomic import writing_folder
+from .._util.compiled import compiled
+from .._util.errors import InputError
+from .index import ARRAY_TYPES, index_files
+from .manifest import ArrayEntry, Source, array_path, checksum, is_index, map_array, write_manifest
+from .strings import StringTable
+
+_log = logging.getLogger(__name__)
+_COPY_BLOCK = 1 << 24
+
+
+class _ArrayFile:
+    """An array that grows on disk."""
+
+    def __init__(self, path: Path, dtype: str) -> None:
+        self.path, self.dtype, self.length, self.last = path, dtype, 0, 0
+        path.touch()
+
+    def append(self, values: np.ndarray) -> None:
+        if len(values):
+            with self.path.open("ab") as file:
+                file.write(np.ascontiguousarray(values, self.dtype).data)
+            self.length, self.last = self.length + len(values), int(values[-1])
+
+    def append_offsets(self, lengths: np.ndarray) -> None:
+        self.append(self.last + np.cumsum(lengths, dtype=np.int64))
+
+    def widen(self, dtype: str) -> None:
+        narrow = self.mapped()
+        self.path.unlink()  # the mapping outlives the name
+        self.path.touch()
+        self.dtype, self.length = dtype, 0
+        for start in range(0, len(narrow), _COPY_BLOCK):
+            self.append(narrow[start : start + _COPY_BLOCK])
+
+    def mapped(self) -> np.ndarray:
+        return map_array(self.path, self.dtype)
+
+
+class IndexWriter:
+    """Takes postings, terms and documents as three streams, each in order and in pieces of any size."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._files = {name: _ArrayFile(array_path(folder, name), dtypes[0]) for name, dtypes in ARRAY_TYPES.items()}
+        for name in ("term_starts", "term_text_starts", "docid_text_starts"):
+            self._files[name].append(np.zeros(1))
+
+    def add_postings(self, docs: np.ndarray, weights: np.ndarray) -> None:
+        """Term by term, and within a term by ascending document. Weights are from 1 to 2**31 - 1."""
+        file = self._files["weights"]
+        if weights.max(initial=0) > np.iinfo(file.dtype).max:
+            file.widen(ARRAY_TYPES["weights"][-1])
+        file.append(weights)
+        self._files["docs"].append(docs)
+
+    def add_terms(self, terms: StringTable, lengths: np.ndarray, doc_freqs: np.ndarray | None = None) -> None:
+        """`lengths` counts each term's postings; `doc_freqs` differs where documents were deleted."""
+        self._add_strings("term_text", terms)
+        self._files["term_starts"].append_offsets(lengths)
+        self._files["doc_freqs"].append(lengths if doc_freqs is None else doc_freqs)
+
+    def add_documents(self, docids: StringTable, is_deleted: np.ndarray | None = None) -> None:
+        if is_deleted is not None:
+            first = self._files["docid_text_starts"].length - 1
+            self._files["deleted"].append(first + np.flatnonzero(is_deleted))
+        self._add_strings("docid_text", docids)
+
+    def scratch_file(self) -> BinaryIO:
+        """A file on the index's own disk. It has no name, so not even a killed process leaves it behind."""
+        return tempfile.TemporaryFile(dir=self._folder)
+
+    def _add_strings(self, name: str, strings: StringTable) -> None:
+        self._files[name].append(strings.text)
+        self._files[f"{name}_starts"].append_offsets(np.diff(strings.starts))
+
+    def _finish(self) -> dict[str, ArrayEntry]:
+        docids = StringTable(self._files["docid_text"].mapped(), self._files["docid_text_starts"].mapped())
+        order = docids.byte_order()
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(len(order), dtype=np.int32)
+        self._files["tie_order"].append(order)
+        self._files["tie_ranks"].append(ranks)
+        _report_repeats(docids, order[np.isin(order, self._files["deleted"].mapped(), invert=True)])
+        return {
+            name: ArrayEntry(file.dtype, file.length, checksum(file.mapped()))  # type: ignore[arg-type]
+            for name, file in self._files.items()
+        }
+
+
+@contextmanager
+def writing_index(output: Path, source: Source) -> Iterator[IndexWriter]:
+    """Write an index that appears at `output`, whole, if the block ends without an error."""
+    _check_replaceable(output)
+    if source.path:  # a file's name may be any bytes, and the manifest is UTF-8
+        source = msgspec.structs.replace(source, path=os.fsencode(source.path).decode(errors="backslashreplace"))
+    with writing_folder(output) as folder:
+        writer = IndexWriter(folder)
+        yield writer
+        write_manifest(folder, source, writer._finish())
+        _check_replaceable(output)
+
+
+def _check_replaceable(output: Path) -> None:
+    if not output.exists():
+        return
+    if not output.is_dir():
+        raise InputError(f"{output} is a file. Give the index a new or empty folder.")
+    foreign = sorted(set(output.iterdir()) - (index_files(output) if is_index(output) else set()))
+    if foreign:
+        raise InputError(
+            f"{output} holds {foreign[0].name}, which is not part of a converted index, so it will not be "
+            "replaced. Give the index a new or empty folder."
+        )
+
+
+def _report_repeats(docids: StringTable, order: np.ndarray) -> None:
+    repeats, example = _count_repeats(docids.text, docids.starts, order)
+    if repeats:
+        _log.warning(
+            "%d documents repeat another's docid, such as %r. Each is returned as a hit of its own, as in "
+            "Pyserini, and trec_eval rejects a run with repeats.",
+            repeats,
+            docids[example],
+        )
+
+
+@compiled
+def _count_repeats(text: np.ndarray, starts: np.ndarray, order: np.ndarray) -> tuple[int, int]:
+    repeats, example = 0, 0
+    for rank in range(1, len(order)):
+        doc, previous = order[rank], order[rank - 1]
+        if np.array_equal(text[starts[doc] : starts[doc + 1]], text[starts[previous] : starts[previous + 1]]):
+            repeats, example = repeats + 1, doc
+    return repeats, example

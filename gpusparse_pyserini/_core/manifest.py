@@ -1,0 +1,90 @@
+"""The manifest of an index, and the checksums in it. docs/index-format.md describes both."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+import xxhash
+
+from .._util.errors import GpuSparseError, InputError
+from .._util.threads import parallel_map
+
+FORMAT = "gpusparse-pyserini"
+VERSION = 1
+MANIFEST_NAME = "gpusparse.json"
+_CHECKSUM_BLOCK_BYTES = 1 << 25
+
+
+class Source(msgspec.Struct, frozen=True):
+    """What an index was made from."""
+
+    kind: str
+    path: str | None = None
+    fingerprint: str | None = None
+
+
+class ArrayEntry(msgspec.Struct, frozen=True):
+    dtype: Literal["u1", "<u2", "<i4", "<i8"]
+    length: int
+    checksum: str
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format: str
+    version: int
+    source: Source
+    arrays: dict[str, ArrayEntry]
+
+
+class _Header(msgspec.Struct):
+    """The part of a manifest that every version has."""
+
+    format: str
+    version: int
+
+
+def is_index(folder: Path) -> bool:
+    return (folder / MANIFEST_NAME).is_file()
+
+
+def write_manifest(folder: Path, source: Source, arrays: dict[str, ArrayEntry]) -> None:
+    encoded = msgspec.json.encode(Manifest(FORMAT, VERSION, source, arrays))
+    (folder / MANIFEST_NAME).write_bytes(msgspec.json.format(encoded) + b"\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    encoded = (folder / MANIFEST_NAME).read_bytes()
+    try:
+        header = msgspec.json.decode(encoded, type=_Header)
+        if header.format != FORMAT or header.version < 1:
+            raise damaged(folder, f"{MANIFEST_NAME} names an unknown format")
+        if header.version > VERSION:
+            raise InputError(
+                f"{folder} has index format {header.version}, and this release reads up to {VERSION}. "
+                "Upgrade gpusparse_pyserini, or convert the source again."
+            )
+        return msgspec.json.decode(encoded, type=Manifest)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise damaged(folder, f"{MANIFEST_NAME} is not valid ({error})") from error
+
+
+def damaged(folder: Path, problem: str) -> GpuSparseError:
+    return GpuSparseError(f"The index in {folder} is damaged: {problem}. Delete it and convert it again.")
+
+
+def array_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.bin"
+
+
+def map_array(path: Path, dtype: str) -> np.ndarray:
+    if path.stat().st_size == 0:  # an empty file cannot be mapped
+        return np.frombuffer(b"", dtype)
+    return np.asarray(np.memmap(path, dtype, "r"))
+
+
+def checksum(array: np.ndarray) -> str:
+    """A hash of the hashes of blocks, so that all cores can share the work."""
+    data = array.view(np.uint8)
+    blocks = [data[at : at + _CHECKSUM_BLOCK_BYTES].data for at in range(0, len(data), _CHECKSUM_BLOCK_BYTES)]
+    return xxhash.xxh3_64_hexdigest(b"".join(parallel_map(xxhash.xxh3_64_digest, blocks)))

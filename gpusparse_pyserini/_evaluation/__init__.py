@@ -1,1 +1,0 @@
-"""Scoring runs against judgments, and checking our hits against Pyserini's."""

@@ -1,0 +1,168 @@
+"""The Common Index File Format: a header, the postings lists, then the documents' ids."""
+
+import logging
+import re
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from .._core.index_writer import IndexWriter, writing_index
+from .._core.manifest import Source
+from .._core.strings import StringTable
+from .._util.compiled import compiled
+from .._util.errors import InputError
+from .._util.progress import progress_bar
+from .._util.ranges import gather_ranges, starts_of
+from .protobuf import BYTES, VARINT, Malformed, MessageStream, read_field, tag
+from .sniffing import read_head
+from .text import GZIP_ERRORS, damaged_gzip, open_binary
+
+_log = logging.getLogger(__name__)
+
+# The fields that we use, of Header, PostingsList, Posting and DocRecord in CommonIndexFileFormat.proto.
+_VERSION, _LIST_COUNT, _DOC_COUNT, _TOTAL_LIST_COUNT = (tag(field, VARINT) for field in (1, 2, 3, 4))
+_TERM, _POSTING = tag(1, BYTES), tag(4, BYTES)
+_GAP, _WEIGHT = tag(1, VARINT), tag(2, VARINT)
+_DOC_NUMBER, _DOCID = tag(1, VARINT), tag(2, BYTES)
+
+# A length, which may well look like "{", then the tag of a header field, which JSON cannot hold.
+_START = re.compile(rb"[\x80-\xff]{0,4}[\x01-\x7f][\x08\x10\x18]")
+_INT32_LIMIT = 2**31
+
+
+def is_ciff(path: Path) -> bool:
+    return path.is_file() and bool(_START.match(read_head(path)))
+
+
+def convert_ciff(path: Path, output: Path) -> None:
+    with ExitStack() as stack, writing_index(output, Source("ciff", str(path.resolve()))) as writer:
+        try:
+            messages = MessageStream(open_binary(path, stack))
+            list_count, doc_count = _read_header(path, messages)
+            _copy_lists(messages, list_count, doc_count, writer)
+            writer.add_documents(_read_docids(messages, doc_count))
+            if not messages.is_finished():
+                raise Malformed("it has more messages than its header counts")
+        except Malformed as error:
+            raise InputError(f"{path} is not a valid CIFF file: {error}. Fetch or export it again.") from error
+        except GZIP_ERRORS as error:
+            raise damaged_gzip(path, error) from error
+
+
+def _read_header(path: Path, messages: MessageStream) -> tuple[int, int]:
+    [(data, [(at, stop)])] = messages.read(1)
+    header: Counter[int] = Counter()  # proto3 leaves out a field that is 0
+    while at < stop:
+        field, value, at = read_field(data, at, stop)
+        header[field] = value
+    list_count, doc_count = header[_LIST_COUNT], header[_DOC_COUNT]
+    if header[_VERSION] > 1:
+        raise InputError(f"{path} has CIFF version {header[_VERSION]}. Export it as version 1.")
+    if not (0 < list_count < _INT32_LIMIT and 0 < doc_count < _INT32_LIMIT):
+        raise Malformed(f"its header counts {list_count:,} terms and {doc_count:,} documents")
+    if list_count < header[_TOTAL_LIST_COUNT]:
+        _log.warning(
+            f"{path} holds only {list_count:,} of its collection's {header[_TOTAL_LIST_COUNT]:,} terms. "
+            "Queries other than those it was exported for will miss documents."
+        )
+    return list_count, doc_count
+
+
+def _copy_lists(messages: MessageStream, list_count: int, doc_count: int, writer: IndexWriter) -> None:
+    seen: set[str] = set()
+    with progress_bar("Converting", None, "postings") as progress:
+        for data, bounds in messages.read(list_count):
+            term_bounds, lengths, docs, weights, invalid = _parse_lists(data, bounds, doc_count)
+            terms = _strings(data, term_bounds)
+            if invalid >= 0:
+                raise Malformed(
+                    f"the list of {terms[invalid]!r} has a weight outside 0 to 2**31 - 1, or documents that "
+                    f"do not ascend from 0 to at most {doc_count - 1:,}"
+                )
+            for term in terms.tolist():
+                if term in seen:
+                    raise Malformed(f"the term {term!r} has two lists")
+                seen.add(term)
+            used = np.flatnonzero(lengths)
+            writer.add_postings(docs, weights)
+            writer.add_terms(terms.take(used), lengths[used])
+            progress.update(len(docs))
+
+
+def _read_docids(messages: MessageStream, doc_count: int) -> StringTable:
+    numbers, parts = [], []
+    for data, bounds in messages.read(doc_count):
+        some_numbers, docid_bounds = _parse_documents(data, bounds)
+        numbers.append(some_numbers)
+        parts.append(_strings(data, docid_bounds))
+    docs = np.concatenate(numbers)
+    order = np.argsort(docs, kind="stable")
+    if not np.array_equal(docs[order], np.arange(doc_count)):
+        raise Malformed(f"its documents are not numbered from 0 to {doc_count - 1:,}")
+    starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
+    return StringTable(np.concatenate([part.text for part in parts]), starts).take(order)
+
+
+def _strings(data: np.ndarray, bounds: np.ndarray) -> StringTable:
+    starts, sources = gather_ranges(*bounds.T)
+    strings = StringTable(data[sources], starts)
+    try:
+        np.insert(strings.text, starts, 0).tobytes().decode()  # kept apart, or two halves could make a character
+    except UnicodeDecodeError as error:
+        raise Malformed("a term or docid is not UTF-8") from error
+    return strings
+
+
+@compiled
+def _parse_lists(
+    data: np.ndarray, bounds: np.ndarray, doc_count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+    """Where the terms are, their lists without weights of 0, and the place of an invalid list or else -1."""
+    term_bounds, lengths = np.zeros_like(bounds), np.zeros(len(bounds), np.int64)
+    docs = np.empty(len(data) // 4, np.int32)  # a posting with a weight takes at least four bytes
+    weights = np.empty_like(docs)
+    kept, invalid = 0, -1
+    for row in range(len(bounds)):
+        at, stop, doc, least_gap = bounds[row, 0], bounds[row, 1], 0, 0
+        while at < stop:
+            field, start, at = read_field(data, at, stop)
+            if field == _TERM:
+                term_bounds[row, 0], term_bounds[row, 1] = start, at
+            elif field == _POSTING:
+                gap, weight = _parse_posting(data, start, at)
+                if not (least_gap <= gap < doc_count - doc and 0 <= weight < _INT32_LIMIT):
+                    invalid = row
+                doc, least_gap = doc + gap, 1
+                if weight:
+                    docs[kept], weights[kept] = doc, weight
+                    kept += 1
+                    lengths[row] += 1
+    return term_bounds, lengths, docs[:kept], weights[:kept], invalid
+
+
+@compiled
+def _parse_posting(data: np.ndarray, at: int, stop: int) -> tuple[int, int]:
+    gap = weight = 0
+    while at < stop:
+        field, value, at = read_field(data, at, stop)
+        if field == _GAP:
+            gap = value
+        elif field == _WEIGHT:
+            weight = value
+    return gap, weight
+
+
+@compiled
+def _parse_documents(data: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    numbers, docid_bounds = np.zeros(len(bounds), np.int64), np.zeros_like(bounds)
+    for row in range(len(bounds)):
+        at, stop = bounds[row, 0], bounds[row, 1]
+        while at < stop:
+            field, value, at = read_field(data, at, stop)
+            if field == _DOC_NUMBER:
+                numbers[row] = value
+            elif field == _DOCID:
+                docid_bounds[row, 0], docid_bounds[row, 1] = value, at
+    return numbers, docid_bounds

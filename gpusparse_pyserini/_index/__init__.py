@@ -1,1 +1,0 @@
-"""The index on disk: its format, and how it is written and opened."""

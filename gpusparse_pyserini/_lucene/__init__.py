@@ -1,1 +1,0 @@
-"""All that touches Java: finding it, and reading Lucene indexes with it."""

@@ -1,1 +1,0 @@
-"""From topics and text to batches of term ids and weights."""

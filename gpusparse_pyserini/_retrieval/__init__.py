@@ -1,0 +1,1 @@
+"""The search pipeline: a query batch, k and one call's options in, arrays of hits out."""

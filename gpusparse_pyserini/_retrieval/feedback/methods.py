@@ -1,0 +1,96 @@
+"""The arithmetic of RM3 and Rocchio. Each float32 step is one that Anserini takes, so the order matters."""
+
+import numbers
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._util.errors import InputError
+from .vectors import DocumentVectors, Vectors, aligned
+
+
+class Hits(NamedTuple):
+    """Some hits of the first pass, by query and then in the order in which they count."""
+
+    queries: np.ndarray
+    docs: np.ndarray
+    scores: np.ndarray  # before ties are told apart
+
+
+@dataclass(frozen=True)
+class Rm3:
+    fb_terms: int
+    fb_docs: int
+    original_query_weight: float
+    filter_terms: bool
+
+    query_norm = 1
+    bottom_docs = 0
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
+        if self.original_query_weight > 1:
+            raise InputError(f"original_query_weight must be from 0 to 1, not {self.original_query_weight}.")
+
+    @property
+    def top_docs(self) -> int:
+        return self.fb_docs
+
+    def expand(self, queries: Vectors, top: Hits, bottom: Hits, documents: DocumentVectors) -> Vectors:
+        size = max(1, self.fb_terms)  # Anserini keeps one term when asked for none
+        docs = documents.take(top.docs).top(size)
+        docs = docs.with_values(docs.values / docs.norms(1).astype(np.float32) * top.scores[docs.rows])
+        queries, model = aligned([queries, docs.summed(top.queries, queries.count).top(size).normalized(1)])
+        share = np.float32(self.original_query_weight)
+        return queries.with_values(share * queries.values + (1 - float(share)) * model.values.astype(np.float64))
+
+
+@dataclass(frozen=True)
+class Rocchio:
+    top_fb_terms: int
+    top_fb_docs: int
+    bottom_fb_terms: int
+    bottom_fb_docs: int
+    alpha: float
+    beta: float
+    gamma: float
+    use_negative: bool
+
+    query_norm = 2
+    filter_terms = False
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
+
+    @property
+    def top_docs(self) -> int:
+        return self.top_fb_docs
+
+    @property
+    def bottom_docs(self) -> int:
+        return self.bottom_fb_docs if self.use_negative else 0
+
+    def expand(self, queries: Vectors, top: Hits, bottom: Hits, documents: DocumentVectors) -> Vectors:
+        positive = _centroid(top, documents, queries.count, self.top_fb_terms)
+        negative = _centroid(bottom, documents, queries.count, self.bottom_fb_terms)
+        queries, positive, negative = aligned([queries, positive, negative])
+        alpha, beta, gamma = np.array([self.alpha, self.beta, self.gamma], np.float32)
+        weights = alpha * queries.values + beta * positive.values - gamma * negative.values
+        return queries.with_values(weights).entries(weights > 0)
+
+
+def _centroid(hits: Hits, documents: DocumentVectors, query_count: int, size: int) -> Vectors:
+    docs = documents.take(hits.docs)
+    sums = docs.with_values(docs.values / docs.norms(2).astype(np.float32)).summed(hits.queries, query_count)
+    doc_counts = np.bincount(hits.queries, minlength=query_count).astype(np.float32)
+    return sums.with_values(sums.values / doc_counts[sums.rows]).top(max(1, size)).normalized(2)
+
+
+def _check_numbers(method: Rm3 | Rocchio) -> None:
+    for field in fields(method):
+        value = getattr(method, field.name)
+        if field.type is int and not (isinstance(value, numbers.Integral) and int(value) >= 0):
+            raise InputError(f"{field.name} must be a whole number of at least 0, not {value!r}.")
+        if field.type is float and not (isinstance(value, numbers.Real) and 0 <= float(value) < 2**24):
+            raise InputError(f"{field.name} must be a number of at least 0 and below 2**24, not {value!r}.")

@@ -1,0 +1,286 @@
+"""The public searcher: a thin face over encoding, the engine and the results."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from .._anserini.bridge import analyzed
+from .._anserini.catalogue import fetch_index, print_indexes
+from .._anserini.documents import Document, StoredDocuments
+from .._building.cache import load_index
+from .._core.arrays import SearchArrays, decode_keys, join_arrays
+from .._core.batch import BatchBuilder, QueryBatch
+from .._core.flatten import Vector
+from .._encoders.base import BatchEncoder, EncoderOptions
+from .._encoders.choice import load_encoder
+from .._engines.base import Engine
+from .._engines.local import Placement
+from .._engines.placement import open_engine
+from .._retrieval.feedback.expansion import Feedback
+from .._retrieval.feedback.methods import Rm3, Rocchio
+from .._retrieval.filters import DocFilter, Filters, doc_sets
+from .._retrieval.pairs import pair_scores, term_shares
+from .._util.arguments import check_number, check_positive
+from .._util.errors import GpuSparseError, InputError
+from .._util.ranges import even_ranges
+from .hits import Hit, hit_class, hit_lists
+
+KEYS_PER_CALL = 1 << 23  # bounds the padded array that an engine returns, however large k is
+
+
+class GpuImpactSearcher:
+    """Pyserini's `LuceneImpactSearcher`, with the same results, on the GPU. Safe across threads.
+
+    Args:
+        index_dir: A converted index, or a Lucene impact index, which is converted once into a cache.
+        query_encoder: None for pre-encoded text or dicts of weights; the name or folder of a SPLADE, uniCOIL or
+            SLIM model; a JSONL table; a `SparseEncoder`; or an object whose `encode(query)` returns a dict of weights.
+        min_idf: Query terms count only if their idf is above this.
+        encoder_type: "pytorch", or "onnx" if `query_encoder` names one of Anserini's encoders.
+        prebuilt_index_name: The name of the prebuilt index in `index_dir`, if it is one.
+        device: "cpu", "cuda", "cuda:1", "cuda:0,cuda:1" or "all". By default, a GPU if there is one.
+        gpu_memory: The most to use on each GPU, in bytes or as "8G". What does not fit is streamed.
+        shards: How many ranges of documents to cut the index into. By default, as few as will do.
+        ray_address: A Ray cluster to spread the shards over, or "local" to start one.
+        fractional_weights: Score fractional query weights as floats. Pyserini truncates them.
+        max_query_length: How many tokens of a query a model reads. By default, as many as in Pyserini.
+        exact_encoding: Run a model as Pyserini does, on one query at a time on the CPU. In batches, and on the
+            GPU, a rounded weight can differ by one.
+    """
+
+    _hit_base: type[Hit] = Hit
+
+    def __init__(
+        self,
+        index_dir: str | os.PathLike[str],
+        query_encoder: Any = None,
+        min_idf: float = 0,
+        encoder_type: str = "pytorch",
+        prebuilt_index_name: str | None = None,
+        *,
+        device: str | None = None,
+        gpu_memory: int | str | None = None,
+        shards: int | None = None,
+        ray_address: str | None = None,
+        fractional_weights: bool = False,
+        max_query_length: int | None = None,
+        exact_encoding: bool = False,
+    ) -> None:
+        check_number("min_idf", min_idf)
+        if max_query_length is not None:
+            max_query_length = check_positive("max_query_length", max_query_length)
+        self.index_dir = index_dir
+        # The model goes to the GPU first, so that the engine sees how much memory is left.
+        self.query_encoder = load_encoder(
+            query_encoder, encoder_type, EncoderOptions(device, max_query_length, exact_encoding)
+        )
+        self.min_idf = min_idf
+        self.encoder_type = encoder_type
+        self.prebuilt_index_name = prebuilt_index_name
+        self._index = load_index(Path(index_dir))
+        self.num_docs = self._index.num_docs
+        self._batches = BatchBuilder(self._index, fractional_weights)
+        self._documents = StoredDocuments(self._index.source)
+        self._hit_class = hit_class(self._hit_base, self._documents)
+        self._analyzer: Any = None
+        self._feedback: Feedback | None = None
+        self._methods_set: set[type] = set()  # as in Pyserini, the method that another replaced still counts
+        placement = Placement(device, gpu_memory, shards, ray_address)
+        self._engine: Engine | None = open_engine(self._index, placement)
+
+    @classmethod
+    def from_prebuilt_index(
+        cls,
+        prebuilt_index_name: str,
+        query_encoder: Any = None,
+        min_idf: float = 0,
+        encoder_type: str = "pytorch",
+        **options: Any,
+    ) -> Self:
+        """Let Pyserini download the index, and convert it; each happens once. `options` go to the constructor."""
+        index_dir = fetch_index(prebuilt_index_name)
+        return cls(index_dir, query_encoder, min_idf, encoder_type, prebuilt_index_name, **options)
+
+    @staticmethod
+    def list_prebuilt_indexes() -> None:
+        """Print the name and description of each of Pyserini's prebuilt impact indexes."""
+        print_indexes()
+
+    @cached_property
+    def idf(self) -> dict[str, float]:
+        return dict(zip(self._index.term_ids, self._index.idf.tolist(), strict=True))
+
+    def encode(self, query: Any) -> Vector:
+        return self.query_encoder.encode(query)
+
+    def search(
+        self, q: Any, k: int = 10, fields: Mapping[str, float] | None = None, *, filter: DocFilter | None = None
+    ) -> list[Hit]:
+        """The best k hits for one query."""
+        _refuse_fields(fields)
+        return hit_lists(self.search_arrays([q], k, filter=filter), self._hit_class)[0]
+
+    def batch_search(
+        self,
+        queries: Sequence[Any],
+        qids: Sequence[Any],
+        k: int = 10,
+        threads: int = 1,
+        fields: Mapping[str, float] | None = None,
+        *,
+        filter: Filters = None,
+    ) -> dict[Any, list[Hit]]:
+        """The best k hits under each query's id, in input order. All cores work, whatever `threads` says."""
+        _refuse_fields(fields)
+        check_positive("threads", threads)
+        vectors = self._encode_all(queries)
+        qids = _ids_for(len(vectors), qids)
+        return dict(zip(qids, hit_lists(self._search_vectors(vectors, k, filter), self._hit_class), strict=True))
+
+    def search_arrays(self, queries: Sequence[Any], k: int = 10, *, filter: Filters = None) -> SearchArrays:
+        """The hits of `batch_search` as arrays, with no Python object for each hit."""
+        return self._search_vectors(self._encode_all(queries), k, filter)
+
+    def score(self, queries: Sequence[Any], docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        """For each query, the float32 scores of its list of docids, with no feedback and before ties are told apart."""
+        batch = self._batch(self._encode_all(queries))
+        if len(docids) != len(batch) or any(isinstance(row, str) for row in docids):
+            raise InputError(f"Give one list of docids for each of the {len(batch)} queries.")
+        counts = np.array([len(row) for row in docids], np.int64)
+        docs = self._index.docs_named([docid for row in docids for docid in row])
+        scores = pair_scores(self._index, batch, np.repeat(np.arange(len(batch)), counts), docs)
+        return np.split(scores, counts.cumsum())[:-1]
+
+    def explain(self, query: Any, docid: str) -> dict[str, float]:
+        """Each matching term's share of the document's score, largest first."""
+        batch = self._batch(self._encode_all([query]))
+        return term_shares(self._index, batch, self._index.docs_named([docid])[0])
+
+    def set_rm3(
+        self,
+        fb_terms: int = 10,
+        fb_docs: int = 10,
+        original_query_weight: float = 0.5,
+        debug: bool = False,
+        filter_terms: bool = True,
+    ) -> None:
+        """Expand each query with RM3. `filter_terms` allows only terms of a-z and 0-9; `debug` prints queries."""
+        self._set_feedback(Rm3(fb_terms, fb_docs, original_query_weight, filter_terms), debug)
+
+    def set_rocchio(
+        self,
+        top_fb_terms: int = 10,
+        top_fb_docs: int = 10,
+        bottom_fb_terms: int = 10,
+        bottom_fb_docs: int = 10,
+        alpha: float = 1,
+        beta: float = 0.75,
+        gamma: float = 0,
+        debug: bool = False,
+        use_negative: bool = False,
+    ) -> None:
+        """Expand each query to alpha * itself + beta * its first hits - gamma * its last, if `use_negative`."""
+        method = Rocchio(top_fb_terms, top_fb_docs, bottom_fb_terms, bottom_fb_docs, alpha, beta, gamma, use_negative)
+        self._set_feedback(method, debug)
+
+    def unset_rm3(self) -> None:
+        self._unset_feedback(Rm3)
+
+    def unset_rocchio(self) -> None:
+        self._unset_feedback(Rocchio)
+
+    def is_using_rm3(self) -> bool:
+        return Rm3 in self._methods_set
+
+    def is_using_rocchio(self) -> bool:
+        return Rocchio in self._methods_set
+
+    def doc(self, docid: str | int) -> Document | None:
+        """A document's stored fields from the Lucene index, by its docid or by Lucene's number for it."""
+        return self._documents.by_id(docid)
+
+    def doc_by_field(self, field: str, q: str) -> Document | None:
+        """The stored fields of the document that has this value in an indexed field."""
+        return self._documents.by_field(field, q)
+
+    def set_analyzer(self, analyzer: Any) -> None:
+        """As in Pyserini, a Lucene analyzer acts only on ONNX queries, and on the query that feedback expands."""
+        if not hasattr(analyzer, "tokenStream"):
+            raise InputError(f"Give a Lucene analyzer, such as Pyserini's `get_lucene_analyzer()`, not {analyzer!r}.")
+        self._analyzer = analyzer
+
+    def set_language(self, language: str) -> None:
+        raise InputError("set_language is not supported: impact search does not analyse its queries.")
+
+    def close(self) -> None:
+        """Release the GPU memory. The searcher cannot search afterwards."""
+        engine, self._engine = self._engine, None
+        if engine is not None:
+            engine.close()
+        self._documents.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _encode_all(self, queries: Iterable[Any]) -> list[Vector]:
+        if isinstance(queries, str | dict):
+            raise InputError("Give a list of queries, or call `search` for one.")
+        if isinstance(self.query_encoder, BatchEncoder) and type(self).encode is GpuImpactSearcher.encode:
+            return self.query_encoder.encode_all(list(queries))
+        return list(map(self.encode, queries))
+
+    def _batch(self, vectors: Sequence[Vector]) -> QueryBatch:
+        if self.encoder_type != "onnx":
+            return self._batches.build(vectors, self.min_idf)
+        if self._analyzer is not None:
+            vectors = [analyzed(self._analyzer, vector) for vector in vectors]
+        return self._batches.build(vectors, -math.inf)
+
+    def _search_vectors(self, vectors: Sequence[Vector], k: int, filters: Filters = None) -> SearchArrays:
+        k = max(1, min(check_positive("k", k), self.num_docs))
+        batch = self._batch(vectors)
+        if filters is not None:
+            batch = replace(batch, filters=doc_sets(filters, self._index, len(batch)))
+        if feedback := self._feedback:
+            whole_vectors = vectors if self.encoder_type == "onnx" else None
+            batch = feedback.expand(batch, k, self._top_keys, self._analyzer, whole_vectors)
+        return join_arrays([decode_keys(keys, self._index) for keys in self._top_keys(batch, k)])
+
+    def _top_keys(self, batch: QueryBatch, k: int) -> Iterator[np.ndarray]:
+        engine = self._engine
+        if engine is None:
+            raise GpuSparseError("This searcher is closed. Make a new one.")
+        for rows in even_ranges(len(batch), -(-len(batch) * k // KEYS_PER_CALL)) or [(0, 0)]:
+            yield engine.search(batch.slice(*rows), k)
+
+    def _set_feedback(self, method: Rm3 | Rocchio, debug: bool) -> None:
+        self._feedback = Feedback(self._index, method, self._analyzer, debug)
+        self._methods_set.add(type(method))
+
+    def _unset_feedback(self, method: type) -> None:
+        self._feedback = None
+        self._methods_set.discard(method)
+
+
+def _ids_for(query_count: int, qids: Iterable[Any]) -> list[Any]:
+    ids = list(qids)[:query_count]  # Pyserini ignores any more
+    if len(ids) < query_count:
+        raise InputError(f"There are {query_count} queries and only {len(ids)} qids. Give one for each.")
+    if len(set(ids)) < len(ids):
+        raise InputError(f"The qid {Counter(ids).most_common(1)[0][0]!r} is repeated. Give each query its own.")
+    return ids
+
+
+def _refuse_fields(fields: Mapping[str, float] | None) -> None:
+    if fields:
+        raise InputError("`fields` is not supported: an impact index has one field. Leave it out.")
