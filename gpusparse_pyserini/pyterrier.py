@@ -5,10 +5,10 @@ import os
 import numpy as np
 
 from ._core.arrays import SearchArrays, join_arrays
-from ._searchers.impact import GpuImpactSearcher
-from ._util.arguments import check_positive
+from ._searchers.impact import EncodedQueries, GpuImpactSearcher
+from ._util.arguments import checked_positive
 from ._util.errors import InputError
-from ._util.ranges import even_ranges
+from ._util.ranges import bounded_ranges
 
 try:
     import pandas as pd
@@ -38,7 +38,7 @@ class GpuImpactRetriever(pt.Transformer):
     def __init__(
         self, searcher: GpuImpactSearcher | str | os.PathLike[str], *, num_results: int = 1000, verbose: bool = False
     ) -> None:
-        self.num_results = check_positive("num_results", num_results)
+        self.num_results = checked_positive("num_results", num_results)
         self.verbose = verbose
         if isinstance(searcher, str | os.PathLike):
             searcher = GpuImpactSearcher(searcher, fractional_weights=True)
@@ -73,10 +73,10 @@ class GpuImpactRetriever(pt.Transformer):
         return f"GpuImpactRetriever({os.fspath(self.searcher.index_dir)!r}, num_results={self.num_results})"
 
     def _search(self, queries: list, is_encoded: bool) -> SearchArrays:
-        search = self.searcher._search_vectors if is_encoded else self.searcher.search_arrays
+        as_step = EncodedQueries if is_encoded else list
         steps = []
         with pt.tqdm(desc="Searching", total=len(queries), unit="query", disable=not self.verbose) as progress:
-            for start, stop in even_ranges(len(queries), -(-len(queries) // _QUERIES_PER_STEP)) or [(0, 0)]:
-                steps.append(search(queries[start:stop], self.num_results))
+            for start, stop in bounded_ranges(len(queries), _QUERIES_PER_STEP):
+                steps.append(self.searcher.search_arrays(as_step(queries[start:stop]), self.num_results))
                 progress.update(stop - start)
         return join_arrays(steps)

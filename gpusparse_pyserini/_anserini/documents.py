@@ -5,10 +5,11 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from .._core.index import DOCUMENT_LIMIT
 from .._core.manifest import Source
 from .._util.errors import GpuSparseError, InputError
 from .bridge import java_class, java_errors
-from .export import holds_source, is_lucene_index
+from .lucene_folder import holds_source, is_lucene_index
 
 
 class Document:
@@ -50,7 +51,7 @@ class StoredDocuments:
                 docid = operator.index(docid)
             except TypeError:
                 raise InputError(f"A docid is a string or Lucene's integer, not {docid!r}.") from None
-            if not 0 <= docid < 2**31:
+            if not 0 <= docid < DOCUMENT_LIMIT:
                 return None
         return _wrapped(self._open().doc(docid))
 
@@ -58,23 +59,6 @@ class StoredDocuments:
         if not isinstance(field, str) or not isinstance(value, str):
             raise InputError(f"Give the field and its value as strings, not {field!r} and {value!r}.")
         return _wrapped(self._open().doc_by_field(field, value))
-
-    def folder(self) -> Path:
-        """The Lucene index, if it is still the one that was converted."""
-        if self._source.kind != "lucene" or self._source.path is None:
-            raise GpuSparseError(
-                "This index was not converted from Lucene, so it has no stored documents. "
-                "Look them up in your collection by `hit.docid`."
-            )
-        folder = Path(self._source.path)
-        if not is_lucene_index(folder):
-            raise GpuSparseError(
-                f"Stored documents come from the Lucene index {folder}, which is gone. "
-                "Put it back, or convert it again from where it is now."
-            )
-        if not holds_source(folder, self._source):
-            raise GpuSparseError(f"The Lucene index {folder} has changed since it was converted. Convert it again.")
-        return folder
 
     def close(self) -> None:
         with self._lock:
@@ -85,10 +69,28 @@ class StoredDocuments:
     def _open(self) -> Any:
         with self._lock:
             if self._searcher is None:
-                folder = self.folder()
+                folder = source_folder(self._source)
                 with java_errors(f"Cannot open {folder}"):
                     self._searcher = java_class("io.anserini.search.SimpleImpactSearcher")(str(folder))
             return self._searcher
+
+
+def source_folder(source: Source) -> Path:
+    """The Lucene index that an index was converted from. Raises an error if there is none, or it has changed."""
+    if source.kind != "lucene" or source.path is None:
+        raise GpuSparseError(
+            "This index was not converted from Lucene, so it has no stored documents. "
+            "Look them up in your collection by `hit.docid`."
+        )
+    folder = Path(source.path)
+    if not is_lucene_index(folder):
+        raise GpuSparseError(
+            f"Stored documents come from the Lucene index {folder}, which is gone. "
+            "Put it back, or convert it again from where it is now."
+        )
+    if not holds_source(folder, source):
+        raise GpuSparseError(f"The Lucene index {folder} has changed since it was converted. Convert it again.")
+    return folder
 
 
 def _wrapped(lucene_document: Any) -> Document | None:

@@ -1,9 +1,7 @@
-"""Converting a Lucene index, from the frames that conversion/PostingsExporter.java streams."""
+"""Reading a Lucene index, from the frames that conversion/PostingsExporter.java streams."""
 
-import hashlib
 import logging
 import os
-import re
 import struct
 import subprocess
 import sys
@@ -16,8 +14,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from .._core.index_writer import writing_index
-from .._core.manifest import Source
+from .._core.index_writer import IndexWriter
 from .._core.strings import StringTable
 from .._util.errors import GpuSparseError, InputError
 from .._util.progress import progress_bar
@@ -25,7 +22,6 @@ from .._util.ranges import starts_of
 from .java import find_anserini_jar, jvm_settings
 
 _log = logging.getLogger(__name__)
-_COMMIT_NAME = re.compile(r"segments_[0-9a-z]+")
 _CHILD_SCRIPT = Path(__file__).with_name("export_process.py")
 _CHILD_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC"]
 _HEADER = struct.Struct("<iii")
@@ -49,23 +45,9 @@ class _Frame(IntEnum):
     END = 6
 
 
-def is_lucene_index(folder: Path) -> bool:
-    return folder.is_dir() and bool(_commit_files(folder))
-
-
-def lucene_source(folder: Path) -> Source:
-    """Identify an index by its commit files, to which Lucene gives a random id at every change."""
-    commits = b"".join(commit.read_bytes() for commit in _commit_files(folder))
-    return Source("lucene", str(folder.resolve()), hashlib.sha256(commits).hexdigest())
-
-
-def holds_source(folder: Path, source: Source) -> bool:
-    """Whether the folder holds the very commit that was converted."""
-    return lucene_source(folder).fingerprint == source.fingerprint
-
-
-def convert_lucene(folder: Path, output: Path) -> None:
-    with writing_index(output, lucene_source(folder)) as writer, closing(_export(folder)) as frames:
+def copy_lucene(folder: Path, writer: IndexWriter) -> None:
+    """Give a Lucene index's postings, terms and docids to `writer`."""
+    with closing(_export(folder)) as frames:
         _, (high, low, has_lengths), _ = next(frames)
         if has_lengths:
             _log.warning(
@@ -86,12 +68,11 @@ def convert_lucene(folder: Path, output: Path) -> None:
                     writer.add_documents(StringTable(text, starts_of(sizes)), is_deleted)
 
 
-def _commit_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("segments_*") if _COMMIT_NAME.fullmatch(path.name) and path.is_file())
-
-
 def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
-    """Run the exporter in a child process: a process gets one JVM, and this one's is Pyserini's to start."""
+    """Yield the exporter's frames, each as its kind, its int32 values and its bytes.
+
+    It runs in a child process, since a process can start only one JVM and the user's Pyserini may need that.
+    """
     java = jvm_settings()
     read_end, write_end = os.pipe()
     command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", *java.options, *_CHILD_OPTIONS]

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from .._anserini.export import convert_lucene, holds_source, is_lucene_index
+from .._anserini.export import copy_lucene
+from .._anserini.lucene_folder import holds_source, is_lucene_index, lucene_source
 from .._core.index import Index, open_index
+from .._core.index_writer import writing_index
 from .._core.manifest import is_index
 from .._util.errors import GpuSparseError
 from .convert import not_an_index
@@ -18,13 +20,13 @@ from .convert import not_an_index
 _log = logging.getLogger(__name__)
 
 
-def load_index(folder: Path) -> Index:
+def load_index(folder: Path, verify: bool = True) -> Index:
     if is_index(folder):
-        return open_index(folder)
+        return open_index(folder, verify)
     if not is_lucene_index(folder):
         raise not_an_index(folder)
     converted = _cache_entry(folder)
-    if index := _open_if_current(converted, folder):
+    if index := _open_if_current(converted, folder, verify):
         return index
     try:
         converted.parent.mkdir(parents=True, exist_ok=True)
@@ -34,11 +36,12 @@ def load_index(folder: Path) -> Index:
             f"Cannot write the cache {converted.parent}: {error.strerror}. Set GPUSPARSE_CACHE to a writable folder."
         ) from error
     with lock:
-        if index := _open_if_current(converted, folder):  # another process got there first
+        if index := _open_if_current(converted, folder, verify):  # another process got there first
             return index
         _log.info("Converting %s into %s. This happens once.", folder, converted)
         shutil.rmtree(converted, ignore_errors=True)  # too damaged, it would pass for a user's folder and be kept
-        convert_lucene(folder, converted)
+        with writing_index(converted, lucene_source(folder)) as writer:
+            copy_lucene(folder, writer)
         return open_index(converted)
 
 
@@ -50,9 +53,9 @@ def _cache_entry(lucene_folder: Path) -> Path:
     return cache / f"{path.name[:50]}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
 
 
-def _open_if_current(converted: Path, lucene_folder: Path) -> Index | None:
+def _open_if_current(converted: Path, lucene_folder: Path, verify: bool) -> Index | None:
     with suppress(GpuSparseError, OSError):  # a missing or damaged entry is converted again
-        index = open_index(converted)
+        index = open_index(converted, verify)
         if holds_source(lucene_folder, index.source):
             return index
     return None

@@ -6,11 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .._anserini.export import convert_lucene, is_lucene_index
+from .._anserini.export import copy_lucene
+from .._anserini.lucene_folder import is_lucene_index, lucene_source
 from .._core.index import index_files
+from .._core.index_writer import writing_index
 from .._core.manifest import MANIFEST_NAME, Source, array_path, damaged, is_index
 from .._core.vocabulary import Vocabulary
-from .._formats.ciff import convert_ciff, is_ciff
+from .._formats.ciff import copy_ciff, is_ciff
 from .._formats.vectors import may_hold_vectors, read_vectors
 from .._util.atomic import real_path
 from .._util.errors import GpuSparseError, InputError
@@ -84,7 +86,9 @@ def _convert_path(source: Path, output: Path, scale: float | None) -> None:
     if is_lucene_index(source) or is_ciff(source):
         if scale is not None:
             raise InputError(f"{source} has integer weights already. Leave out the scale.")
-        (convert_lucene if source.is_dir() else convert_ciff)(source, output)
+        origin = lucene_source(source) if source.is_dir() else Source("ciff", str(source.resolve()))
+        with writing_index(output, origin) as writer:
+            (copy_lucene if source.is_dir() else copy_ciff)(source, writer)
     elif error := _near_miss(source):
         raise error
     elif may_hold_vectors(source):

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import numbers
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain, compress
@@ -11,16 +10,18 @@ from pathlib import Path
 import numpy as np
 
 from .._core.documents import Documents
+from .._core.index import DOCUMENT_LIMIT
 from .._core.index_writer import writing_index
 from .._core.manifest import Source
+from .._core.scoring import WEIGHT_LIMIT
 from .._core.strings import StringTable
 from .._core.vocabulary import Vocabulary
+from .._util.arguments import Scale, checked
 from .._util.errors import InputError
 from .._util.progress import progress_bar
 from .transposer import Transposer
 
 _log = logging.getLogger(__name__)
-_INT32_LIMIT = 2**31
 _SHOWN_CHARACTERS = 40
 
 
@@ -35,7 +36,7 @@ def index_documents(
                 postings, is_indexed = rules.apply(batch)
                 docs = doc_count - 1 + np.cumsum(is_indexed)
                 doc_count += int(is_indexed.sum())
-                if doc_count >= _INT32_LIMIT:
+                if doc_count >= DOCUMENT_LIMIT:
                     raise InputError("An index holds fewer than 2**31 documents. Split the collection.")
                 transposer.add(postings.tokens, docs[postings.rows], postings.weights)
                 writer.add_documents(StringTable.of(compress(batch.docids, is_indexed)))
@@ -59,9 +60,8 @@ class _Rules:
     """Makes integer weights and Lucene's terms of what the user gave, and keeps count of what that changes."""
 
     def __init__(self, vocabulary: Vocabulary, scale: float | None) -> None:
-        if scale is not None and not (isinstance(scale, numbers.Real) and 0 < scale < math.inf):
-            raise InputError(f"The scale must be a number above 0, such as 100, not {scale!r}.")
-        self._vocabulary, self._scale = vocabulary, scale
+        self._vocabulary = vocabulary
+        self._scale = None if scale is None else checked("The scale", scale, Scale)
         self._split_tokens: set[int] = set()
         self._first_split = self._first_skipped = ""
         self._skipped = self._rounded_away = 0
@@ -100,11 +100,11 @@ class _Rules:
         given = batch.weights
         self._require(batch, (given >= 0) & (given < math.inf), "Give finite weights of at least 0.")
         with np.errstate(over="ignore"):
-            weights = np.rint(given * float(self._scale or 1))
+            weights = np.rint(given * (self._scale or 1))
         if self._scale is None:
             remedy = "An index holds integers. Pass --scale 100 (scale=100 in Python) to store round(weight * 100)."
             self._require(batch, weights == given, remedy)
-        self._require(batch, weights < _INT32_LIMIT, "Choose a scale that keeps weights below 2**31.")
+        self._require(batch, weights < WEIGHT_LIMIT, "Choose a scale that keeps weights below 2**31.")
         self._rounded_away += int(np.count_nonzero(given) - np.count_nonzero(weights))
         return replace(batch, weights=weights).only(weights > 0)
 
@@ -118,7 +118,7 @@ class _Rules:
         weights = np.concatenate([plain.weights, np.repeat(odd.weights, counts)])
         _, firsts, groups = np.unique(rows.astype(np.int64) << 32 | terms, return_index=True, return_inverse=True)
         batch = replace(batch, rows=rows[firsts], tokens=terms[firsts], weights=np.bincount(groups, weights))
-        self._require(batch, batch.weights < _INT32_LIMIT, "Choose a scale that keeps weights below 2**31.")
+        self._require(batch, batch.weights < WEIGHT_LIMIT, "Choose a scale that keeps weights below 2**31.")
         return batch
 
     def _pieces(self, batch: Documents, at: int) -> list[int]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .._building.cache import load_index
 from .._core.index import Index
-from .._engines.memory import gpu_bytes_needed
+from .._engines.gpu.memory import gpu_bytes_needed
 
 
 def main(argv: list[str]) -> None:

@@ -9,7 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from .._util.errors import GpuSparseError
+from .._util.arguments import checked_positive
+from .._util.errors import GpuSparseError, InputError
 
 
 class _Formatter(logging.Formatter):
@@ -42,9 +43,11 @@ def run_command(main: Callable[[list[str]], int | None]) -> NoReturn:
 
 
 def positive_integer(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and int(text) > 0):
-        raise argparse.ArgumentTypeError(f"give a whole number of at least 1, not {text!r}")
-    return int(text)
+    """The argparse type of a flag that counts something."""
+    try:
+        return checked_positive("it", text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def add_device_flags(parser: argparse.ArgumentParser) -> None:
@@ -58,3 +61,7 @@ def add_device_flags(parser: argparse.ArgumentParser) -> None:
 
 def device_options(args: argparse.Namespace) -> dict:
     return {name: getattr(args, name) for name in ("device", "gpu_memory", "shards", "ray_address")}
+
+
+def flags_of(parser: argparse.ArgumentParser) -> list[str]:
+    return list(parser._option_string_actions)  # noqa: SLF001 - argparse has no public list of them

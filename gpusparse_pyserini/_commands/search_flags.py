@@ -7,7 +7,7 @@ from .._formats.run_writer import RUN_FORMATS
 from .._formats.topics import TOPICS_FORMATS
 from .._util.errors import InputError
 from .._workflows.inputs import QRELS_FORMS
-from .runner import add_device_flags, positive_integer
+from .runner import add_device_flags, flags_of, positive_integer
 
 _NOT_IMPACT = {
     "BM25 and other lexical search": "--bm25 --bm25qs --k1 --b --qld --fields --dismax --dismax.tiebreaker --stopwords",
@@ -26,9 +26,9 @@ def parse_flags(argv: list[str]) -> argparse.Namespace:
         description="Search an impact index, and write the run that pyserini.search.lucene would.",
     )
     _add_pyserini_flags(parser)
-    pyserini_flags = list(parser._option_string_actions)
+    pyserini_flags = flags_of(parser)
     _add_own_flags(parser)
-    args = parser.parse_args([_spelled_out(word, pyserini_flags, parser._option_string_actions) for word in argv])
+    args = parser.parse_args([_spelled_out(word, pyserini_flags, flags_of(parser)) for word in argv])
     _check(args)
     return args
 

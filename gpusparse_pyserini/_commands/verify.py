@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .._anserini.catalogue import could_be_a_name, fetch_index
+from .._building.cache import load_index
 from .._encoders.base import EncoderOptions
 from .._encoders.choice import load_encoder
 from .._formats.topics import Topic
@@ -27,10 +28,11 @@ def main(argv: list[str]) -> int:
         queries = {qid: encoder.encode(query) for qid, query in queries.items()}
     min_idf = -math.inf if args.onnx_encoder else args.min_idf  # Pyserini does not filter those queries
 
-    index = fetch_index(args.index) if could_be_a_name(args.index) else args.index
-    with GpuImpactSearcher(index, None, min_idf, **device_options(args)) as searcher:
-        lucene = None if args.brute_force else args.lucene or find_lucene_source(searcher._index)
-        comparisons = compare(searcher, lucene, queries, args.hits)
+    folder = fetch_index(args.index) if could_be_a_name(args.index) else args.index
+    with GpuImpactSearcher(folder, None, min_idf, **device_options(args)) as searcher:
+        index = load_index(Path(folder), verify=False)  # the searcher has verified it
+        lucene = None if args.brute_force else args.lucene or find_lucene_source(index)
+        comparisons = compare(searcher, index, lucene, queries, args.hits)
     if not any(comparison.hits or comparison.differences for comparison in comparisons):
         raise InputError(
             f"No sampled query of {args.topics} has a hit, so nothing was verified. "

@@ -1,17 +1,21 @@
 """The hits of a batch of queries as flat arrays, with scores as Pyserini reports them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from .._util.compiled import compiled
-from .._util.ranges import balanced_ranges, starts_of
+from .._util.ranges import balanced_ranges, even_ranges, starts_of
 from .._util.threads import parallel_map
 from .index import Index
+from .keys import NO_HIT, key_score, key_tie_rank
 from .strings import StringTable
 
 _HITS_PER_TASK = 1 << 16
+_DOCIDS_PER_TASK = 1 << 13
+_HITS_WITHOUT_ARROW = 32  # so few take less time one by one than a call to Arrow does
 _LONG_LIMIT = 2.0**63
 
 
@@ -40,7 +44,23 @@ class SearchArrays:
         return f"<SearchArrays: {len(self.scores)} hits for {len(self)} queries>"
 
 
+def docids_of(hits: SearchArrays, docs: np.ndarray) -> StringTable:
+    """The docids of any document numbers in the index that `hits` came from."""
+    return hits._all_docids.take(docs)
+
+
+def docid_strings(hits: SearchArrays) -> Iterable[str]:
+    """Each hit's docid as a Python string."""
+    docs, table = hits.lucene_docids, hits._all_docids
+    if len(docs) <= _HITS_WITHOUT_ARROW:
+        return map(table.__getitem__, docs.tolist())
+    # Fetching docids waits on memory, so all cores share it. Making the strings needs the GIL.
+    parts = [docs[start:stop] for start, stop in even_ranges(len(docs), len(docs) // _DOCIDS_PER_TASK)]
+    return chain.from_iterable(map(StringTable.tolist, parallel_map(table.take, parts)))
+
+
 def decode_keys(keys: np.ndarray, index: Index) -> SearchArrays:
+    """The hits in an engine's [queries, k] keys, with tied scores told apart as Anserini does."""
     offsets = _hit_offsets(keys)
     docs, scores = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
 
@@ -52,6 +72,7 @@ def decode_keys(keys: np.ndarray, index: Index) -> SearchArrays:
 
 
 def join_arrays(parts: Sequence[SearchArrays]) -> SearchArrays:
+    """The hits of several batches on one index, as those of one batch."""
     if len(parts) == 1:
         return parts[0]
     return SearchArrays(
@@ -64,9 +85,10 @@ def join_arrays(parts: Sequence[SearchArrays]) -> SearchArrays:
 
 @compiled
 def _hit_offsets(keys: np.ndarray) -> np.ndarray:
+    """The [queries + 1] offsets of each row's hits, which come before its padding."""
     offsets = np.zeros(len(keys) + 1, np.int64)
     for row in range(len(keys)):
-        offsets[row + 1] = offsets[row] + keys.shape[1] - np.searchsorted(keys[row, ::-1], 1)
+        offsets[row + 1] = offsets[row] + keys.shape[1] - np.searchsorted(keys[row, ::-1], NO_HIT + 1)
     return offsets
 
 
@@ -80,13 +102,14 @@ def _decode_rows(
     docs: np.ndarray,
     scores: np.ndarray,
 ) -> None:
+    """Fill the parts of `docs` and `scores` that belong to the rows from `first_row` up to `last_row`."""
     for row in range(first_row, last_row):
         start, stop = offsets[row], offsets[row + 1]
         row_keys, row_docs, row_scores = keys[row], docs[start:stop], scores[start:stop]
         for at in range(len(row_docs)):  # nothing else, so that many of these reads wait on memory at once
-            row_docs[at] = tie_order[np.uint32(~row_keys[at])]
+            row_docs[at] = tie_order[key_tie_rank(row_keys[at])]
         for at in range(len(row_scores)):
-            row_scores[at] = np.int32(row_keys[at] >> 32).view(np.float32)
+            row_scores[at] = key_score(row_keys[at])
         _separate_ties(row_scores)
 
 

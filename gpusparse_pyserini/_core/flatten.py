@@ -4,19 +4,18 @@ Walking the dicts from Python takes nearly as long as the GPU takes to search. P
 instead, which msgspec writes and compiled code reads in about half of that time.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain, repeat
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from .._util.compiled import compiled
 from .._util.errors import InputError
+from .batch import Vector
 from .index import Index
 from .strings import StringTable
 
-Vector = Mapping[str, Any]  # a query's weight for each of its terms
 Flat = tuple[np.ndarray, np.ndarray, np.ndarray]  # lengths, term ids (-1 if unknown) and weights
 
 # MessagePack's type bytes. The short forms hold their own size.

@@ -26,6 +26,8 @@ ARRAY_TYPES = {
     "tie_ranks": ("<i4",),
     "deleted": ("<i4",),
 }
+DOCUMENT_LIMIT = 2**31  # an index has fewer documents than this
+
 _CHECK_BLOCK = 1 << 22
 
 

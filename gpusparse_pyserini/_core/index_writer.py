@@ -11,8 +11,7 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from .._util.atomic import writing_folder
-from .._util.compiled import compiled
+from .._util.atomic import replacing_folder
 from .._util.errors import InputError
 from .index import ARRAY_TYPES, index_files
 from .manifest import ArrayEntry, Source, array_path, checksum, is_index, map_array, write_manifest
@@ -60,7 +59,7 @@ class IndexWriter:
             self._files[name].append(np.zeros(1))
 
     def add_postings(self, docs: np.ndarray, weights: np.ndarray) -> None:
-        """Term by term, and within a term by ascending document. Weights are from 1 to 2**31 - 1."""
+        """Append postings term by term, and within a term by ascending document. Weights are from 1 to 2**31 - 1."""
         file = self._files["weights"]
         if weights.max(initial=0) > np.iinfo(file.dtype).max:
             file.widen(ARRAY_TYPES["weights"][-1])
@@ -68,7 +67,7 @@ class IndexWriter:
         self._files["docs"].append(docs)
 
     def add_terms(self, terms: StringTable, lengths: np.ndarray, doc_freqs: np.ndarray | None = None) -> None:
-        """`lengths` counts each term's postings; `doc_freqs` differs where documents were deleted."""
+        """Append terms, with the number of postings of each. `doc_freqs` differs where documents were deleted."""
         self._add_strings("term_text", terms)
         self._files["term_starts"].append_offsets(lengths)
         self._files["doc_freqs"].append(lengths if doc_freqs is None else doc_freqs)
@@ -80,14 +79,11 @@ class IndexWriter:
         self._add_strings("docid_text", docids)
 
     def scratch_file(self) -> BinaryIO:
-        """A file on the index's own disk. It has no name, so not even a killed process leaves it behind."""
+        """A temporary file on the index's disk. It has no name, so not even a killed process leaves it behind."""
         return tempfile.TemporaryFile(dir=self._folder)
 
-    def _add_strings(self, name: str, strings: StringTable) -> None:
-        self._files[name].append(strings.text)
-        self._files[f"{name}_starts"].append_offsets(np.diff(strings.starts))
-
-    def _finish(self) -> dict[str, ArrayEntry]:
+    def finish(self) -> dict[str, ArrayEntry]:
+        """Write the tie order, and return each array's entry for the manifest."""
         docids = StringTable(self._files["docid_text"].mapped(), self._files["docid_text_starts"].mapped())
         order = docids.byte_order()
         ranks = np.empty_like(order)
@@ -100,6 +96,10 @@ class IndexWriter:
             for name, file in self._files.items()
         }
 
+    def _add_strings(self, name: str, strings: StringTable) -> None:
+        self._files[name].append(strings.text)
+        self._files[f"{name}_starts"].append_offsets(np.diff(strings.starts))
+
 
 @contextmanager
 def writing_index(output: Path, source: Source) -> Iterator[IndexWriter]:
@@ -107,10 +107,10 @@ def writing_index(output: Path, source: Source) -> Iterator[IndexWriter]:
     _check_replaceable(output)
     if source.path:  # a file's name may be any bytes, and the manifest is UTF-8
         source = msgspec.structs.replace(source, path=os.fsencode(source.path).decode(errors="backslashreplace"))
-    with writing_folder(output) as folder:
+    with replacing_folder(output) as folder:
         writer = IndexWriter(folder)
         yield writer
-        write_manifest(folder, source, writer._finish())
+        write_manifest(folder, source, writer.finish())
         _check_replaceable(output)
 
 
@@ -128,21 +128,11 @@ def _check_replaceable(output: Path) -> None:
 
 
 def _report_repeats(docids: StringTable, order: np.ndarray) -> None:
-    repeats, example = _count_repeats(docids.text, docids.starts, order)
-    if repeats:
+    repeats = docids.repeats(order)
+    if len(repeats):
         _log.warning(
             "%d documents repeat another's docid, such as %r. Each is returned as a hit of its own, as in "
             "Pyserini, and trec_eval rejects a run with repeats.",
-            repeats,
-            docids[example],
+            len(repeats),
+            docids[repeats[-1]],
         )
-
-
-@compiled
-def _count_repeats(text: np.ndarray, starts: np.ndarray, order: np.ndarray) -> tuple[int, int]:
-    repeats, example = 0, 0
-    for rank in range(1, len(order)):
-        doc, previous = order[rank], order[rank - 1]
-        if np.array_equal(text[starts[doc] : starts[doc + 1]], text[starts[previous] : starts[previous + 1]]):
-            repeats, example = repeats + 1, doc
-    return repeats, example

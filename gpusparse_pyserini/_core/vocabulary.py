@@ -8,7 +8,7 @@ import numpy as np
 
 # Java's Character.isWhitespace, which leaves out the no-break spaces.
 _WHITESPACE = re.compile("[\t-\r\x1c-\x20\u1680\u2000-\u2006\u2008-\u200a\u2028\u2029\u205f\u3000]+")
-_TRIMMED = "".join(map(chr, range(33)))  # what Java's trim removes
+JAVA_BLANKS = "".join(map(chr, range(33)))  # what Java's trim removes
 _MAX_TERM_UNITS = 255  # of UTF-16
 
 
@@ -55,7 +55,7 @@ class Vocabulary(dict[str, int]):
 
 
 def _is_blank(token: str) -> bool:
-    return not token.strip(_TRIMMED)
+    return not token.strip(JAVA_BLANKS)
 
 
 def _split(token: str) -> list[str]:

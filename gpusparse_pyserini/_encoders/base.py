@@ -1,13 +1,12 @@
 """What the built-in encoders share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._core.batch import not_a_query
-from .._core.flatten import Vector
+from .._core.batch import Vector, not_a_query
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,13 @@ class BatchEncoder:
 
     def _encode_texts(self, texts: list[str]) -> Sequence[Vector]:
         raise NotImplementedError
+
+
+def encode_queries(encoder: Any, queries: Iterable[Any]) -> list[Vector]:
+    """Each query's term weights: in batches from one of our encoders, and one at a time from any other."""
+    if isinstance(encoder, BatchEncoder):
+        return encoder.encode_all(list(queries))
+    return list(map(encoder.encode, queries))
 
 
 def quantize(weights: np.ndarray | list[float]) -> list[int]:

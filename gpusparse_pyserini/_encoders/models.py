@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from .._core.flatten import Vector
+from .._core.batch import Vector
 from .._util.errors import GpuSparseError, InputError, brief_reason
 from .base import BatchEncoder, EncoderOptions, vocabulary_of
 
@@ -25,15 +25,16 @@ class ModelEncoder(BatchEncoder):
     default_max_length = 256
 
     def __init__(self, name: str, options: EncoderOptions) -> None:
-        self._device = torch_device(options)
+        device = torch_device(options)
+        self.device = str(device)
         with loading(name):
-            self._tokenizer, model = self._load(name)
-        self._model = model.to(self._device).eval()
-        self._vocabulary = vocabulary_of(self._tokenizer)
-        positions = getattr(model.config, "max_position_embeddings", None) or self._tokenizer.model_max_length
-        positions = min(positions, self._tokenizer.model_max_length)
+            self.tokenizer, model = self._load(name)
+        self.model = model.to(device).eval()
+        self._vocabulary = vocabulary_of(self.tokenizer)
+        positions = getattr(model.config, "max_position_embeddings", None) or self.tokenizer.model_max_length
+        positions = min(positions, self.tokenizer.model_max_length)
         self._max_length = checked_length(options.max_length, positions) or min(self.default_max_length, positions)
-        self._batch_tokens = 0 if options.exact else _BATCH_TOKENS[self._device.type]
+        self._batch_tokens = 0 if options.exact else _BATCH_TOKENS[device.type]
         self._lock = threading.Lock()  # a fast tokenizer serves one thread at a time
 
     def _load(self, name: str) -> tuple[Any, Any]:
@@ -47,7 +48,7 @@ class ModelEncoder(BatchEncoder):
     def _encode_texts(self, texts: list[str]) -> list[Vector]:
         vectors: dict[int, Vector] = {}
         with self._lock, torch.inference_mode():
-            token_ids = self._tokenizer(
+            token_ids = self.tokenizer(
                 texts,
                 max_length=self._max_length,
                 truncation=True,
@@ -74,13 +75,13 @@ class ModelEncoder(BatchEncoder):
     def _padded(self, token_ids: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
         lengths = np.array(list(map(len, token_ids)))
         is_token = np.arange(lengths.max()) < lengths[:, None]
-        padded = np.full(is_token.shape, self._tokenizer.pad_token_id or 0, np.int64)
+        padded = np.full(is_token.shape, self.tokenizer.pad_token_id or 0, np.int64)
         padded[is_token] = np.concatenate(token_ids)
-        return torch.from_numpy(padded).to(self._device), torch.from_numpy(is_token).to(self._device)
+        return torch.from_numpy(padded).to(self.device), torch.from_numpy(is_token).to(self.device)
 
     def _word_weights(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> torch.Tensor:
         """log(1 + relu(logit)) of a masked-language model, by query, token and word. Padding gets 0."""
-        logits = self._model(input_ids=token_ids, attention_mask=is_token.long()).logits
+        logits = self.model(input_ids=token_ids, attention_mask=is_token.long()).logits
         return logits.relu_().add_(1).log_().mul_(is_token[..., None])[..., : len(self._vocabulary)]
 
 

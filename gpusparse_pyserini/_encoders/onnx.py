@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._anserini.bridge import java_class, java_errors
-from .._core.flatten import Vector
+from .._core.batch import Vector
 from .._util.errors import GpuSparseError, InputError
 from .._util.threads import parallel_map
 from .base import BatchEncoder

@@ -5,7 +5,7 @@ from typing import Any
 
 from sentence_transformers import SparseEncoder
 
-from .._core.flatten import Vector
+from .._core.batch import Vector
 from .._util.errors import InputError
 from .base import BatchEncoder, EncoderOptions, quantized_vectors, vocabulary_of
 from .models import checked_length, loading, torch_device
@@ -23,14 +23,14 @@ class SentenceEncoder(BatchEncoder):
                 model.max_seq_length = length
         elif options.max_length is not None:
             raise InputError("Set `max_seq_length` on the SparseEncoder itself, and leave out max_query_length.")
-        self._model = model
+        self.model = model
         self._vocabulary = vocabulary_of(model.tokenizer)
         self._batch_size = 1 if options.exact else _BATCH_QUERIES
         self._lock = threading.Lock()  # a fast tokenizer serves one thread at a time
 
     def _encode_texts(self, texts: list[str]) -> list[Vector]:
         with self._lock:
-            matrix = self._model.encode_query(
+            matrix = self.model.encode_query(
                 texts, batch_size=self._batch_size, show_progress_bar=False, convert_to_sparse_tensor=True
             )
         matrix = matrix.cpu().coalesce()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._core.flatten import Vector
+from .._core.batch import Vector
 from .._util.optional import import_optional
 from .base import TokenVectors, quantize
 from .models import ModelEncoder

@@ -2,7 +2,7 @@
 
 import torch
 
-from .._core.flatten import Vector
+from .._core.batch import Vector
 from .base import quantized_vectors
 from .models import ModelEncoder
 

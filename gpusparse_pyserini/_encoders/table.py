@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from .._core.flatten import Vector
+from .._core.batch import Vector
 from .._formats.text import read_lines
 from .._util.errors import InputError
 from .base import BatchEncoder

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .._core.batch import not_a_query
-from .._core.flatten import Vector
+from .._core.batch import Vector, not_a_query
 from .._util.compiled import compiled
 
 _SPACE = ord(" ")

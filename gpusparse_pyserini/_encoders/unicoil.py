@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from transformers import BertConfig, BertModel, BertTokenizer
 from transformers.utils import cached_file
 
-from .._core.flatten import Vector
+from .._core.batch import Vector
 from .._util.errors import InputError
 from .base import quantize
 from .models import ModelEncoder
@@ -39,7 +39,7 @@ class UniCoilEncoder(ModelEncoder):
 
     def _encode_batch(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:
         tokens = self._vocabulary[token_ids.cpu().numpy()].tolist()
-        return list(map(_summed, tokens, self._model(token_ids).tolist()))
+        return list(map(_summed, tokens, self.model(token_ids).tolist()))
 
 
 def _checkpoint(name: str) -> dict[str, torch.Tensor]:

@@ -15,12 +15,13 @@ import numpy as np
 
 from .._core.batch import QueryBatch
 from .._core.index import Index, open_index
+from .._core.keys import merge_keys
 from .._core.manifest import Manifest, is_index, read_manifest
 from .._util.errors import GpuSparseError
 from .._util.optional import import_optional
-from .base import Engine, merge_keys
+from .._util.ranges import ceil_div, split_range
+from .base import Engine
 from .local import Placement, open_local_engine
-from .memory import split_docs
 
 _log = logging.getLogger(__name__)
 _RETRIES = 3
@@ -91,8 +92,8 @@ class RayEngine:
         elif not gpus and placement.device_names != "cpu":
             raise GpuSparseError("The Ray cluster has no GPU. Add a node that has one, or use the device cpu.")
         nodes = [node["NodeID"] for node in self._ray.nodes() if node["Alive"]]
-        shards = split_docs(range(index.num_docs), placement.shards or gpus or len(nodes))
-        sharing_a_gpu = -(-len(shards) // gpus) if gpus else 1
+        shards = split_range(range(index.num_docs), placement.shards or gpus or len(nodes))
+        sharing_a_gpu = ceil_div(len(shards), gpus) if gpus else 1
         actor_class = self._ray.remote(
             num_cpus=0.01,  # Ray places an actor that reserves nothing at random
             num_gpus=10_000 // sharing_a_gpu / 10_000 if gpus else 0,  # Ray counts to four places

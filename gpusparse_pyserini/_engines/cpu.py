@@ -4,10 +4,11 @@ import numpy as np
 
 from .._core.batch import DocSet, QueryBatch
 from .._core.index import Index
+from .._core.keys import make_key, merge_keys, score_below
+from .._core.scoring import posting_score
 from .._util.compiled import compiled
 from .._util.ranges import even_ranges
 from .._util.threads import core_count, parallel_map
-from .base import RANK_MASK, merge_keys
 
 TILE = 1 << 14
 _SCAN_BLOCK = 64
@@ -87,7 +88,7 @@ def _add_postings(
         slot = np.uint64(docs[at] - start)  # unsigned, so one comparison checks both ends
         if slot >= size:
             return at
-        sums[slot] += query_weight * np.float32(weights[at])
+        sums[slot] += posting_score(query_weight, np.float32(weights[at]))
     return len(docs)
 
 
@@ -114,7 +115,7 @@ def _collect(sums: np.ndarray, tie_ranks: np.ndarray, heap: np.ndarray) -> None:
         if reaching:
             for slot in range(start, start + len(block)):
                 if bits[slot] >= floor:
-                    key = np.int64(np.float32(sums[slot]).view(np.int32)) << 32 | RANK_MASK - tie_ranks[slot]
+                    key = make_key(sums[slot], tie_ranks[slot])
                     if key > heap[0]:
                         _replace_smallest(heap, key)
             floor = _floor_bits(heap[0])
@@ -123,8 +124,7 @@ def _collect(sums: np.ndarray, tie_ranks: np.ndarray, heap: np.ndarray) -> None:
 @compiled
 def _floor_bits(key: int) -> np.int64:
     """The bits of a float64 that every sum reaches if it rounds to this key's score or more."""
-    float_below = np.int32(max((key >> 32) - 1, 0)).view(np.float32)
-    return np.float64(float_below).view(np.int64)
+    return np.float64(score_below(key)).view(np.int64)
 
 
 @compiled

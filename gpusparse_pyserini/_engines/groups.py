@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._core.batch import QueryBatch
+from .._core.keys import merge_keys
 from .._util.ranges import even_ranges
 from .._util.threads import side_by_side
-from .base import Engine, merge_keys
+from .base import Engine
 
 
 class _Group:

@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from .._core.index import Index
+from .._util.arguments import Positive, checked
 from .._util.errors import GpuSparseError, InputError
+from .._util.ranges import split_range
 from .._util.threads import side_by_side
 from .base import Engine
 from .cpu import CpuEngine
+from .gpu.memory import gpu_bytes_needed
 from .groups import SplitDocuments, SplitQueries
-from .memory import gpu_bytes_needed, parse_size, split_docs
 
 if TYPE_CHECKING:
     import torch
 
 _log = logging.getLogger(__name__)
 _DEVICES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
+_SIZE = re.compile(r"(\d+\.?\d*) *([KMGT]?)(?:i?B)?", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,8 @@ class Placement:
     def __post_init__(self) -> None:
         if self.device is not None and not _DEVICES.fullmatch(self.device_names):
             raise InputError(f"Unknown device {self.device!r}. Give cpu, cuda, cuda:1, cuda:0,cuda:1 or all.")
-        if self.shards is not None and (not isinstance(self.shards, int) or self.shards < 1):
-            raise InputError(f"shards must be a whole number of at least 1, not {self.shards!r}.")
+        if self.shards is not None:
+            checked("shards", self.shards, Positive)
         if self.gpu_memory is not None:
             parse_size(self.gpu_memory)
 
@@ -46,10 +49,19 @@ class Placement:
         return str(self.device).replace(" ", "")  # a torch.device will do too
 
 
+def parse_size(size: int | str) -> int:
+    """Bytes, from a number or from text such as 8G or 512MiB. Units are powers of 1024."""
+    match = _SIZE.fullmatch(str(size).strip())
+    count = int(float(match[1]) * 1024 ** " KMGT".index(match[2].upper() or " ")) if match else 0
+    if not count:
+        raise InputError(f"{size!r} is not an amount of GPU memory. Give one such as 8G or 512M.")
+    return count
+
+
 def open_local_engine(index: Index, docs: range, placement: Placement) -> Engine:
     if gpus := _gpus(placement):
         return open_gpu_engine(index, docs, gpus, placement)
-    engines = [CpuEngine(index, part) for part in split_docs(docs, placement.shards or 1)]
+    engines = [CpuEngine(index, part) for part in split_range(docs, placement.shards or 1)]
     return engines[0] if len(engines) == 1 else SplitDocuments(engines)
 
 
@@ -62,8 +74,8 @@ def open_gpu_engine(index: Index, docs: range, gpus: list["torch.device"], place
         return GpuEngine(index, docs, gpus[0], budget, placement.shards or 1)
     if placement.shards is None and gpu_bytes_needed(index) <= min(share_memory(gpu, budget)[0] for gpu in gpus):
         return SplitQueries(side_by_side(lambda gpu: GpuEngine(index, docs, gpu, budget), gpus))
-    shards = split_docs(docs, placement.shards or len(gpus))
-    shares = [shards[share.start : share.stop] for share in split_docs(range(len(shards)), len(gpus))]
+    shards = split_range(docs, placement.shards or len(gpus))
+    shares = [shards[share.start : share.stop] for share in split_range(range(len(shards)), len(gpus))]
 
     def open_share(number: int) -> Engine:
         share = shares[number]

@@ -3,21 +3,20 @@
 import logging
 import re
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from .._core.index_writer import IndexWriter, writing_index
-from .._core.manifest import Source
+from .._core.index import DOCUMENT_LIMIT
+from .._core.index_writer import IndexWriter
+from .._core.scoring import WEIGHT_LIMIT
 from .._core.strings import StringTable
 from .._util.compiled import compiled
 from .._util.errors import InputError
 from .._util.progress import progress_bar
-from .._util.ranges import gather_ranges, starts_of
+from .._util.ranges import gather_ranges
 from .protobuf import BYTES, VARINT, Malformed, MessageStream, read_field, tag
-from .sniffing import read_head
-from .text import GZIP_ERRORS, damaged_gzip, open_binary
+from .text import open_binary, read_head
 
 _log = logging.getLogger(__name__)
 
@@ -29,17 +28,17 @@ _DOC_NUMBER, _DOCID = tag(1, VARINT), tag(2, BYTES)
 
 # A length, which may well look like "{", then the tag of a header field, which JSON cannot hold.
 _START = re.compile(rb"[\x80-\xff]{0,4}[\x01-\x7f][\x08\x10\x18]")
-_INT32_LIMIT = 2**31
 
 
 def is_ciff(path: Path) -> bool:
     return path.is_file() and bool(_START.match(read_head(path)))
 
 
-def convert_ciff(path: Path, output: Path) -> None:
-    with ExitStack() as stack, writing_index(output, Source("ciff", str(path.resolve()))) as writer:
+def copy_ciff(path: Path, writer: IndexWriter) -> None:
+    """Give a CIFF file's postings, terms and docids to `writer`."""
+    with open_binary(path) as file:
         try:
-            messages = MessageStream(open_binary(path, stack))
+            messages = MessageStream(file)
             list_count, doc_count = _read_header(path, messages)
             _copy_lists(messages, list_count, doc_count, writer)
             writer.add_documents(_read_docids(messages, doc_count))
@@ -47,8 +46,6 @@ def convert_ciff(path: Path, output: Path) -> None:
                 raise Malformed("it has more messages than its header counts")
         except Malformed as error:
             raise InputError(f"{path} is not a valid CIFF file: {error}. Fetch or export it again.") from error
-        except GZIP_ERRORS as error:
-            raise damaged_gzip(path, error) from error
 
 
 def _read_header(path: Path, messages: MessageStream) -> tuple[int, int]:
@@ -60,7 +57,7 @@ def _read_header(path: Path, messages: MessageStream) -> tuple[int, int]:
     list_count, doc_count = header[_LIST_COUNT], header[_DOC_COUNT]
     if header[_VERSION] > 1:
         raise InputError(f"{path} has CIFF version {header[_VERSION]}. Export it as version 1.")
-    if not (0 < list_count < _INT32_LIMIT and 0 < doc_count < _INT32_LIMIT):
+    if not (0 < list_count < 2**31 and 0 < doc_count < DOCUMENT_LIMIT):
         raise Malformed(f"its header counts {list_count:,} terms and {doc_count:,} documents")
     if list_count < header[_TOTAL_LIST_COUNT]:
         _log.warning(
@@ -101,11 +98,11 @@ def _read_docids(messages: MessageStream, doc_count: int) -> StringTable:
     order = np.argsort(docs, kind="stable")
     if not np.array_equal(docs[order], np.arange(doc_count)):
         raise Malformed(f"its documents are not numbered from 0 to {doc_count - 1:,}")
-    starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
-    return StringTable(np.concatenate([part.text for part in parts]), starts).take(order)
+    return StringTable.joined(parts).take(order)
 
 
 def _strings(data: np.ndarray, bounds: np.ndarray) -> StringTable:
+    """The strings at the [strings, 2] `bounds` in `data`."""
     starts, sources = gather_ranges(*bounds.T)
     strings = StringTable(data[sources], starts)
     try:
@@ -119,7 +116,10 @@ def _strings(data: np.ndarray, bounds: np.ndarray) -> StringTable:
 def _parse_lists(
     data: np.ndarray, bounds: np.ndarray, doc_count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
-    """Where the terms are, their lists without weights of 0, and the place of an invalid list or else -1."""
+    """Decode the PostingsList messages at the [lists, 2] `bounds` in `data`, leaving out postings of weight 0.
+
+    Returns the bounds of each term, the length of each list, the documents, the weights, and an invalid list or -1.
+    """
     term_bounds, lengths = np.zeros_like(bounds), np.zeros(len(bounds), np.int64)
     docs = np.empty(len(data) // 4, np.int32)  # a posting with a weight takes at least four bytes
     weights = np.empty_like(docs)
@@ -132,7 +132,7 @@ def _parse_lists(
                 term_bounds[row, 0], term_bounds[row, 1] = start, at
             elif field == _POSTING:
                 gap, weight = _parse_posting(data, start, at)
-                if not (least_gap <= gap < doc_count - doc and 0 <= weight < _INT32_LIMIT):
+                if not (least_gap <= gap < doc_count - doc and 0 <= weight < WEIGHT_LIMIT):
                     invalid = row
                 doc, least_gap = doc + gap, 1
                 if weight:
@@ -156,6 +156,7 @@ def _parse_posting(data: np.ndarray, at: int, stop: int) -> tuple[int, int]:
 
 @compiled
 def _parse_documents(data: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each DocRecord message's document number, and the bounds of its docid."""
     numbers, docid_bounds = np.zeros(len(bounds), np.int64), np.zeros_like(bounds)
     for row in range(len(bounds)):
         at, stop = bounds[row, 0], bounds[row, 1]

@@ -1,39 +1,42 @@
 """The JSON objects in a file: one on each line, spread over several lines, or listed in an array."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from .._util.errors import InputError
-from .text import Record, read_lines
+from .text import Lines, Record
 
 Object = TypeVar("Object")
 
-_UP_TO_A_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+')
 _SEPARATORS = re.compile(r"[\s,\[\]]*")
 _BYTE_OFFSET = re.compile(r" \(byte (\d+)\)")
 _EXCERPT = 30
+_CHARACTERS_PER_CUT = 1 << 18
+_DECODE_ERRORS = (ValueError, RecursionError, msgspec.DecodeError)
 
 
-def read_objects(path: Path, decoder: msgspec.json.Decoder[Object], remedy: str) -> Iterator[tuple[int, Object]]:
-    """Yield each object with the number of its first line. `remedy` ends every error."""
+def read_objects(
+    path: Path, lines: Lines, decode: Callable[[str], Object], remedy: str
+) -> Iterator[tuple[int, Object]]:
+    """Yield `decode(text)` of each object, after the number of its first line. `remedy` ends every error."""
     splitter = _Splitter(path)
     try:
-        for number, line in read_lines(path):
-            if not splitter.depth and line[0] == "{" and line[-1] == "}":
+        for number, line in lines:
+            if splitter.is_empty() and line[0] == "{" and line[-1] == "}":
                 try:  # most files have one object on each line, and need no splitting
-                    record = decoder.decode(line)
-                except (msgspec.DecodeError, RecursionError):
+                    record = decode(line)
+                except _DECODE_ERRORS:
                     pass
                 else:
                     yield number, record
                     continue
-            for first_line, text in splitter.feed(number, line):
-                yield first_line, _decode(decoder, first_line, text)
-        splitter.finish()
+            yield from _decoded(splitter.feed(number, line), decode)
+        yield from _decoded(splitter.finish(), decode)
     except _Invalid as error:
         number, problem = error.args
         raise InputError(f"{path}, line {number}: {problem}. {remedy}") from error
@@ -44,55 +47,86 @@ class _Invalid(Exception):
 
 
 class _Splitter:
-    """Cuts lines into objects by counting braces. A JSON string never spans lines."""
+    """Gathers lines, and lets the `json` module find where each object in them ends."""
 
     def __init__(self, path: Path) -> None:
-        self.depth = 0
-        self._path, self._record = path, Record(path)
-        self._last_line = self._open_arrays = 0
+        self._path, self._pending = path, Record(path)
+        self._cut_at = self._last_line = self._open_arrays = 0
+
+    def is_empty(self) -> bool:
+        return not self._pending.characters
 
     def feed(self, number: int, line: str) -> Iterator[tuple[int, str]]:
+        """Yield the first line and the text of the objects that have ended. Some may wait for a later call."""
+        if not self._pending.has_room_for(line):
+            yield from self._cut()
+        self._pending.add(number, line)
         self._last_line = number
-        start = at = 0
-        while (at := self._next_brace(line, at)) < len(line):
-            if not self.depth:
-                start, self._record = at, Record(self._path)
-            self.depth += 1 if line[at] == "{" else -1
-            at += 1
-            if not self.depth:
-                self._record.add(number, line[start:at])
-                yield self._record.line_numbers[0], self._record.text()
-        if self.depth:
-            self._record.add(number, line[start:])
+        if self._pending.characters >= self._cut_at:
+            yield from self._cut()
 
-    def finish(self) -> None:
-        if self.depth:
-            raise _Invalid(self._record.line_numbers[0], "the object that starts here is never closed")
+    def finish(self) -> Iterator[tuple[int, str]]:
+        yield from self._cut()
+        if not self.is_empty():
+            raise _never_closed(self._pending.line_numbers[0])
         if self._open_arrays:
             raise _Invalid(self._last_line, "the array's brackets do not pair up, so the file may be cut short")
 
-    def _next_brace(self, line: str, start: int) -> int:
-        """Or the end of the line."""
-        skipped = (_UP_TO_A_BRACE if self.depth else _SEPARATORS).match(line, start)
-        assert skipped  # both patterns match an empty string
-        at = skipped.end()
-        if self.depth:
-            if line.startswith('"', at):
-                raise _Invalid(self._last_line, "a string is never closed")
-        else:
-            self._open_arrays += skipped[0].count("[") - skipped[0].count("]")
-            if at < len(line) and line[at] != "{":
-                raise _Invalid(self._last_line, f"{line[at : at + _EXCERPT]!r} is not a JSON object")
-        return at
+    def _cut(self) -> Iterator[tuple[int, str]]:
+        text, numbers, row, stop = self._pending.text(), self._pending.line_numbers, 0, 0
+        self._pending, self._cut_at = Record(self._path), 0
+        while (start := self._skip_separators(text, stop)) < len(text):
+            row += text.count("\n", stop, start)
+            if not (stop := _end_of_object(text, start, numbers, row)):
+                for number, line in zip(numbers[row:], text[start:].split("\n"), strict=True):
+                    self._pending.add(number, line)
+                self._cut_at = max(2 * self._pending.characters, _CHARACTERS_PER_CUT)  # which keeps the work linear
+                return
+            yield numbers[row], text[start:stop]
+            row += text.count("\n", start, stop)
+
+    def _skip_separators(self, text: str, start: int) -> int:
+        skipped = _SEPARATORS.match(text, start)
+        assert skipped  # the pattern matches an empty string
+        self._open_arrays += skipped[0].count("[") - skipped[0].count("]")
+        return skipped.end()
 
 
-def _decode(decoder: msgspec.json.Decoder[Object], first_line: int, text: str) -> Object:
+def _end_of_object(text: str, start: int, line_numbers: Sequence[int], row: int) -> int:
+    """Where the object at `start`, on the line `line_numbers[row]`, ends. 0 if it goes on past the text."""
+    if text[start] != "{":
+        raise _Invalid(line_numbers[row], f"{text[start : start + _EXCERPT]!r} is not a JSON object")
     try:
-        return decoder.decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
-        problem = _BYTE_OFFSET.sub(lambda offset: f" near {_excerpt(text, int(offset[1]))!r}", str(error))
-        raise _Invalid(first_line, problem) from error
+        return json.JSONDecoder(parse_int=len).raw_decode(text, start)[1]  # no number is needed, however long
+    except RecursionError as error:
+        raise _Invalid(line_numbers[row], "not valid JSON (nested too deeply)") from error
+    except json.JSONDecodeError as error:
+        if error.pos == len(text):
+            return 0
+        if text.startswith("\n{", error.pos - 1):
+            raise _never_closed(line_numbers[row]) from error
+        problem = f"not valid JSON ({error.msg}: {text[max(start, error.pos - _EXCERPT) : error.pos + 10]!r})"
+        raise _Invalid(line_numbers[row + text.count("\n", start, error.pos)], problem) from error
 
 
-def _excerpt(text: str, byte: int) -> str:
-    return text.encode()[max(0, byte - _EXCERPT) : byte + _EXCERPT // 3].decode(errors="ignore")
+def _never_closed(number: int) -> _Invalid:
+    return _Invalid(number, "not valid JSON (the object that starts here is never closed)")
+
+
+def _decoded(texts: Iterable[tuple[int, str]], decode: Callable[[str], Object]) -> Iterator[tuple[int, Object]]:
+    for number, text in texts:
+        try:
+            record = decode(text)
+        except _DECODE_ERRORS as error:
+            raise _Invalid(number, _with_excerpt(str(error), text)) from error
+        yield number, record
+
+
+def _with_excerpt(message: str, text: str) -> str:
+    """msgspec's message, with the text around a fault in the place of its byte offset."""
+
+    def excerpt(offset: re.Match) -> str:
+        byte = int(offset[1])
+        return f" near {text.encode()[max(0, byte - _EXCERPT) : byte + 10].decode(errors='ignore')!r}"
+
+    return _BYTE_OFFSET.sub(excerpt, message)

@@ -1,19 +1,21 @@
-"""Run files, formatted from arrays in compiled code: a run has millions of lines."""
+"""Writing run files. A run has millions of lines, so compiled code formats them from arrays."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from .._core.arrays import SearchArrays
+from .._core.arrays import SearchArrays, docids_of
 from .._core.strings import StringTable
 from .._util.compiled import compiled
 from .._util.errors import InputError
 from .._util.ranges import balanced_ranges
 from .._util.threads import parallel_map
+from .output import Write
 from .run_shaping import RunLines, Shaping
 
 RUN_FORMATS = ("trec", "msmarco", "kilt")
@@ -23,52 +25,55 @@ _LONGEST_NUMBERS = 48  # a rank and a score, with all of a line's separators
 _SPACE, _TAB, _NEWLINE, _ZERO, _POINT, _MINUS, _Q = b" \t\n0.-Q"
 
 
-def write_run(
-    file: BinaryIO, qids: Sequence[str], hits: SearchArrays, run_format: str, tag: str, shaping: Shaping | None = None
-) -> None:
-    """Write a run in the trec or msmarco format."""
-    qid_table = StringTable.of(qids)
-    tag_bytes = StringTable.of([tag]).text
+@dataclass(frozen=True)
+class RunWriter:
+    """Writes the hits of one batch of queries after another to a run file."""
 
-    def format_queries(rows: tuple[int, int]) -> np.ndarray:
-        offsets, docids, scores = _lines_of(qids, hits, *rows, shaping)
-        _check_printable(docids, run_format)
+    write_bytes: Write
+    run_format: str = "trec"  # one of RUN_FORMATS
+    tag: str = "Anserini"
+    shaping: Shaping = Shaping()
+    records: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # the topics that a KILT run repeats, by qid
+
+    def write(self, qids: Sequence[str], hits: SearchArrays) -> None:
+        tasks = balanced_ranges(hits.offsets, _LINES_PER_TASK)
+        if self.run_format == "kilt":
+            for rows in tasks:
+                self._write_records(qids[slice(*rows)], self._lines(qids, hits, rows))
+        else:
+            for text in parallel_map(lambda rows: self._text(qids[slice(*rows)], self._lines(qids, hits, rows)), tasks):
+                self.write_bytes(text.data)
+
+    def _lines(self, qids: Sequence[str], hits: SearchArrays, rows: tuple[int, int]) -> RunLines:
+        """The shaped lines of a range of queries, with docids stripped as in Pyserini."""
+        offsets = hits.offsets[rows[0] : rows[1] + 1]
+        chosen = slice(offsets[0], offsets[-1])
+        docids = docids_of(hits, hits.lucene_docids[chosen])
+        if not _is_plain(docids):
+            docids = StringTable.of(docid.strip() for docid in docids.tolist())
+        return self.shaping.apply(qids[slice(*rows)], RunLines(offsets - offsets[0], docids, hits.scores[chosen]))
+
+    def _text(self, qids: Sequence[str], lines: RunLines) -> np.ndarray:
+        _check_printable(lines.docids, self.run_format)
+        qid_table, docids, tag = StringTable.of(qids), lines.docids, StringTable.of([self.tag]).text
         return _format_lines(
-            (qid_table.text, qid_table.starts[rows[0] : rows[1] + 1]),
-            offsets,
+            (qid_table.text, qid_table.starts),
+            lines.offsets,
             (docids.text, docids.starts),
-            scores,
-            tag_bytes,
-            run_format == "trec",
+            lines.scores,
+            tag,
+            self.run_format == "trec",
         )
 
-    for text in parallel_map(format_queries, balanced_ranges(hits.offsets, _LINES_PER_TASK)):
-        file.write(text.data)
-
-
-def write_kilt_run(
-    file: BinaryIO, qids: Sequence[str], hits: SearchArrays, records: Mapping[str, dict[str, Any]], shaping: Shaping
-) -> None:
-    """Write each topic's record again, with the hits as its output."""
-    for first, last in balanced_ranges(hits.offsets, _LINES_PER_TASK):
-        offsets, docids, _ = _lines_of(qids, hits, first, last, shaping)
-        pages = [{"wikipedia_id": docid} for docid in docids.tolist()]
-        for qid, (start, stop) in zip(qids[first:last], pairwise(offsets), strict=True):
-            file.write(json.dumps({**records[qid], "output": [{"provenance": pages[start:stop]}]}).encode() + b"\n")
-
-
-def _lines_of(qids: Sequence[str], hits: SearchArrays, first: int, last: int, shaping: Shaping | None) -> RunLines:
-    """The lines for a range of queries, with ids stripped as in Pyserini."""
-    offsets = hits.offsets[first : last + 1]
-    chosen = slice(offsets[0], offsets[-1])
-    docids = hits._all_docids.take(hits.lucene_docids[chosen])
-    if not _is_plain(docids):
-        docids = StringTable.of(docid.strip() for docid in docids.tolist())
-    lines = RunLines(offsets - offsets[0], docids, hits.scores[chosen])
-    return shaping.apply(qids[first:last], lines) if shaping else lines
+    def _write_records(self, qids: Sequence[str], lines: RunLines) -> None:
+        pages = [{"wikipedia_id": docid} for docid in lines.docids.tolist()]
+        for qid, (start, stop) in zip(qids, pairwise(lines.offsets), strict=True):
+            record = {**self.records[qid], "output": [{"provenance": pages[start:stop]}]}
+            self.write_bytes(json.dumps(record).encode() + b"\n")
 
 
 def _is_plain(docids: StringTable) -> bool:
+    """Whether the docids hold only ASCII characters that are neither blanks nor controls."""
     return bool(docids.text.view(np.int8).min(initial=127) > _SPACE)  # bytes outside ASCII are negative
 
 
@@ -93,6 +98,7 @@ def _format_lines(
     tag: np.ndarray,
     is_trec: bool,
 ) -> np.ndarray:
+    """The bytes of a TREC or MS MARCO run. `qids` and `docids` are the text and starts of string tables."""
     (qid_text, qid_starts), (docid_text, docid_starts) = qids, docids
     line_sizes = np.diff(qid_starts) + len(tag) + _LONGEST_NUMBERS
     out = np.empty(len(docid_text) + (line_sizes * np.diff(offsets)).sum(), np.uint8)
@@ -114,6 +120,7 @@ def _format_lines(
 
 @compiled
 def _put_text(out: np.ndarray, at: int, text: np.ndarray, start: int, stop: int, ending: int) -> int:
+    """Write `text[start:stop]` and then `ending` at `out[at]`. Like the others below, it returns the next place."""
     for offset in range(stop - start):
         out[at + offset] = text[start + offset]
     out[at + stop - start] = ending
@@ -122,7 +129,7 @@ def _put_text(out: np.ndarray, at: int, text: np.ndarray, start: int, stop: int,
 
 @compiled
 def _put_integer(out: np.ndarray, at: int, value: int, digits: int, ending: int) -> int:
-    """Write at least `digits` digits."""
+    """Write a number with at least `digits` digits, and then `ending`."""
     limit = 10**digits
     while value >= limit:
         digits, limit = digits + 1, limit * 10

@@ -1,30 +1,60 @@
-"""Lines of text, however people saved them: gzipped or not, UTF-8 or UTF-16, any newline."""
+"""Opening a user's file, which may be compressed and in any Unicode encoding, and reading its lines."""
 
-import codecs
-import gzip
 import io
-import zlib
+import json
+import os
+import re
 from array import array
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
+
+from xopen import xopen
 
 from .._util.errors import InputError
 
 MAX_LINE_CHARACTERS = 64 << 20
 MAX_RECORD_LINES = 1 << 22  # in one Record, or blank in a row
-GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
 _BUFFER_BYTES = 1 << 20
-_GZIP_MAGIC = b"\x1f\x8b"
+_UNSUPPORTED = {
+    re.compile(rb"PAR1(?![\t-\r -~])"): "a Parquet file, which is not supported",
+    re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"): "a spreadsheet's own file or a zip archive",
+}
+
+Lines = Iterator[tuple[int, str]]  # each line that is not blank, after its number
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Yield (line number, line without its newline) for each line that is not blank."""
+@contextmanager
+def open_binary(path: Path) -> Iterator[io.BufferedReader]:
+    """Open a file, and unpack it if its content is gzip, bz2, xz or zstd. A failed read raises an InputError."""
     with ExitStack() as stack:
-        number, last_filled, blanks = 1, 0, 0
+        with _reading(path):
+            # From a descriptor, since xopen would trust a name's ending over the content.
+            packed = stack.enter_context(path.open("rb"))
+            nameless = stack.enter_context(os.fdopen(packed.fileno(), "rb", closefd=False))
+            unpacked = stack.enter_context(xopen(nameless, "rb", threads=0))
+        file: io.BufferedReader = io.BufferedReader(_CheckedReader(path, unpacked), _BUFFER_BYTES)
+        for start, kind in _UNSUPPORTED.items():
+            if start.match(file.peek(8)):
+                raise InputError(f"{path} is {kind}. Save its content as text: JSONL, TSV or CSV.")
+        yield file
+
+
+def read_head(path: Path) -> bytes:
+    """The first kilobyte of a file's unpacked content."""
+    with open_binary(path) as file:
+        return file.read(1024)
+
+
+def read_lines(path: Path) -> Lines:
+    """Yield (line number, line without its newline) for each line that is not blank."""
+    number, last_filled, blanks = 1, 0, 0
+    with open_binary(path) as file:
+        # Escaping bad bytes, rather than failing on the block that holds them, lets us name the line.
+        text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="surrogateescape")
         try:
-            text = _decoded(open_binary(path, stack))
             for number in count(1):
                 line = text.readline(MAX_LINE_CHARACTERS + 1)
                 if not line:
@@ -40,8 +70,6 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
                     yield number, line
                 elif (blanks := blanks + len(line)) > MAX_LINE_CHARACTERS or number - last_filled > MAX_RECORD_LINES:
                     raise _past_limit(path, last_filled + 1, f"the blank lines from here go past {_record_limits()}")
-        except GZIP_ERRORS as error:
-            raise damaged_gzip(f"{path}, line {number}", error) from error
         except UnicodeError as error:
             near = "" if isinstance(error, UnicodeEncodeError) else "near "  # decoding runs ahead of the lines
             raise InputError(
@@ -53,51 +81,48 @@ class Record:
     """Lines that are parsed as one text, and so are limited together."""
 
     def __init__(self, path: Path) -> None:
-        self.line_numbers = array("q")
-        self._lines: list[str] = []
-        self._path, self._characters = path, 0
+        self.line_numbers, self.characters = array("q"), 0
+        self._path, self._lines = path, list[str]()
+
+    def has_room_for(self, line: str) -> bool:
+        return self.characters + len(line) <= MAX_LINE_CHARACTERS and len(self._lines) < MAX_RECORD_LINES
 
     def add(self, number: int, line: str) -> None:
-        self.line_numbers.append(number)
-        self._lines.append(line)
-        self._characters += len(line)
-        if self._characters > MAX_LINE_CHARACTERS or len(self._lines) > MAX_RECORD_LINES:
+        if not self.has_room_for(line):
             problem = f"what starts here is not closed within {_record_limits()}"
             raise _past_limit(self._path, self.line_numbers[0], problem)
+        self.line_numbers.append(number)
+        self._lines.append(line)
+        self.characters += len(line)
 
     def text(self) -> str:
         return "\n".join(self._lines)
 
 
-def open_binary(path: Path, stack: ExitStack) -> io.BufferedReader:
-    """Open a file until `stack` closes, unpacking it if its content is gzip."""
+class _CheckedReader(io.RawIOBase):
+    """Reports a failed read under the file's name, so that no caller mistakes it for a fault of its own."""
+
+    def __init__(self, path: Path, file: Any) -> None:
+        self._path, self._file = path, file
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _reading(self._path):
+            return self._file.readinto(buffer)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        file: io.BufferedReader = stack.enter_context(io.BufferedReader(io.FileIO(path), _BUFFER_BYTES))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if not file.peek(2).startswith(_GZIP_MAGIC):
-        return file
-    return stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=file), _BUFFER_BYTES))
-
-
-def _decoded(file: io.BufferedReader) -> io.TextIOWrapper:
-    head = file.peek(4)[:4]
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in head[:2]:
-        encoding = "utf-16-be" if head[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8"
-    # Escaping bad bytes, rather than failing on the block that holds them, lets us name the line.
-    text = io.TextIOWrapper(file, encoding, errors="surrogateescape")
-    text._CHUNK_SIZE = _BUFFER_BYTES  # type: ignore[attr-defined]
-    return text
-
-
-def damaged_gzip(place: Path | str, error: Exception) -> InputError:
-    return InputError(f"{place}: the gzip data is damaged or cut short ({error}). Fetch it again.")
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # each decompressor has its own type of error
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise InputError(f"{path}: the compressed data is damaged or cut short ({error}). Fetch it again.") from error
 
 
 def _record_limits() -> str:

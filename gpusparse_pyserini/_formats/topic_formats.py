@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core.flatten import Vector
+from .._core.batch import Vector
+from .._core.vocabulary import JAVA_BLANKS
 from .._util.errors import InputError
 from .text import Record
 
@@ -17,7 +18,6 @@ _log = logging.getLogger(__name__)
 _HEADER_IDS = {"id", "_id", "qid", "query_id", "query-id", "query id", "queryid", "topic", "topic_id"}
 _ID_KEYS = ("id", "qid", "query_id", "_id")
 _QUERY_KEYS = ("title", "vector", "query", "text", "contents")  # Pyserini reads only the first
-_ASCII_BLANKS = "".join(map(chr, range(33)))  # what Java's trim removes
 _TITLE_END = re.compile(r"\n\s*<(?:desc|narr)>")
 
 
@@ -42,7 +42,7 @@ def parse_tsv(path: Path, lines: Lines) -> Iterator[Entry]:
         if position == 0 and qid.strip().lower() in _HEADER_IDS:
             _log.warning("%s, line %d looks like a header row, and is skipped.", path, number)
         else:
-            yield Entry(number, qid.strip(), columns.partition("\t")[0].strip(_ASCII_BLANKS))
+            yield Entry(number, qid.strip(), columns.partition("\t")[0].strip(JAVA_BLANKS))
 
 
 def is_jsonl(first_line: str) -> bool:

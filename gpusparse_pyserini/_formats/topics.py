@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core.flatten import Vector
+from .._core.batch import Vector
 from .._util.errors import InputError
 from . import topic_formats as formats
 from .text import read_lines

@@ -12,7 +12,7 @@ from .._core.documents import Documents
 from .._core.vocabulary import Vocabulary
 from .._util.errors import InputError
 from .json_objects import read_objects
-from .sniffing import read_head
+from .text import read_head, read_lines
 from .vector_parser import VectorParser
 
 _BYTES_PER_BATCH = 1 << 19
@@ -52,7 +52,7 @@ def _files(path: Path) -> Iterator[Path]:
 
 def _read_batches(file: Path, parser: VectorParser) -> Iterator[Documents]:
     batch, size = [], 0
-    for line, document in read_objects(file, _DOCUMENT, _REMEDY):
+    for line, document in read_objects(file, read_lines(file), _DOCUMENT.decode, _REMEDY):
         batch.append((line, str(document.id), bytes(document.vector)))
         size += len(document.vector)
         if size >= _BYTES_PER_BATCH:

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._core.batch import QueryBatch
 from .._core.index import Index
+from .._core.scoring import posting_score
 from .._util.compiled import compiled
 from .._util.ranges import even_ranges
 from .._util.threads import parallel_map
@@ -12,7 +13,7 @@ _PAIRS_PER_TASK = 256
 
 
 def pair_scores(index: Index, queries: QueryBatch, rows: np.ndarray, docs: np.ndarray) -> np.ndarray:
-    """The float32 score of each document for the query in the same place of `rows`."""
+    """The float32 [pairs] scores of the documents `docs[i]` for the queries `rows[i]`."""
     scores = np.empty(len(docs), np.float32)
     postings = (index.term_starts, index.docs, index.weights)
     query_arrays = (queries.starts, queries.terms, queries.weights)
@@ -29,7 +30,7 @@ def term_shares(index: Index, query: QueryBatch, doc: int) -> dict[str, float]:
     """What each matching term of one query adds to a document's score, largest first."""
     postings = (index.term_starts, index.docs, index.weights)
     shares = {
-        index.terms[term]: float(query_weight * np.float32(weight))
+        index.terms[term]: float(posting_score(query_weight, np.float32(weight)))
         for term, query_weight in zip(query.terms, query.weights, strict=True)
         if (weight := _weight(postings, term, doc))
     }
@@ -38,6 +39,7 @@ def term_shares(index: Index, query: QueryBatch, doc: int) -> dict[str, float]:
 
 @compiled
 def _weight(postings: tuple[np.ndarray, np.ndarray, np.ndarray], term: int, doc: int) -> int:
+    """A term's weight in a document, or 0 if it has no posting there."""
     term_starts, docs, weights = postings
     start, stop = term_starts[term], term_starts[term + 1]
     at = start + np.searchsorted(docs[start:stop], doc)
@@ -56,5 +58,7 @@ def _score_pairs(
     for pair, row in enumerate(rows):
         total = 0.0
         for at in range(starts[row], starts[row + 1]):
-            total += weights[at] * np.float32(_weight(postings, terms[at], docs[pair]))
+            weight = _weight(postings, terms[at], docs[pair])
+            if weight:
+                total += posting_score(weights[at], np.float32(weight))
         scores[pair] = total

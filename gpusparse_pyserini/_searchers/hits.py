@@ -1,19 +1,14 @@
 """Hits as Python objects, as Pyserini returns them."""
 
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 from typing import Any, ClassVar
 
 import msgspec
 from msgspec.structs import astuple
 
 from .._anserini.documents import StoredDocuments
-from .._core.arrays import SearchArrays
-from .._core.strings import StringTable
+from .._core.arrays import SearchArrays, docid_strings
 from .._util.errors import GpuSparseError
-from .._util.ranges import even_ranges
-from .._util.threads import parallel_map
-
-_HITS_PER_TASK = 1 << 13
 
 
 class Hit(msgspec.Struct, gc=False):  # built in C and hidden from the collector: batches make millions
@@ -62,9 +57,6 @@ def hit_class(base: type[Hit], documents: StoredDocuments) -> type[Hit]:
 
 
 def hit_lists(arrays: SearchArrays, make_hit: type[Hit]) -> list[list[Hit]]:
-    """Looking docids up waits on memory, so all cores share that. Only one can make objects."""
-    docs = arrays.lucene_docids
-    parts = [docs[start:stop] for start, stop in even_ranges(len(docs), len(docs) // _HITS_PER_TASK)]
-    docids = chain.from_iterable(map(StringTable.tolist, parallel_map(arrays._all_docids.take, parts)))
-    hits = map(make_hit, docids, arrays.scores.data, docs.data)
+    """A list of hit objects for each query of `arrays`."""
+    hits = map(make_hit, docid_strings(arrays), arrays.scores.data, arrays.lucene_docids.data)
     return [list(islice(hits, stop - start)) for start, stop in pairwise(arrays.offsets.tolist())]

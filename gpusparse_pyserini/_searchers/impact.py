@@ -1,9 +1,9 @@
-"""The public searcher: a thin face over encoding, the engine and the results."""
+"""Pyserini's `LuceneImpactSearcher`: its settings and quirks, over a `Retriever`."""
 
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,24 +15,24 @@ from .._anserini.bridge import analyzed
 from .._anserini.catalogue import fetch_index, print_indexes
 from .._anserini.documents import Document, StoredDocuments
 from .._building.cache import load_index
-from .._core.arrays import SearchArrays, decode_keys, join_arrays
-from .._core.batch import BatchBuilder, QueryBatch
-from .._core.flatten import Vector
-from .._encoders.base import BatchEncoder, EncoderOptions
+from .._core.arrays import SearchArrays
+from .._core.batch import QueryBatch, Vector
+from .._core.scoring import ImpactModel
+from .._encoders.base import EncoderOptions, encode_queries
 from .._encoders.choice import load_encoder
-from .._engines.base import Engine
 from .._engines.local import Placement
 from .._engines.placement import open_engine
 from .._retrieval.feedback.expansion import Feedback
 from .._retrieval.feedback.methods import Rm3, Rocchio
-from .._retrieval.filters import DocFilter, Filters, doc_sets
-from .._retrieval.pairs import pair_scores, term_shares
-from .._util.arguments import check_number, check_positive
-from .._util.errors import GpuSparseError, InputError
-from .._util.ranges import even_ranges
+from .._retrieval.filters import DocFilter, Filters
+from .._retrieval.retriever import Retriever
+from .._util.arguments import Number, checked, checked_positive
+from .._util.errors import InputError
 from .hits import Hit, hit_class, hit_lists
 
-KEYS_PER_CALL = 1 << 23  # bounds the padded array that an engine returns, however large k is
+
+class EncodedQueries(list[Vector]):
+    """Queries that a searcher takes as they are, without showing them to its encoder."""
 
 
 class GpuImpactSearcher:
@@ -73,9 +73,10 @@ class GpuImpactSearcher:
         max_query_length: int | None = None,
         exact_encoding: bool = False,
     ) -> None:
-        check_number("min_idf", min_idf)
+        checked("min_idf", min_idf, Number)
         if max_query_length is not None:
-            max_query_length = check_positive("max_query_length", max_query_length)
+            max_query_length = checked_positive("max_query_length", max_query_length)
+        placement = Placement(device, gpu_memory, shards, ray_address)
         self.index_dir = index_dir
         # The model goes to the GPU first, so that the engine sees how much memory is left.
         self.query_encoder = load_encoder(
@@ -84,16 +85,15 @@ class GpuImpactSearcher:
         self.min_idf = min_idf
         self.encoder_type = encoder_type
         self.prebuilt_index_name = prebuilt_index_name
-        self._index = load_index(Path(index_dir))
-        self.num_docs = self._index.num_docs
-        self._batches = BatchBuilder(self._index, fractional_weights)
-        self._documents = StoredDocuments(self._index.source)
+        index = load_index(Path(index_dir))
+        self.num_docs = index.num_docs
+        self._model = ImpactModel(index, fractional_weights)
+        self._documents = StoredDocuments(index.source)
         self._hit_class = hit_class(self._hit_base, self._documents)
         self._analyzer: Any = None
         self._feedback: Feedback | None = None
-        self._methods_set: set[type] = set()  # as in Pyserini, the method that another replaced still counts
-        placement = Placement(device, gpu_memory, shards, ray_address)
-        self._engine: Engine | None = open_engine(self._index, placement)
+        self._methods_set: frozenset[type] = frozenset()  # as in Pyserini, a method that another replaced still counts
+        self._retriever = Retriever(index, open_engine(index, placement))
 
     @classmethod
     def from_prebuilt_index(
@@ -115,7 +115,8 @@ class GpuImpactSearcher:
 
     @cached_property
     def idf(self) -> dict[str, float]:
-        return dict(zip(self._index.term_ids, self._index.idf.tolist(), strict=True))
+        index = self._retriever.index
+        return dict(zip(index.term_ids, index.idf.tolist(), strict=True))
 
     def encode(self, query: Any) -> Vector:
         return self.query_encoder.encode(query)
@@ -139,7 +140,7 @@ class GpuImpactSearcher:
     ) -> dict[Any, list[Hit]]:
         """The best k hits under each query's id, in input order. All cores work, whatever `threads` says."""
         _refuse_fields(fields)
-        check_positive("threads", threads)
+        checked_positive("threads", threads)
         vectors = self._encode_all(queries)
         qids = _ids_for(len(vectors), qids)
         return dict(zip(qids, hit_lists(self._search_vectors(vectors, k, filter), self._hit_class), strict=True))
@@ -150,18 +151,11 @@ class GpuImpactSearcher:
 
     def score(self, queries: Sequence[Any], docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """For each query, the float32 scores of its list of docids, with no feedback and before ties are told apart."""
-        batch = self._batch(self._encode_all(queries))
-        if len(docids) != len(batch) or any(isinstance(row, str) for row in docids):
-            raise InputError(f"Give one list of docids for each of the {len(batch)} queries.")
-        counts = np.array([len(row) for row in docids], np.int64)
-        docs = self._index.docs_named([docid for row in docids for docid in row])
-        scores = pair_scores(self._index, batch, np.repeat(np.arange(len(batch)), counts), docs)
-        return np.split(scores, counts.cumsum())[:-1]
+        return self._retriever.score(self._batch(self._encode_all(queries)), docids)
 
     def explain(self, query: Any, docid: str) -> dict[str, float]:
         """Each matching term's share of the document's score, largest first."""
-        batch = self._batch(self._encode_all([query]))
-        return term_shares(self._index, batch, self._index.docs_named([docid])[0])
+        return self._retriever.explain(self._batch(self._encode_all([query])), docid)
 
     def set_rm3(
         self,
@@ -215,15 +209,17 @@ class GpuImpactSearcher:
         if not hasattr(analyzer, "tokenStream"):
             raise InputError(f"Give a Lucene analyzer, such as Pyserini's `get_lucene_analyzer()`, not {analyzer!r}.")
         self._analyzer = analyzer
+        if (feedback := self._feedback) and isinstance(
+            feedback.method, Rm3
+        ):  # Anserini's Rocchio keeps the earlier one
+            self._feedback = replace(feedback, analyzer=analyzer)
 
     def set_language(self, language: str) -> None:
         raise InputError("set_language is not supported: impact search does not analyse its queries.")
 
     def close(self) -> None:
         """Release the GPU memory. The searcher cannot search afterwards."""
-        engine, self._engine = self._engine, None
-        if engine is not None:
-            engine.close()
+        self._retriever.close()
         self._documents.close()
 
     def __enter__(self) -> Self:
@@ -233,43 +229,34 @@ class GpuImpactSearcher:
         self.close()
 
     def _encode_all(self, queries: Iterable[Any]) -> list[Vector]:
+        if isinstance(queries, EncodedQueries):
+            return queries
         if isinstance(queries, str | dict):
             raise InputError("Give a list of queries, or call `search` for one.")
-        if isinstance(self.query_encoder, BatchEncoder) and type(self).encode is GpuImpactSearcher.encode:
-            return self.query_encoder.encode_all(list(queries))
+        if type(self).encode is GpuImpactSearcher.encode:
+            return encode_queries(self.query_encoder, queries)
         return list(map(self.encode, queries))
 
     def _batch(self, vectors: Sequence[Vector]) -> QueryBatch:
         if self.encoder_type != "onnx":
-            return self._batches.build(vectors, self.min_idf)
+            return self._model.weigh(vectors, self.min_idf)
         if self._analyzer is not None:
             vectors = [analyzed(self._analyzer, vector) for vector in vectors]
-        return self._batches.build(vectors, -math.inf)
+        return self._model.weigh(vectors, -math.inf)
 
-    def _search_vectors(self, vectors: Sequence[Vector], k: int, filters: Filters = None) -> SearchArrays:
-        k = max(1, min(check_positive("k", k), self.num_docs))
-        batch = self._batch(vectors)
-        if filters is not None:
-            batch = replace(batch, filters=doc_sets(filters, self._index, len(batch)))
-        if feedback := self._feedback:
-            whole_vectors = vectors if self.encoder_type == "onnx" else None
-            batch = feedback.expand(batch, k, self._top_keys, self._analyzer, whole_vectors)
-        return join_arrays([decode_keys(keys, self._index) for keys in self._top_keys(batch, k)])
-
-    def _top_keys(self, batch: QueryBatch, k: int) -> Iterator[np.ndarray]:
-        engine = self._engine
-        if engine is None:
-            raise GpuSparseError("This searcher is closed. Make a new one.")
-        for rows in even_ranges(len(batch), -(-len(batch) * k // KEYS_PER_CALL)) or [(0, 0)]:
-            yield engine.search(batch.slice(*rows), k)
+    def _search_vectors(self, vectors: Sequence[Vector], k: int, filters: Filters) -> SearchArrays:
+        feedback = self._feedback
+        if feedback and self.encoder_type == "onnx":
+            feedback = replace(feedback, whole_vectors=vectors)
+        return self._retriever.search(self._batch(vectors), k, filter=filters, feedback=feedback)
 
     def _set_feedback(self, method: Rm3 | Rocchio, debug: bool) -> None:
-        self._feedback = Feedback(self._index, method, self._analyzer, debug)
-        self._methods_set.add(type(method))
+        self._feedback = Feedback(method, debug, self._analyzer)
+        self._methods_set |= {type(method)}
 
     def _unset_feedback(self, method: type) -> None:
         self._feedback = None
-        self._methods_set.discard(method)
+        self._methods_set -= {method}
 
 
 def _ids_for(query_count: int, qids: Iterable[Any]) -> list[Any]:

@@ -1,23 +1,43 @@
-"""Checks of the numbers that callers pass."""
+"""The kinds of number that callers may pass, and the check of an argument against its kind."""
 
 import math
 import numbers
 import operator
-from typing import Any
+import sys
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
 
 from .errors import InputError
 
+Number = Annotated[float, Meta(description="a number")]
+Count = Annotated[int, Meta(ge=0, description="a whole number of at least 0")]
+Positive = Annotated[int, Meta(ge=1, description="a whole number of at least 1")]
+Share = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
+Coefficient = Annotated[float, Meta(ge=0, lt=2**24, description="a number of at least 0 and below 2**24")]
+Scale = Annotated[float, Meta(gt=0, le=sys.float_info.max, description="a number above 0, such as 100")]
 
-def check_positive(name: str, value: Any) -> int:
+
+def checked(name: str, value: Any, kind: Any) -> Any:
+    """Return `value` as a Python number if it is of one of the kinds above. Otherwise raise an error about `name`."""
     try:
-        number = int(value) if isinstance(value, float | str) else operator.index(value)
-    except (TypeError, ValueError, OverflowError):
-        number = 0
-    if number < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return number
+        return msgspec.convert(_as_builtin(value), kind)
+    except (TypeError, msgspec.ValidationError):
+        raise InputError(f"{name} must be {kind.__metadata__[0].description}, not {value!r}.") from None
 
 
-def check_number(name: str, value: Any) -> None:
-    if not isinstance(value, numbers.Real) or math.isnan(value):
-        raise InputError(f"{name} must be a number, not {value!r}.")
+def checked_positive(name: str, value: Any) -> int:
+    """`checked` for a `Positive`, after `int()` has read a float or a string, as Pyserini's does for k."""
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, float | str) and int(value) > 0:
+            return int(value)
+    return checked(name, value, Positive)
+
+
+def _as_builtin(value: Any) -> int | float:
+    """msgspec takes no NumPy number. Raises TypeError for NaN and for what is not a number."""
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and not math.isnan(value):
+        return float(value)
+    return int(operator.index(value))

@@ -1,55 +1,99 @@
-"""Writing under a temporary name, so that a final name never holds partial output."""
+"""Writing under a temporary name, so that a final name never holds partial output.
+
+The work lies in a hidden folder beside its final name: `.NAME.OWNER.RANDOM.partial`. OWNER is a hash of the whole
+name and of this machine, and a lock file in the folder is held for as long as the writer lives. A lock may not be
+seen from another machine, so only folders with our own OWNER are ever cleared away.
+"""
 
 import ctypes
 import errno
-import fcntl
 import glob
+import hashlib
 import os
-import secrets
 import shutil
+import socket
+import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TypeVar
 
+from filelock import FileLock, Timeout
+
+from .cleanup import cleaning_up
 from .errors import GpuSparseError, InputError
 
+Result = TypeVar("Result")
+
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # Linux's
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _SECONDS_TO_LOCK = 60
+_SECONDS_TO_SWAP = 2
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def writing_file(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` if the block ends without an error."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the output a file name.")
-    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
-        with _naming(path), path.open("wb") as file:
-            yield file
-        return
+def replacing_file(path: Path) -> Iterator[Path]:
+    """Give the name of a new, empty file, which takes the place of `path` if the block ends without an error."""
     if path.exists() and not os.access(path, os.W_OK):  # renaming over it would succeed
         raise InputError(f"{path} is read-only. Give the output another name.")
     with _workspace(path) as workspace:
-        with (workspace / "new").open("wb") as file:
-            with suppress(OSError):
-                shutil.copymode(path, workspace / "new")
-            yield file
-        (workspace / "new").replace(real_path(path))
+        with write_errors(path):
+            (workspace / "new").touch()
+        with suppress(OSError):
+            shutil.copymode(path, workspace / "new")
+        yield workspace / "new"
+        with write_errors(path):
+            (workspace / "new").replace(real_path(path))
 
 
 @contextmanager
-def writing_folder(path: Path) -> Iterator[Path]:
-    """Make a folder that takes the place of `path` if the block ends without an error."""
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Give a new, empty folder, which takes the place of `path` if the block ends without an error."""
     target = real_path(path)
     with _workspace(path) as workspace:
-        (workspace / "new").mkdir()
-        yield workspace / "new"
-        _swap_in(workspace / "new", target)
+        with write_errors(path):
+            (workspace / "new").mkdir()
+        try:
+            yield workspace / "new"
+        except OSError as error:
+            is_ours = str(error.filename).startswith(str(workspace)) if error.filename else error.errno in _NO_ROOM
+            with write_errors(path) if is_ours else nullcontext():
+                raise
+        with write_errors(path):
+            _swap_in(workspace / "new", target)
+
+
+def read_folder(path: Path, read: Callable[[], Result]) -> Result:
+    """Call `read` until it has run from start to end, or to an error, with one and the same folder at `path`."""
+    while True:
+        with _watching(path) as was_replaced:
+            try:
+                result = read()
+            except (GpuSparseError, OSError):
+                if not was_replaced():
+                    raise
+            else:
+                if not was_replaced():
+                    return result
+
+
+@contextmanager
+def write_errors(path: Path | str) -> Iterator[None]:
+    """Report a failed write under the name that the user gave, and not the temporary one."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise GpuSparseError(
+            f"Cannot write {path}: {error.strerror}. Choose a writable place with enough free space."
+        ) from error
 
 
 def real_path(path: Path) -> Path:
-    """`path.resolve()`, but for its RuntimeError on a loop of links."""
+    """Like `path.resolve()`, but a loop of links raises no RuntimeError."""
     return Path(os.path.realpath(path))
 
 
@@ -65,63 +109,71 @@ def _swap_in(new: Path, target: Path) -> None:
 
 
 def _exchange(one: Path, other: Path) -> bool:
-    """Swap two folders in one step, where the system can, so that a kill cannot leave the name empty."""
+    """Swap two folders in one step, so that the name is never empty. Returns False where the system cannot."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None)
     return rename is not None and not rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE)
 
 
 @contextmanager
-def _workspace(path: Path) -> Iterator[Path]:
-    """A hidden folder beside `path`, locked while its writer lives and removed afterwards."""
+def _watching(path: Path) -> Iterator[Callable[[], bool]]:
+    """Give a test of whether the folder now at `path` is another than the one that was there at the start."""
+
+    def identity(folder: Path | int | None) -> tuple[int, int] | None:
+        with suppress(OSError, TypeError):
+            status = os.stat(folder)  # type: ignore[arg-type]  # noqa: PTH116 - it may be a descriptor
+            return status.st_dev, status.st_ino
+        return None
+
+    def was_replaced() -> bool:
+        deadline = time.monotonic() + _SECONDS_TO_SWAP
+        while not (now := identity(path)) and _is_between_renames(path) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return (now or identity(path)) != first
+
+    with ExitStack() as stack:
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)  # while it is open, no new folder gets its inode
+            stack.callback(os.close, descriptor)
+            first = identity(descriptor)
+        except OSError:
+            first = identity(path)
+        yield was_replaced
+
+
+def _is_between_renames(path: Path) -> bool:
     target = real_path(path)
-    workspace = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")
-    with _naming(path):
+    return any(target.parent.glob(f".{glob.escape(target.name[:50])}.*.partial/old"))
+
+
+@contextmanager
+def _workspace(path: Path) -> Iterator[Path]:
+    """A hidden folder beside `path`, which is locked during the block and removed afterwards."""
+    target = real_path(path)
+    machine = _BOOT_ID.read_bytes() if _BOOT_ID.exists() else socket.gethostname().encode()
+    prefix = f".{target.name[:50]}.{hashlib.sha256(machine + os.fsencode(target.name)).hexdigest()[:12]}."
+    with write_errors(path):
         with suppress(FileExistsError):  # if that is a file, the next step says so more clearly
             target.parent.mkdir(parents=True)
-        _remove_abandoned(target)
-        workspace.mkdir()
-        with _locked(workspace):
-            try:
-                yield workspace
-            finally:
-                shutil.rmtree(workspace, ignore_errors=True)
+        for earlier in target.parent.glob(f"{glob.escape(prefix)}*.partial"):
+            _remove_if_abandoned(earlier, target)
+        workspace = Path(tempfile.mkdtemp(".partial", prefix, target.parent))
+    with cleaning_up(lambda: _remove(workspace, target)), ExitStack() as stack:
+        with suppress(OSError, NotImplementedError):  # some file systems have no locks
+            stack.enter_context(FileLock(workspace / "lock"))
+        yield workspace
 
 
-def _remove_abandoned(target: Path) -> None:
-    for workspace in target.parent.glob(f".{glob.escape(target.name[:50])}.????????.partial"):
-        # A new and empty one may belong to a writer that is about to lock it.
-        with suppress(OSError), _locked(workspace, wait=False) as held:
-            if held and (any(workspace.iterdir()) or time.time() - workspace.stat().st_mtime > _SECONDS_TO_LOCK):
-                shutil.rmtree(workspace)
+def _remove_if_abandoned(workspace: Path, target: Path) -> None:
+    with suppress(OSError, NotImplementedError, Timeout):
+        # A writer locks its folder before it starts the work, so a young folder with no work may be alive.
+        has_work = any((workspace / name).exists() for name in ("new", "old"))
+        if has_work or time.time() - workspace.stat().st_mtime > _SECONDS_TO_LOCK:
+            with FileLock(workspace / "lock", timeout=0):
+                _remove(workspace, target)
 
 
-@contextmanager
-def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Try for the folder's lock, which dies with its process. Some network file systems have none."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        held = False
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-            held = True
-        yield held
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """Report a failed write under the name that the user gave, not the temporary one."""
-    try:
-        yield
-    except OSError as error:
-        about_another_file = error.filename is not None and not _is_near(Path(error.filename), path)
-        if about_another_file or error.errno is None or isinstance(error, BrokenPipeError):
-            raise
-        raise GpuSparseError(
-            f"Cannot write {path}: {error.strerror}. Choose a writable place with enough free space."
-        ) from error
-
-
-def _is_near(failed: Path, path: Path) -> bool:
-    return real_path(path).is_relative_to(real_path(failed)) or ".partial" in str(failed)
+def _remove(workspace: Path, target: Path) -> None:
+    with suppress(OSError):
+        if not target.exists():  # the writer stopped between the two renames
+            (workspace / "old").rename(target)
+    shutil.rmtree(workspace, ignore_errors=True)

@@ -12,3 +12,7 @@ class InputError(GpuSparseError, ValueError):
 def brief_reason(error: Exception) -> str:
     """Another library's message, cut to fit within one sentence of ours."""
     return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+def closed_searcher() -> GpuSparseError:
+    return GpuSparseError("This searcher is closed. Make a new one.")

@@ -1,8 +1,30 @@
-"""Compiled functions, and the threads that run them side by side."""
+"""Cutting work into ranges, and the offsets of CSR arrays.
+
+In a CSR array, rows lie end to end, and row r has the entries `starts[r] : starts[r + 1]`.
+"""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+
+from .compiled import usable_when_compiled
+
+
+@usable_when_compiled
+def ceil_div(dividend: Any, divisor: int) -> Any:
+    """Divide an integer, or an array of them, and round up."""
+    return -(-dividend // divisor)
+
+
+def round_up(count: int, step: int) -> int:
+    """The smallest multiple of `step` that is at least `count`."""
+    return ceil_div(count, step) * step
+
+
+def next_power_of_two(count: int) -> int:
+    """The smallest power of two that is at least `count`."""
+    return 1 << (count - 1).bit_length()
 
 
 def even_ranges(length: int, parts: int) -> list[tuple[int, int]]:
@@ -11,6 +33,11 @@ def even_ranges(length: int, parts: int) -> list[tuple[int, int]]:
     if parts <= 1:
         return [(0, length)] if length else []
     return list(pairwise(length * part // parts for part in range(parts + 1)))
+
+
+def bounded_ranges(length: int, most: int) -> list[tuple[int, int]]:
+    """Cut range(length) into even (start, stop) pairs of at most `most` items. A length of 0 gives one empty pair."""
+    return even_ranges(length, ceil_div(length, max(1, most))) or [(0, 0)]
 
 
 def balanced_ranges(starts: np.ndarray, size: int) -> list[tuple[int, int]]:
@@ -23,19 +50,24 @@ def balanced_ranges(starts: np.ndarray, size: int) -> list[tuple[int, int]]:
 
 
 def starts_of(lengths: np.ndarray | list[int]) -> np.ndarray:
-    """The CSR offsets of rows with these lengths."""
+    """The int64 [rows + 1] offsets of rows with these lengths."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
 
 
 def gather_rows(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets of the chosen CSR rows when laid end to end, and where their entries come from."""
+    """Like `gather_ranges`, for the chosen `rows` of the CSR array with the offsets `starts`."""
     return gather_ranges(starts[rows], starts[rows + 1])
 
 
 def gather_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`gather_rows` for any ranges."""
+    """Lay the ranges `starts[i] : stops[i]` end to end. Return their new offsets, and each entry's old position."""
     lengths = stops - starts
     new_starts = starts_of(lengths)
     return new_starts, np.repeat(starts - new_starts[:-1], lengths) + np.arange(new_starts[-1])
+
+
+def split_range(whole: range, count: int) -> list[range]:
+    """Cut a range into at most `count` even ones. An empty range stays whole."""
+    return [whole[start:stop] for start, stop in even_ranges(len(whole), count)] or [whole]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._core.flatten import Vector
+from .._core.batch import Vector
 from .._core.index import Index
 from .._searchers.hits import Hit
 

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from .._anserini.bridge import has_pyserini, import_pyserini, java_errors
-from .._anserini.export import holds_source, is_lucene_index
-from .._core.flatten import Vector
+from .._anserini.lucene_folder import holds_source, is_lucene_index
+from .._core.batch import Vector
 from .._core.index import Index
 from .._searchers.hits import Hit
 from .._searchers.impact import GpuImpactSearcher
@@ -58,9 +58,11 @@ def find_lucene_source(index: Index) -> Path | None:
     return None
 
 
-def compare(searcher: GpuImpactSearcher, lucene: Path | None, queries: Queries, k: int) -> list[Comparison]:
-    """Compare with Pyserini on `lucene`, and with brute force wherever Pyserini cannot answer."""
-    index, min_idf = searcher._index, searcher.min_idf
+def compare(
+    searcher: GpuImpactSearcher, index: Index, lucene: Path | None, queries: Queries, k: int
+) -> list[Comparison]:
+    """Compare the searcher with Pyserini on `lucene`, and with brute force on `index` where Pyserini cannot answer."""
+    min_idf = searcher.min_idf
     searcher.search_arrays(list(queries.values()), 1)  # refuses bad weights before anything else meets them
 
     def by_brute_force(some: Queries) -> Answers:

@@ -1,1 +1,4 @@
-"""The GPU engine; docs/architecture.md explains it. `layout`, `packing` and `plan` need no torch."""
+"""The GPU engine. docs/gpu-engine.md explains it, and defines tile, slot, segment, piece, vector and attempt.
+
+`layout`, `memory`, `packing` and `plan` run on the host, and import neither torch nor Triton.
+"""

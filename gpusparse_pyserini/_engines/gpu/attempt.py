@@ -1,15 +1,19 @@
 """One pass of the kernels over a shard: sample, guess thresholds, collect candidates, and choose among them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from triton import cdiv, next_power_of_2
 
+from ..._util.ranges import ceil_div, next_power_of_two, round_up
+from .driver import Launch
+from .filters import Allowed
 from .layout import DENSE_LISTS, TILE
+from .packing import LANES
 from .scoring import rescore, score_tiles
 from .selection import choose_thresholds, keep_all, keep_best, order_keys, sort_keys
 from .shard import Shard
@@ -23,7 +27,7 @@ _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
 
 @dataclass(frozen=True)
 class Tuning:
-    """Tests shrink the defaults, to reach every edge with few documents."""
+    """The kernels' settings. Tests shrink them, to reach every edge with few documents."""
 
     ptx: int  # the compute capability, or 0 for no inline PTX
     tile: int = TILE
@@ -39,6 +43,8 @@ class Tuning:
 
 
 class Sizes(NamedTuple):
+    """The sizes of one attempt's arrays."""
+
     k: int
     capacity: int  # candidates for each query
     sampled_tiles: int = 0  # none, if each query's floor is its threshold
@@ -53,11 +59,12 @@ class Sizes(NamedTuple):
 
 @lru_cache(256)
 def first_sizes(docs: int, tiles: int, k: int, tuning: Tuning) -> Sizes:
-    """Sizes with which a guessed threshold nearly always gives more than k candidates, and few enough.
+    """The sizes for a first attempt on a shard of `docs` documents in `tiles` tiles.
 
-    Any tiles are a fair sample of the documents, so the number of the best k among them is Poisson.
+    The threshold that they give nearly always lets through more than k candidates, and no more than the capacity.
+    Any tiles are a fair sample of the documents, so the number of the best k among them follows Poisson's law.
     """
-    sampled = min(cdiv(tiles, 8), _SAMPLED_TILES)
+    sampled = min(ceil_div(tiles, 8), _SAMPLED_TILES)
     expected = _rescored(k) * sampled / tiles
     rank = max(1, int(expected + tuning.deviations * (math.sqrt(expected) + 0.9)))
     filled = rank / (sampled * tuning.threads)
@@ -74,47 +81,56 @@ def _rescored(k: int) -> int:
 
 
 class Answers(NamedTuple):
-    keys: np.ndarray  # [queries, k]
-    counts: np.ndarray  # of candidates, those without room too
-    reached: np.ndarray  # the tile score from which every document was a candidate
+    keys: np.ndarray  # int64 [queries, k]
+    counts: np.ndarray  # int32 [queries]: the candidates, including those that found no room
+    reached: np.ndarray  # int32 [queries]: the tile score from which every document was a candidate
+
+
+Allocate = Callable[[str, torch.dtype, tuple[int, ...]], torch.Tensor]  # from a purpose, a type and a shape
 
 
 class Attempt:
-    """Enqueues the kernels for a plan. It never waits for the GPU, so a CUDA graph can record it."""
+    """Enqueues the kernels for a plan that is on the device, without waiting for them."""
 
-    def __init__(self, shard: Shard, tuning: Tuning, plan: torch.Tensor, queries: int, sizes: Sizes) -> None:
+    def __init__(
+        self,
+        shard: Shard,
+        tuning: Tuning,
+        plan: torch.Tensor,
+        queries: int,
+        sizes: Sizes,
+        allocate: Allocate | None = None,
+    ) -> None:
         self._shard, self._tuning, self._plan, self._queries, self._sizes = shard, tuning, plan, queries, sizes
-        self.report = self._new(torch.int32, 2, cdiv(queries, 4) * 4)  # both rows aligned alike
+        self._allocate = allocate
+        self.launches: list[Launch] = []  # what `run` enqueued, for a CUDA graph to repeat
+        self.report = self._new("report", torch.int32, 2, round_up(queries, 4))  # both rows aligned alike
         self._counts, self._thresholds = self.report
 
-    def run(self, bounded: bool, allowed: tuple[torch.Tensor, torch.Tensor] | None) -> torch.Tensor:
-        """Return the best keys, and leave the other `Answers` in the rows of `report`."""
+    def run(self, bounded: bool, allowed: Allowed | None) -> torch.Tensor:
+        """Return the [queries, k] keys. The `counts` and `reached` of `Answers` will be in the rows of `report`."""
         sizes, threads = self._sizes, self._tuning.threads
-        samples = self._new(torch.int32, self._queries, max(1, sizes.sampled_tiles) * threads)
+        samples = self._new("samples", torch.int32, self._queries, max(1, sizes.sampled_tiles) * threads)
         if sizes.sampled_tiles:
             self._score(sizes.sampled_tiles, allowed, samples, sample=True)
-        choose_thresholds[(self._queries,)](
-            self._plan,
-            samples,
-            sizes.sampled_tiles * threads,
-            sizes.sample_rank,
-            self._thresholds,
-            self._counts,
-            _SAMPLED_TILES * threads,
-        )
-        candidates = self._new(torch.int64, self._queries, sizes.capacity)
+        sample = (samples, sizes.sampled_tiles * threads, sizes.sample_rank)
+        arguments = (self._plan, *sample, self._thresholds, self._counts, _SAMPLED_TILES * threads)
+        self._launch(choose_thresholds, (self._queries, 1), *arguments)
+        candidates = self._new("candidates", torch.int64, self._queries, sizes.capacity)
         self._score(self._shard.layout.tiles, allowed, candidates, sample=False)
         return self._choose(candidates, bounded)
 
-    def _score(self, tiles: int, allowed: tuple | None, out: torch.Tensor, sample: bool) -> None:
+    def _score(self, tiles: int, allowed: Allowed | None, out: torch.Tensor, sample: bool) -> None:
         tuning, layout = self._tuning, self._shard.layout
         if tuning.ptx:
             per_program = max(1, min(self._queries * tiles // tuning.programs, tuning.queries_per_program))
         else:
-            per_program = cdiv(self._queries, max(1, _PORTABLE_PROGRAMS // tiles))
-        programs = cdiv(self._queries, per_program)
-        scratch = None if tuning.ptx else self._new(torch.int32, programs * tiles, layout.tile_size)
-        score_tiles[programs, tiles](
+            per_program = ceil_div(self._queries, max(1, _PORTABLE_PROGRAMS // tiles))
+        programs = ceil_div(self._queries, per_program)
+        scratch = None if tuning.ptx else self._new("tiles", torch.int32, programs * tiles, layout.tile_size)
+        self._launch(
+            score_tiles,
+            (programs, tiles),
             *self._shard.postings,
             self._plan,
             *(allowed or (None, None)),
@@ -129,7 +145,7 @@ class Attempt:
             tuning.loads,
             sample,
             tuning.ptx,
-            num_warps=tuning.threads // 32,
+            num_warps=tuning.threads // LANES,
             num_stages=1,
             **({"maxnreg": _REGISTERS} if tuning.ptx else {}),
         )
@@ -139,28 +155,37 @@ class Attempt:
         found = (candidates, capacity, self._counts, self._shard.parts["tie_ranks"])
         cuts = chooses_in_one_program(self._sizes, self._tuning) and (is_first or not bounded)
         width = (min(_rescored(k), capacity) if bounded else k) if cuts else capacity
-        keys = self._new(torch.int64, queries, width)
-        docs = self._new(torch.int32, queries, width) if bounded else None
+        keys = self._new("keys", torch.int64, queries, width)
+        docs = self._new("docs", torch.int32, queries, width) if bounded else None
         if cuts:
-            block = max(next_power_of_2(capacity), min(2048, self._tuning.block_candidates))
-            keep_best[(queries,)](plan, *found, self._thresholds, keys, docs, width, block, bounded, num_warps=16)
+            block = max(next_power_of_two(capacity), min(2048, self._tuning.block_candidates))
+            arguments = (plan, *found, self._thresholds, keys, docs, width, block, bounded)
+            self._launch(keep_best, (queries, 1), *arguments, num_warps=16)
         else:
-            keep_all[cdiv(capacity, 1024), queries](*found, keys, docs, 1024, bounded)
+            self._launch(keep_all, (ceil_div(capacity, 1024), queries), *found, keys, docs, 1024, bounded)
         if bounded:
-            block = 8 if plan.is_cuda else 256  # the interpreter pays for each program
-            rescore[cdiv(width, block), queries](*self._shard.postings, plan, docs, keys, width, block, num_stages=1)
+            block = 8 if plan.is_cuda else 256  # the interpreter is slow with many programs
+            grid = (ceil_div(width, block), queries)
+            self._launch(rescore, grid, *self._shard.postings, plan, docs, keys, width, block, num_stages=1)
         if not cuts:
             return keys.topk(k).values
-        best = self._new(torch.int64, queries, k)
+        best = self._new("best", torch.int64, queries, k)
         if queries * width**2 <= self._tuning.counted_pairs:
-            order_keys[cdiv(width, 64), queries](plan, keys, width, best, k, 64)
+            self._launch(order_keys, (ceil_div(width, 64), queries), plan, keys, width, best, k, 64)
         else:
-            sort_keys[(queries,)](plan, keys, width, best, k, next_power_of_2(width), num_warps=4)
+            self._launch(sort_keys, (queries, 1), plan, keys, width, best, k, next_power_of_two(width), num_warps=4)
         return best
 
-    def _new(self, dtype: torch.dtype, *shape: int) -> torch.Tensor:
+    def _launch(self, kernel: Any, grid: tuple[int, int], *arguments: Any, **options: Any) -> None:
+        # A fused multiply-add would round differently from Lucene.
+        self.launches.append(Launch(kernel[grid](*arguments, enable_fp_fusion=False, **options), grid, arguments))
+
+    def _new(self, purpose: str, dtype: torch.dtype, *shape: int) -> torch.Tensor:
+        if self._allocate:
+            return self._allocate(purpose, dtype, shape)
         return torch.empty(shape, dtype=dtype, device=self._plan.device)
 
 
 def chooses_in_one_program(sizes: Sizes, tuning: Tuning) -> bool:
+    """Whether our own kernels select and order the best k. Otherwise `torch.topk` does."""
     return sizes.capacity <= tuning.block_candidates and sizes.k <= _MAX_ORDERED_KEYS

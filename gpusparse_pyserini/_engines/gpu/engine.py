@@ -8,11 +8,11 @@ import torch
 
 from ..._core.batch import QueryBatch
 from ..._core.index import Index
-from ..._util.errors import GpuSparseError
-from ..base import merge_keys
-from ..memory import SEARCH_BYTES
+from ..._core.keys import NO_HIT, merge_keys
+from ..._util.errors import GpuSparseError, closed_searcher
 from .attempt import Sizes, Tuning, first_sizes
 from .launcher import Launcher, free_bytes
+from .memory import SEARCH_BYTES
 from .plan import EXACT, safe_thresholds, score_units
 from .residency import Shards, fitting_layouts
 from .shard import Shard
@@ -50,7 +50,7 @@ class GpuEngine:
             return np.zeros((0, k), np.int64)
         with self._lock, self._on_device():
             if self._loaded is None:
-                raise GpuSparseError("This searcher is closed. Make a new one.")
+                raise closed_searcher()
             shards, launcher = self._loaded
             remaining = iter(shards)
             best = self._search_shard(launcher, next(remaining), queries, k, np.zeros(len(queries), np.int64))
@@ -104,7 +104,7 @@ def _until_proved(
     if not is_unproved.any():
         return keys
 
-    guesses_again = (keys[:, -1] == 0) & sizes.is_first
+    guesses_again = (keys[:, -1] == NO_HIT) & sizes.is_first
     thresholds = np.maximum(floors, (reached * _SECOND_GUESS * guesses_again).astype(np.int32))
     capacities = 2 ** np.ceil(np.log2(np.maximum(counts, 4 * sizes.k))).astype(np.int64)
     for capacity in np.unique(capacities[is_unproved]).tolist():
@@ -117,7 +117,7 @@ def _until_proved(
 
 
 def share_memory(device: torch.device, budget: int | None) -> tuple[int, int]:
-    """The bytes for the index, and for searching it."""
+    """Split a device's free memory, or the budget if that is less, into (bytes for the index, bytes for searching)."""
     limits = [] if budget is None else [budget]
     if device.type == "cuda":
         limits.append(int(free_bytes(device) * 0.95))  # kernels and torch need some too

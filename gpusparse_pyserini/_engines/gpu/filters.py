@@ -1,4 +1,4 @@
-"""Document filters as bits in GPU memory: for each tile, a word for each thread with the slots that it scans."""
+"""Document filters as bits in GPU memory. A filter is int32 [tiles, threads], with a bit for each slot."""
 
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
@@ -15,7 +15,7 @@ _DOCS_PER_STEP = 1 << 19
 
 
 class FilterBits:
-    """Remembers the last filter that a whole batch shared, since the next batch is likely to."""
+    """Builds the bits of a batch's filters. It keeps those of the last filter that a whole batch shared."""
 
     def __init__(self, device: torch.device, threads: int) -> None:
         self._device, self._threads = device, threads
@@ -25,6 +25,7 @@ class FilterBits:
         return layout.tiles * self._threads * 4 if filters and len(set(filters)) > 1 else 0
 
     def of(self, filters: Sequence[DocSet | None], layout: Layout) -> Allowed:
+        """The [distinct filters, tiles * threads] bits for a shard, and each query's row in them."""
         rows = {doc_set: row for row, doc_set in enumerate(dict.fromkeys(filters))}
         if len(rows) > 1:
             bits = self._build(list(rows), layout)

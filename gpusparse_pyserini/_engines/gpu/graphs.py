@@ -1,20 +1,23 @@
-"""CUDA graphs, which spare a batch the time that Python takes to launch its kernels."""
+"""Repeating an attempt as a CUDA graph, which spares a batch the time that Python takes to launch its kernels."""
 
+import math
 from collections import OrderedDict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
-from .attempt import Answers, Attempt, Sizes, Tuning
+from ..._util.ranges import next_power_of_two
+from .attempt import Allocate, Answers, Attempt, Sizes, Tuning
+from .driver import Copy, CudaGraph
 from .plan import Plan
-from .shard import Shard
+from .shard import Shard, host_tensor
 
 _MIN_PLAN_LENGTH = 1024
 _KEPT_GRAPHS = 64
 
 
 class _Shape(NamedTuple):
-    """A graph serves every plan that is no larger."""
+    """A graph serves every plan that is no larger than its shape."""
 
     shard: Shard
     queries: int
@@ -24,60 +27,46 @@ class _Shape(NamedTuple):
 
 
 class _Graph:
-    def __init__(self, shape: _Shape, tuning: Tuning, pool: Any) -> None:
-        """Record an attempt on the current stream."""
-        plan = torch.zeros(shape.plan_length, dtype=torch.int64, pin_memory=True)
-        report = torch.empty(2, -(-shape.queries // 4) * 4, dtype=torch.int32, pin_memory=True)
-        self._plan, self._report, self._device = plan.numpy(), report.numpy(), shape.shard.buffer.device
-
-        def enqueue() -> torch.Tensor:
-            attempt = Attempt(shape.shard, tuning, plan.to(self._device, non_blocking=True), shape.queries, shape.sizes)
-            keys = attempt.run(shape.is_bounded, None)
-            report.copy_(attempt.report, non_blocking=True)
-            return keys
-
-        enqueue()  # on an empty plan, to load the kernels: a graph cannot record that
-        torch.cuda.current_stream().synchronize()
-        self._graph = torch.cuda.CUDAGraph()
-        self._graph.capture_begin(pool, capture_error_mode="thread_local")
-        try:
-            self.keys = enqueue()
-        finally:
-            self._graph.capture_end()
-        self.pool = self._graph.pool()
+    def __init__(self, shape: _Shape, tuning: Tuning, allocate: Allocate) -> None:
+        """Run an attempt on an empty plan, which loads its kernels, and make a graph of the same launches."""
+        device_plan = allocate("plan", torch.int64, (shape.plan_length,)).zero_()
+        attempt = Attempt(shape.shard, tuning, device_plan, shape.queries, shape.sizes, allocate)
+        self._keys = attempt.run(shape.is_bounded, None)
+        plan, report = (host_tensor(each.shape, each.dtype, pinned=True) for each in (device_plan, attempt.report))
+        self._plan, self._report = plan.numpy(), report.numpy()
+        self._graph = CudaGraph([Copy(plan, device_plan), *attempt.launches, Copy(attempt.report, report)])
 
     def run(self, plan: Plan) -> Answers:
         plan.write(self._plan)
-        self._graph.replay()
-        keys = torch.empty(plan.queries, self.keys.shape[1], dtype=torch.int64, pin_memory=True)
-        keys.copy_(self.keys[: plan.queries])  # which waits for the graph
+        self._graph.launch(self._keys.device)
+        keys = host_tensor((plan.queries, self._keys.shape[1]), torch.int64, pinned=True)
+        keys.copy_(self._keys[: plan.queries])  # which waits for the graph
         return Answers(keys.numpy(), *self._report[:, : plan.queries].copy())
 
 
 class Graphs:
-    """The most recently used graphs. They run one at a time, so they share all memory but that of their keys."""
+    """The most recently used graphs. They run one at a time, so they share their device memory."""
 
-    def __init__(self, device: torch.device, tuning: Tuning, room_for_keys: int) -> None:
-        self._tuning, self._room_for_keys = tuning, room_for_keys
-        self._stream = torch.cuda.Stream(device)  # torch shares memory only within a stream
+    def __init__(self, device: torch.device, tuning: Tuning) -> None:
+        self._device, self._tuning = device, tuning
         self._graphs: OrderedDict[_Shape, _Graph] = OrderedDict()
+        self._buffers: dict[str, torch.Tensor] = {}  # of bytes, by purpose
 
     def run(self, shard: Shard, plan: Plan, sizes: Sizes) -> Answers:
-        plan_length = _round_up(max(plan.length, _MIN_PLAN_LENGTH))
-        shape = _Shape(shard, _round_up(plan.queries), plan_length, sizes, plan.is_bounded)
+        plan_length = next_power_of_two(max(plan.length, _MIN_PLAN_LENGTH))
+        shape = _Shape(shard, next_power_of_two(plan.queries), plan_length, sizes, plan.is_bounded)
         if shape not in self._graphs:
-            pool = next((graph.pool for graph in self._graphs.values()), None)
-            with torch.cuda.stream(self._stream):
-                self._graphs[shape] = _Graph(shape, self._tuning, pool)
-            while len(self._graphs) > 1 and self._are_too_many():
+            self._graphs[shape] = _Graph(shape, self._tuning, self._allocate)
+            if len(self._graphs) > _KEPT_GRAPHS:
                 self._graphs.popitem(last=False)
         self._graphs.move_to_end(shape)
         return self._graphs[shape].run(plan)
 
-    def _are_too_many(self) -> bool:
-        held = sum(graph.keys.nbytes for graph in self._graphs.values())
-        return len(self._graphs) > _KEPT_GRAPHS or held > self._room_for_keys
-
-
-def _round_up(count: int) -> int:
-    return 1 << (count - 1).bit_length()
+    def _allocate(self, purpose: str, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
+        size = math.prod(shape) * dtype.itemsize
+        if purpose in self._buffers and len(self._buffers[purpose]) < size:
+            self._graphs.clear()  # or they would keep the smaller buffer alive
+            del self._buffers[purpose]
+        if purpose not in self._buffers:
+            self._buffers[purpose] = torch.empty(next_power_of_two(size), dtype=torch.uint8, device=self._device)
+        return self._buffers[purpose][:size].view(dtype).view(shape)

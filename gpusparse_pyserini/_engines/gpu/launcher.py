@@ -1,17 +1,17 @@
-"""Getting one attempt's answers for a batch of any size, within the memory that is left for searching."""
+"""Running one attempt for a batch of any size, within the memory that is left for searching."""
 
 import numpy as np
 import torch
 
 from ..._core.batch import QueryBatch
 from ..._util.errors import GpuSparseError
-from ..._util.ranges import even_ranges
+from ..._util.ranges import bounded_ranges
 from .attempt import Answers, Attempt, Sizes, Tuning, chooses_in_one_program
 from .filters import FilterBits
 from .graphs import Graphs
 from .plan import Plan
 from .residency import Shards
-from .shard import Shard
+from .shard import Shard, host_tensor
 
 _MAX_QUERIES_PER_LAUNCH = 1024  # the host plans the next launch while this one runs
 
@@ -20,11 +20,11 @@ class Launcher:
     def __init__(self, shards: Shards, tuning: Tuning, room: int) -> None:
         self._device, self._resident, self._tuning, self._room = shards.device, shards.resident, tuning, room
         self._is_cuda = self._device.type == "cuda"  # not so in Triton's interpreter
-        self._graphs = Graphs(self._device, tuning, room // 8) if self._is_cuda else None
+        self._graphs = Graphs(self._device, tuning) if self._is_cuda else None
         self._filter_bits = FilterBits(self._device, tuning.threads)
 
     def run(self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes) -> Answers:
-        """The queries are all exact or all bounded."""
+        """One attempt's answers. `units` and `floors` are [queries], and the queries are all exact or all bounded."""
         query_bytes = sizes.bytes_per_query + self._filter_bits.bytes_per_query(queries.filters, shard.layout)
         per_launch = max(1, min(self._room // query_bytes, _MAX_QUERIES_PER_LAUNCH))
         use_graph = self._suits_a_graph(shard, queries, sizes) and 4 * len(queries) * query_bytes <= self._room
@@ -55,9 +55,9 @@ class Launcher:
     def _launch(
         self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes, per_launch: int
     ) -> Answers:
-        keys = torch.empty(len(queries), sizes.k, dtype=torch.int64, pin_memory=self._is_cuda)
+        keys = host_tensor((len(queries), sizes.k), torch.int64, pinned=self._is_cuda)
         reports = []
-        for start, stop in even_ranges(len(queries), -(-len(queries) // per_launch)):
+        for start, stop in bounded_ranges(len(queries), per_launch):
             plan = Plan(shard.layout, queries, range(start, stop), units, floors)
             allowed = self._filter_bits.of(queries.filters[start:stop], shard.layout) if queries.filters else None
             attempt = Attempt(shard, self._tuning, self._upload(plan), plan.queries, sizes)
@@ -67,12 +67,12 @@ class Launcher:
 
     def _upload(self, plan: Plan) -> torch.Tensor:
         # A copy from pageable memory would wait for the previous launch.
-        staged = torch.empty(plan.length, dtype=torch.int64, pin_memory=self._is_cuda)
+        staged = host_tensor((plan.length,), torch.int64, pinned=self._is_cuda)
         plan.write(staged.numpy())
         return staged.to(self._device, non_blocking=True)
 
 
 def free_bytes(device: torch.device) -> int:
-    """What the driver has free, and what torch holds without using."""
+    """The bytes that the driver has free, plus those that torch holds without using."""
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.index import Index
 from ..._util.compiled import compiled
-from ..._util.ranges import balanced_ranges, starts_of
+from ..._util.ranges import balanced_ranges, ceil_div, round_up, starts_of
 from ..._util.threads import parallel_map
 from .packing import DIGIT_BITS, LANES, SLOT_BITS, count_vectors, pack_vectors
 
@@ -16,6 +16,7 @@ MAX_SHARD_DOCS = 1 << 24
 DENSE_LISTS = 1 << 15  # all of BERT's vocabulary
 VECTOR_BYTES = 16
 
+_ALIGNMENT = 256  # bytes
 _POSTINGS_PER_TASK = 1 << 22
 _LIST = np.dtype(
     [
@@ -55,14 +56,14 @@ class Layout:
             "vector_tiles": int(self.offsets[self.sparse_lists]) * 2,
             "tie_ranks": len(self.docs) * 4,
         }
-        return {name: size // 256 * 256 + 256 for name, size in sizes.items()}
+        return {name: round_up(size + 1, _ALIGNMENT) for name, size in sizes.items()}
 
     @property
     def nbytes(self) -> int:
         return sum(self.part_sizes.values())
 
     def pack(self, index: Index, store: Callable[[str, int, np.ndarray], None]) -> None:
-        """Call `store(part, position, values)` from many threads, with a few megabytes each time."""
+        """Make the arrays of `part_sizes`, calling `store(part, position, values)` in pieces from many threads."""
         lists = self.lists[np.argsort(self.lists["segment"])]
         starts = self.offsets[np.append(lists["segment"], len(self.offsets) - 1)].tolist()
         sparse_vectors = starts[self.sparse_lists]
@@ -82,10 +83,10 @@ class Layout:
 
 
 def lay_out(index: Index, docs: range, tile_size: int = TILE, dense_lists: int = DENSE_LISTS) -> Layout:
-    """Measure a shard. This reads its postings, and nothing else of the index's."""
-    tiles = max(1, -(-len(docs) // tile_size))
+    """Work out the layout of the shard with these documents. It reads their postings, and stores none."""
+    tiles = max(1, ceil_div(len(docs), tile_size))
     starts, stops, max_weights = _term_extents(index, docs)
-    digits = -(-np.frexp(max_weights)[1] // DIGIT_BITS)
+    digits = ceil_div(np.frexp(max_weights)[1], DIGIT_BITS)
     term_lists, terms = starts_of(digits), np.repeat(np.arange(len(digits)), digits)
     lists = np.zeros(len(terms), _LIST)
     lists["start"], lists["stop"] = starts[terms], stops[terms]
@@ -101,7 +102,7 @@ def lay_out(index: Index, docs: range, tile_size: int = TILE, dense_lists: int =
     def count(rows: tuple[int, int]) -> None:
         some = lists[slice(*rows)]
         longest = count_vectors((index.docs, index.weights), some, docs.start, tiles, sparse_lists, offsets[1:])
-        some["pieces"] = -(-longest // LANES)
+        some["pieces"] = ceil_div(longest, LANES)
 
     parallel_map(count, _tasks(lists))
     if offsets.sum(dtype=np.int64) > np.iinfo(np.int32).max:
@@ -115,7 +116,7 @@ def _tasks(lists: np.ndarray) -> list[tuple[int, int]]:
 
 
 def _term_extents(index: Index, docs: range) -> np.ndarray:
-    """Rows of each term's first posting in the shard, its end, and its largest weight there."""
+    """An int64 [3, terms] array: the start and stop of each term's postings in the shard, and its largest weight."""
     extents = np.empty((3, len(index.terms)), np.int64)
 
     def find(rows: tuple[int, int]) -> None:

@@ -14,14 +14,18 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..._util.compiled import compiled
+from ..._util.ranges import ceil_div
 
-LANES = 32  # threads in a warp, and banks of shared memory
-COLUMNS = 6
+LANE_BITS = 5
+LANES = 1 << LANE_BITS  # threads in a warp, and banks of shared memory
+WEIGHT_BITS = 8
 SLOT_BITS = 13
 SLOT_SHIFTS = (24, 37, 51)  # the last ends at the top bit, so it needs no mask
+PLACES = len(SLOT_SHIFTS)  # postings in half of a vector
+COLUMNS = 2 * PLACES
 DIGIT_BITS = 10  # larger weights are cut into digits, each with a list of its own
 
-_BYTE = 255
+MAX_POSTING_WEIGHT = (1 << WEIGHT_BITS) - 1
 
 Postings = tuple[np.ndarray, np.ndarray]  # documents and weights
 
@@ -35,7 +39,7 @@ def count_vectors(
     counts = np.zeros(tiles, np.int64)
     for number, entry in enumerate(lists):
         for tile in _count_by_tile(postings, entry, first_doc, counts):
-            vectors = -(-counts[tile] // COLUMNS)
+            vectors = ceil_div(counts[tile], COLUMNS)
             sizes[entry.segment + (0 if entry.segment < sparse_lists else tile)] += vectors
             longest[number] = max(longest[number], vectors)
             counts[tile] = 0
@@ -46,7 +50,7 @@ def count_vectors(
 def pack_vectors(
     postings: Postings, lists: np.ndarray, first_doc: int, tiles: int, vector_count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors of `lists`, end to end, and the tile of each."""
+    """The uint64 [vector_count, 2] vectors of `lists`, end to end, and the int16 tile of each."""
     vectors, vector_tiles = np.empty((vector_count, 2), np.uint64), np.empty(vector_count, np.int16)
     counts, cursors = np.zeros(tiles, np.int64), np.empty(tiles, np.int64)
     banks = np.empty((4, LANES), np.int32)
@@ -61,7 +65,7 @@ def pack_vectors(
         grouped, dealt = np.empty(total, np.int32), np.empty(longest, np.int32)
         _group_by_tile(postings, entry, first_doc, cursors, grouped)
         for tile in used_tiles:
-            size = -(-counts[tile] // COLUMNS)
+            size = ceil_div(counts[tile], COLUMNS)
             singles = _deal(grouped, cursors[tile] - counts[tile], counts[tile], banks, dealt)
             _write_segment(dealt, size, singles, vectors, written)
             vector_tiles[written : written + size] = tile
@@ -72,6 +76,7 @@ def pack_vectors(
 
 @compiled
 def _digit(weight: int, shift: int) -> int:
+    """The digit of a weight that starts at bit `shift`."""
     return weight >> shift & (1 << DIGIT_BITS) - 1
 
 
@@ -81,7 +86,9 @@ def _count_by_tile(postings: Postings, entry: np.record, first_doc: int, counts:
     docs, weights = postings[0][entry.start : entry.stop], postings[1][entry.start : entry.stop]
     tiles, shift = np.uint32(len(counts)), entry.shift
     for at in range(len(docs)):
-        counts[np.uint32(docs[at] - first_doc) % tiles] += (_digit(weights[at], shift) + _BYTE - 1) // _BYTE
+        counts[np.uint32(docs[at] - first_doc) % tiles] += (
+            _digit(weights[at], shift) + MAX_POSTING_WEIGHT - 1
+        ) // MAX_POSTING_WEIGHT
     if len(docs) * 16 > tiles:
         return np.flatnonzero(counts)
     visited = np.unique((docs - first_doc) % len(counts))  # millions of short lists cannot each scan all tiles
@@ -92,7 +99,7 @@ def _count_by_tile(postings: Postings, entry: np.record, first_doc: int, counts:
 def _group_by_tile(
     postings: Postings, entry: np.record, first_doc: int, cursors: np.ndarray, grouped: np.ndarray
 ) -> None:
-    """Put slot << 8 | weight at each tile's cursor."""
+    """Put slot << WEIGHT_BITS | weight at each tile's cursor."""
     docs, weights = postings[0][entry.start : entry.stop], postings[1][entry.start : entry.stop]
     tiles, shift = np.uint32(len(cursors)), entry.shift
     for at in range(len(docs)):
@@ -100,15 +107,15 @@ def _group_by_tile(
         slot, tile = doc // tiles % (1 << SLOT_BITS), doc % tiles
         remaining = _digit(weights[at], shift)
         while remaining > 0:
-            grouped[np.uint64(cursors[tile])] = slot << 8 | min(remaining, _BYTE)
+            grouped[np.uint64(cursors[tile])] = slot << WEIGHT_BITS | min(remaining, MAX_POSTING_WEIGHT)
             cursors[tile] += 1
-            remaining -= _BYTE
+            remaining -= MAX_POSTING_WEIGHT
 
 
 @compiled
 def _places(size: int, columns: int) -> int:
     """How many postings the first columns of a segment hold. Its vectors are shared evenly among its pieces."""
-    lanes, longer_pieces = divmod(size, -(-size // LANES))
+    lanes, longer_pieces = divmod(size, ceil_div(size, LANES))
     return columns * lanes + min(columns, longer_pieces * COLUMNS)
 
 
@@ -120,19 +127,19 @@ def _deal(grouped: np.ndarray, start: int, count: int, banks: np.ndarray, dealt:
     handing it out in turn spreads every bank over the part's columns.
     """
     totals, quotas, single_cursors, rest_cursors = 0, 1, 2, 3  # the rows of `banks`
-    size = -(-count // COLUMNS)
+    size = ceil_div(count, COLUMNS)
     stop = start + size * COLUMNS
     banks[totals] = 0
     for at in range(start, start + count):
-        banks[totals, grouped[np.uint64(at)] >> 8 & LANES - 1] += 1
+        banks[totals, grouped[np.uint64(at)] >> WEIGHT_BITS & LANES - 1] += 1
     bank = 0
     for at in range(start + count, stop):  # padding goes to banks with few postings
         while banks[totals, bank] * LANES > count + COLUMNS:
             bank = (bank + 1) % LANES
-        grouped[at] = bank << 8
+        grouped[at] = bank << WEIGHT_BITS
         banks[totals, bank] += 1
 
-    singles = -(-size // LANES) * COLUMNS + 1
+    singles = ceil_div(size, LANES) * COLUMNS + 1
     surplus = -1
     while surplus < 0:
         singles -= 1
@@ -155,7 +162,7 @@ def _deal(grouped: np.ndarray, start: int, count: int, banks: np.ndarray, dealt:
         rest_at += banks[totals, bank] - banks[quotas, bank]
     for at in range(start, stop):
         posting = grouped[np.uint64(at)]
-        bank = posting >> 8 & LANES - 1
+        bank = posting >> WEIGHT_BITS & LANES - 1
         cursors = np.uint64(rest_cursors - (banks[quotas, bank] > 0))
         dealt[np.uint32(banks[cursors, bank])] = posting
         banks[cursors, bank] += 1
@@ -165,16 +172,19 @@ def _deal(grouped: np.ndarray, start: int, count: int, banks: np.ndarray, dealt:
 
 @compiled
 def _write_segment(dealt: np.ndarray, size: int, singles: int, vectors: np.ndarray, at: int) -> None:
-    pieces = -(-size // LANES)
+    """Write a dealt segment as `size` vectors, starting at `vectors[at]`."""
+    pieces = ceil_div(size, LANES)
     others, others_start = pieces * COLUMNS - singles, _places(size, singles) - singles
     for piece in range(pieces):
         for lane in range(size // pieces + (piece < size % pieces)):
             for half in range(2):
                 bits = 0
-                for place in range(3):
-                    column = piece * COLUMNS + half * 3 + place
+                for place in range(PLACES):
+                    column = piece * COLUMNS + half * PLACES + place
                     row = lane * singles if column < singles else others_start + lane * others
                     posting = dealt[np.uint64(row + column)]
-                    bits |= (posting & _BYTE) << 8 * place | posting >> 8 << SLOT_SHIFTS[place]
+                    bits |= (
+                        posting & MAX_POSTING_WEIGHT
+                    ) << WEIGHT_BITS * place | posting >> WEIGHT_BITS << SLOT_SHIFTS[place]
                 vectors[np.uint64(at), half] = bits
             at += 1

@@ -8,13 +8,16 @@ bound, and the best documents by that bound are then scored in Lucene's arithmet
 import numpy as np
 
 from ..._core.batch import QueryBatch
+from ..._core.keys import score_below
 from ..._util.compiled import compiled
 from .layout import Layout
 from .packing import DIGIT_BITS
 
 # A plan is an int64 array: a row about itself, a row for each query, the pieces, and for bounded queries their notes.
-#   a piece   segment << 32 | its number in the segment << 16 | the weight in the tiles
-#   its note  the true weight's float32 bits << 32 | the digit's shift << 1 | whether it is the term's last piece
+#   a piece   segment << UPPER_HALF | its number in the segment << NUMBER_SHIFT | the query weight in the tiles
+#   its note  the true weight's float32 bits << UPPER_HALF | the digit's shift << 1 | whether the term ends here
+UPPER_HALF, NUMBER_SHIFT = 32, 16
+MAX_TILE_WEIGHT = (1 << NUMBER_SHIFT) - 1
 ROW = 4
 QUERY_COUNT, TO_NOTE = range(2)
 FIRST_PIECE, LAST_PIECE, FLOOR, SEARCH_STEPS = range(ROW)
@@ -22,19 +25,18 @@ _SPARE = 4  # places after the last piece
 
 EXACT = 0.0  # the unit of a query whose tile scores are exact
 
-_MAX_WEIGHT = (1 << 16) - 1
 _MAX_SUM = (1 << 31) - 1
 _EXACT_IN_FLOAT32 = 1 << 24
 _ROUNDING_MARGIN = 1 + 2.0**-20  # covers Lucene's rounding of each product and of the sum
 
 
 def score_units(layout: Layout, queries: QueryBatch) -> np.ndarray:
-    """For each query, EXACT or what one point of its tile scores is worth."""
+    """A float64 for each query: EXACT, or the score that one point of its tile scores stands for."""
     return _score_units(layout.max_weights, queries.starts, queries.terms, queries.weights)
 
 
 class Plan:
-    """The work for a range of queries. No tile score below a query's floor will become a candidate."""
+    """The pieces to add for a range of queries. No tile score below a query's floor will become a candidate."""
 
     def __init__(self, layout: Layout, queries: QueryBatch, rows: range, units: np.ndarray, floors: np.ndarray) -> None:
         starts = queries.starts[rows.start : rows.stop + 1]
@@ -50,18 +52,17 @@ class Plan:
         self.length = (1 + len(rows)) * ROW + piece_count * (1 + self.is_bounded) + _SPARE
 
     def write(self, out: np.ndarray) -> None:
-        """Fill the first `length` places, straight in the memory that the GPU copies from."""
+        """Write the plan into the first `length` places of an int64 array."""
         _write_plan(*self._arguments, out)
 
 
 @compiled
 def safe_thresholds(keys: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """For each key, a tile score below which every document scores less than the key's."""
+    """For each query's key, an int32 tile score below which every document scores less than that key."""
     thresholds = np.empty(len(keys), np.int32)
     for row in range(len(keys)):
-        float_below = np.int32(max((keys[row] >> 32) - 1, 0)).view(np.float32)
         worth = 1.0 if units[row] == EXACT else units[row] * _ROUNDING_MARGIN
-        thresholds[row] = min(np.floor(float_below / worth) + 1, _MAX_SUM)
+        thresholds[row] = min(np.floor(score_below(keys[row]) / worth) + 1, _MAX_SUM)
     return thresholds
 
 
@@ -81,8 +82,8 @@ def _score_units(max_weights: np.ndarray, starts: np.ndarray, terms: np.ndarray,
                 largest_sum += weight * largest_digit
                 rounding += largest_digit
                 weight, remaining = weight * (1 << DIGIT_BITS), remaining >> DIGIT_BITS
-        if not is_exact or heaviest > _MAX_WEIGHT or largest_sum > _MAX_SUM:
-            unit = max(heaviest / (_MAX_WEIGHT - 1), largest_sum / (_MAX_SUM - 1 - rounding))
+        if not is_exact or heaviest > MAX_TILE_WEIGHT or largest_sum > _MAX_SUM:
+            unit = max(heaviest / (MAX_TILE_WEIGHT - 1), largest_sum / (_MAX_SUM - 1 - rounding))
             units[query] = unit if unit else 1.0
     return units
 
@@ -105,6 +106,7 @@ def _write_plan(
     piece_count: int,
     plan: np.ndarray,
 ) -> None:
+    """Fill `plan` as the comment at the top of this file describes."""
     (term_lists, lists, offsets, sparse_lists), (starts, terms, weights) = shard, queries
     plan[QUERY_COUNT], plan[TO_NOTE] = len(units), piece_count + _SPARE
     piece = (1 + len(units)) * ROW
@@ -115,14 +117,14 @@ def _write_plan(
             for number in range(np.uint64(term_lists[term]), np.uint64(term_lists[term + 1])):
                 segment, shift, pieces = lists[number].segment, lists[number].shift, lists[number].pieces
                 weight = np.float64(weights[at]) * (1 << shift)
-                first = np.int64(segment) << 32 | (int(weight) if unit == EXACT else int(weight / unit) + 1)
+                first = np.int64(segment) << UPPER_HALF | (int(weight) if unit == EXACT else int(weight / unit) + 1)
                 for place in range(_SPARE):  # whether needed or not: most lists then take no branch
-                    plan[np.uint64(piece + place)] = first + (place << 16)
+                    plan[np.uint64(piece + place)] = first + (place << NUMBER_SHIFT)
                 for place in range(_SPARE, pieces):
-                    plan[np.uint64(piece + place)] = first + (place << 16)
+                    plan[np.uint64(piece + place)] = first + (place << NUMBER_SHIFT)
                 if unit != EXACT:
                     notes = plan[piece + plan[TO_NOTE] :]
-                    notes[:pieces] = np.int64(np.float32(weights[at]).view(np.int32)) << 32 | shift << 1
+                    notes[:pieces] = np.int64(np.float32(weights[at]).view(np.int32)) << UPPER_HALF | shift << 1
                 if segment < sparse_lists:
                     longest_search = max(longest_search, offsets[segment + 1] - offsets[segment])
                 piece += pieces

@@ -1,26 +1,57 @@
-"""What Triton cannot say: a tile of accumulators in shared memory, and moves between the lanes of a warp.
+"""Operations that Triton lacks: a tile of sums in shared memory, and moves between the lanes of a warp.
 
-Each primitive has two forms. Where PTX is an NVIDIA compute capability, such as 90, it is inline assembly. Where PTX
-is 0 it is plain Triton over a tile in global memory, for other GPUs and for Triton's interpreter. Every tensor has one
-element for each thread.
+Each has two forms. Where PTX is an NVIDIA compute capability, such as 90, it is inline assembly. Where PTX is 0 it is
+plain Triton over a tile in global memory, which Triton's interpreter can run. Every tensor has the shape [THREADS].
 """
 
 import triton
 import triton.language as tl
 
 from . import packing
+from .constants import (
+    COLUMNS,
+    LANE_BITS,
+    LANES,
+    MAX_POSTING_WEIGHT,
+    PLACES,
+    SLOT_MASK,
+    SLOT_SHIFTS,
+    UPPER_HALF,
+    WEIGHT_BITS,
+)
 
-SLOT_MASK = tl.constexpr((1 << packing.SLOT_BITS) - 1)
-SLOT_SHIFTS = tl.constexpr(packing.SLOT_SHIFTS)
+
+def _add_half(operand: str) -> str:
+    """PTX that does `unpack` for the three postings in a 64-bit operand, and adds each to its slot in the tile $1.
+
+    A slot's address is four times its number, so a shift that is two short gives it. dp2a picks a weight's byte out of
+    the low word and multiplies it by the query weight, which is in the low half of $4 and the high half of `upper`.
+    """
+    first, second, third = packing.SLOT_SHIFTS
+    address = f"and.b32 at, at, {SLOT_MASK.value << 2}; add.u32 at, at, $1;"
+    return f"""
+        mov.b64 {{a, b}}, {operand};
+        shf.r.wrap.b32 at, a, b, {first - 2}; {address}
+        dp2a.lo.u32.u32 value, $4, a, 0; red.shared.add.u32 [at], value;
+        shr.u32 at, b, {second - 32 - 2}; {address}
+        dp2a.lo.u32.u32 value, upper, a, 0; red.shared.add.u32 [at], value;
+        shr.u32 at, b, {third - 32}; mad.lo.u32 at, at, 4, $1;
+        dp2a.hi.u32.u32 value, $4, a, 0; red.shared.add.u32 [at], value;"""
+
+
+_OPEN_TILE = tl.constexpr(f"{{ .shared .align 16 .b32 tile[{1 << packing.SLOT_BITS}]; mov.u32 $0, tile; }}")
+_ADD_VECTOR = tl.constexpr(f"""{{
+        .reg .pred off; .reg .b32 a, b, upper, at, value;
+        mov.u32 $0, 0; setp.eq.s32 off, $5, 0; @off bra DONE;
+        shl.b32 upper, $4, 16; {_add_half("$2")} {_add_half("$3")}
+        DONE: }}""")
 
 
 @triton.jit
 def open_tile(scratch: tl.tensor, TILE: tl.constexpr, THREADS: tl.constexpr, PTX: tl.constexpr) -> tl.tensor:
-    """This program's accumulators, all zero once it has passed a barrier."""
+    """The address of this program's tile of int32 sums. They are all zero after the next barrier."""
     if PTX:
-        tile = tl.inline_asm_elementwise(
-            "{ .shared .align 16 .b32 tile[8192]; mov.u32 $0, tile; }", "=r", [], tl.int32, False, 1
-        )
+        tile = tl.inline_asm_elementwise(_OPEN_TILE, "=r", [], tl.int32, False, 1)
     else:
         tile = scratch + (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)).to(tl.int64) * TILE
     for step in tl.static_range(TILE // 4 // THREADS):
@@ -33,23 +64,23 @@ def from_lane(values: tl.tensor, lane: tl.tensor, PTX: tl.constexpr) -> tl.tenso
     """Give each thread the value that one lane of its warp has."""
     if PTX >= 80:
         # A shuffle would take a turn in the pipe to shared memory, and that pipe is what limits the kernel.
-        mine = tl.where(tl.arange(0, values.shape[0]) % 32 == lane, values, 0)
+        mine = tl.where(tl.arange(0, values.shape[0]) % LANES == lane, values, 0)
         value = tl.inline_asm_elementwise("redux.sync.or.b32 $0, $1, -1;", "=r,r", [mine], tl.int32, False, 1)
     elif PTX:
         value = tl.inline_asm_elementwise(
             "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", "=r,r,r", [values, lane], tl.int32, False, 1
         )
     else:
-        value = tl.gather(values, tl.arange(0, values.shape[0]) // 32 * 32 + lane, 0)
+        value = tl.gather(values, tl.arange(0, values.shape[0]) // LANES * LANES + lane, 0)
     return value
 
 
 @triton.jit
 def warp_share(total: tl.tensor, per_warp: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
-    """A loop bound for this warp, if each in turn takes `per_warp` of the total. Plain Triton has one for all."""
+    """How many of `total` pieces this warp adds, if each warp in turn takes `per_warp`. Without PTX, `per_warp`."""
     if PTX:
         thread = tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r", [], tl.int32, True, 1)
-        per_warp = tl.minimum(per_warp, total - (thread >> 5) * per_warp)
+        per_warp = tl.minimum(per_warp, total - (thread >> LANE_BITS) * per_warp)
     return per_warp
 
 
@@ -73,36 +104,19 @@ def load_vector(pointer: tl.tensor, mask: tl.tensor, PTX: tl.constexpr) -> tl.tu
 @triton.jit
 def unpack(half: tl.tensor, PLACE: tl.constexpr) -> tl.tuple:
     """The slot and weight of one of the three postings in half of a vector."""
-    return (half >> SLOT_SHIFTS[PLACE]).to(tl.int32) & SLOT_MASK, (half >> 8 * PLACE).to(tl.int32) & 0xFF
+    return (half >> SLOT_SHIFTS[PLACE]).to(tl.int32) & SLOT_MASK, (half >> WEIGHT_BITS * PLACE).to(
+        tl.int32
+    ) & MAX_POSTING_WEIGHT
 
 
 @triton.jit
 def add_vector(
     tile: tl.tensor, low: tl.tensor, high: tl.tensor, weight: tl.tensor, mask: tl.tensor, PTX: tl.constexpr
 ) -> None:
-    """Add six postings, times a 16-bit weight."""
+    """Add the six postings of each thread's vector, times a 16-bit query weight, to their slots in the tile."""
     if PTX:
-        # `unpack` again, as byte addresses. dp2a picks a byte out and multiplies it in one instruction.
         tl.inline_asm_elementwise(
-            """{
-            .reg .pred off; .reg .b32 a, b, upper, at, value;
-            mov.u32 $0, 0; setp.eq.s32 off, $5, 0; @off bra DONE;
-            shl.b32 upper, $4, 16;
-            mov.b64 {a, b}, $2;
-            shf.r.wrap.b32 at, a, b, 22; and.b32 at, at, 0x7FFC; add.u32 at, at, $1;
-            dp2a.lo.u32.u32 value, $4, a, 0; red.shared.add.u32 [at], value;
-            shr.u32 at, b, 3; and.b32 at, at, 0x7FFC; add.u32 at, at, $1;
-            dp2a.lo.u32.u32 value, upper, a, 0; red.shared.add.u32 [at], value;
-            shr.u32 at, b, 19; mad.lo.u32 at, at, 4, $1;
-            dp2a.hi.u32.u32 value, $4, a, 0; red.shared.add.u32 [at], value;
-            mov.b64 {a, b}, $3;
-            shf.r.wrap.b32 at, a, b, 22; and.b32 at, at, 0x7FFC; add.u32 at, at, $1;
-            dp2a.lo.u32.u32 value, $4, a, 0; red.shared.add.u32 [at], value;
-            shr.u32 at, b, 3; and.b32 at, at, 0x7FFC; add.u32 at, at, $1;
-            dp2a.lo.u32.u32 value, upper, a, 0; red.shared.add.u32 [at], value;
-            shr.u32 at, b, 19; mad.lo.u32 at, at, 4, $1;
-            dp2a.hi.u32.u32 value, $4, a, 0; red.shared.add.u32 [at], value;
-            DONE: }""",
+            _ADD_VECTOR,
             "=r,r,l,l,r,r",
             [tile, low, high, weight, mask.to(tl.int32)],
             tl.int32,
@@ -110,14 +124,14 @@ def add_vector(
             1,
         )
     else:
-        for column in tl.static_range(6):
-            slot, posting_weight = unpack(low if column < 3 else high, column % 3)
+        for column in tl.static_range(COLUMNS):
+            slot, posting_weight = unpack(low if column < PLACES else high, column % PLACES)
             tl.atomic_add(tile + slot, posting_weight * weight, mask, "relaxed", "cta")
 
 
 @triton.jit
 def take_four(tile: tl.tensor, FIRST_SLOT: tl.constexpr, THREADS: tl.constexpr, PTX: tl.constexpr) -> tl.tuple:
-    """Each thread in turn reads four accumulators, and leaves them zero."""
+    """Read and clear four sums for each thread: thread t has the slots from FIRST_SLOT + 4 * t."""
     slot = tl.arange(0, THREADS) * 4
     if PTX:
         scores = tl.inline_asm_elementwise(
@@ -148,7 +162,11 @@ def emit_four(
     capacity: tl.tensor,
     PTX: tl.constexpr,
 ) -> None:
-    """Count each allowed score that reaches the threshold, and append score << 32 | document while there is room."""
+    """Append the candidates among the sums from `take_four`.
+
+    A sum is a candidate if it reaches `threshold` and its bit among the low four of `allowed` is set. Each is counted
+    in `count`, and stored in `candidates` as sum << UPPER_HALF | document while there is room.
+    """
     if PTX:
         # Few scores do, so one branch skips all of this; masks would cost an instruction for every line.
         tl.inline_asm_elementwise(
@@ -194,5 +212,5 @@ def emit_four(
             doc = (FIRST_SLOT + tl.arange(0, allowed.shape[0]) * 4 + place) * tiles + tile_number
             reaches = (scores[place] >= threshold) & (allowed & 1 << place != 0)
             at = tl.atomic_add(count + tl.zeros_like(doc), 1, reaches, "relaxed")
-            candidate = scores[place].to(tl.int64) << 32 | doc
+            candidate = scores[place].to(tl.int64) << UPPER_HALF | doc
             tl.store(candidates + at, candidate, reaches & (at < capacity))

@@ -12,9 +12,10 @@ import torch
 
 from ..._core.index import Index
 from ..._util.errors import GpuSparseError
-from ..memory import lay_out_shards
+from ..._util.ranges import ceil_div
 from .attempt import Tuning
 from .layout import Layout
+from .memory import lay_out_shards
 from .shard import Shard
 
 _log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ def fitting_layouts(index: Index, docs: range, count: int, room: int, tuning: Tu
         layouts = lay_out_shards(index, docs, count, tuning.tile, tuning.dense_lists)
         if _resident_count(layouts, room) is not None:
             return layouts
-        largest, most = max(layout.nbytes for layout in layouts), -(-len(docs) // tuning.tile)
+        largest, most = max(layout.nbytes for layout in layouts), ceil_div(len(docs), tuning.tile)
         if len(layouts) >= most:
             needed = min(_STREAM_BUFFERS, len(layouts)) * largest
             raise GpuSparseError(

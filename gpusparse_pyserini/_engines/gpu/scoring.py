@@ -1,14 +1,28 @@
 """The kernels that read postings: one scores every document a tile at a time, the other rescores a few."""
 
+from types import FunctionType
+
 import triton
 import triton.language as tl
 
-from . import plan as fields
+from ..._core.scoring import posting_score
+from .constants import (
+    FIRST_PIECE,
+    LANE_BITS,
+    LANES,
+    LAST_PIECE,
+    MAX_TILE_WEIGHT,
+    NUMBER_SHIFT,
+    PLACES,
+    ROW,
+    SEARCH_STEPS,
+    TO_NOTE,
+    UPPER_HALF,
+)
+from .device_keys import bits_of, with_score_bits
 from .primitives import add_vector, emit_four, from_lane, load_vector, open_tile, take_four, unpack, warp_share
 
-ROW = tl.constexpr(fields.ROW)
-FIRST_PIECE, LAST_PIECE = tl.constexpr(fields.FIRST_PIECE), tl.constexpr(fields.LAST_PIECE)
-SEARCH_STEPS, TO_NOTE = tl.constexpr(fields.SEARCH_STEPS), tl.constexpr(fields.TO_NOTE)
+_posting_score = triton.jit(FunctionType(posting_score.__code__, {"tl": tl}))  # Triton looks for `tl` in the globals
 
 
 @triton.jit(do_not_specialize=["sparse_lists", "tiles", "capacity", "queries_per_program"])
@@ -34,10 +48,12 @@ def score_tiles(
     SAMPLE: tl.constexpr,
     PTX: tl.constexpr,
 ) -> None:
-    """Score one tile for a few queries. Neighbouring programs share the tile, so L2 serves its postings.
+    """Score one tile for `queries_per_program` queries of the plan. The grid is [groups of queries, tiles].
 
-    With SAMPLE, write each thread's best score to `out`. Otherwise append the documents that reach the
-    query's threshold. Either way a query has `capacity` places there.
+    `out` is [queries, capacity]. With SAMPLE, it gets each thread's best int32 sum. Otherwise it gets the int64
+    candidates that reach `thresholds[query]`, and `counts[query]` counts them, even those with no room. A filtered
+    query q may return the documents whose bits are set in `allowed_bits[allowed_rows[q]]`, which is [tiles, THREADS].
+    Neighbouring programs share a tile, so the L2 cache serves its postings.
     """
     tile_number, thread = tl.program_id(1), tl.arange(0, THREADS)
     first = tl.program_id(0) * queries_per_program
@@ -49,14 +65,14 @@ def score_tiles(
         query_start, last_piece, search_steps = _read_header(plan, query)
         for first_piece in range(query_start, last_piece, THREADS):
             # Each lane looks up one of its warp's pieces, and then the warp adds them one after another.
-            per_warp = tl.cdiv(tl.minimum(last_piece - first_piece, THREADS), THREADS // 32 * LOADS) * LOADS
-            piece = first_piece + thread // 32 * per_warp + thread % 32
-            is_piece = (thread % 32 < per_warp) & (piece < last_piece)
+            per_warp = tl.cdiv(tl.minimum(last_piece - first_piece, THREADS), THREADS // LANES * LOADS) * LOADS
+            piece = first_piece + thread // LANES * per_warp + thread % LANES
+            is_piece = (thread % LANES < per_warp) & (piece < last_piece)
             shard = (offsets, vector_tiles, sparse_lists)
             start, size, weight = _find_piece(shard, plan + piece, is_piece, tile_number, search_steps, SPARSE)
             count = warp_share(last_piece - first_piece, per_warp, PTX)
             tl.debug_barrier()
-            _add_pieces(tile, vectors, start, size << 16 | weight, count, LOADS, PTX)
+            _add_pieces(tile, vectors, start, size << NUMBER_SHIFT | weight, count, LOADS, PTX)
 
         allowed = tl.full([THREADS], -1, tl.int32)
         if allowed_bits is not None:
@@ -90,6 +106,7 @@ def score_tiles(
 
 @triton.jit
 def _read_header(plan: tl.tensor, query: tl.tensor) -> tl.tuple:
+    """A query's first piece in the plan, the end of its pieces, and the steps of a search in its sparse lists."""
     header = plan + (1 + query) * ROW
     first, last, steps = tl.load(header + FIRST_PIECE), tl.load(header + LAST_PIECE), tl.load(header + SEARCH_STEPS)
     return first.to(tl.int32), last.to(tl.int32), steps.to(tl.int32)
@@ -102,17 +119,17 @@ def _find_piece(
     """The first vector, vector count and weight of a piece in a tile. The count is 0 if the segment is too short."""
     offsets, vector_tiles, sparse_lists = shard
     piece = tl.load(at, mask, 0)
-    segment, number_and_weight = (piece >> 32).to(tl.int32), piece.to(tl.int32)
+    segment, number_and_weight = (piece >> UPPER_HALF).to(tl.int32), piece.to(tl.int32)
     is_sparse = (segment < sparse_lists) & SPARSE
     segment += tl.where(is_sparse, 0, tile)
     start, stop = tl.load(offsets + segment, mask, 0), tl.load(offsets + segment + 1, mask, 0)
     if SPARSE:
         start, stop = _narrow_to_tile(vector_tiles, start, stop, tile, mask & is_sparse, search_steps)
-    number, pieces = number_and_weight >> 16, (stop - start + 31) >> 5
+    number, pieces = number_and_weight >> NUMBER_SHIFT, (stop - start + (LANES - 1)) >> LANE_BITS
     lanes = ((stop - start + 0.5) / tl.maximum(pieces, 1)).to(tl.int32)  # exact at these sizes, and quicker than //
     longer_pieces = stop - start - lanes * pieces
     size = tl.where(number < pieces, lanes + (number < longer_pieces).to(tl.int32), 0)
-    return start + number * lanes + tl.minimum(number, longer_pieces), size, number_and_weight & 0xFFFF
+    return start + number * lanes + tl.minimum(number, longer_pieces), size, number_and_weight & MAX_TILE_WEIGHT
 
 
 @triton.jit
@@ -140,15 +157,15 @@ def _add_pieces(
     PTX: tl.constexpr,
 ) -> None:
     """Add the pieces that the first `count` lanes of each warp describe, with several loads in flight."""
-    lane = tl.arange(0, starts.shape[0]) % 32
+    lane = tl.arange(0, starts.shape[0]) % LANES
     for first in range(0, count, LOADS):
         loaded = ()
         for piece in tl.static_range(LOADS):
             start = from_lane(starts, first + piece, PTX)
             size_and_weight = from_lane(sizes_and_weights, first + piece, PTX)
-            has_vector = (lane << 16 | 0xFFFF) < size_and_weight
+            has_vector = (lane << NUMBER_SHIFT | MAX_TILE_WEIGHT) < size_and_weight
             low, high = load_vector(vectors + lane * 2 + start.to(tl.int64) * 2, has_vector, PTX)
-            loaded += ((low, high, size_and_weight & 0xFFFF, has_vector),)
+            loaded += ((low, high, size_and_weight & MAX_TILE_WEIGHT, has_vector),)
         for piece in tl.static_range(LOADS):
             low, high, weight, has_vector = loaded[piece]
             add_vector(tile, low, high, weight, has_vector, PTX)
@@ -168,18 +185,21 @@ def rescore(
     width: tl.tensor,
     DOCS: tl.constexpr,
 ) -> None:
-    """Put Lucene's own score into each of a query's `width` keys, adding the terms in the query's order."""
+    """Replace the bound in each of the [queries, width] `keys` with Lucene's score of the same place in `docs`.
+
+    The grid is [blocks of DOCS documents, queries]. Terms are added in the query's order.
+    """
     query, place = tl.program_id(1), tl.program_id(0) * DOCS + tl.arange(0, DOCS)[:, None]
     if query >= tl.load(plan):
         return
-    at, lane = query.to(tl.int64) * width + place, tl.arange(0, 32)[None, :]
+    at, lane = query.to(tl.int64) * width + place, tl.arange(0, LANES)[None, :]
     key = tl.load(keys + at, place < width, 0)
     if tl.max(key) == 0:
         return
     doc = tl.load(docs + at, key != 0, 0)
     shard, notes = (offsets, vector_tiles, sparse_lists), plan + tl.load(plan + TO_NOTE)
     first_piece, last_piece, search_steps = _read_header(plan, query)
-    total, found = tl.zeros([DOCS, 1], tl.float64), tl.zeros([DOCS, 32], tl.int32)
+    total, found = tl.zeros([DOCS, 1], tl.float64), tl.zeros([DOCS, LANES], tl.int32)
     for piece in range(first_piece, last_piece):
         start, size, _ = _find_piece(
             shard, plan + piece + tl.zeros_like(doc), key != 0, doc % tiles, search_steps, SPARSE
@@ -187,14 +207,14 @@ def rescore(
         vector = vectors + (start + lane).to(tl.int64)[:, :, None] * 2 + tl.arange(0, 2)[None, None, :]
         halves = tl.load(vector, (lane < size)[:, :, None], 0)
         matching = tl.zeros(halves.shape, tl.int32)
-        for column in tl.static_range(3):
+        for column in tl.static_range(PLACES):
             slot, weight = unpack(halves, column)
             matching += tl.where(slot == (doc // tiles)[:, :, None], weight, 0)
         note = tl.load(notes + piece)
         found += tl.sum(matching, 2) << (note.to(tl.int32) >> 1)
         if note & 1:
-            query_weight = (note >> 32).to(tl.int32).to(tl.float32, bitcast=True)
-            total += (query_weight * tl.sum(found, 1, keep_dims=True).to(tl.float32)).to(tl.float64)
+            query_weight = (note >> UPPER_HALF).to(tl.int32).to(tl.float32, bitcast=True)
+            document_weight = tl.sum(found, 1, keep_dims=True).to(tl.float32)
+            total += _posting_score(query_weight, document_weight).to(tl.float64)
             found = tl.zeros_like(found)
-    score_bits = total.to(tl.float32).to(tl.int32, bitcast=True).to(tl.int64)
-    tl.store(keys + at, score_bits << 32 | key & 0xFFFFFFFF, key != 0)
+    tl.store(keys + at, with_score_bits(key, bits_of(total)), key != 0)

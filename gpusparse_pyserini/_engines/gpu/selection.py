@@ -1,16 +1,15 @@
-"""The kernels that choose: a threshold from a sample, the best of the candidates, and their order."""
+"""The kernels that select: a threshold from a sample, the best of the candidates, and their order."""
 
 import triton
 import triton.language as tl
 
-from . import plan as fields
-
-ROW, FLOOR = tl.constexpr(fields.ROW), tl.constexpr(fields.FLOOR)
+from .constants import FLOOR, ROW, UPPER_HALF
+from .device_keys import bits_of, pack_key, score_bits_of
 
 
 @triton.jit
 def _lower_bound_of_best(values: tl.tensor, wanted: tl.tensor) -> tl.tensor:
-    """By bisection, a positive value that the `wanted` largest reach, and as few others as can be."""
+    """The positive value that at least `wanted` of `values` reach and the fewest others do, by bisection."""
     low = tl.full([], 1, values.dtype)
     high, reaching = tl.max(values), tl.sum((values >= low).to(tl.int32))
     while (reaching > wanted) & (low < high):
@@ -31,7 +30,10 @@ def choose_thresholds(
     counts: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Guess each query's threshold as its sample's `rank`-th best score, and reset its count of candidates."""
+    """Set `thresholds[query]` to the `rank`-th best of its sample, or to its floor, and clear `counts[query]`.
+
+    `samples` is int32 [queries, sample_size]. The grid is [queries].
+    """
     query, place = tl.program_id(0), tl.arange(0, BLOCK)
     if query >= tl.load(plan):
         return
@@ -43,12 +45,12 @@ def choose_thresholds(
 
 @triton.jit
 def _as_keys(candidates: tl.tensor, mask: tl.tensor, tie_ranks: tl.tensor, BOUNDED: tl.constexpr) -> tl.tuple:
-    """A bounded query's keys hold the tile score until they are rescored."""
+    """The keys and documents of the candidates at these addresses. A bounded query's keys hold its tile scores."""
     candidate = tl.load(candidates, mask, 0)
-    doc, score = candidate.to(tl.int32), (candidate >> 32).to(tl.int32)
+    doc, score = candidate.to(tl.int32), (candidate >> UPPER_HALF).to(tl.int32)
     if not BOUNDED:
-        score = score.to(tl.float32).to(tl.int32, bitcast=True)
-    key = score.to(tl.int64) << 32 | 0xFFFFFFFF - tl.load(tie_ranks + doc, mask, 0).to(tl.int64)
+        score = bits_of(score)
+    key = pack_key(score, tl.load(tie_ranks + doc, mask, 0))
     return tl.where(mask, key, 0), doc
 
 
@@ -66,7 +68,10 @@ def keep_best(
     BLOCK: tl.constexpr,
     BOUNDED: tl.constexpr,
 ) -> None:
-    """Write the keys and documents of each query's best `width` candidates, unordered, followed by zeros."""
+    """Write the best `width` of each query's [queries, capacity] candidates, unordered and followed by NO_HIT.
+
+    `keys` and, for bounded queries, `docs` are [queries, width]. The grid is [queries].
+    """
     query = tl.program_id(0).to(tl.int64)
     if query >= tl.load(plan):
         return
@@ -99,7 +104,7 @@ def _keep_best(
     if BOUNDED:
         tl.store(docs + at, doc, key >= cut)
         # Documents left out by their bound are as unproved as those below the threshold.
-        tl.store(thresholds + query, (cut >> 32).to(tl.int32) + 1, count > width)
+        tl.store(thresholds + query, score_bits_of(cut) + 1, count > width)
 
 
 @triton.jit(do_not_specialize=["capacity"])
@@ -113,7 +118,10 @@ def keep_all(
     BLOCK: tl.constexpr,
     BOUNDED: tl.constexpr,
 ) -> None:
-    """`keep_best` without the choice, for more candidates than one program can hold."""
+    """Write the keys and documents of all [queries, capacity] candidates, where one program cannot hold them.
+
+    The grid is [blocks of candidates, queries].
+    """
     query, place = tl.program_id(1), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     at = query.to(tl.int64) * capacity + place
     key, doc = _as_keys(candidates + at, place < tl.minimum(tl.load(counts + query), capacity), tie_ranks, BOUNDED)
@@ -126,7 +134,10 @@ def keep_all(
 def order_keys(
     plan: tl.tensor, keys: tl.tensor, width: tl.tensor, best: tl.tensor, k: tl.tensor, BLOCK: tl.constexpr
 ) -> None:
-    """Put each key at its rank, the count of larger keys. Unlike a sort, this spreads one query over the GPU."""
+    """Write the largest k of [queries, width] `keys` to [queries, k] `best`, descending, by counting larger keys.
+
+    The grid is [blocks of keys, queries], so even one query uses much of the GPU.
+    """
     query, place = tl.program_id(1).to(tl.int64), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     if query >= tl.load(plan):
         return
@@ -144,7 +155,7 @@ def order_keys(
 def sort_keys(
     plan: tl.tensor, keys: tl.tensor, width: tl.tensor, best: tl.tensor, k: tl.tensor, BLOCK: tl.constexpr
 ) -> None:
-    """`order_keys` with less work and one program for each query."""
+    """What `order_keys` does, by sorting. That is less work, but the grid is only [queries]."""
     query, place = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     if query >= tl.load(plan):
         return

@@ -1,5 +1,6 @@
 """A shard's arrays, in one buffer that can be copied as a whole."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -25,8 +26,15 @@ class Shard:
         self.postings = (*lists, layout.sparse_lists, layout.tiles, layout.sparse_lists > 0)
 
     def fill(self, index: Index) -> "Shard":
+        """Pack the shard's postings from the index into the buffer, and return the shard."""
+
         def store(part: str, position: int, values: np.ndarray) -> None:
             self.parts[part][position : position + len(values)].copy_(torch.from_numpy(values))
 
         self.layout.pack(index, store)
         return self
+
+
+def host_tensor(shape: Sequence[int], dtype: torch.dtype, pinned: bool) -> torch.Tensor:
+    """An empty tensor in host memory, even where the program has made CUDA torch's default device."""
+    return torch.empty(shape, dtype=dtype, device="cpu", pin_memory=pinned)

@@ -1,12 +1,11 @@
 """The arithmetic of RM3 and Rocchio. Each float32 step is one that Anserini takes, so the order matters."""
 
-import numbers
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._util.errors import InputError
+from ..._util.arguments import Coefficient, Count, Share, checked
 from .vectors import DocumentVectors, Vectors, aligned
 
 
@@ -20,9 +19,9 @@ class Hits(NamedTuple):
 
 @dataclass(frozen=True)
 class Rm3:
-    fb_terms: int
-    fb_docs: int
-    original_query_weight: float
+    fb_terms: Count
+    fb_docs: Count
+    original_query_weight: Share
     filter_terms: bool
 
     query_norm = 1
@@ -30,14 +29,13 @@ class Rm3:
 
     def __post_init__(self) -> None:
         _check_numbers(self)
-        if self.original_query_weight > 1:
-            raise InputError(f"original_query_weight must be from 0 to 1, not {self.original_query_weight}.")
 
     @property
     def top_docs(self) -> int:
         return self.fb_docs
 
     def expand(self, queries: Vectors, top: Hits, bottom: Hits, documents: DocumentVectors) -> Vectors:
+        """The expanded queries, from the normalised ones and the first and last hits of their first pass."""
         size = max(1, self.fb_terms)  # Anserini keeps one term when asked for none
         docs = documents.take(top.docs).top(size)
         docs = docs.with_values(docs.values / docs.norms(1).astype(np.float32) * top.scores[docs.rows])
@@ -48,13 +46,13 @@ class Rm3:
 
 @dataclass(frozen=True)
 class Rocchio:
-    top_fb_terms: int
-    top_fb_docs: int
-    bottom_fb_terms: int
-    bottom_fb_docs: int
-    alpha: float
-    beta: float
-    gamma: float
+    top_fb_terms: Count
+    top_fb_docs: Count
+    bottom_fb_terms: Count
+    bottom_fb_docs: Count
+    alpha: Coefficient
+    beta: Coefficient
+    gamma: Coefficient
     use_negative: bool
 
     query_norm = 2
@@ -72,6 +70,7 @@ class Rocchio:
         return self.bottom_fb_docs if self.use_negative else 0
 
     def expand(self, queries: Vectors, top: Hits, bottom: Hits, documents: DocumentVectors) -> Vectors:
+        """The expanded queries, from the normalised ones and the first and last hits of their first pass."""
         positive = _centroid(top, documents, queries.count, self.top_fb_terms)
         negative = _centroid(bottom, documents, queries.count, self.bottom_fb_terms)
         queries, positive, negative = aligned([queries, positive, negative])
@@ -81,6 +80,7 @@ class Rocchio:
 
 
 def _centroid(hits: Hits, documents: DocumentVectors, query_count: int, size: int) -> Vectors:
+    """For each query, the mean of its hits' normalised vectors, cut to `size` terms and normalised again."""
     docs = documents.take(hits.docs)
     sums = docs.with_values(docs.values / docs.norms(2).astype(np.float32)).summed(hits.queries, query_count)
     doc_counts = np.bincount(hits.queries, minlength=query_count).astype(np.float32)
@@ -88,9 +88,6 @@ def _centroid(hits: Hits, documents: DocumentVectors, query_count: int, size: in
 
 
 def _check_numbers(method: Rm3 | Rocchio) -> None:
-    for field in fields(method):
-        value = getattr(method, field.name)
-        if field.type is int and not (isinstance(value, numbers.Integral) and int(value) >= 0):
-            raise InputError(f"{field.name} must be a whole number of at least 0, not {value!r}.")
-        if field.type is float and not (isinstance(value, numbers.Real) and 0 <= float(value) < 2**24):
-            raise InputError(f"{field.name} must be a number of at least 0 and below 2**24, not {value!r}.")
+    for setting in fields(method):
+        if setting.type is not bool:
+            checked(setting.name, getattr(method, setting.name), setting.type)

@@ -1,0 +1,120 @@
+"""Building a CUDA graph node by node, with the driver's own calls.
+
+torch builds graphs by capturing a stream. While that lasts, CUDA fails any thread of the program that synchronises
+the device or draws random numbers, and the capture fails too. A graph that is built from nodes disturbs nothing.
+"""
+
+import ctypes
+import weakref
+from collections.abc import Sequence
+from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+import triton
+
+from .packing import LANES
+
+_HOST_MEMORY, _DEVICE_MEMORY = 1, 2  # CUmemorytype
+_OUT_OF_MEMORY = 2  # CUresult
+TRITON_SCRATCH_PARAMETERS = 2  # pointers that Triton appends to a kernel's own, and that ours never use
+
+
+class Launch(NamedTuple):
+    """One call of a Triton kernel."""
+
+    compiled: Any  # what the call returned
+    grid: tuple[int, int]
+    arguments: tuple[Any, ...]  # all of them, in order
+
+    def parameters(self) -> list[int]:
+        """The addresses and integers that the machine code takes. Constants are compiled into it."""
+        typed = zip(self.arguments, self.compiled.src.signature.values(), strict=True)
+        passed = [value for value, kind in typed if kind != "constexpr"]
+        own = [value.data_ptr() if isinstance(value, torch.Tensor) else int(value) for value in passed]
+        return own + [0] * TRITON_SCRATCH_PARAMETERS
+
+
+class Copy(NamedTuple):
+    """A copy between pinned host memory and the device, in either direction."""
+
+    source: torch.Tensor
+    target: torch.Tensor
+
+
+class _KernelNode(ctypes.Structure):
+    """CUDA_KERNEL_NODE_PARAMS, version 1."""
+
+    _fields_ = [
+        ("function", c_void_p),
+        ("grid", c_uint * 3),
+        ("block", c_uint * 3),
+        ("shared_bytes", c_uint),
+        ("parameters", ctypes.POINTER(c_void_p)),
+        ("extra", c_void_p),
+    ]
+
+
+class CudaGraph:
+    """Steps that run one after another. Each kernel must have been launched once, by this thread."""
+
+    def __init__(self, steps: Sequence[Launch | Copy]) -> None:
+        self._steps = steps  # which keep their tensors and kernels alive
+        self._context, self._executable, graph = c_void_p(), c_void_p(), c_void_p()
+        _call("cuCtxGetCurrent", byref(self._context))
+        _call("cuGraphCreate", byref(graph), 0)
+        try:
+            previous = c_void_p()
+            for step in steps:
+                node = c_void_p()
+                place = (byref(node), graph, byref(previous) if previous else None, c_size_t(bool(previous)))
+                if isinstance(step, Copy):
+                    _call("cuGraphAddMemcpyNode", *place, _copy_node(step), self._context)
+                else:
+                    _add_kernel_node(place, step)
+                previous = node
+            _call("cuGraphInstantiateWithFlags", byref(self._executable), graph, c_uint64(0))
+        finally:
+            _driver().cuGraphDestroy(graph)
+        weakref.finalize(self, _driver().cuGraphExecDestroy, self._executable).atexit = False
+
+    def launch(self, device: torch.device) -> None:
+        """Enqueue the steps on torch's current stream."""
+        _call("cuCtxSetCurrent", self._context)  # a new thread has none yet
+        _call(
+            "cuGraphLaunch", self._executable, c_void_p(triton.runtime.driver.active.get_current_stream(device.index))
+        )
+
+
+def _add_kernel_node(place: tuple, launch: Launch) -> None:
+    values = [c_uint64(value) for value in launch.parameters()]  # little-endian, so these serve as int32 too
+    addresses = (c_void_p * len(values))(*map(ctypes.addressof, values))
+    facts = launch.compiled.metadata
+    node = _KernelNode(
+        launch.compiled.function, (*launch.grid, 1), (facts.num_warps * LANES, 1, 1), facts.shared, addresses
+    )
+    _call("cuGraphAddKernelNode", *place, byref(node))
+
+
+def _copy_node(copy: Copy) -> ctypes.Array:
+    """CUDA_MEMCPY3D, whose fields all take eight bytes."""
+
+    def side(tensor: torch.Tensor) -> list[int]:
+        address = tensor.data_ptr()
+        memory = [_DEVICE_MEMORY, 0, address] if tensor.is_cuda else [_HOST_MEMORY, address, 0]
+        return [0, 0, 0, 0, *memory, 0, 0, tensor.nbytes, 1]  # x, y, z, level; memory; array, reserved, pitch, height
+
+    fields = [*side(copy.source), *side(copy.target), copy.source.nbytes, 1, 1]  # then width, height and depth
+    return (c_uint64 * len(fields))(*fields)
+
+
+@cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def _call(function: str, *arguments: Any) -> None:
+    if status := getattr(_driver(), function)(*arguments):
+        kind = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else RuntimeError
+        raise kind(f"{function} failed with CUDA error {status}")

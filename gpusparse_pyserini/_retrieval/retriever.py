@@ -1,0 +1,76 @@
+"""The search pipeline that every searcher, command and benchmark runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._core.arrays import SearchArrays, decode_keys, join_arrays
+from .._core.batch import QueryBatch
+from .._core.index import Index
+from .._engines.base import Engine
+from .._util.arguments import checked_positive
+from .._util.errors import InputError, closed_searcher
+from .._util.ranges import bounded_ranges
+from .feedback.expansion import Expander, Feedback
+from .filters import Filters, doc_sets
+from .pairs import pair_scores, term_shares
+
+KEYS_PER_CALL = 1 << 23  # bounds the padded array that an engine returns, however large k is
+
+
+class Retriever:
+    """Searches one index with one engine. A call's options come with the call, so threads can share it."""
+
+    def __init__(self, index: Index, engine: Engine) -> None:
+        self.index = index
+        self._engine: Engine | None = engine
+        self._expanders: dict[bool, Expander] = {}  # by whether only alphanumeric terms may be added
+
+    @property
+    def engine(self) -> Engine:
+        if (engine := self._engine) is None:
+            raise closed_searcher()
+        return engine
+
+    def search(
+        self, queries: QueryBatch, k: int, *, filter: Filters = None, feedback: Feedback | None = None
+    ) -> SearchArrays:
+        """The best k hits of each query. `filter` is one DocFilter or a list of them, and holds in both passes."""
+        k = max(1, min(checked_positive("k", k), self.index.num_docs))
+        if filter is not None:
+            queries = replace(queries, filters=doc_sets(filter, self.index, len(queries)))
+        if feedback is not None:
+            queries = self._expander(feedback).expand(queries, k, feedback, self._top_keys)
+        return join_arrays([decode_keys(keys, self.index) for keys in self._top_keys(queries, k)])
+
+    def score(self, queries: QueryBatch, docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        """For each query, the float32 scores of its own list of docids."""
+        if len(docids) != len(queries) or any(isinstance(row, str) for row in docids):
+            raise InputError(f"Give one list of docids for each of the {len(queries)} queries.")
+        counts = np.array([len(row) for row in docids], np.int64)
+        docs = self.index.docs_named([docid for row in docids for docid in row])
+        scores = pair_scores(self.index, queries, np.repeat(np.arange(len(queries)), counts), docs)
+        return np.split(scores, counts.cumsum())[:-1]
+
+    def explain(self, query: QueryBatch, docid: str) -> dict[str, float]:
+        """For a batch of one query, what each matching term adds to a document's score, largest first."""
+        return term_shares(self.index, query, self.index.docs_named([docid])[0])
+
+    def close(self) -> None:
+        """Release the engine. `search` fails afterwards."""
+        engine, self._engine = self._engine, None
+        if engine is not None:
+            engine.close()
+
+    def _top_keys(self, queries: QueryBatch, k: int) -> Iterator[np.ndarray]:
+        """Yield the [some queries, k] keys of one part of the batch after another."""
+        engine = self.engine
+        for rows in bounded_ranges(len(queries), KEYS_PER_CALL // k):
+            yield engine.search(queries.slice(*rows), k)
+
+    def _expander(self, feedback: Feedback) -> Expander:
+        only_alphanumeric = bool(feedback.method.filter_terms)
+        if only_alphanumeric not in self._expanders:
+            self._expanders[only_alphanumeric] = Expander(self.index, only_alphanumeric)
+        return self._expanders[only_alphanumeric]
