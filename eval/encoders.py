@@ -9,10 +9,10 @@ Pyserini encodes one query at a time on the CPU. It need not be installed: `OneA
 import argparse
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import torch
+from timing import clocked, repeated, summary
 from transformers import AutoModelForMaskedLM, AutoTokenizer, BertConfig, BertForMaskedLM
 
 from gpusparse_pyserini._encoders.base import EncoderOptions
@@ -54,16 +54,10 @@ def save_random_model(folder, tokenizer_name, texts):
     tokenizer.save_pretrained(folder)
 
 
-def timed(work, *arguments):
-    start = time.perf_counter()
-    result = work(*arguments)
-    return time.perf_counter() - start, result
-
-
 def fastest_thread_count(baseline, texts):
     def seconds_with(threads):
         torch.set_num_threads(threads)
-        return statistics.median(timed(baseline.encode, text, True)[0] for text in texts[:TUNING_QUERIES])
+        return statistics.median(clocked(lambda: baseline.encode(text, True))[0] for text in texts[:TUNING_QUERIES])
 
     most = torch.get_num_threads()
     return min({most, max(1, most // 2), max(1, most // 4)}, key=seconds_with)
@@ -75,7 +69,7 @@ def time_baseline(baseline, texts, tuned, runs, seconds):
     for run in range(runs):
         times = []
         while len(vectors) < len(texts) * (run + 1) // runs and sum(times) < seconds / runs:
-            elapsed, vector = timed(baseline.encode, texts[len(vectors)], tuned)
+            elapsed, vector = clocked(lambda: baseline.encode(texts[len(vectors)], tuned))
             times.append(elapsed)
             vectors.append(vector)
         means.append(statistics.mean(times))
@@ -83,9 +77,9 @@ def time_baseline(baseline, texts, tuned, runs, seconds):
 
 
 def report(label, seconds):
-    low, middle, high = (1e3 * value for value in (min(seconds), statistics.median(seconds), max(seconds)))
-    print(f"{label}: {middle:.3f} ms a query (median of {len(seconds)}; {low:.3f} to {high:.3f})")
-    return middle
+    times = summary([1e3 * each for each in seconds])
+    print(label + ": {median:.3f} ms a query (median of {runs}; {min:.3f} to {max:.3f})".format_map(times))
+    return times["median"]
 
 
 def report_rounding(vectors, expected):
@@ -102,11 +96,12 @@ def report_rounding(vectors, expected):
 
 def compare(model, texts, args):
     ours, baseline = SpladeEncoder(model, EncoderOptions(args.device)), OneAtATime(model)
-    where = torch.cuda.get_device_name(ours._device) if ours._device.type == "cuda" else "CPU"
-    first, vectors = timed(ours.encode_all, texts)
+    where = torch.cuda.get_device_name(ours.device) if ours.device != "cpu" else "CPU"
+    first, vectors = clocked(lambda: ours.encode_all(texts))
     terms = statistics.mean(map(len, vectors))
     print(f"{len(texts):,} queries of {terms:.0f} terms on average; the first, cold call took {first:.2f} s")
-    batched = report(f"Batched, {where}", [timed(ours.encode_all, texts)[0] / len(texts) for _ in range(args.runs)])
+    passes = repeated(lambda: ours.encode_all(texts), args.runs, args.runs)
+    batched = report(f"Batched, {where}", [each / len(texts) for each in passes])
 
     means, _ = time_baseline(baseline, texts, False, args.runs, args.seconds / 4)
     plain = report(f"As Pyserini does it, CPU, {torch.get_num_threads()} threads", means)

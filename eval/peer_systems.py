@@ -81,7 +81,7 @@ def _load_ours(device: str, folder: Path, queries: Queries, threads: int) -> Cal
 
 
 def _build_pyserini(index: Index, folder: Path) -> None:
-    script = Path(__file__).parents[1] / "conversion" / "to_lucene.py"
+    script = Path(__file__).with_name("to_lucene.py")
     subprocess.run([sys.executable, script, "--index", index.path, "--output", folder / "lucene"], check=True)
 
 

@@ -15,8 +15,6 @@ import multiprocessing
 import os
 import random
 import re
-import resource
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
@@ -27,13 +25,15 @@ import numpy as np
 import synthetic
 from peer_report import PLOT, write_report
 from peer_systems import SYSTEMS, Queries, Trial
+from timing import cpu_seconds, repeated
 
 from gpusparse_pyserini import GpuImpactSearcher, convert_index
 from gpusparse_pyserini._commands.runner import positive_integer, run_command
 from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._encoders.tokens import count_tokens
+from gpusparse_pyserini._formats.output import open_output
 from gpusparse_pyserini._formats.topics import read_topics
-from gpusparse_pyserini._util.atomic import writing_file, writing_folder
+from gpusparse_pyserini._util.atomic import replacing_folder
 
 _log = logging.getLogger("gpusparse_pyserini.peers")
 
@@ -58,17 +58,17 @@ def prepare_collection(name: str, docs: int, data: Path, cache: Path) -> Path:
     index = open_index(folder / "collection")
     kept = {term for term, number in index.term_ids.items() if index.idf[number] > 0}
     queries = [{term: weight for term, weight in query.items() if term in kept} for query in queries]
-    with writing_file(folder / "queries.json") as file:
-        file.write(json.dumps([query for query in queries if query]).encode())
+    with open_output(folder / "queries.json") as write:
+        write(json.dumps([query for query in queries if query]).encode())
     return folder
 
 
 def build(system: str, collection: Path) -> None:
     index = open_index(collection / "collection")
-    start = _cpu_seconds()
-    with writing_folder(collection / system) as folder:
+    start = cpu_seconds()
+    with replacing_folder(collection / system) as folder:
         SYSTEMS[system].build(index, folder)
-        seconds = round(_cpu_seconds() - start, 1)
+        seconds = round(cpu_seconds() - start, 1)
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
         (folder / _BUILD_RECORD).write_text(json.dumps({"build_cpu_seconds": seconds, "index_bytes": size}))
 
@@ -88,15 +88,11 @@ def measure(system: str, collection: Path, queries: Queries) -> list[dict[str, A
 
 def _time(trial: Trial, query_count: int) -> dict[str, Any]:
     docids = trial.docids(trial.search())  # also warms caches and compilers
-    passes: list[float] = []
-    cpu_start = _cpu_seconds()
-    while len(passes) < _LEAST_PASSES or (len(passes) < _MOST_PASSES and sum(passes) < _SECONDS_PER_TRIAL):
-        start = time.perf_counter()
-        trial.search()
-        passes.append(time.perf_counter() - start)
+    cpu_start = cpu_seconds()
+    passes = repeated(trial.search, _LEAST_PASSES, _MOST_PASSES, _SECONDS_PER_TRIAL)
     return {
         "ms_per_query": [round(1000 * seconds / query_count, 4) for seconds in passes],
-        "cpu_over_wall": round((_cpu_seconds() - cpu_start) / sum(passes), 2),
+        "cpu_over_wall": round((cpu_seconds() - cpu_start) / sum(passes), 2),
         "docids": docids,
     }
 
@@ -124,12 +120,8 @@ def compare(collection: Path, systems: list[str], query_count: int) -> dict[str,
             rows.append(row)
             if row["cpu_over_wall"] < _LEAST_CPU_SHARE:
                 _log.warning("%s got %.2f of a core. Is the machine busy?", system, row["cpu_over_wall"])
-    return {"documents": exact.num_docs, "postings": len(exact._index.docs), "queries": len(queries), "rows": rows}
-
-
-def _cpu_seconds() -> float:
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+    postings = len(open_index(collection / "collection", verify=False).docs)
+    return {"documents": exact.num_docs, "postings": postings, "queries": len(queries), "rows": rows}
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -171,8 +163,8 @@ def main(argv: list[str]) -> None:
     kept = earlier["collections"] if machine.items() <= earlier.items() else {}
     measured = {name: compare(folder, systems, args.queries) for name, folder in folders.items()}
     results = machine | {"collections": kept | measured}
-    with writing_file(args.output) as file:
-        file.write(json.dumps(results, indent=1).encode())
+    with open_output(args.output) as write:
+        write(json.dumps(results, indent=1).encode())
     write_report(args.output, args.plot)
 
 

@@ -1,33 +1,33 @@
-"""What a user sees: the Python calls, the whole command, and memory. benchmark.py runs this."""
+"""What a user sees: the Python calls, the whole command, and memory. gpu_engine.py runs this."""
 
-import re
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+import synthetic
 import torch
-from measuring import DEVICE, Results, seconds, summary, synthetic, timed
+from gpu_setup import DEVICE, Results, batch_of, opened
+from timing import run_python, seconds, summary, timed
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher
 from gpusparse_pyserini._retrieval.filters import doc_sets
+from gpusparse_pyserini._retrieval.retriever import Retriever
 
 
 def measure(index: Path, topics_dir: Path, results: Results) -> None:
     queries = synthetic.read_queries(topics_dir, "splade-pp")
-    with GpuImpactSearcher(index, fractional_weights=True) as searcher:
+    with GpuImpactSearcher(index) as searcher:
         loaded = torch.cuda.memory_allocated()
         _measure_calls(searcher, queries, results)
-        _measure_other_paths(searcher, queries[:500], results)
         if DEVICE == "cuda":
             results.add(measure="index in GPU memory", gigabytes=loaded / 1e9)
             results.add(
                 measure="peak GPU memory beside it", gigabytes=(torch.cuda.max_memory_reserved() - loaded) / 1e9
             )
+        with opened(index) as retriever:
+            _measure_other_paths(searcher, retriever, queries[:500], results)
     _measure_command(index, topics_dir / synthetic.TOPICS_FILES["splade-pp"], results)
 
 
@@ -44,9 +44,13 @@ def _measure_calls(searcher: GpuImpactSearcher, queries: list[dict], results: Re
             results.add(measure=f"{name}, batch {size}", us_per_query=time)
 
 
-def _measure_other_paths(searcher: GpuImpactSearcher, queries: list[dict], results: Results) -> None:
-    fractional = searcher._batch([{term: weight / 51.2 for term, weight in query.items()} for query in queries])
-    time = timed(lambda: searcher._engine.search(fractional, 1000), 1e6 / len(queries))
+def _measure_other_paths(
+    searcher: GpuImpactSearcher, retriever: Retriever, queries: list[dict], results: Results
+) -> None:
+    fractional = batch_of(
+        [{term: weight / 51.2 for term, weight in query.items()} for query in queries], retriever.index
+    )
+    time = timed(lambda: retriever.engine.search(fractional, 1000), 1e6 / len(queries))
     results.add(measure="engine, fractional weights", us_per_query=time)
     some = list(map(str, np.random.default_rng(0).choice(searcher.num_docs, searcher.num_docs // 10, False).tolist()))
     for name, doc_filter in [
@@ -56,32 +60,16 @@ def _measure_other_paths(searcher: GpuImpactSearcher, queries: list[dict], resul
         ("allow 0.1%", DocFilter(allow=some[::100])),
         ("exclude 1 for each query", [DocFilter(exclude=[str(number)]) for number in range(len(queries))]),
     ]:
-        batch = replace(searcher._batch(queries), filters=doc_sets(doc_filter, searcher._index, len(queries)))
-        engine = timed(lambda: searcher._engine.search(batch, 1000), 1e6 / len(queries))
+        batch = replace(batch_of(queries, retriever.index), filters=doc_sets(doc_filter, retriever.index, len(queries)))
+        engine = timed(lambda: retriever.engine.search(batch, 1000), 1e6 / len(queries))
         time = timed(lambda: searcher.search_arrays(queries, 1000, filter=doc_filter), 1e6 / len(queries))
         results.add(measure=f"search_arrays, {name}", us_per_query=time, engine_us_per_query=engine)
 
 
 def _measure_command(index: Path, topics: Path, results: Results) -> None:
-    times, peak = [], 0
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--index", index, "--topics", topics, "--impact", "--output", f"{folder}/run.txt"]
-        for _ in range(4):
-            start = time.perf_counter()
-            command = subprocess.Popen(
-                [sys.executable, "-m", "gpusparse_pyserini.search", *flags], stderr=subprocess.PIPE
-            )
-            while command.poll() is None:
-                peak = max(peak, _unmapped_bytes(command.pid))
-                time.sleep(0.02)
-            times.append(time.perf_counter() - start)
-            stages = command.communicate()[1].decode().splitlines()[-1]
-            if command.returncode:
-                raise SystemExit(stages)
-    measured = {"seconds": summary(times[1:]), "first_seconds": times[0], "host_gigabytes": peak / 1e9}
-    results.add(measure="the search command", **measured, stages=stages.rpartition(": ")[2])
-
-
-def _unmapped_bytes(process: int) -> int:
-    status = Path(f"/proc/{process}/status").read_text()
-    return 1024 * sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status)))
+        costs, outputs = zip(*(run_python("-m", "gpusparse_pyserini.search", *flags) for _ in range(4)), strict=True)
+    times, _, peaks = zip(*costs, strict=True)
+    measured = {"seconds": summary(times[1:]), "first_seconds": times[0], "host_gigabytes": max(peaks) / 1e9}
+    results.add(measure="the search command", **measured, stages=outputs[-1].strip().rpartition(": ")[2])

@@ -1,24 +1,24 @@
-"""What the benchmarks in this folder share."""
+"""What the GPU benchmarks share: their flags, collections, engine and results file."""
 
 import argparse
 import json
 import platform
-import statistics
-import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
+import synthetic
 import torch
 
+from gpusparse_pyserini._core.batch import QueryBatch, Vector
+from gpusparse_pyserini._core.index import Index, open_index
 from gpusparse_pyserini._core.manifest import is_index
+from gpusparse_pyserini._core.scoring import ImpactModel
+from gpusparse_pyserini._engines.local import Placement
+from gpusparse_pyserini._engines.placement import open_engine
+from gpusparse_pyserini._retrieval.retriever import Retriever
 from gpusparse_pyserini._util.threads import core_count
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "eval"))
-import synthetic  # noqa: E402
-
-__all__ = ["synthetic"]
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # the CPU serves only to try a benchmark out
 
@@ -39,28 +39,16 @@ def collection(args: argparse.Namespace, size: int, kind: str = "independent") -
     return folder
 
 
-def seconds(work: Callable[[], object]) -> float:
-    wait = torch.cuda.synchronize if DEVICE == "cuda" else lambda: None
-    wait()
-    start = time.perf_counter()
-    _result = work()  # freed only after the clock is read
-    wait()
-    return time.perf_counter() - start
+@contextmanager
+def opened(folder: Path) -> Iterator[Retriever]:
+    """A retriever with the engine that a searcher gets by default."""
+    index = open_index(folder)
+    with closing(Retriever(index, open_engine(index, Placement()))) as retriever:
+        yield retriever
 
 
-def timed(work: Callable[[], object], scale: float = 1, warm: bool = True) -> dict[str, float]:
-    """Seconds times `scale`, over 3 to 51 runs: as many as fit in a quarter of a second."""
-    if warm:
-        work()
-    times: list[float] = []
-    while len(times) < 3 or (len(times) < 51 and sum(times) < 0.25):
-        times.append(seconds(work))
-    return summary([each * scale for each in times])
-
-
-def summary(values: list[float]) -> dict[str, float]:
-    named = {"median": statistics.median(values), "min": min(values), "max": max(values)}
-    return {name: float(f"{value:.4g}") for name, value in named.items()} | {"runs": len(values)}
+def batch_of(queries: Sequence[Vector], index: Index) -> QueryBatch:
+    return ImpactModel(index, fractional_weights=True).weigh(queries, min_idf=0)
 
 
 class Results:

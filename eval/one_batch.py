@@ -1,6 +1,6 @@
 """Search one batch of 500 queries for 1,000 hits, for Nsight Compute to profile:
 
-ncu --clock-control none --cache-control none --profile-from-start off --set full python kernels/one_batch.py INDEX DIR
+ncu --clock-control none --cache-control none --profile-from-start off --set full python eval/one_batch.py INDEX DIR
 
 DIR holds Anserini's encoded topics files.
 """
@@ -8,8 +8,8 @@ DIR holds Anserini's encoded topics files.
 import sys
 from pathlib import Path
 
+import synthetic
 import torch
-from measuring import synthetic
 
 from gpusparse_pyserini import GpuImpactSearcher
 

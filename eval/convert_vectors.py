@@ -1,6 +1,6 @@
 """Times `python -m gpusparse_pyserini.convert --vectors` on one core, beside Anserini's indexer on the same core.
 
-    python conversion/benchmark_vectors.py [--docs 250000] [--anserini-docs 10000] [--repeats 3] [--scratch DIR]
+    python eval/convert_vectors.py [--docs 250000] [--anserini-docs 10000] [--repeats 3] [--scratch DIR]
 
 The collection is synthetic, and shaped like SPLADE++ on MS MARCO: 30,522 terms, 120 to a document, and weights with a
 mean of 50. Our time is the whole command's, start-up included. Anserini's leaves out starting Java, and it gets
@@ -13,20 +13,15 @@ import gzip
 import json
 import os
 import shutil
-import statistics
 import string
-import sys
 import tempfile
-import time
 from itertools import cycle, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import psutil
+from timing import Cost, run_python, summary
 
 TERMS, TERMS_PER_DOC, DISTINCT_DOCS = 30_522, 120, 10_000
-_SAMPLE_SECONDS = 0.02
 
 _ANSERINI = """
 import sys, time
@@ -39,12 +34,6 @@ indexer.main(["-collection", "JsonVectorCollection", "-impact", "-pretokenized",
               "-input", sys.argv[1], "-index", sys.argv[2]])
 print(time.perf_counter() - wall, time.process_time() - processor)
 """
-
-
-class Cost(NamedTuple):
-    wall_seconds: float
-    processor_seconds: float
-    peak_bytes: int
 
 
 def synthetic_vectors() -> list[str]:
@@ -69,23 +58,6 @@ def write_collection(path: Path, vectors: list[str], size: int) -> Path:
     return path.parent
 
 
-def run_python(*arguments: object) -> tuple[Cost, str]:
-    start, before, peak = time.perf_counter(), os.times(), 0
-    with tempfile.TemporaryFile("w+") as messages:
-        child = psutil.Popen([sys.executable, *map(str, arguments)], stdout=messages, stderr=messages)
-        while child.poll() is None:
-            memory = child.memory_info()
-            peak = max(peak, memory.rss - memory.shared)
-            time.sleep(_SAMPLE_SECONDS)
-        wall, after = time.perf_counter() - start, os.times()
-        messages.seek(0)
-        output = messages.read()
-    if child.returncode:
-        sys.exit(output)
-    processor = after.children_user + after.children_system - before.children_user - before.children_system
-    return Cost(wall, processor, peak), output
-
-
 def convert(source: Path, index: Path) -> Cost:
     return run_python("-m", "gpusparse_pyserini.convert", "--vectors", source, "--output", index)[0]
 
@@ -98,8 +70,7 @@ def index_with_anserini(source: Path, index: Path) -> Cost:
 
 def report(name: str, postings: int, costs: list[Cost]) -> None:
     def rate(seconds: list[float]) -> str:
-        rates = [postings / each / 1e6 for each in seconds]
-        return f"{statistics.median(rates):.3g} ({min(rates):.3g} to {max(rates):.3g})"
+        return "{median:.3g} ({min:.3g} to {max:.3g})".format_map(summary([postings / each / 1e6 for each in seconds]))
 
     wall, processor, peaks = zip(*costs, strict=True)
     print(f"| {name} | {postings:,} | {rate(processor)} | {rate(wall)} | {max(peaks) / 1e6:,.0f} |", flush=True)

@@ -7,18 +7,22 @@ best of its settings for the batch. Their scores fit for 500 queries at a time, 
 import argparse
 import gc
 import shutil
+import sys
 from pathlib import Path
 
 import end_to_end
 import numpy as np
+import synthetic
 import torch
-from baselines import MAX_BATCH, Postings, Queries, baselines_that_fit
-from measuring import DEVICE, Results, arguments, collection, seconds, synthetic, timed
+from gpu_setup import DEVICE, Results, arguments, batch_of, collection, opened
+from timing import seconds, timed
 
-from gpusparse_pyserini import GpuImpactSearcher
 from gpusparse_pyserini._core.batch import QueryBatch
 from gpusparse_pyserini._core.index import Index
-from gpusparse_pyserini._engines.base import RANK_MASK, key_scores
+from gpusparse_pyserini._core.keys import key_score, make_key
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "kernels"))
+from baselines import MAX_BATCH, Postings, Queries, baselines_that_fit  # noqa: E402
 
 BATCHES = (1, 32, 500, 6980)
 DEPTHS = (10, 1000)
@@ -40,12 +44,12 @@ def main(args: argparse.Namespace) -> None:
 
 
 def compare(folder: Path, kind: str, query_sets: dict[str, list], results: Results) -> None:
-    with GpuImpactSearcher(folder) as searcher:
-        index, engine = searcher._index, searcher._engine
+    with opened(folder) as retriever:
+        index, engine = retriever.index, retriever.engine
         cases = []
         for model, queries in query_sets.items():
             for size in sorted({min(size, len(queries)) for size in BATCHES}):
-                batch = searcher._batch(queries[:size])
+                batch = batch_of(queries[:size], index)
                 postings = int(np.diff(index.term_starts)[batch.terms].sum() / size)
                 for k in DEPTHS:
                     case = {"collection": kind, "docs": index.num_docs, "queries": model, "batch": size, "k": k}
@@ -90,9 +94,9 @@ def fastest_setting(baseline, queries: Queries):
 
 def agree(keys: np.ndarray, scores: np.ndarray, docs: np.ndarray, index: Index) -> bool:
     """The same scores at every rank, and the same documents but for the choice among those tied for last."""
-    theirs = np.sort(scores.view(np.int32).astype(np.int64) << 32 | RANK_MASK - index.tie_ranks[docs].astype(np.int64))
+    theirs = np.sort(make_key(scores, index.tie_ranks[docs]))
     above_last = scores > scores[:, -1:]
-    return np.array_equal(key_scores(keys), scores) and np.array_equal(keys[above_last], theirs[:, ::-1][above_last])
+    return np.array_equal(key_score(keys), scores) and np.array_equal(keys[above_last], theirs[:, ::-1][above_last])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Print the results of benchmark.py as Markdown tables, and plot them."""
+"""Print the results of gpu_engine.py as Markdown tables, and plot them."""
 
 import argparse
 import json

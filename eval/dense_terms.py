@@ -6,12 +6,14 @@ For the terms that cost the tile kernel most, it times what leaving them out sav
 import argparse
 
 import numpy as np
+import synthetic
 import torch
 import triton
 import triton.language as tl
-from measuring import DEVICE, Results, arguments, collection, synthetic, timed
+from gpu_setup import DEVICE, Results, arguments, batch_of, collection, opened
+from timing import timed
 
-from gpusparse_pyserini import GpuImpactSearcher
+from gpusparse_pyserini._retrieval.retriever import Retriever
 
 QUERIES = 512
 
@@ -33,16 +35,19 @@ def _product(blocks, limbs, out, size, TERMS: tl.constexpr, QUERIES: tl.constexp
 
 
 def main(args: argparse.Namespace) -> None:
-    results, searcher = Results(args.output), GpuImpactSearcher(collection(args, args.docs))
-    index, queries = searcher._index, synthetic.read_queries(args.topics_dir, "splade-pp")[:QUERIES]
-    batch = searcher._batch(queries)
+    with opened(collection(args, args.docs)) as retriever:
+        compare(retriever, synthetic.read_queries(args.topics_dir, "splade-pp")[:QUERIES], Results(args.output))
+
+
+def compare(retriever: Retriever, queries: list[dict], results: Results) -> None:
+    index, batch = retriever.index, batch_of(queries, retriever.index)
     work = np.bincount(batch.terms, minlength=len(index.terms)) * np.diff(index.term_starts)
     out = torch.empty(QUERIES, index.num_docs, dtype=torch.int32, device=DEVICE)
-    results.add(terms=0, tiles_us=timed(lambda: searcher._engine.search(batch, 1000), 1e6 / QUERIES))
+    results.add(terms=0, tiles_us=timed(lambda: retriever.engine.search(batch, 1000), 1e6 / QUERIES))
     for count in (32, 128):
         dense = np.argsort(-work)[:count]
         names = [index.terms[term] for term in dense]
-        rest = searcher._batch([{term: query[term] for term in query.keys() - names} for query in queries])
+        rest = batch_of([{term: query[term] for term in query.keys() - names} for query in queries], index)
         blocks = torch.full([index.num_docs, count], -128, dtype=torch.int8, device=DEVICE)
         for column, term in enumerate(dense):  # the excess of a weight over 255 would stay with the tiles
             postings = slice(*index.term_starts[term : term + 2])
@@ -61,7 +66,7 @@ def main(args: argparse.Namespace) -> None:
             terms=count,
             share_of_postings=round(work[dense].sum() / work.sum(), 3),
             block_gigabytes=blocks.nbytes / 1e9,
-            tiles_us=timed(lambda: searcher._engine.search(rest, 1000), 1e6 / QUERIES),
+            tiles_us=timed(lambda: retriever.engine.search(rest, 1000), 1e6 / QUERIES),
             product_alone_us=timed(lambda: product(store=False), 1e6 / QUERIES),
             product_stored_us=timed(lambda: product(store=True), 1e6 / QUERIES),
         )

@@ -3,11 +3,12 @@
 import argparse
 import shutil
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
+import synthetic
 import torch
-from measuring import Results, arguments, collection, summary, synthetic, timed
+from gpu_setup import Results, arguments, batch_of, collection, opened
+from timing import clocked, summary, timed
 
 from gpusparse_pyserini import GpuImpactSearcher
 from gpusparse_pyserini._workflows.brute_force import brute_force
@@ -31,11 +32,11 @@ def compare_budgets(folder: Path, queries: list[dict], budget: str, results: Res
         loads, searches = [], []
         for _ in range(4):  # the first compiles
             torch.cuda.reset_peak_memory_stats()
-            start = perf_counter()
-            with GpuImpactSearcher(folder, gpu_memory=limit) as searcher:
-                loads.append(perf_counter() - start)
-                answers[limit] = searcher.search_arrays(queries, K)
-                searches.append(perf_counter() - start - loads[-1])
+            load, searcher = clocked(lambda: GpuImpactSearcher(folder, gpu_memory=limit))
+            with searcher:
+                search, answers[limit] = clocked(lambda: searcher.search_arrays(queries, K))
+            loads.append(load)
+            searches.append(search)
         totals = np.add(loads, searches).tolist()
         times = {"load": summary(loads[1:]), "search": summary(searches[1:]), "total": summary(totals[1:])}
         results.add(measure="seconds", budget=limit, **times, peak_gigabytes=torch.cuda.max_memory_reserved() / 1e9)
@@ -45,14 +46,14 @@ def compare_budgets(folder: Path, queries: list[dict], budget: str, results: Res
 
 
 def measure_cost(folder: Path, queries: list[dict], results: Results) -> None:
-    with GpuImpactSearcher(folder) as searcher:
-        index, batch = searcher._index, searcher._batch(queries)
+    with opened(folder) as retriever:
+        index, batch = retriever.index, batch_of(queries, retriever.index)
         read = int(np.diff(index.term_starts)[batch.terms].sum())
-        time = timed(lambda: searcher._engine.search(batch, K), 1e12 / read)
-        arrays = searcher.search_arrays(queries, K)
+        time = timed(lambda: retriever.engine.search(batch, K), 1e12 / read)
+        arrays = retriever.search(batch, K)
         for row in range(0, len(queries), len(queries) // CHECKED_QUERIES):
             found = arrays.lucene_docids[arrays.offsets[row] : arrays.offsets[row + 1]]
-            if found.tolist() != [hit.lucene_docid for hit in brute_force(index, queries[row], K, searcher.min_idf)]:
+            if found.tolist() != [hit.lucene_docid for hit in brute_force(index, queries[row], K, 0)]:
                 raise SystemExit(f"Query {row} differs from brute force on {folder}.")
         sizes = {"docs": index.num_docs, "postings": len(index.docs), "gigabytes": torch.cuda.memory_allocated() / 1e9}
         results.add(measure="cost", **sizes, postings_per_query=read // len(queries), ps_per_posting=time)

@@ -1,6 +1,6 @@
 """Write a converted index, such as a synthetic one, as a real Lucene impact index for benchmarks.
 
-    python conversion/to_lucene.py --index CONVERTED --output LUCENE
+    python eval/to_lucene.py --index CONVERTED --output LUCENE
 
 It needs Pyserini's jar, and a full JDK 21 as JAVA_HOME, which compiles LuceneWriter.java as it starts.
 """
@@ -18,7 +18,7 @@ from scipy.sparse import csc_array
 from gpusparse_pyserini._anserini.java import find_anserini_jar, find_java_home
 from gpusparse_pyserini._commands.runner import run_command
 from gpusparse_pyserini._core.index import Index, open_index
-from gpusparse_pyserini._util.atomic import writing_folder
+from gpusparse_pyserini._util.atomic import replacing_folder
 from gpusparse_pyserini._util.errors import GpuSparseError
 
 
@@ -28,8 +28,8 @@ def write_lucene(index: Index, output: Path) -> None:
         raise GpuSparseError(f"The Java in {java_home} has no compiler. Set JAVA_HOME to a JDK 21.")
     if output.exists():
         raise GpuSparseError(f"{output} exists. Give a new folder.")
-    source = Path(__file__).with_name("LuceneWriter.java")
-    with writing_folder(output) as folder:
+    source = Path(__file__).parents[1] / "conversion" / "LuceneWriter.java"
+    with replacing_folder(output) as folder:
         command = [java_home / "bin" / "java", "-Xmx2g", "-XX:+UseSerialGC", "-cp", find_anserini_jar(), source, folder]
         java = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=sys.stderr)
         with suppress(BrokenPipeError), java.stdin as pipe:
