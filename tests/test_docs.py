@@ -7,11 +7,11 @@ import pytest
 
 import gpusparse_pyserini
 from support.ciff import write_ciff
+from support.commands import ROOT
 from support.examples import read_examples
 from support.indexes import TOY
 from support.lucene import build_lucene_index
 
-ROOT = Path(__file__).resolve().parents[1]
 PAGES = ["README.md", "docs/index-format.md", "docs/indexing.md", "docs/python.md"]
 
 # Files that examples take for granted. Each is made just before the first example that names it.

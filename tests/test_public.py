@@ -1,4 +1,4 @@
-"""What users may rely on for ever, and the direction of imports. A public name may be added, never changed."""
+"""What users may rely on for ever. A public name may be added, never changed."""
 
 import inspect
 import re
@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import gpusparse_pyserini
-from gpusparse_pyserini._anserini.documents import Document
 from support.commands import call
 
 PACKAGE = Path(gpusparse_pyserini.__file__).parent
@@ -15,7 +14,6 @@ PACKAGE = Path(gpusparse_pyserini.__file__).parent
 # Each class's public members, with the arguments of those that take any.
 PUBLIC = {
     "DocFilter": "__init__(*, allow=None, exclude=None)",
-    "Document": "__init__(lucene_document) contents() docid() get(field) id() lucene_document() raw()",
     "GpuImpactSearcher": """
         __init__(index_dir, query_encoder=None, min_idf=0, encoder_type='pytorch', prebuilt_index_name=None, *,
             device=None, gpu_memory=None, shards=None, ray_address=None, fractional_weights=False,
@@ -66,14 +64,14 @@ def test_the_public_modules_and_names():
     modules = {path.stem for path in PACKAGE.iterdir() if path.name[0] not in "_." and path.name != "py.typed"}
     assert modules == {*FLAGS, "pyterrier"}
     names = {name for name in vars(gpusparse_pyserini) if not name.startswith("_")} - modules
-    assert names == set(gpusparse_pyserini.__all__) == {*PUBLIC, "LuceneImpactSearcher", "convert_index"} - {"Document"}
+    assert names == set(gpusparse_pyserini.__all__) == {*PUBLIC, "LuceneImpactSearcher", "convert_index"}
     signature = described("", gpusparse_pyserini.convert_index)
     assert signature == "(source, output, *, scale=None, vocabulary=None, docids=None)"
 
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_public_members_and_their_arguments(name):
-    owner = Document if name == "Document" else getattr(gpusparse_pyserini, name)
+    owner = getattr(gpusparse_pyserini, name)
     members = sorted(member for member in vars(owner) if not member.startswith("_") or member == "__init__")
     found = " ".join(described(member, getattr(owner, member)) for member in members)
     assert found.split() == PUBLIC[name].split()

@@ -1,15 +1,16 @@
 """The PyTerrier transformer. Nothing here starts Terrier's Java or fetches a data set."""
 
+import csv
 import importlib
+from collections import Counter
 
 import pytest
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
-from gpusparse_pyserini._encoders.tokens import count_tokens
-from gpusparse_pyserini._formats.topics import read_topics
 from support import reference
 from support.commands import run_python
 from support.indexes import random_collection, random_queries, write_index
+from support.limits import lower
 
 pt = pytest.importorskip("pyterrier")
 pd = pytest.importorskip("pandas")
@@ -24,16 +25,18 @@ def rows(frame, *columns):
 def test_an_experiment_on_nfcorpus_gives_the_published_ndcg(shared_data, tmp_path):
     convert_index(shared_data / "nfcorpus/vectors.splade-v3.jsonl.gz", tmp_path / "index")
     retriever = GpuImpactRetriever(tmp_path / "index")
-    topics = pd.DataFrame(read_topics(shared_data / "nfcorpus/topics.splade-v3.tsv.gz"), columns=["qid", "query"])
+    topics = pd.read_table(
+        shared_data / "nfcorpus/topics.splade-v3.tsv.gz", names=["qid", "query"], quoting=csv.QUOTE_NONE
+    )
     qrels = pt.io.read_qrels(str(shared_data / "nfcorpus/qrels.txt"))
-    encoder = pt.apply.query_toks(lambda row: {term: n / 128 for term, n in count_tokens(row["query"]).items()})
+    encoder = pt.apply.query_toks(lambda row: {term: n / 128 for term, n in Counter(row["query"].split()).items()})
     systems = [retriever, encoder >> retriever % 10]
     table = pt.Experiment(systems, topics, qrels, [pt.measures.nDCG @ 10], round=4, validate="error")
     assert table["nDCG@10"].tolist() == [0.3624, 0.3624]
 
 
 def test_float_weights_score_as_brute_force_does_in_steps_of_any_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "_QUERIES_PER_STEP", 3)
+    lower(monkeypatch, pyterrier_step=3)
     collection, queries = random_collection(0, 100), random_queries(0, 10, weights=[0.25, 1.1, 7])
     retriever = GpuImpactRetriever(write_index(tmp_path / "index", collection), num_results=20)
     results = retriever(pd.DataFrame({"qid": range(10), "query_toks": queries}, index=[5] * 10))

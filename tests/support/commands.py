@@ -1,11 +1,15 @@
 """Running our commands."""
 
+import ctypes
 import importlib
 import os
 import resource
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def call(command, *arguments):
@@ -33,3 +37,18 @@ def disk_full_after(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def as_an_ordinary_user():
+    """A `preexec_fn` after which file permissions bind even root."""
+    if not os.geteuid():
+        capbset_drop, dac_override = 24, 1
+        ctypes.CDLL(None).prctl(capbset_drop, dac_override, 0, 0, 0)
+
+
+def search_flags(index, topics, output):
+    return ["--index", index, "--topics", topics, "--output", output, "--impact", "--device", "cpu"]
+
+
+def parsed_search_flags(words):
+    return importlib.import_module("gpusparse_pyserini._commands.search_flags").parse_flags(words)

@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from gpusparse_pyserini._engines.cpu import CpuEngine
+from gpusparse_pyserini._retrieval.retriever import Retriever
 
-ENGINES = ["cpu", "portable", pytest.param("ptx", marks=pytest.mark.gpu)]
+ENGINES = ["cpu", pytest.param("portable", marks=pytest.mark.slow), pytest.param("ptx", marks=pytest.mark.gpu)]
 
 DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")  # Triton's interpreter
 
@@ -23,7 +24,7 @@ def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **ch
 
 def use_engine(searcher, name, **options):
     """Give a searcher a small engine. The options are for the GPU engine."""
-    index = searcher._index
+    index = searcher._retriever.index
     small_cpu = CpuEngine(index, range(index.num_docs), tile=16)
-    searcher._engine = small_cpu if name == "cpu" else gpu_engine(index, name, **options)
+    searcher._retriever = Retriever(index, small_cpu if name == "cpu" else gpu_engine(index, name, **options))
     return searcher

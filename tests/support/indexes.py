@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from itertools import chain
 
 import numpy as np
 
@@ -35,16 +36,20 @@ def random_queries(seed, count, terms=12, weights=range(1, 200)):
     ]
 
 
-def write_index(folder, collection):
+def write_index(folder, collection, deleted=(), sort_terms=False):
+    """Unlike `convert_index`, this keeps empty documents, and can mark docids as deleted."""
     lists = defaultdict(list)
     for number, (_, vector) in enumerate(collection):
         for term, weight in vector.items():
             lists[term].append((number, weight))
+    is_deleted = np.array([docid in deleted for docid, _ in collection], bool)
+    terms = sorted(lists) if sort_terms else list(lists)
+    live = [[posting for posting in lists[term] if not is_deleted[posting[0]]] for term in terms]
     with writing_index(folder, Source("test")) as writer:
-        for postings in lists.values():
-            writer.add_postings(*np.array(postings).T)
-        writer.add_terms(StringTable.of(lists), np.array([len(postings) for postings in lists.values()]))
-        writer.add_documents(StringTable.of(docid for docid, _ in collection))
+        writer.add_postings(*np.array(list(chain.from_iterable(live)), np.int64).reshape(-1, 2).T)
+        doc_freqs = np.array([len(lists[term]) for term in terms])
+        writer.add_terms(StringTable.of(terms), np.array(list(map(len, live))), doc_freqs)
+        writer.add_documents(StringTable.of(docid for docid, _ in collection), is_deleted)
     return folder
 
 

@@ -8,7 +8,7 @@ import sys
 from functools import cache
 from unittest.mock import patch
 
-from gpusparse_pyserini._anserini.java import start_jvm
+from gpusparse_pyserini._anserini.java import find_java_home, start_jvm
 
 
 @cache
@@ -90,3 +90,7 @@ def _index_with_anserini(folder, collection, flags):
         ["-collection", "JsonVectorCollection", "-input", str(vectors), "-index", str(folder)]
         + ["-impact", "-pretokenized", "-threads", "1", "-quiet", *flags]
     )
+
+
+def java_home():
+    return find_java_home()

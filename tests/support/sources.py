@@ -1,12 +1,19 @@
 """Collections as JSON vectors, and as they come back out of an index."""
 
+import bz2
+import gzip
 import hashlib
+import importlib
 import json
+import lzma
 import random
+import sys
 
 from gpusparse_pyserini import convert_index
 from gpusparse_pyserini._core.index import open_index
 from support.commands import call
+
+NFCORPUS_RUN_SHA256 = "722c4779ecc96e719af6a7f1fa6ad4603210fd7d25e3c528c20e95c46dbef6c8"  # of Pyserini's run
 
 
 def as_objects(collection):
@@ -57,3 +64,12 @@ def mutations(data, count, alphabet=range(256)):
             at = rng.randrange(len(mutated))
             mutated[at : at + rng.randint(0, 2)] = rng.choices(alphabet, k=rng.randint(0, 2))
         yield bytes(mutated)
+
+
+def _zstd(data):
+    return importlib.import_module("backports.zstd" if sys.version_info < (3, 14) else "compression.zstd").compress(
+        data
+    )
+
+
+PACKINGS = {"plain": bytes, "gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": _zstd}

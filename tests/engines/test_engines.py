@@ -1,0 +1,208 @@
+"""Every engine against the brute-force reference."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
+from support import reference
+from support.engines import ENGINES, use_engine
+from support.indexes import random_collection, random_queries, write_index
+
+EXAMPLES = 60 if torch.cuda.is_available() else 15  # the interpreter is slow
+
+DOCUMENT_WEIGHTS = [[1], [1, 2], range(1, 300), [254, 255, 256, 1023, 1024], [1, 65_536, 2**24 + 1, 2**31 - 1]]
+QUERY_WEIGHTS = [[1], range(1, 4000), [0, 0, 3], [1, 65_535, 65_536, 2**30], [0.1, 0.75, 1 / 3, 2.5], [1e-30, 1e-28]]
+
+
+def open_searcher(folder, collection, engine, **options):
+    searcher = GpuImpactSearcher(write_index(folder, collection), min_idf=-1, device="cpu", fractional_weights=True)
+    return use_engine(searcher, engine, **options)
+
+
+def search_all(searcher, queries, k, **options):
+    return [
+        reference.triples(hits) for hits in searcher.batch_search(queries, range(len(queries)), k, **options).values()
+    ]
+
+
+def assert_exact(searcher, collection, queries, k):
+    assert search_all(searcher, queries, k) == [reference.search(collection, query, k) for query in queries]
+
+
+@pytest.fixture
+def attempts(monkeypatch):
+    """The sizes of each attempt that the GPU engine makes."""
+    from gpusparse_pyserini._engines.gpu.launcher import Launcher
+
+    seen, run = [], Launcher.run
+    monkeypatch.setattr(Launcher, "run", lambda *arguments: seen.append(arguments[-1]) or run(*arguments))
+    return seen
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@settings(max_examples=EXAMPLES)
+@given(
+    seed=st.integers(0, 1000),
+    size=st.sampled_from([1, 2, 127, 128, 129, 257, 400]),
+    document_weights=st.sampled_from(DOCUMENT_WEIGHTS),
+    query_weights=st.lists(st.sampled_from(QUERY_WEIGHTS), min_size=2, max_size=2),
+    k=st.sampled_from([1, 3, 10, 130, 1000]),
+    dense_lists=st.sampled_from([0, 3, 100]),
+    deviations=st.sampled_from([4.5, 0]),
+)
+def test_random_collections(
+    tmp_path_factory, engine, seed, size, document_weights, query_weights, k, dense_lists, deviations
+):
+    collection = random_collection(seed, size, weights=document_weights)
+    folder = tmp_path_factory.mktemp("random")
+    searcher = open_searcher(folder, collection, engine, dense_lists=dense_lists, deviations=deviations)
+    assert_exact(searcher, collection, [random_queries(seed, 1, weights=each)[0] for each in query_weights], k)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("document_weights", DOCUMENT_WEIGHTS[2:])
+def test_every_kind_of_weight(tmp_path, engine, document_weights):
+    collection = random_collection(3, 140, terms=4, weights=document_weights)
+    queries = [random_queries(seed, 1, 4, weights)[0] for seed, weights in enumerate(QUERY_WEIGHTS)]
+    assert_exact(open_searcher(tmp_path, collection, engine), collection, queries, 5)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@settings(max_examples=EXAMPLES // 2)
+@given(seed=st.integers(0, 1000), share=st.sampled_from([0, 0.02, 0.5, 1]), k=st.sampled_from([1, 8]))
+def test_filters(tmp_path_factory, engine, seed, share, k):
+    collection, rng = random_collection(seed, 270, terms=4), random.Random(seed)
+    searcher = open_searcher(tmp_path_factory.mktemp("filters"), collection, engine, shards=1 + seed % 2)
+    queries = [*random_queries(seed, 2, 4), {"t0": 0.5, "t1": 0}]
+    listed = {docid for docid, _ in collection if rng.random() < share}
+    kinds = [
+        (DocFilter(allow=listed), listed.__contains__),
+        (DocFilter(exclude=listed), lambda docid: docid not in listed),
+        (None, lambda docid: True),
+    ]
+    rng.shuffle(kinds)
+    filters, tests = zip(*kinds, strict=True)
+    for chosen, allowed in [(filters, tests), (filters[0], [tests[0]] * 3)]:
+        expected = [reference.search(collection, *each) for each in zip(queries, [k] * 3, allowed, strict=True)]
+        assert search_all(searcher, queries, k, filter=chosen) == expected
+
+
+# With 4 tiles the first is the sample, and it holds every fourth document.
+RETRIES = {
+    "too few candidates": lambda number: 1000 - number if number % 4 == 0 and number < 80 else 1 + number % 7,
+    "too many candidates": lambda number: 1 if number % 4 == 0 else 1 + number % 250,
+    "all tied": lambda number: 5,
+}
+
+
+@pytest.mark.parametrize("engine", ENGINES[1:])
+@pytest.mark.parametrize("weight", [3, 0.3])
+@pytest.mark.parametrize("case", RETRIES)
+def test_a_wrong_guess_is_retried(tmp_path, attempts, engine, weight, case):
+    collection = [(str(number), {"x": RETRIES[case](number)}) for number in range(512)]
+    searcher = open_searcher(tmp_path, collection, engine, deviations=1)
+    assert_exact(searcher, collection, [{"x": weight}], 24)
+    assert 1 < len(attempts) <= 4
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_sums_that_differ_but_round_alike_are_tied(tmp_path, engine):
+    vectors = [{"a": 256, "b": 256, "c": 256, "d": 256, "e": 1 + number % 5} for number in range(500)]
+    collection = [(str(number), vector) for number, vector in enumerate(vectors)]
+    query = {"a": 65_535, "b": 65_535, "c": 65_535, "d": 65_535, "e": 1}
+    assert_exact(open_searcher(tmp_path, collection, engine, deviations=0), collection, [query], 4)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_more_pieces_than_threads(tmp_path, engine):
+    collection = random_collection(4, 100, terms=150, weights=[7, 1000])
+    assert_exact(open_searcher(tmp_path, collection, engine), collection, [{f"t{i}": 1 + i for i in range(150)}], 3)
+
+
+@pytest.mark.parametrize("engine", ENGINES[1:])
+@pytest.mark.parametrize("size", [5, 200])
+def test_a_large_batch_sorts_its_keys(tmp_path, engine, size):
+    collection = random_collection(9, size, terms=3)
+    searcher = open_searcher(tmp_path, collection, engine, counted_pairs=0)
+    assert_exact(searcher, collection, [{"t0": 3}, {"t0": 0.3, "t2": 7}], 6)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_default_tile(tmp_path, engine):
+    """Slots use all 13 bits, segments have many pieces, and a filter uses whole words."""
+    collection = random_collection(5, 8193, terms=2)
+    searcher = open_searcher(
+        tmp_path, collection[:8192], engine, tile=8192, threads=256, loads=4, block_candidates=8192
+    )
+    query, allowed = {"t0": 3, "t1": 200}, {docid for docid, _ in collection[::3]}
+    assert_exact(searcher, collection[:8192], [query], 20)
+    expected = reference.search(collection[:8192], query, 20, allowed.__contains__)
+    assert search_all(searcher, [query], 20, filter=DocFilter(allow=allowed)) == [expected]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("ptx", [0, 70])
+def test_the_kernels_for_other_gpus(tmp_path, ptx):
+    collection, queries = random_collection(5, 9000), [*random_queries(5, 8), {"t0": 0.3, "t1": 2}]
+    searcher = open_searcher(tmp_path, collection, "ptx", ptx=ptx, tile=8192, threads=256, loads=4)
+    assert_exact(searcher, collection, queries, 20)
+
+
+@pytest.mark.parametrize("engine", ["cpu", pytest.param("ptx", marks=pytest.mark.gpu)])
+def test_threads_share_a_searcher(tmp_path, engine):
+    collection, queries = random_collection(6, 600), random_queries(6, 64)
+    searcher = open_searcher(tmp_path, collection, engine)
+    with ThreadPoolExecutor(8) as threads:
+        found = list(threads.map(lambda query: reference.triples(searcher.search(query, 9)), queries))
+    assert found == [reference.search(collection, query, 9) for query in queries]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_very_long_queries(tmp_path, device):
+    rng = random.Random(7)
+    collection = [(str(n), {f"t{t}": rng.randint(1, 255) for t in range(n, 30_522, 40)}) for n in range(60)]
+    searcher = GpuImpactSearcher(write_index(tmp_path, collection), device=device)
+    queries = [{f"t{term}": 3000 for term in range(count)} for count in (1, 1024, 1025, 30_522)]
+    assert_exact(searcher, collection, queries, 10)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("k", [1, 10, 1000, 5000, 10**9])
+def test_default_settings_on_the_gpu_equal_the_cpu(tmp_path_factory, large_index, k):
+    queries = [query for seed, weights in enumerate(QUERY_WEIGHTS) for query in random_queries(seed, 25, 12, weights)]
+    options = {"min_idf": -1, "fractional_weights": True}
+    cpu, gpu = (GpuImpactSearcher(large_index, device=device, **options) for device in ("cpu", "cuda"))
+    for batch in (queries[:1], queries[30:33], queries[100:140], queries[::7] if k > 5000 else queries * 8):
+        expected, found = cpu.search_arrays(batch, k), gpu.search_arrays(batch, k)
+        for name in ("offsets", "lucene_docids", "scores"):
+            assert getattr(found, name).tobytes() == getattr(expected, name).tobytes()
+
+
+@pytest.mark.gpu
+def test_batches_of_many_shapes_stay_within_the_budget(large_index):
+    cpu, queries = GpuImpactSearcher(large_index, min_idf=-1, device="cpu"), random_queries(9, 40, 12)
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved()
+    with GpuImpactSearcher(large_index, min_idf=-1, gpu_memory="128M") as gpu:
+        for k in range(900, 980):
+            batch = queries[: 1 + k % 20]
+            assert gpu.search_arrays(batch, k).scores.tobytes() == cpu.search_arrays(batch, k).scores.tobytes()
+        assert torch.cuda.memory_reserved() - before <= 128 << 20
+
+
+@pytest.fixture(scope="module")
+def large_index(tmp_path_factory):
+    return write_index(tmp_path_factory.mktemp("large"), random_collection(8, 150_000))
+
+
+def test_without_a_gpu(toy_index, caplog, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert GpuImpactSearcher(toy_index).search("z")[0].docid == "é"
+    assert caplog.messages == ["No GPU found, so the search runs on the CPU."]
+    with pytest.raises(GpuSparseError, match="finds no GPU"):
+        GpuImpactSearcher(toy_index, device="cuda")

@@ -1,0 +1,99 @@
+"""A real Ray cluster of two nodes, on loopback."""
+
+import os
+import shutil
+import signal
+import threading
+
+import pytest
+
+from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
+from gpusparse_pyserini._engines.cluster import loopback_only
+from support import reference
+from support.commands import call, spawn
+from support.indexes import random_collection, random_queries, write_index, write_topics
+
+with loopback_only():
+    ray = pytest.importorskip("ray")
+
+COLLECTION = random_collection(12, 500, terms=30, weights=[1, 2])
+QUERIES = random_queries(12, 8, weights=[1, 2])
+EXPECTED = [reference.search(COLLECTION, query, 20) for query in QUERIES]
+
+
+@pytest.fixture(scope="module")
+def address():
+    from ray.cluster_utils import Cluster
+
+    node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100 << 20}
+    with loopback_only():
+        cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+        cluster.add_node(**node)
+    assert cluster.address.startswith("127.0.0.1:")
+    yield cluster.address
+    cluster.shutdown()
+
+
+@pytest.fixture
+def index(tmp_path):
+    return write_index(tmp_path / "index", COLLECTION)
+
+
+def search(searcher, **options):
+    return [reference.triples(hits) for hits in searcher.batch_search(QUERIES, range(8), 20, **options).values()]
+
+
+def actor_processes(searcher):
+    return ray.get([actor.ping.remote() for actor in searcher._retriever.engine._actors])
+
+
+def test_a_local_cluster_asks_no_metadata_service(monkeypatch):
+    from ray._common.usage.usage_lib import get_cloud_from_metadata_requests
+
+    asked = []
+    monkeypatch.setattr("socket.getaddrinfo", lambda host, *rest, **options: asked.append(host) or [])
+    with loopback_only():
+        get_cloud_from_metadata_requests()
+    assert asked == []
+
+
+def test_two_nodes_and_an_actor_killed_mid_search(address, index):
+    def node_of(actor):
+        return ray.get_runtime_context().get_node_id()
+
+    with GpuImpactSearcher(index, ray_address=address) as searcher:
+        processes = actor_processes(searcher)
+        nodes = [actor.__ray_call__.remote(node_of) for actor in searcher._retriever.engine._actors]
+        assert len(set(ray.get(nodes))) == len(ray.nodes()) == 2
+        assert search(searcher) == EXPECTED
+        assert search(searcher, filter=DocFilter(allow=[])) == [[]] * 8
+
+        # Stopped, the actor holds its call unanswered until it is killed.
+        os.kill(processes[1], signal.SIGSTOP)
+        threading.Timer(1, os.kill, [processes[1], signal.SIGKILL]).start()
+        assert search(searcher) == EXPECTED
+        assert actor_processes(searcher)[1] != processes[1]
+
+        # An actor that cannot be brought back fails the search, rather than leaving its documents out.
+        shutil.rmtree(index)
+        os.kill(processes[0], signal.SIGKILL)
+        with pytest.raises(GpuSparseError, match="no result.*does not have the same index"):
+            search(searcher)
+        ray.kill(searcher._retriever.engine._actors[0])
+        with pytest.raises(GpuSparseError, match="could not bring it back"):
+            search(searcher)
+    assert not ray.is_initialized()
+
+
+def test_a_cluster_without_a_gpu_refuses_cuda(address, index):
+    with pytest.raises(GpuSparseError, match="has no GPU"):
+        GpuImpactSearcher(index, device="cuda", ray_address=address)
+
+
+def test_the_command_on_a_local_cluster_with_feedback(index, tmp_path):
+    topics = write_topics(tmp_path / "topics.tsv", dict(enumerate(QUERIES)))
+    flags = ["--index", index, "--topics", topics, "--impact", "--rm3", "--device", "cpu", "--output"]
+    call("search", *flags, tmp_path / "whole")
+    result = spawn("search", *flags, tmp_path / "ray", "--ray-address", "local", "--shards", 2)
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / "ray").read_bytes() == (tmp_path / "whole").read_bytes() != b""

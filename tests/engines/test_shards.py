@@ -1,0 +1,135 @@
+"""However the documents are divided, among shards, devices or turns in memory, the hits are the same."""
+
+import logging
+from contextlib import suppress
+
+import numpy as np
+import pytest
+import torch
+
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
+from gpusparse_pyserini._engines.gpu.memory import gpu_bytes_needed
+from gpusparse_pyserini._engines.groups import SplitDocuments, SplitQueries
+from gpusparse_pyserini._engines.local import Placement, open_gpu_engine, parse_size
+from gpusparse_pyserini._retrieval.retriever import Retriever
+from support import reference
+from support.commands import call
+from support.engines import DEVICE, ENGINES, use_engine
+from support.indexes import random_collection, random_queries, write_index, write_topics
+
+# Few distinct scores, so that ties cross every edge; and some rare terms, which feedback may add.
+COLLECTION = random_collection(11, 420, terms=30, weights=[1, 2])
+QUERIES = [{"t0": 1}, {"t1": 2, "t4": 1, "t20": 0}]
+EXPECTED = [reference.search(COLLECTION, query, 9) for query in QUERIES]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+@pytest.fixture(scope="module")
+def index(tmp_path_factory):
+    return write_index(tmp_path_factory.mktemp("shards"), COLLECTION)
+
+
+def search(searcher):
+    return [reference.triples(hits) for hits in searcher.batch_search(QUERIES, range(2), 9).values()]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("feedback", [[], ["--rm3"], ["--rocchio", "--rocchio-use-negative"]])
+def test_the_run_is_the_same_from_any_number_of_shards(index, tmp_path, device, feedback):
+    topics = write_topics(tmp_path / "topics.tsv", dict(enumerate(random_queries(11, 6, weights=[1, 2]))))
+    flags = ["--index", index, "--topics", topics, "--impact", "--hits", 25, *feedback, "--output"]
+    call("search", *flags, tmp_path / "whole", "--device", "cpu")
+    for shards in (1, 2, 7):
+        call("search", *flags, tmp_path / "sharded", "--device", device, "--shards", shards)
+        assert (tmp_path / "sharded").read_bytes() == (tmp_path / "whole").read_bytes() != b""
+
+
+@pytest.mark.parametrize("engine", ENGINES[1:])
+@pytest.mark.parametrize("shards", [2, 7])
+def test_the_gpu_engine_carries_thresholds_from_shard_to_shard(index, engine, shards):
+    assert search(use_engine(GpuImpactSearcher(index, device="cpu"), engine, shards=shards)) == EXPECTED
+
+
+def test_more_shards_than_documents(toy_index):
+    assert [hit.docid for hit in GpuImpactSearcher(toy_index, device="cpu", shards=9).search("x")] == ["é", "10", "9"]
+
+
+@pytest.mark.parametrize("engine", ENGINES[1:])
+@pytest.mark.parametrize("host_memory", [1 << 40, 0], ids=["from memory", "from a file"])
+def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, caplog, monkeypatch):
+    monkeypatch.setattr("gpusparse_pyserini._engines.gpu.residency._host_memory", lambda: host_memory)
+    with caplog.at_level(logging.INFO):
+        searcher = use_engine(GpuImpactSearcher(index, device="cpu"), engine, budget=6500)
+    assert "will be streamed" in caplog.text
+    assert search(searcher) == EXPECTED
+
+
+@pytest.mark.parametrize("engine", ENGINES[1:])
+def test_a_hopeless_budget_says_what_is_needed(index, engine):
+    with pytest.raises(GpuSparseError, match=r"needs [\d,]+ bytes of GPU memory, and 875 are free"):
+        use_engine(GpuImpactSearcher(index, device="cpu"), engine, budget=1000)
+
+
+@pytest.mark.parametrize(("shards", "kind"), [(None, SplitQueries), (3, SplitDocuments)])
+def test_several_gpus(index, shards, kind):
+    """One device stands in for two."""
+    searcher = GpuImpactSearcher(index, device="cpu")
+    placement = Placement(gpu_memory="1G", shards=shards)
+    engine = open_gpu_engine(searcher._retriever.index, range(searcher.num_docs), [DEVICE] * 2, placement)
+    searcher._retriever = Retriever(searcher._retriever.index, engine)
+    assert isinstance(engine, kind)
+    if DEVICE.type == "cpu":  # Triton's interpreter runs one kernel at a time
+        engine._engines[1]._lock = engine._engines[0]._lock
+    assert search(searcher) == EXPECTED
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["all", "cuda:0", "cuda:0,cuda:0", torch.device("cuda")])
+def test_device_names(index, device):
+    assert search(GpuImpactSearcher(index, device=device)) == EXPECTED
+
+
+@pytest.mark.gpu
+def test_the_reported_size_is_what_the_gpu_holds_and_close_frees_it(index):
+    before = torch.cuda.memory_allocated()
+    with GpuImpactSearcher(index) as searcher:
+        assert 0 <= torch.cuda.memory_allocated() - before - gpu_bytes_needed(searcher._retriever.index) < 512
+    assert torch.cuda.memory_allocated() == before
+
+
+@pytest.mark.gpu
+def test_running_out_of_gpu_memory_shrinks_the_batch_or_says_what_is_needed(tmp_path):
+    collection = [(str(number), {"x": 1 + number % 3}) for number in range(200_000)]
+    searcher = GpuImpactSearcher(write_index(tmp_path, collection), min_idf=-1)
+    expected = searcher.search_arrays(["x"] * 200, 20_000).lucene_docids
+    total = torch.cuda.get_device_properties(0).total_memory
+    try:
+        torch.cuda.empty_cache()
+        torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + (70 << 20)) / total)
+        assert np.array_equal(searcher.search_arrays(["x"] * 200, 20_000).lucene_docids, expected)
+        torch.cuda.empty_cache()
+        torch.cuda.set_per_process_memory_fraction(0.0)
+        leftovers = []  # of blocks that torch cannot give back, since they are partly in use
+        with suppress(torch.OutOfMemoryError):
+            while True:
+                leftovers.append(torch.empty(1_100_000, dtype=torch.uint8, device="cuda"))
+        with pytest.raises(GpuSparseError, match=r"needs [\d,]+ bytes of GPU memory, and [\d,]+ are free"):
+            searcher.search_arrays([{"x": 0}] * 100, 200_000)
+        with suppress(GpuSparseError):
+            searcher.search("x")  # with no room to record a graph
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert [hit.lucene_docid for hit in searcher.search("x")] == expected[:10].tolist()
+
+
+@pytest.mark.parametrize(("text", "size"), [("8G", 8 << 30), ("1.5 GiB", 3 << 29), ("512mb", 1 << 29), (4096, 4096)])
+def test_sizes(text, size):
+    assert parse_size(text) == size
+
+
+@pytest.mark.parametrize(
+    "options", [{"gpu_memory": "lots"}, {"gpu_memory": -1}, {"shards": 0}, {"device": "gpu"}, {"device": "cpu,cuda:0"}]
+)
+def test_bad_options_are_refused(toy_index, options):
+    with pytest.raises(ValueError, match=str(*options.values())):
+        GpuImpactSearcher(toy_index, **options)

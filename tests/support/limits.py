@@ -1,0 +1,29 @@
+"""Lowering the package's limits and block sizes, so that small inputs reach their edges."""
+
+_PLACES = {
+    "characters_per_encoding": ["_workflows.topics_to_run._CHARACTERS_PER_ENCODING"],
+    "check_block": ["_core.index._CHECK_BLOCK"],
+    "checksum_block": ["_core.manifest._CHECKSUM_BLOCK_BYTES"],
+    "ciff_block": ["_formats.protobuf.BLOCK_BYTES"],
+    "json_block": ["_formats.json_objects._CHARACTERS_PER_CUT"],
+    "keys_per_call": ["_retrieval.retriever.KEYS_PER_CALL", "_workflows.topics_to_run.KEYS_PER_CALL"],
+    "line_characters": ["_formats.text.MAX_LINE_CHARACTERS"],
+    "matrix_batch": ["_building.matrix._POSTINGS_PER_BATCH"],
+    "pyterrier_step": ["pyterrier._QUERIES_PER_STEP"],
+    "record_lines": ["_formats.text.MAX_RECORD_LINES"],
+    "sorted_run": ["_building.transposer.RUN_POSTINGS"],
+    "token_cache_bits": ["_formats.vector_parser.CACHE_BITS"],
+    "topics_per_encoding": ["_workflows.topics_to_run._TOPICS_PER_ENCODING"],
+    "vectors_batch": ["_formats.vectors._BYTES_PER_BATCH"],
+}
+
+
+def lower(monkeypatch, **limits):
+    for name, value in limits.items():
+        for place in _PLACES[name]:
+            monkeypatch.setattr(f"gpusparse_pyserini.{place}", value)
+
+
+def without_folder_exchange(monkeypatch):
+    """As on NFS, where two folders cannot be swapped in one step."""
+    monkeypatch.setattr("gpusparse_pyserini._util.atomic._exchange", lambda *_: False)
