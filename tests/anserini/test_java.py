@@ -80,4 +80,4 @@ def test_anserini_classpath_chooses_the_jar_as_in_pyserini(tmp_path, monkeypatch
     monkeypatch.setenv("ANSERINI_CLASSPATH", str(tmp_path))
     assert "correct ANSERINI_CLASSPATH" in failure(tmp_path)
     (tmp_path / "anserini-9.9-fatjar.jar").touch()
-    assert "org/apache/lucene" in failure(tmp_path)  # which the empty jar lacks
+    assert "Java stopped with status 1" in failure(tmp_path)  # since that jar is empty

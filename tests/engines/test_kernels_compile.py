@@ -1,5 +1,11 @@
 """The kernels compile for real GPUs. The interpreter, which runs them in CI, never sees their PTX."""
 
+import os
+import re
+import sys
+
+import pytest
+
 from support.commands import run_python
 
 POINTERS = {
@@ -13,10 +19,18 @@ def assembly(kernel, capability=90, warps=4, **constants):
     import triton
     from triton.backends.compiler import GPUTarget
 
+    from gpusparse_pyserini._engines.gpu.attempt import KERNEL_OPTIONS
+    from gpusparse_pyserini._engines.gpu.driver import Launch
+
     types = {name: kind for kind, names in POINTERS.items() for name in names.split()}
     signature = {name: "constexpr" if name in constants else types.get(name, "i32") for name in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, constants)
-    return triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": warps}).asm["ptx"]
+    compiled = triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": warps, **KERNEL_OPTIONS})
+    # A CUDA graph passes the parameters itself, so it must know how this version of Triton lays them out.
+    passed = Launch(compiled, (1, 1), (0,) * len(signature)).parameters()
+    assert len(re.findall(r"^\s*\.param ", compiled.asm["ptx"], re.MULTILINE)) == len(passed)
+    assert not compiled.metadata.global_scratch_size
+    return compiled.asm["ptx"]
 
 
 def compile_all():
@@ -40,10 +54,11 @@ def compile_all():
         assert ".entry" in assembly(kernel, BLOCK=64, **constants)
 
 
+@pytest.mark.slow
 def test_the_kernels_compile():
     """In a process of its own, since this one may have defined them for the interpreter."""
-    result = run_python(__file__, env={"TRITON_INTERPRET": "0"})
-    assert result.returncode == 0, result.stderr
+    result = run_python(__file__, env={"TRITON_INTERPRET": "0", "PYTHONPATH": os.pathsep.join(sys.path)})
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 if __name__ == "__main__":

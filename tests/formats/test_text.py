@@ -17,8 +17,8 @@ from support.topics import topics_of
 @pytest.mark.parametrize(
     "command",
     [
-        "search --index index --impact --topics bomb",
-        "search --index index --impact --topics small --encoder bomb",
+        "search --index ./index --impact --topics bomb",
+        "search --index ./index --impact --topics small --encoder bomb",
         "eval bomb small",
         "eval small bomb",
         "convert --vectors bomb --output index",

@@ -208,7 +208,7 @@ def test_a_clean_collection_draws_no_warning(tmp_path, caplog):
         ('{"id": "a", "contents": "text"}', "missing required field `vector`"),
         ('{"_id": "a", "vector": {"x": 1}}', "missing required field `id`"),
         ('{"id": "a", "vector": {"x": 1}', "never closed"),
-        ('{"id": "a", "vector": {"x', "not valid JSON .Invalid control character"),
+        ('{"id": "a", "vector": {"x', "not valid JSON .Unterminated string"),
         ("{'id': 'a', 'vector': {'x': 1}}", "not valid JSON .Expecting property name"),
         ("a\tx x y", "is not a JSON object"),
         pytest.param('{"id": "a", "more": ' + "[" * 100_000 + "}", "nested too deeply", id="deep nesting"),

@@ -18,6 +18,8 @@ from .scoring import rescore, score_tiles
 from .selection import choose_thresholds, keep_all, keep_best, order_keys, sort_keys
 from .shard import Shard
 
+KERNEL_OPTIONS = {"enable_fp_fusion": False}  # a fused multiply-add would round differently from Lucene
+
 _SAMPLED_TILES = 16
 _BLOCK_CANDIDATES = 8192  # the most that one program selects from
 _MAX_ORDERED_KEYS = 2400  # beyond this, torch orders them
@@ -177,8 +179,7 @@ class Attempt:
         return best
 
     def _launch(self, kernel: Any, grid: tuple[int, int], *arguments: Any, **options: Any) -> None:
-        # A fused multiply-add would round differently from Lucene.
-        self.launches.append(Launch(kernel[grid](*arguments, enable_fp_fusion=False, **options), grid, arguments))
+        self.launches.append(Launch(kernel[grid](*arguments, **KERNEL_OPTIONS, **options), grid, arguments))
 
     def _new(self, purpose: str, dtype: torch.dtype, *shape: int) -> torch.Tensor:
         if self._allocate:

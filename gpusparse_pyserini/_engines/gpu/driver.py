@@ -18,7 +18,7 @@ from .packing import LANES
 
 _HOST_MEMORY, _DEVICE_MEMORY = 1, 2  # CUmemorytype
 _OUT_OF_MEMORY = 2  # CUresult
-TRITON_SCRATCH_PARAMETERS = 2  # pointers that Triton appends to a kernel's own, and that ours never use
+_SCRATCH_PARAMETERS = 2  # pointers that Triton appends to a kernel's own, and that ours never use
 
 
 class Launch(NamedTuple):
@@ -33,7 +33,7 @@ class Launch(NamedTuple):
         typed = zip(self.arguments, self.compiled.src.signature.values(), strict=True)
         passed = [value for value, kind in typed if kind != "constexpr"]
         own = [value.data_ptr() if isinstance(value, torch.Tensor) else int(value) for value in passed]
-        return own + [0] * TRITON_SCRATCH_PARAMETERS
+        return own + [0] * _SCRATCH_PARAMETERS
 
 
 class Copy(NamedTuple):

@@ -8,17 +8,7 @@ import triton
 import triton.language as tl
 
 from . import packing
-from .constants import (
-    COLUMNS,
-    LANE_BITS,
-    LANES,
-    MAX_POSTING_WEIGHT,
-    PLACES,
-    SLOT_MASK,
-    SLOT_SHIFTS,
-    UPPER_HALF,
-    WEIGHT_BITS,
-)
+from .constants import LANE_BITS, LANES, MAX_POSTING_WEIGHT, PLACES, SLOT_MASK, SLOT_SHIFTS, UPPER_HALF, WEIGHT_BITS
 
 
 def _add_half(operand: str) -> str:
@@ -124,9 +114,10 @@ def add_vector(
             1,
         )
     else:
-        for column in tl.static_range(COLUMNS):
-            slot, posting_weight = unpack(low if column < PLACES else high, column % PLACES)
-            tl.atomic_add(tile + slot, posting_weight * weight, mask, "relaxed", "cta")
+        for half in tl.static_range(2):
+            for place in tl.static_range(PLACES):
+                slot, posting_weight = unpack(high if half else low, place)
+                tl.atomic_add(tile + slot, posting_weight * weight, mask, "relaxed", "cta")
 
 
 @triton.jit
