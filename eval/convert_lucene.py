@@ -21,9 +21,10 @@ from timing import cpu_seconds, peak_memory, repeated
 
 from gpusparse_pyserini import convert_index
 from gpusparse_pyserini._anserini.java import find_anserini_jar
-from gpusparse_pyserini._commands.runner import positive_integer, run_command
+from gpusparse_pyserini._commands.flags import positive_integer
+from gpusparse_pyserini._commands.runner import run_main
 from gpusparse_pyserini._core.index import open_index
-from gpusparse_pyserini._util.threads import core_count
+from gpusparse_pyserini._util.machine import core_count
 
 
 def measure(lucene: Path, output: Path, passes: int) -> dict[str, Any]:
@@ -58,4 +59,4 @@ def main(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_main(main)

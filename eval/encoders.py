@@ -17,7 +17,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, BertConfig, BertFo
 
 from gpusparse_pyserini._encoders.base import EncoderOptions
 from gpusparse_pyserini._encoders.splade import SpladeEncoder
-from gpusparse_pyserini._formats.topics import read_topics
+from gpusparse_pyserini._formats.topics.reader import read_topics
 
 TERMS_PER_QUERY = 44  # as in SPLADE++'s MS MARCO dev queries
 TUNING_QUERIES = 8

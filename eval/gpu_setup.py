@@ -18,7 +18,7 @@ from gpusparse_pyserini._core.scoring import ImpactModel
 from gpusparse_pyserini._engines.local import Placement
 from gpusparse_pyserini._engines.placement import open_engine
 from gpusparse_pyserini._retrieval.retriever import Retriever
-from gpusparse_pyserini._util.threads import core_count
+from gpusparse_pyserini._util.machine import core_count
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # the CPU serves only to try a benchmark out
 

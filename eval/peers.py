@@ -28,11 +28,12 @@ from peer_systems import SYSTEMS, Queries, Trial
 from timing import cpu_seconds, repeated
 
 from gpusparse_pyserini import GpuImpactSearcher, convert_index
-from gpusparse_pyserini._commands.runner import positive_integer, run_command
+from gpusparse_pyserini._commands.flags import positive_integer
+from gpusparse_pyserini._commands.runner import run_main
 from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._encoders.tokens import count_tokens
 from gpusparse_pyserini._formats.output import open_output
-from gpusparse_pyserini._formats.topics import read_topics
+from gpusparse_pyserini._formats.topics.reader import read_topics
 from gpusparse_pyserini._util.atomic import replacing_folder
 
 _log = logging.getLogger("gpusparse_pyserini.peers")
@@ -169,4 +170,4 @@ def main(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_main(main)

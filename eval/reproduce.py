@@ -15,7 +15,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gpusparse_pyserini._commands import search
-from gpusparse_pyserini._commands.runner import add_device_flags, device_options, run_command
+from gpusparse_pyserini._commands.flags import add_device_flags, device_options
+from gpusparse_pyserini._commands.runner import run_main
 from gpusparse_pyserini._formats.run_reader import read_run
 from gpusparse_pyserini._util.errors import GpuSparseError, InputError
 from gpusparse_pyserini._workflows.evaluation import Options, score_run
@@ -113,4 +114,4 @@ def _verdict(ours: str | None, published: str) -> str:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_main(main)

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from gpusparse_pyserini._anserini.java import find_anserini_jar, find_java_home
-from gpusparse_pyserini._commands.runner import run_command
+from gpusparse_pyserini._commands.runner import run_main
 from gpusparse_pyserini._core.index import Index, open_index
 from gpusparse_pyserini._util.atomic import replacing_folder
 from gpusparse_pyserini._util.errors import GpuSparseError
@@ -63,4 +63,4 @@ def main(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_main(main)

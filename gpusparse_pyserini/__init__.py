@@ -1,15 +1,21 @@
 """Exact learned-sparse retrieval on the GPU, as a drop-in for Pyserini's impact search."""
 
-from ._building.convert import convert_index
-from ._core.arrays import SearchArrays
-from ._retrieval.filters import DocFilter
-from ._searchers.hits import Hit
-from ._searchers.impact import GpuImpactSearcher
-from ._searchers.slim import SlimSearcher
-from ._util.errors import GpuSparseError
+import importlib as _importlib
+import typing as _typing
 
-LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from
+from ._util.naming import keep_old_pickles_loading as _keep_old_pickles_loading
 
+if _typing.TYPE_CHECKING:
+    from ._building.convert import convert_index
+    from ._core.arrays import SearchArrays
+    from ._retrieval.filters import DocFilter
+    from ._searchers.hits import Hit
+    from ._searchers.impact import GpuImpactSearcher, LuceneImpactSearcher
+    from ._searchers.slim import SlimSearcher
+    from ._util.errors import GpuSparseError
+    from ._util.progress import show_progress
+
+__version__ = "0.1.0"
 __all__ = [
     "DocFilter",
     "GpuImpactSearcher",
@@ -19,4 +25,39 @@ __all__ = [
     "SearchArrays",
     "SlimSearcher",
     "convert_index",
+    "show_progress",
 ]
+
+# Each name is imported on first use, so that a command can take over Ctrl-C before any slow import.
+_HOMES = {
+    "DocFilter": "._retrieval.filters",
+    "GpuImpactSearcher": "._searchers.impact",
+    "GpuSparseError": "._util.errors",
+    "Hit": "._searchers.hits",
+    "LuceneImpactSearcher": "._searchers.impact",
+    "SearchArrays": "._core.arrays",
+    "SlimSearcher": "._searchers.slim",
+    "convert_index": "._building.convert",
+    "show_progress": "._util.progress",
+}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(_importlib.import_module(_HOMES[name], __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+_keep_old_pickles_loading(
+    {
+        "_index.strings": "_core.strings",
+        "_queries.filters": "_retrieval.filters",
+        "_results.arrays": "_core.arrays",
+        "_results.hits": "_searchers.hits",
+    }
+)

@@ -1,7 +1,6 @@
 """python -m gpusparse_pyserini.convert"""
 
 if __name__ == "__main__":
-    from ._commands.convert import main
     from ._commands.runner import run_command
 
-    run_command(main)
+    run_command("convert")

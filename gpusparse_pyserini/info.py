@@ -1,7 +1,6 @@
 """python -m gpusparse_pyserini.info"""
 
 if __name__ == "__main__":
-    from ._commands.info import main
     from ._commands.runner import run_command
 
-    run_command(main)
+    run_command("info")

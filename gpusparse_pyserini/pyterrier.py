@@ -1,5 +1,6 @@
 """Impact search as a PyTerrier transformer. It needs the `pyterrier` extra, and no Java."""
 
+import copy
 import os
 
 import numpy as np
@@ -74,9 +75,9 @@ class GpuImpactRetriever(pt.Transformer):
 
     def _search(self, queries: list, is_encoded: bool) -> SearchArrays:
         as_step = EncodedQueries if is_encoded else list
-        steps = []
+        searcher, steps = copy.copy(self.searcher), []  # every step has the settings of this moment
         with pt.tqdm(desc="Searching", total=len(queries), unit="query", disable=not self.verbose) as progress:
             for start, stop in bounded_ranges(len(queries), _QUERIES_PER_STEP):
-                steps.append(self.searcher.search_arrays(as_step(queries[start:stop]), self.num_results))
+                steps.append(searcher.search_arrays(as_step(queries[start:stop]), self.num_results))
                 progress.update(stop - start)
         return join_arrays(steps)

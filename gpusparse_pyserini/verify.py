@@ -2,6 +2,5 @@
 
 if __name__ == "__main__":
     from ._commands.runner import run_command
-    from ._commands.verify import main
 
-    run_command(main)
+    run_command("verify")

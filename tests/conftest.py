@@ -7,8 +7,9 @@ import pytest
 import torch
 from hypothesis import HealthCheck, Phase, settings
 
-from support.commands import ROOT
+from support.commands import ROOT, call
 from support.indexes import TOY, write_index
+from support.judged import QRELS, RUN
 from support.lucene import java_home
 from support.skips import NO_DATA, NO_GPU
 
@@ -67,3 +68,26 @@ def full_jdk():
 @pytest.fixture
 def toy_index(tmp_path):
     return write_index(tmp_path / "toy", TOY)
+
+
+@pytest.fixture
+def files(tmp_path):
+    """A function that writes qrels and a run, and returns their paths."""
+
+    def files(qrels=QRELS, run=RUN):
+        for name, text in [("qrels", qrels), ("run", run)]:
+            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / "qrels", tmp_path / "run"
+
+    return files
+
+
+@pytest.fixture
+def score(files, capsys):
+    """A function that runs the eval command on such files, and returns the words of each line."""
+
+    def score(flags, **texts):
+        call("eval", *flags.split(), *files(**texts))
+        return [tuple(line.split()) for line in capsys.readouterr().out.splitlines()]
+
+    return score

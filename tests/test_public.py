@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gpusparse_pyserini
-from support.commands import call
+from support.commands import ROOT, call, run_python
 
 PACKAGE = Path(gpusparse_pyserini.__file__).parent
 
@@ -21,7 +21,7 @@ PUBLIC = {
         batch_search(queries, qids, k=10, threads=1, fields=None, *, filter=None)
         close() doc(docid) doc_by_field(field, q) encode(query) explain(query, docid)
         from_prebuilt_index(prebuilt_index_name, query_encoder=None, min_idf=0, encoder_type='pytorch', **options)
-        idf is_using_rm3() is_using_rocchio() list_prebuilt_indexes() score(queries, docids)
+        idf is_using_rm3() is_using_rocchio() list_prebuilt_indexes() object score(queries, docids)
         search(q, k=10, fields=None, *, filter=None) search_arrays(queries, k=10, *, filter=None)
         set_analyzer(analyzer) set_language(language)
         set_rm3(fb_terms=10, fb_docs=10, original_query_weight=0.5, debug=False, filter_terms=True)
@@ -35,12 +35,13 @@ PUBLIC = {
     "SlimSearcher": """
         __init__(encoded_corpus, *args, **kwargs)
         from_prebuilt_index(encoded_corpus, prebuilt_index_name, query_encoder, min_idf=0, **options)
+        score(queries, docids)
     """,
 }
 DEVICE_FLAGS = "--device --gpu-memory --ray-address --shards"
 FLAGS = {
     "convert": "--ciff --index --output --scale --vectors",
-    "info": "",
+    "info": "--index",
     "search": f"""{DEVICE_FLAGS} --batch-size --encoded-corpus --encoder --exact-encoding --fractional-weights --hits
         --impact --index --max-passage --max-passage-delimiter --max-passage-hits --max-query-length --min-idf
         --onnx-encoder --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r --prcl.vectorizer --pretokenized
@@ -63,8 +64,11 @@ def described(name, member):
 def test_the_public_modules_and_names():
     modules = {path.stem for path in PACKAGE.iterdir() if path.name[0] not in "_." and path.name != "py.typed"}
     assert modules == {*FLAGS, "pyterrier"}
-    names = {name for name in vars(gpusparse_pyserini) if not name.startswith("_")} - modules
-    assert names == set(gpusparse_pyserini.__all__) == {*PUBLIC, "LuceneImpactSearcher", "convert_index"}
+    names = {name for name in dir(gpusparse_pyserini) if not name.startswith("_")} - modules
+    assert (
+        names == set(gpusparse_pyserini.__all__) == {*PUBLIC, "LuceneImpactSearcher", "convert_index", "show_progress"}
+    )
+    assert {getattr(gpusparse_pyserini, name).__module__ for name in names} == {"gpusparse_pyserini"}
     signature = described("", gpusparse_pyserini.convert_index)
     assert signature == "(source, output, *, scale=None, vocabulary=None, docids=None)"
 
@@ -75,6 +79,17 @@ def test_the_public_members_and_their_arguments(name):
     members = sorted(member for member in vars(owner) if not member.startswith("_") or member == "__init__")
     found = " ".join(described(member, getattr(owner, member)) for member in members)
     assert found.split() == PUBLIC[name].split()
+
+
+def test_what_the_first_release_pickled_still_loads():
+    script = """
+import pickle, sys
+hits, pair, arrays, only_b = pickle.load(open(sys.argv[1], "rb"))
+print(hits, pair[1], arrays.docids.tolist(), arrays.scores.tolist(), only_b)
+"""
+    done = run_python("-c", script, ROOT / "tests/data/first-release.pickle")
+    hit = "Hit(docid='b', score=7.0, lucene_docid=4)"
+    assert done.stdout == f"[{hit}] 7.0 ['b'] [7.0] <DocFilter: allow 1 docids>\n", done.stderr
 
 
 def test_the_pyterrier_transformer():
@@ -90,4 +105,4 @@ def test_the_flags(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         call(command, "--help")
     usage = capsys.readouterr().out.partition("\n\n")[0].partition(f".{command}")[2]
-    assert set(re.findall(r"(?<![\w-])-[\w.-]+", usage)) == {"-h", *FLAGS[command].split()}
+    assert set(re.findall(r"(?<![\w-])-[\w.-]+", usage)) == {"-h", "--quiet", "--version", *FLAGS[command].split()}

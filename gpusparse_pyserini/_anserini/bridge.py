@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -13,6 +14,7 @@ from .java import start_jvm
 
 _LEAVE_SIGNALS_TO_PYTHON = "-Xrs"
 _OPENAI_KEY = "OPENAI_API_KEY"
+_importing = threading.RLock()
 
 
 def java_class(name: str) -> Any:
@@ -29,15 +31,16 @@ def import_pyserini(module: str) -> ModuleType:
     if not has_pyserini():
         raise GpuSparseError("This needs Pyserini. Run `pip install pyserini`.")
     start_jvm(_LEAVE_SIGNALS_TO_PYTHON)
-    lacks_key = _OPENAI_KEY not in os.environ
-    os.environ.setdefault(_OPENAI_KEY, "unused")  # 1.6 builds a client on import, and fails without one
-    try:
-        return importlib.import_module(f"pyserini.{module}")
-    except OSError as error:  # from 2.4 on, it fetches its catalogue
-        raise GpuSparseError(f"Cannot import pyserini.{module}: {error}. Check the network.") from error
-    finally:
-        if lacks_key:
-            os.environ.pop(_OPENAI_KEY, None)
+    with _importing:
+        lacks_key = _OPENAI_KEY not in os.environ
+        os.environ.setdefault(_OPENAI_KEY, "unused")  # 1.6 builds a client on import, and fails without one
+        try:
+            return importlib.import_module(f"pyserini.{module}")
+        except OSError as error:  # from 2.4 on, it fetches its catalogue
+            raise GpuSparseError(f"Cannot import pyserini.{module}: {error}. Check the network.") from error
+        finally:
+            if lacks_key:
+                os.environ.pop(_OPENAI_KEY, None)
 
 
 @contextmanager

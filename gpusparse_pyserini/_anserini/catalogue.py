@@ -1,18 +1,22 @@
-"""Indexes and corpora that Pyserini knows by name. It downloads them into its own cache."""
+"""Indexes, corpora, topics and qrels that Pyserini knows by name. It downloads them into its own cache."""
 
 import difflib
 import os
 import sys
 import tarfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
 
 from .._util.errors import GpuSparseError, InputError
-from .bridge import has_pyserini, import_pyserini
+from .bridge import has_pyserini, import_pyserini, java_class, java_errors
+
+_TSV_READERS = ("TsvIntTopicReader", "TsvStringTopicReader")
 
 
 def could_be_a_name(text: str) -> bool:
-    """Whether to look in Pyserini's catalogues. A missing path is better reported as one."""
+    """Whether to look `text` up in Pyserini's catalogues: it is no file, and does not look like a path."""
     return bool(text) and not os.path.lexists(text) and os.sep not in text and has_pyserini()
 
 
@@ -30,6 +34,41 @@ def fetch_corpus(name: str) -> str:
         raise unknown_name(name, "a folder", "encoded corpora", names)
     with downloading(name):
         return import_pyserini("util").download_encoded_corpus(name)
+
+
+def fetch_topics(name: str) -> Path | dict[str, dict[str, Any]]:
+    """The file of a set in TSV, which we can stream, or else each topic's fields by qid as Anserini reads them."""
+    catalogue = import_pyserini("search._base")
+    with downloading(name), java_errors(f"Anserini could not download the topics {name}"):
+        load_names = getattr(catalogue, "_get_topics_mapping", None)  # from Pyserini 2.4 on
+        names = load_names() if load_names else catalogue.topics_mapping
+        if name in names:
+            return _tsv_file(catalogue, names[name]) or {
+                str(qid): fields for qid, fields in catalogue.get_topics(name).items()
+            }
+    raise unknown_name(name, "a file", "topics", names)
+
+
+def fixed_order(name: str) -> list[str]:
+    """The qids of the few sets that Pyserini does not sort, such as msmarco-passage-dev-subset and its encodings."""
+    orders = import_pyserini("query_iterator_order_info").QUERY_IDS
+    return list(map(str, orders.get(Path(name).stem.replace("_", "-"), ())))
+
+
+def fetch_kilt_topics(name: str) -> Path:
+    queries = import_pyserini("query_iterator")
+    if name not in queries.KILT_QUERY_INFO:
+        raise unknown_name(name, "a file", "KILT topics", queries.KILT_QUERY_INFO)
+    with downloading(name):
+        return Path(queries.KiltQueryIterator.download_kilt_topics(name))
+
+
+def fetch_qrels(name: str) -> Path | None:
+    """Pyserini's copy of the qrels with this name, or None if it knows none."""
+    search = import_pyserini("search")
+    with downloading(name), java_errors(f"Anserini could not download the qrels {name}"), suppress(FileNotFoundError):
+        return Path(search.get_qrels_file(name))
+    return None
 
 
 def print_indexes() -> None:
@@ -52,3 +91,16 @@ def downloading(name: str) -> Iterator[None]:
         raise GpuSparseError(
             f"Pyserini could not download {name}: {str(error).rstrip('.')}. Check the network and the free space."
         ) from error
+
+
+def _tsv_file(catalogue: Any, entry: Any) -> Path | None:
+    """Download the file of an entry in the catalogue of topics, if it is TSV."""
+    if isinstance(entry, dict):  # from Pyserini 2.4 on
+        if not entry["reader_class"].endswith(_TSV_READERS):
+            return None
+        url = catalogue.TOPICS_BASE_URL + entry["path"]
+        return catalogue._download_and_cache(url, entry["path"], catalogue._get_topics_cache_path())  # noqa: SLF001
+    if not entry.readerClass.getName().endswith(_TSV_READERS):
+        return None
+    path = java_class("java.io.File")(entry.path).toPath()
+    return Path(java_class("io.anserini.search.topicreader.TopicReader").getTopicPath(path).toString())

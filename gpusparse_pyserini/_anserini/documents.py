@@ -9,6 +9,7 @@ from .._core.index import DOCUMENT_LIMIT
 from .._core.manifest import Source
 from .._util.errors import GpuSparseError, InputError
 from .bridge import java_class, java_errors
+from .java import has_lost_jvm, refuse_after_fork
 from .lucene_folder import holds_source, is_lucene_index
 
 
@@ -19,10 +20,11 @@ class Document:
         self.object = lucene_document
 
     def get(self, field: str) -> str | None:
+        refuse_after_fork()
         return self.object.get(field)
 
-    def docid(self) -> str:
-        return self.object.get("id")
+    def docid(self) -> str | None:
+        return self.get("id")
 
     id = docid
 
@@ -53,20 +55,24 @@ class StoredDocuments:
                 raise InputError(f"A docid is a string or Lucene's integer, not {docid!r}.") from None
             if not 0 <= docid < DOCUMENT_LIMIT:
                 return None
-        return _wrapped(self._open().doc(docid))
+        return _wrapped(self.java_searcher().doc(docid))
 
     def by_field(self, field: str, value: str) -> Document | None:
         if not isinstance(field, str) or not isinstance(value, str):
             raise InputError(f"Give the field and its value as strings, not {field!r} and {value!r}.")
-        return _wrapped(self._open().doc_by_field(field, value))
+        return _wrapped(self.java_searcher().doc_by_field(field, value))
 
     def close(self) -> None:
+        if has_lost_jvm():
+            return
         with self._lock:
             searcher, self._searcher = self._searcher, None
         if searcher is not None:
             searcher.close()
 
-    def _open(self) -> Any:
+    def java_searcher(self) -> Any:
+        """Anserini's `SimpleImpactSearcher` on the Lucene index."""
+        refuse_after_fork()
         with self._lock:
             if self._searcher is None:
                 folder = source_folder(self._source)

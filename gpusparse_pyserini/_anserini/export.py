@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import numpy as np
 
 from .._core.index_writer import IndexWriter
 from .._core.strings import StringTable
+from .._util.cleanup import cleaning_up
 from .._util.errors import GpuSparseError, InputError
 from .._util.progress import progress_bar
 from .._util.ranges import starts_of
@@ -23,7 +25,8 @@ from .java import find_anserini_jar, jvm_settings
 
 _log = logging.getLogger(__name__)
 _CHILD_SCRIPT = Path(__file__).with_name("export_process.py")
-_CHILD_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC"]
+_MEMORY_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC"]
+_USERS_MEMORY_OPTION = re.compile(r"-Xm[snx]|-XX:")
 _HEADER = struct.Struct("<iii")
 _REINDEX = "Index the vectors with `python -m pyserini.index.lucene --impact --pretokenized`."
 _REFUSALS = {
@@ -75,7 +78,7 @@ def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
     """
     java = jvm_settings()
     read_end, write_end = os.pipe()
-    command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", *java.options, *_CHILD_OPTIONS]
+    command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", *java.options, *_memory_options()]
     environment = {
         **os.environ,
         "JAVA_HOME": str(java.home),
@@ -88,7 +91,7 @@ def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
             child = subprocess.Popen(
                 list(map(str, command)), env=environment, pass_fds=[write_end], stdout=messages, stderr=messages
             )
-        try:
+        with child, cleaning_up(child.kill):
             while frame := _read_frame(pipe):
                 kind, _, text = frame
                 if kind == _Frame.END:
@@ -103,9 +106,12 @@ def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
                 f"Java stopped with status {child.returncode} on {folder}. "
                 f"Check the free memory, and that the Java in {java.home} works. {last_words}".rstrip()
             )
-        finally:
-            child.kill()
-            child.wait()
+
+
+def _memory_options() -> list[str]:
+    """None of ours where the environment sets the heap or the collector, since Java refuses to start on a conflict."""
+    given = " ".join(os.environ.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"))
+    return [] if _USERS_MEMORY_OPTION.search(given) else _MEMORY_OPTIONS
 
 
 def _read_frame(pipe: BinaryIO) -> tuple[int, np.ndarray, np.ndarray] | None:

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,9 @@ from .._util.optional import import_optional
 _JAVA_NEEDED = 21
 _VECTOR_MODULE = "jdk.incubator.vector"
 _LAUNCHER_SECONDS = 30
+
+_starting = threading.Lock()
+_forked_with_jvm = False
 
 
 class JvmSettings(NamedTuple):
@@ -69,14 +73,36 @@ def jvm_settings() -> JvmSettings:
 
 def start_jvm(*options: str) -> None:
     """Start this process's one JVM, unless it runs already, such that Pyserini can use it afterwards."""
-    if "jnius" in sys.modules:
-        return
-    settings = jvm_settings()
-    os.environ["JAVA_HOME"] = str(settings.home)
-    config = importlib.import_module("jnius_config")
-    config.add_classpath(*settings.classpath)
-    config.add_options(*settings.options, *options)
-    importlib.import_module("jnius")
+    refuse_after_fork()
+    with _starting:
+        if "jnius" not in sys.modules:
+            settings = jvm_settings()
+            os.environ["JAVA_HOME"] = str(settings.home)
+            config = importlib.import_module("jnius_config")
+            config.add_classpath(*settings.classpath)
+            config.add_options(*settings.options, *options)
+        importlib.import_module("jnius")  # which waits, if the user's own thread is importing it
+
+
+def has_lost_jvm() -> bool:
+    """Whether this process is a fork of one with a JVM. The JVM's threads are gone, so a call to it can hang."""
+    return _forked_with_jvm
+
+
+def refuse_after_fork() -> None:
+    if _forked_with_jvm:
+        raise GpuSparseError(
+            "This needs Java, which cannot run in a fork of a process that had started it. Start the workers with "
+            "multiprocessing's spawn method, or fork before the first call that needs Java."
+        )
+
+
+def _note_fork() -> None:
+    global _forked_with_jvm, _starting
+    _forked_with_jvm, _starting = "jnius" in sys.modules, threading.Lock()
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 def _installed_javas() -> Iterator[tuple[Path, str]]:

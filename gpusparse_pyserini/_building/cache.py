@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from .._anserini.lucene_folder import holds_source, is_lucene_index, lucene_sour
 from .._core.index import Index, open_index
 from .._core.index_writer import writing_index
 from .._core.manifest import is_index
+from .._util.atomic import read_folder
 from .._util.errors import GpuSparseError
 from .convert import not_an_index
 
@@ -21,41 +21,54 @@ _log = logging.getLogger(__name__)
 
 
 def load_index(folder: Path, verify: bool = True) -> Index:
+    """Open a converted index, or the cache's conversion of a Lucene one. `verify` is that of `open_index`."""
+    try:
+        if read_folder(folder, lambda: _is_converted(folder)):
+            return open_index(folder, verify)
+        return _open_if_current(folder, verify) or _convert_into_cache(folder)
+    except OSError as error:
+        raise GpuSparseError(f"Cannot open {folder}: {error}. Nothing was changed, so try again.") from error
+
+
+def _is_converted(folder: Path) -> bool:
+    """False for a Lucene index, and an error for anything else."""
     if is_index(folder):
-        return open_index(folder, verify)
+        return True
     if not is_lucene_index(folder):
         raise not_an_index(folder)
-    converted = _cache_entry(folder)
-    if index := _open_if_current(converted, folder, verify):
-        return index
+    return False
+
+
+def _convert_into_cache(lucene_folder: Path) -> Index:
+    entry = _cache_entry(lucene_folder)
     try:
-        converted.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(f"{converted}.lock").acquire()
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{entry}.lock").acquire()
     except OSError as error:
         raise GpuSparseError(
-            f"Cannot write the cache {converted.parent}: {error.strerror}. Set GPUSPARSE_CACHE to a writable folder."
+            f"Cannot write the cache {entry.parent}: {error.strerror}. Set GPUSPARSE_CACHE to a writable folder."
         ) from error
     with lock:
-        if index := _open_if_current(converted, folder, verify):  # another process got there first
+        if index := _open_if_current(lucene_folder, verify=True):  # another process got there first
             return index
-        _log.info("Converting %s into %s. This happens once.", folder, converted)
-        shutil.rmtree(converted, ignore_errors=True)  # too damaged, it would pass for a user's folder and be kept
-        with writing_index(converted, lucene_source(folder)) as writer:
-            copy_lucene(folder, writer)
-        return open_index(converted)
+        _log.info("Converting %s into %s. This happens once.", lucene_folder, entry)
+        with writing_index(entry, lucene_source(lucene_folder), is_ours=True) as writer:
+            copy_lucene(lucene_folder, writer)
+        return open_index(entry)
 
 
 def _cache_entry(lucene_folder: Path) -> Path:
-    """One entry for each path, so that a changed index replaces its old conversion."""
+    """The cache's folder for a Lucene index. It depends only on the path, so a changed index replaces its entry."""
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cache = Path(os.environ.get("GPUSPARSE_CACHE") or caches / "gpusparse_pyserini")
     path = lucene_folder.resolve()
     return cache / f"{path.name[:50]}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
 
 
-def _open_if_current(converted: Path, lucene_folder: Path, verify: bool) -> Index | None:
-    with suppress(GpuSparseError, OSError):  # a missing or damaged entry is converted again
-        index = open_index(converted, verify)
+def _open_if_current(lucene_folder: Path, verify: bool) -> Index | None:
+    """None if the entry is missing, damaged or out of date. Any other OSError may pass, and says nothing of it."""
+    with suppress(GpuSparseError, FileNotFoundError, NotADirectoryError):
+        index = open_index(_cache_entry(lucene_folder), verify)
         if holds_source(lucene_folder, index.source):
             return index
     return None

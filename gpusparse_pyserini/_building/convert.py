@@ -13,13 +13,16 @@ from .._core.index_writer import writing_index
 from .._core.manifest import MANIFEST_NAME, Source, array_path, damaged, is_index
 from .._core.vocabulary import Vocabulary
 from .._formats.ciff import copy_ciff, is_ciff
-from .._formats.vectors import may_hold_vectors, read_vectors
+from .._formats.text import input_path
+from .._formats.vectors import read_vectors, vector_files
 from .._util.atomic import real_path
 from .._util.errors import GpuSparseError, InputError
+from .._util.naming import public
 from .documents import index_documents
 from .matrix import convert_matrix
 
 
+@public
 def convert_index(
     source: str | os.PathLike[str] | Any,
     output: str | os.PathLike[str],
@@ -41,7 +44,7 @@ def convert_index(
     if not isinstance(source, str | os.PathLike):
         convert_matrix(source, Path(output), vocabulary, docids, scale)
     elif vocabulary is None and docids is None:
-        _convert_path(Path(source), Path(output), scale)
+        _convert_path(input_path(source) if isinstance(source, str) else Path(source), Path(output), scale)
     else:
         raise InputError(f"{source} has its own vocabulary and docids. Give those only with a matrix.")
 
@@ -55,6 +58,7 @@ def is_part_of_an_index(path: Path) -> bool:
 
 
 def not_an_index(path: Path) -> GpuSparseError:
+    """The error that best explains why `path` cannot be searched."""
     if not path.exists():
         return InputError(f"{path} does not exist. Give the folder of a Lucene index or a converted one.")
     return _near_miss(path) or InputError(
@@ -64,7 +68,7 @@ def not_an_index(path: Path) -> GpuSparseError:
 
 
 def _near_miss(path: Path) -> GpuSparseError | None:
-    """An index that was copied in part, or the folder that one was unpacked into."""
+    """The error for an index that was copied in part, or for the folder above an index. Otherwise None."""
     if array_path(path, "term_starts").is_file():
         return damaged(path, f"{MANIFEST_NAME} is missing")
     for inner in sorted(path.glob("[!.]*")):
@@ -91,12 +95,10 @@ def _convert_path(source: Path, output: Path, scale: float | None) -> None:
             (copy_lucene if source.is_dir() else copy_ciff)(source, writer)
     elif error := _near_miss(source):
         raise error
-    elif may_hold_vectors(source):
-        _convert_vectors(source, output, scale)
+    elif files := vector_files(source):
+        vocabulary = Vocabulary()
+        index_documents(
+            read_vectors(files, vocabulary), vocabulary, scale, output, Source("vectors", str(source.resolve()))
+        )
     else:
         raise InputError(f"{source} is not an index, and holds no JSON. {remedy}")
-
-
-def _convert_vectors(path: Path, output: Path, scale: float | None) -> None:
-    vocabulary = Vocabulary()
-    index_documents(read_vectors(path, vocabulary), vocabulary, scale, output, Source("vectors", str(path.resolve())))

@@ -1,6 +1,5 @@
 """The convert command."""
 
-import argparse
 import logging
 import time
 from functools import partial
@@ -8,22 +7,22 @@ from pathlib import Path
 
 from .._building.convert import convert_index
 from .._core.index import open_index
+from .flags import new_parser, parse
 
 _log = logging.getLogger(__name__)
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m gpusparse_pyserini.convert",
-        description="Make an index for searching. The source's format is told by its content, and it may be gzipped.",
+    parser = new_parser(
+        "convert", "Make an index for searching. The source's format is told by its content, and it may be compressed."
     )
-    add_source = partial(parser.add_mutually_exclusive_group(required=True).add_argument, dest="source", type=Path)
+    add_source = partial(parser.add_mutually_exclusive_group(required=True).add_argument, dest="source")
     add_source("--index", metavar="DIR", help="a Lucene impact index")
     add_source("--vectors", metavar="PATH", help="a JsonVectorCollection file or folder")
     add_source("--ciff", metavar="FILE", help="a CIFF file")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="the folder to write")
     parser.add_argument("--scale", type=float, help="for vectors with fractional weights: store round(weight * SCALE)")
-    args = parser.parse_args(argv)
+    args = parse(parser, argv)
 
     start = time.perf_counter()
     convert_index(args.source, args.output, scale=args.scale)

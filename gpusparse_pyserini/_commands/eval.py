@@ -5,19 +5,21 @@ from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
+from .._formats.output import is_stream
 from .._formats.qrels import Qrels
 from .._formats.run_reader import read_run
+from .._formats.text import input_path
 from .._util.errors import InputError
 from .._workflows.evaluation import Options, score_run
 from .._workflows.inputs import QRELS_FORMS, load_qrels
 from .._workflows.measures import Measures, parse_measures
-from .runner import positive_integer
+from .flags import new_parser, parse, positive_integer
 
 _AFTER_A_SEARCH = ["map", "recip_rank", "recall.100,1000", "ndcg_cut.10", "msmarco_mrr.10"]
 
 
 def main(argv: list[str]) -> None:
-    args = _parser().parse_args(argv)
+    args = parse(_parser(), argv)
     measures = parse_measures(args.measure or ["official"])
     options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
     _print_measures(load_qrels(args.qrels), args.run, measures, options)
@@ -25,7 +27,7 @@ def main(argv: list[str]) -> None:
 
 def prepare_scoring(qrels_source: str, run: Path) -> Callable[[], None]:
     """Load qrels before a search, so that a mistake shows at once. Call the result when `run` is written."""
-    if run.exists() and not run.is_file():
+    if run.is_dir() or is_stream(run):
         raise InputError(f"--qrels reads the run back, and {run} is not a file. Give --output a file name.")
     measures, qrels = parse_measures(_AFTER_A_SEARCH), load_qrels(qrels_source)
     return lambda: _print_measures(qrels, run, measures, Options(complete=True))
@@ -37,9 +39,7 @@ def _print_measures(qrels: Qrels, run: Path, measures: Measures, options: Option
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m gpusparse_pyserini.eval", description="Score a run as pyserini.eval.trec_eval does."
-    )
+    parser = new_parser("eval", "Score a run as pyserini.eval.trec_eval does.")
     add = parser.add_argument
 
     def switch(*flags: str, dest: str, help: str) -> None:
@@ -49,8 +49,8 @@ def _parser() -> argparse.ArgumentParser:
         add(*flags, dest=dest, type=positive_integer, default=default, metavar="N", help=help)
 
     add("qrels", help=QRELS_FORMS)
-    add("run", type=Path, help="in TREC's format or MS MARCO's; may be gzipped")
-    add("-m", "--measure", action="append", help="ndcg_cut.10, recall.100,1000, msmarco_mrr.10... (default: official)")
+    add("run", type=input_path, help="in TREC's format, MS MARCO's, CSV or JSON; - is standard input")
+    add("-m", "--measure", action="append", help="ndcg_cut.10, nDCG@10, recall.100,1000... (default: official)")
     switch("-c", "--complete_rel_info_wanted", dest="complete", help="count judged queries that the run lacks as 0")
     number("-l", "--level_for_rel", dest="level", default=1, help="the lowest relevant grade (default: 1)")
     number("-M", "--Max_retrieved_per_topic", dest="depth", default=None, help="score only each query's best N hits")

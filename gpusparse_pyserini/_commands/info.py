@@ -1,20 +1,20 @@
 """The info command."""
 
-import argparse
 from pathlib import Path
 
 from .._building.cache import load_index
 from .._core.index import Index
 from .._engines.gpu.memory import gpu_bytes_needed
+from .flags import new_parser, parse
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m gpusparse_pyserini.info",
-        description="Check an index, and print its counts, its source and the GPU memory that it needs.",
-    )
-    parser.add_argument("index", type=Path, metavar="INDEX", help="a converted index, or a Lucene one to convert once")
-    facts = _describe(load_index(parser.parse_args(argv).index))
+    parser = new_parser("info", "Check an index, and print its counts, its source and the GPU memory that it needs.")
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("folder", nargs="?", type=Path, metavar="INDEX", help="a converted index, or a Lucene one to convert once")
+    add("--index", type=Path, metavar="DIR", help="the same")
+    args = parse(parser, argv)
+    facts = _describe(load_index(args.folder or args.index))
     width = max(map(len, facts))
     for name, value in facts.items():
         print(f"{name:{width}}  {value}")

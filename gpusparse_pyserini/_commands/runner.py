@@ -1,6 +1,9 @@
-"""What all commands share: log lines on standard error, and errors without a traceback."""
+"""Running a command: log lines on standard error, and errors and signals without a traceback.
 
-import argparse
+This imports nothing slow, so that Ctrl-C is handled from the start.
+"""
+
+import importlib
 import io
 import logging
 import os
@@ -9,8 +12,16 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from .._util.arguments import checked_positive
-from .._util.errors import GpuSparseError, InputError
+from .._util.errors import GpuSparseError
+from .signals import exit_on_signals
+
+COMMANDS = {
+    "search": "search an index for a set of topics, and write the run",
+    "convert": "make an index from a Lucene index, JSON vectors or a CIFF file",
+    "eval": "score a run, as trec_eval does",
+    "verify": "check that a sample of queries gets Pyserini's hits",
+    "info": "check an index, and print its counts and sizes",
+}
 
 
 class _Formatter(logging.Formatter):
@@ -18,8 +29,16 @@ class _Formatter(logging.Formatter):
         return ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
 
 
-def run_command(main: Callable[[list[str]], int | None]) -> NoReturn:
-    """Call `main` with the command line, and exit with the status that it returns."""
+def run_command(name: str, argv: list[str] | None = None) -> NoReturn:
+    """Import one of COMMANDS, and run it with `argv` or else the command line."""
+    run_main(lambda given: importlib.import_module(f".{name}", __package__).main(given), argv)
+
+
+def run_main(main: Callable[[list[str]], int | None], argv: list[str] | None = None) -> NoReturn:
+    """Call `main` with `argv` or else the command line, and exit with the status that it returns."""
+    argv = sys.argv[1:] if argv is None else argv
+    if sys.orig_argv[len(sys.orig_argv) - len(argv) :] == argv:  # and not a notebook's or a script's, through runpy
+        exit_on_signals()
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log = logging.getLogger("gpusparse_pyserini")
@@ -28,9 +47,8 @@ def run_command(main: Callable[[list[str]], int | None]) -> NoReturn:
     log.propagate = False
     if isinstance(sys.stdout, io.TextIOWrapper):  # ids are printed as the files have them, in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that clean-up runs
     try:
-        sys.exit(main(sys.argv[1:]))
+        sys.exit(main(argv))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails too
         sys.exit(128 + signal.SIGPIPE)
@@ -40,28 +58,3 @@ def run_command(main: Callable[[list[str]], int | None]) -> NoReturn:
         sys.exit(f"Error: out of memory. {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-
-
-def positive_integer(text: str) -> int:
-    """The argparse type of a flag that counts something."""
-    try:
-        return checked_positive("it", text)
-    except InputError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def add_device_flags(parser: argparse.ArgumentParser) -> None:
-    """Flags that `device_options` turns into keywords of `GpuImpactSearcher`."""
-    group = parser.add_argument_group("where to search")
-    group.add_argument("--device", help="cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU if there is one)")
-    group.add_argument("--gpu-memory", metavar="SIZE", help="the most to use on each GPU, such as 8G")
-    group.add_argument("--shards", type=positive_integer, metavar="N", help="cut the index into N ranges")
-    group.add_argument("--ray-address", metavar="ADDRESS", help="search on this Ray cluster; local starts one")
-
-
-def device_options(args: argparse.Namespace) -> dict:
-    return {name: getattr(args, name) for name in ("device", "gpu_memory", "shards", "ray_address")}
-
-
-def flags_of(parser: argparse.ArgumentParser) -> list[str]:
-    return list(parser._option_string_actions)  # noqa: SLF001 - argparse has no public list of them

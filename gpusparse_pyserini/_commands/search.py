@@ -11,7 +11,7 @@ from .._anserini.documents import source_folder
 from .._building.cache import load_index
 from .._building.convert import is_part_of_an_index
 from .._formats.bright import excluded_documents
-from .._formats.output import open_output
+from .._formats.output import STANDARD_OUTPUT, open_output
 from .._formats.run_shaping import Shaping
 from .._formats.run_writer import RunWriter
 from .._searchers.impact import GpuImpactSearcher
@@ -21,7 +21,7 @@ from .._util.errors import InputError
 from .._workflows.inputs import open_topics
 from .._workflows.topics_to_run import Stopwatch, search_topics, tokenized, with_records
 from .eval import prepare_scoring
-from .runner import device_options
+from .flags import device_options
 from .search_flags import parse_flags
 
 _log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 def main(argv: list[str]) -> None:
     args = parse_flags(argv)
     tag = "Anserini" if args.output else _default_run_name(args)
-    output = Path(args.output or f"{tag}.txt")
+    output = STANDARD_OUTPUT if args.output == "-" else Path(args.output or f"{tag}.txt")
     watch = Stopwatch()
 
     # Bad topics, qrels or output show before the index takes its time to load.

@@ -1,13 +1,12 @@
 """The search command's flags: all of Pyserini's, and a few of our own."""
 
 import argparse
-from collections.abc import Collection
 
 from .._formats.run_writer import RUN_FORMATS
-from .._formats.topics import TOPICS_FORMATS
+from .._formats.topics.reader import TOPICS_FORMATS
 from .._util.errors import InputError
 from .._workflows.inputs import QRELS_FORMS
-from .runner import add_device_flags, flags_of, positive_integer
+from .flags import add_device_flags, flags_of, new_parser, parse, positive_integer
 
 _NOT_IMPACT = {
     "BM25 and other lexical search": "--bm25 --bm25qs --k1 --b --qld --fields --dismax --dismax.tiebreaker --stopwords",
@@ -21,25 +20,13 @@ class _Refused(argparse.Action):
 
 
 def parse_flags(argv: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="python -m gpusparse_pyserini.search",
-        description="Search an impact index, and write the run that pyserini.search.lucene would.",
-    )
+    parser = new_parser("search", "Search an impact index, and write the run that pyserini.search.lucene would.")
     _add_pyserini_flags(parser)
     pyserini_flags = flags_of(parser)
     _add_own_flags(parser)
-    args = parser.parse_args([_spelled_out(word, pyserini_flags, flags_of(parser)) for word in argv])
+    args = parse(parser, argv, pyserini_flags)
     _check(args)
     return args
-
-
-def _spelled_out(word: str, pyserini_flags: list[str], all_flags: Collection[str]) -> str:
-    """An abbreviation that Pyserini accepts keeps its meaning, whatever flags we add."""
-    start, equals, value = word.partition("=")
-    if not start.startswith("--") or start in all_flags:
-        return word
-    matches = [flag for flag in pyserini_flags if flag.startswith(start)]
-    return matches[0] + equals + value if len(matches) == 1 else word
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -67,7 +54,7 @@ def _add_pyserini_flags(parser: argparse.ArgumentParser) -> None:
     add("--topics", required=True, help="a file (id, tab and query, or others), a Pyserini name or an ir_datasets id")
     add("--topics-format", choices=[*TOPICS_FORMATS, "multimodal", "mbeir"], default="default", metavar="FORMAT",
         help=", ".join(TOPICS_FORMATS))  # fmt: skip
-    add("--output", metavar="FILE", help="the run to write (default: run.TOPICS.bm25.txt, as in Pyserini)")
+    add("--output", metavar="FILE", help="the run, or - for standard output (default: run.TOPICS.bm25.txt)")
     add("--output-format", choices=RUN_FORMATS, default="trec")
     add("--impact", action="store_true", help="impact search, the only kind here")
     add("--hits", type=positive_integer, default=1000, metavar="N", help="hits per query (default: 1000)")
@@ -77,7 +64,7 @@ def _add_pyserini_flags(parser: argparse.ArgumentParser) -> None:
     add("--language", default="en", help=argparse.SUPPRESS)
 
     add = parser.add_argument_group("encoding (by default, a token's weight is how often it is repeated)").add_argument
-    add("--encoder", metavar="NAME", help="a SPLADE, uniCOIL or SLIM model, a JSONL table, or sparse-encoder:NAME")
+    add("--encoder", metavar="NAME", help="a SPLADE, uniCOIL or SLIM model, splade:NAME and the like, or a table")
     add("--onnx-encoder", metavar="NAME", help="one of Anserini's, such as SpladePlusPlusEnsembleDistil")
     add("--encoded-corpus", metavar="DIR", help="rerank with SLIM's token vectors, by folder or name")
     add("--tokenizer", metavar="NAME", help="first split each query with this Hugging Face tokenizer")

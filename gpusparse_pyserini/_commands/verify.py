@@ -11,17 +11,17 @@ from .._anserini.catalogue import could_be_a_name, fetch_index
 from .._building.cache import load_index
 from .._encoders.base import EncoderOptions
 from .._encoders.choice import load_encoder
-from .._formats.topics import Topic
+from .._formats.topics.reader import Topic
 from .._searchers.hits import Hit
 from .._searchers.impact import GpuImpactSearcher
 from .._util.errors import InputError
 from .._workflows.inputs import open_topics
 from .._workflows.verification import Comparison, Queries, compare, find_lucene_source
-from .runner import add_device_flags, device_options, positive_integer
+from .flags import add_device_flags, device_options, new_parser, parse, positive_integer
 
 
 def main(argv: list[str]) -> int:
-    args = _parser().parse_args(argv)
+    args = parse(_parser(), argv)
     queries = _sample(open_topics(args.topics).topics, args.sample, args.seed)
     if name := args.encoder or args.onnx_encoder:
         encoder = load_encoder(name, "pytorch" if args.encoder else "onnx", EncoderOptions(args.device))
@@ -64,9 +64,8 @@ def _described(hit: Hit | None) -> str:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m gpusparse_pyserini.verify",
-        description="Check that a sample of queries gets Pyserini's hits, bit for bit. Exits with 1 if not.",
+    parser = new_parser(
+        "verify", "Check that a sample of queries gets Pyserini's hits, bit for bit. Exits with 1 if not."
     )
     add = parser.add_argument
     add("--index", required=True, help="a converted index, a Lucene one, or a prebuilt one's name")

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from .._util.compiled import compiled
+from .._util.naming import public
 from .._util.ranges import balanced_ranges, even_ranges, starts_of
 from .._util.threads import parallel_map
 from .index import Index
@@ -19,12 +21,14 @@ _HITS_WITHOUT_ARROW = 32  # so few take less time one by one than a call to Arro
 _LONG_LIMIT = 2.0**63
 
 
+@public
 class SearchArrays:
     """The hits of query i are at `offsets[i] : offsets[i + 1]` of each other array, best first."""
 
     offsets: np.ndarray  # int64, one more than there are queries
     lucene_docids: np.ndarray  # int32
     scores: np.ndarray  # float32
+    _has_own_docids = False
 
     def __init__(
         self, offsets: np.ndarray, lucene_docids: np.ndarray, scores: np.ndarray, all_docids: StringTable
@@ -35,7 +39,12 @@ class SearchArrays:
     @cached_property
     def docids(self) -> np.ndarray:
         """The collection's own ids, as NumPy strings. They are looked up on first use."""
-        return self._all_docids.take(self.lucene_docids).toarray()
+        return docids_of(self, slice(None)).toarray()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only these hits' docids are kept, in a table with a row for each hit."""
+        state = {name: value for name, value in vars(self).items() if name != "docids"}
+        return state | {"_all_docids": docids_of(self, slice(None)), "_has_own_docids": True}
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -44,13 +53,14 @@ class SearchArrays:
         return f"<SearchArrays: {len(self.scores)} hits for {len(self)} queries>"
 
 
-def docids_of(hits: SearchArrays, docs: np.ndarray) -> StringTable:
-    """The docids of any document numbers in the index that `hits` came from."""
-    return hits._all_docids.take(docs)
+def docids_of(hits: SearchArrays, chosen: slice) -> StringTable:
+    """The docids of a range of the hits."""
+    rows = np.arange(len(hits.lucene_docids)) if hits._has_own_docids else hits.lucene_docids
+    return hits._all_docids.take(rows[chosen])
 
 
 def docid_strings(hits: SearchArrays) -> Iterable[str]:
-    """Each hit's docid as a Python string."""
+    """The docid of each hit of a new search, as a Python string."""
     docs, table = hits.lucene_docids, hits._all_docids
     if len(docs) <= _HITS_WITHOUT_ARROW:
         return map(table.__getitem__, docs.tolist())

@@ -24,6 +24,7 @@ _FLOAT64, _UINT8, _UINT32, _TEXT8, _ARRAY16, _MAP16 = 0xCB, 0xCC, 0xCE, 0xD9, 0x
 
 
 def flatten_vectors(vectors: Sequence[Vector], index: Index) -> Flat:
+    """The int64 [queries] lengths, and for all entries the int32 term ids (-1 if unknown) and float64 weights."""
     return _flatten_plain(list(vectors), index) or _flatten_any(vectors, index)
 
 
@@ -33,6 +34,12 @@ def _flatten_any(vectors: Sequence[Vector], index: Index) -> Flat:
         lengths = list(map(len, values))
     except (AttributeError, TypeError, RuntimeError) as error:  # a tensor has `values` too
         raise InputError(f"The query encoder must return a dict of term weights: {error}.") from error
+    if not all(map(isinstance, chain.from_iterable(vectors), repeat(str))):
+        term = next(term for term in chain.from_iterable(vectors) if not isinstance(term, str))
+        raise InputError(
+            f"The query term {term!r} is not a string. Give each term as text, and map a model's token numbers "
+            "to tokens with its tokenizer."
+        )
     terms = map(index.term_ids.get, chain.from_iterable(vectors), repeat(-1))
     try:
         weights = np.fromiter(chain.from_iterable(values), np.float64, sum(lengths))
@@ -56,7 +63,7 @@ def _flatten_plain(vectors: list[Vector], index: Index) -> Flat | None:
 
 @compiled
 def _read_maps(data: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The keys, as the text and starts of a string table, and the values."""
+    """From MessagePack's array of maps: the keys as a string table's text and starts, and the values. Or None."""
     text, starts = np.empty(len(data), np.uint8), np.zeros(lengths.sum() + 1, np.int64)
     weights = np.empty(len(starts) - 1, np.float64)
     at, entry = 1 + (0 if data[0] < _ARRAY16 else 2 << data[0] - _ARRAY16), 0

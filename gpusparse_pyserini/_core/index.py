@@ -1,4 +1,4 @@
-"""Opening an index: its arrays are mapped, not read, and checked before anything trusts them."""
+"""Opening an index: its arrays are mapped into memory, and checked before any engine reads them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._util.atomic import read_folder
 from .._util.errors import InputError
 from .._util.ranges import even_ranges, gather_ranges
 from .._util.threads import parallel_map
@@ -31,12 +32,12 @@ DOCUMENT_LIMIT = 2**31  # an index has fewer documents than this
 _CHECK_BLOCK = 1 << 22
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Index:
-    """Term-major CSR. Term t has postings term_starts[t] : term_starts[t + 1], by ascending document."""
+    """The arrays of docs/index-format.md. Term t has the postings `term_starts[t] : term_starts[t + 1]`."""
 
     path: Path
-    source: Source
+    manifest: Manifest
     terms: StringTable
     term_starts: np.ndarray
     doc_freqs: np.ndarray  # as Lucene counts them: deleted documents too
@@ -46,6 +47,10 @@ class Index:
     tie_order: np.ndarray  # documents, sorted by docid
     tie_ranks: np.ndarray  # each document's place in tie_order
     deleted: np.ndarray  # documents that keep their number and have no postings
+
+    @property
+    def source(self) -> Source:
+        return self.manifest.source
 
     @property
     def num_docs(self) -> int:
@@ -73,7 +78,7 @@ class Index:
         return docs[live], owners[live]
 
     def docs_named(self, docids: list[str]) -> np.ndarray:
-        """The first live document with each id."""
+        """The number of the first live document with each id. Raises an error for an unknown id."""
         if not all(isinstance(docid, str) for docid in docids):
             raise InputError("Docids must be strings, as `hit.docid` is.")
         docs, owners = self.find_docs(docids)
@@ -89,12 +94,14 @@ def index_files(folder: Path) -> set[Path]:
 
 
 def open_index(folder: Path, verify: bool = True) -> Index:
-    """Map an index. `verify=False` skips reading it, for a process whose caller has verified it."""
-    manifest = read_manifest(folder)
-    arrays = {name: _open_array(folder, manifest, name, verify) for name in ARRAY_TYPES}
+    """Map an index. `verify=False` skips reading it through, for an index that has been verified."""
+    manifest, arrays = read_folder(folder, lambda: _map_arrays(folder))
+    for name, array in arrays.items():
+        if verify and checksum(array) != manifest.arrays[name].checksum:
+            raise damaged(folder, f"{array_path(folder, name).name} does not match its checksum")
     index = Index(
         folder,
-        manifest.source,
+        manifest,
         terms=StringTable(arrays.pop("term_text"), arrays.pop("term_text_starts")),
         docids=StringTable(arrays.pop("docid_text"), arrays.pop("docid_text_starts")),
         **arrays,
@@ -104,7 +111,12 @@ def open_index(folder: Path, verify: bool = True) -> Index:
     return index
 
 
-def _open_array(folder: Path, manifest: Manifest, name: str, verify: bool) -> np.ndarray:
+def _map_arrays(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
+    manifest = read_manifest(folder)
+    return manifest, {name: _open_array(folder, manifest, name) for name in ARRAY_TYPES}
+
+
+def _open_array(folder: Path, manifest: Manifest, name: str) -> np.ndarray:
     path, entry = array_path(folder, name), manifest.arrays.get(name)
     if entry is None or entry.dtype not in ARRAY_TYPES[name]:
         raise damaged(folder, f"the manifest has no valid entry for {path.name}")
@@ -113,14 +125,11 @@ def _open_array(folder: Path, manifest: Manifest, name: str, verify: bool) -> np
     size, expected = path.stat().st_size, entry.length * np.dtype(entry.dtype).itemsize
     if size != expected:
         raise damaged(folder, f"{path.name} has {size:,} bytes instead of {expected:,}")
-    array = map_array(path, entry.dtype)
-    if verify and checksum(array) != entry.checksum:
-        raise damaged(folder, f"{path.name} does not match its checksum")
-    return array
+    return map_array(path, entry.dtype)
 
 
 def _is_consistent(index: Index) -> bool:
-    """Compiled code checks no bounds, so whatever serves as an offset is checked here."""
+    """Whether every value that serves as an offset is in range. Compiled code checks no bounds."""
     return (
         _are_offsets(index.terms.starts, len(index.terms.text))
         and _are_offsets(index.docids.starts, len(index.docids.text))
@@ -142,7 +151,7 @@ def _are_offsets(starts: np.ndarray, total: int) -> bool:
 
 
 def _are_posting_lists(docs: np.ndarray, starts: np.ndarray, num_docs: int) -> bool:
-    """Whether documents ascend except from one list to the next. Then each list's ends show that it is in range."""
+    """Whether every list's documents ascend, and are below `num_docs`."""
 
     def count_descents(block: tuple[int, int]) -> int:
         start, stop = block

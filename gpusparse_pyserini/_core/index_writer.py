@@ -11,7 +11,7 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from .._util.atomic import replacing_folder
+from .._util.atomic import read_folder, replacing_folder
 from .._util.errors import InputError
 from .index import ARRAY_TYPES, index_files
 from .manifest import ArrayEntry, Source, array_path, checksum, is_index, map_array, write_manifest
@@ -102,16 +102,21 @@ class IndexWriter:
 
 
 @contextmanager
-def writing_index(output: Path, source: Source) -> Iterator[IndexWriter]:
-    """Write an index that appears at `output`, whole, if the block ends without an error."""
-    _check_replaceable(output)
+def writing_index(output: Path, source: Source, is_ours: bool = False) -> Iterator[IndexWriter]:
+    """Write an index that appears at `output`, whole, if the block ends without an error.
+
+    It replaces only an index, unless the folder `is_ours`, as a cache entry is.
+    """
+    if not is_ours:
+        _check_replaceable(output)
     if source.path:  # a file's name may be any bytes, and the manifest is UTF-8
         source = msgspec.structs.replace(source, path=os.fsencode(source.path).decode(errors="backslashreplace"))
     with replacing_folder(output) as folder:
         writer = IndexWriter(folder)
         yield writer
         write_manifest(folder, source, writer.finish())
-        _check_replaceable(output)
+        if not is_ours:
+            _check_replaceable(output)
 
 
 def _check_replaceable(output: Path) -> None:
@@ -119,7 +124,9 @@ def _check_replaceable(output: Path) -> None:
         return
     if not output.is_dir():
         raise InputError(f"{output} is a file. Give the index a new or empty folder.")
-    foreign = sorted(set(output.iterdir()) - (index_files(output) if is_index(output) else set()))
+    foreign = read_folder(
+        output, lambda: sorted(set(output.iterdir()) - (index_files(output) if is_index(output) else set()))
+    )
     if foreign:
         raise InputError(
             f"{output} holds {foreign[0].name}, which is not part of a converted index, so it will not be "

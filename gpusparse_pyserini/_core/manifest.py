@@ -1,10 +1,12 @@
 """The manifest of an index, and the checksums in it. docs/index-format.md describes both."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import xxhash
 
 from .._util.errors import GpuSparseError, InputError
@@ -78,13 +80,13 @@ def array_path(folder: Path, name: str) -> Path:
 
 
 def map_array(path: Path, dtype: str) -> np.ndarray:
-    if path.stat().st_size == 0:  # an empty file cannot be mapped
-        return np.frombuffer(b"", dtype)
-    return np.asarray(np.memmap(path, dtype, "r"))
+    """A file's values, mapped and read-only. Unlike NumPy's mapping, Arrow's keeps no descriptor open."""
+    with pa.memory_map(os.fsencode(path.absolute())) as file:
+        return np.frombuffer(file.read_buffer(), np.uint8).view(dtype)
 
 
 def checksum(array: np.ndarray) -> str:
-    """A hash of the hashes of blocks, so that all cores can share the work."""
+    """The checksum of docs/index-format.md: a hash of the hashes of blocks, so that all cores can share the work."""
     data = array.view(np.uint8)
     blocks = [data[at : at + _CHECKSUM_BLOCK_BYTES].data for at in range(0, len(data), _CHECKSUM_BLOCK_BYTES)]
     return xxhash.xxh3_64_hexdigest(b"".join(parallel_map(xxhash.xxh3_64_digest, blocks)))

@@ -6,12 +6,11 @@ The engines, `score` and `explain` all compile `posting_score` from here. Impact
 
 import logging
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from .._util.compiled import compiled, usable_when_compiled
-from .._util.errors import InputError
+from .._util.errors import FirstWarnings, InputError
 from .batch import QueryBatch, Vector
 from .flatten import flatten_vectors
 from .index import Index
@@ -23,8 +22,8 @@ WEIGHT_LIMIT = 2**31  # every weight of a query or a document is below it
 
 
 @usable_when_compiled
-def posting_score(query_weight: Any, document_weight: Any) -> Any:
-    """What one posting adds to its document's score. All three are float32. Triton compiles this too."""
+def posting_score(query_weight: np.float32, document_weight: np.float32) -> np.float32:
+    """What one posting adds to its document's score. Both numba and Triton compile this."""
     return query_weight * document_weight
 
 
@@ -34,7 +33,7 @@ class ImpactModel:
     def __init__(self, index: Index, fractional_weights: bool) -> None:
         self._index = index
         self._truncates = not fractional_weights
-        self._warnings_given: set[str] = set()
+        self._warn = FirstWarnings(_log)
 
     def weigh(self, vectors: Sequence[Vector], min_idf: float) -> QueryBatch:
         """The batch of each vector's terms that the index has, with an idf above `min_idf`."""
@@ -49,24 +48,21 @@ class ImpactModel:
             )
         if len(kept_terms) > MAX_QUERY_TERMS and (longest := np.diff(starts).max()) > MAX_QUERY_TERMS:
             raise InputError(f"A query has {longest:,} indexed terms. Prune it to {MAX_QUERY_TERMS:,} or fewer.")
-        if has_fractions and self._truncates and self._is_first("fractions"):
-            _log.warning(
+        if has_fractions and self._truncates:
+            self._warn(
+                "fractions",
                 "Fractional query weights are truncated, as in Pyserini (2.7 acts as 2). To score them as "
-                "they are, pass fractional_weights=True or --fractional-weights."
+                "they are, pass fractional_weights=True or --fractional-weights.",
             )
-        if foreign >= 0 and self._is_first("vocabulary"):
+        if foreign >= 0:
             numbers = terms[lengths[:foreign].sum() :]
-            _log.warning(
-                "Most of a query's weight is on terms that the index lacks, such as %r. If many queries are "
-                "like this, check that they are encoded with the model that encoded the documents.",
-                next(term for term, number in zip(vectors[foreign], numbers, strict=False) if number < 0),
+            example = next(term for term, number in zip(vectors[foreign], numbers, strict=False) if number < 0)
+            self._warn(
+                "vocabulary",
+                f"Most of a query's weight is on terms that the index lacks, such as {example!r}. If many queries "
+                "are like this, check that they are encoded with the model that encoded the documents.",
             )
         return QueryBatch(starts, kept_terms, kept_weights)
-
-    def _is_first(self, warning: str) -> bool:
-        is_first = warning not in self._warnings_given
-        self._warnings_given.add(warning)
-        return is_first
 
 
 @compiled

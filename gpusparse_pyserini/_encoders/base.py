@@ -17,7 +17,7 @@ class EncoderOptions:
 
 
 class TokenVectors(dict[str, Any]):
-    """A query's term weights, with the SciPy matrix of a row for each token that SLIM reranks by."""
+    """A query's term weights, with the SciPy [tokens, vocabulary] matrix `by_token` that SLIM reranks by."""
 
     def __init__(self, weights: Vector, by_token: Any) -> None:
         super().__init__(weights)
@@ -27,26 +27,33 @@ class TokenVectors(dict[str, Any]):
 class BatchEncoder:
     """An encoder that takes many texts at once. A dict of weights is encoded already."""
 
-    def encode(self, query: str | Vector) -> Any:
-        return self.encode_all([query])[0]
+    def encode(self, query: Any = None, max_length: int | None = None, *, text: Any = None, **ignored: Any) -> Any:
+        """One query's term weights. `text` is Pyserini's name for it, and `max_length` holds for this call only."""
+        return self.encode_all([query if text is None else text], max_length)[0]
 
-    def encode_all(self, queries: Sequence[str | Vector]) -> list[Vector]:
+    def encode_all(self, queries: Sequence[str | Vector], max_length: int | None = None) -> list[Vector]:
         for query in queries:
             if not isinstance(query, str | Mapping):
                 raise not_a_query(query)
         texts = [query for query in queries if isinstance(query, str)]
-        vectors = iter(self._encode_texts(texts) if texts else [])
+        vectors = iter(self._encode_texts(texts, max_length) if texts else [])
         return [next(vectors) if isinstance(query, str) else query for query in queries]
 
-    def _encode_texts(self, texts: list[str]) -> Sequence[Vector]:
+    def _encode_texts(self, texts: list[str], max_length: int | None) -> Sequence[Vector]:
         raise NotImplementedError
 
 
 def encode_queries(encoder: Any, queries: Iterable[Any]) -> list[Vector]:
-    """Each query's term weights: in batches from one of our encoders, and one at a time from any other."""
-    if isinstance(encoder, BatchEncoder):
+    """Each query's term weights: in batches from our encoders, and one by one through any `encode` of the user's."""
+    if isinstance(encoder, BatchEncoder) and has_our_method(encoder, "encode"):
         return encoder.encode_all(list(queries))
     return list(map(encoder.encode, queries))
+
+
+def has_our_method(owner: Any, name: str) -> bool:
+    """Whether a method is still this package's, and has not been overridden or assigned to."""
+    method = getattr(owner, name)
+    return getattr(method, "__self__", None) is owner and method.__module__.startswith("gpusparse_pyserini.")
 
 
 def quantize(weights: np.ndarray | list[float]) -> list[int]:
@@ -57,7 +64,7 @@ def quantize(weights: np.ndarray | list[float]) -> list[int]:
 def quantized_vectors(
     count: int, rows: np.ndarray, token_ids: np.ndarray, weights: np.ndarray, vocabulary: np.ndarray
 ) -> list[Vector]:
-    """One vector for each of `count` rows, from the entries of a sparse matrix in row order."""
+    """`count` dicts of quantised weights, from the rows, token ids and weights of a matrix's entries in row order."""
     tokens, integers = vocabulary[token_ids].tolist(), quantize(weights)
     starts = np.searchsorted(rows, np.arange(count + 1)).tolist()
     return [dict(zip(tokens[row], integers[row], strict=True)) for row in map(slice, starts, starts[1:])]

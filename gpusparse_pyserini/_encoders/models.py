@@ -1,10 +1,10 @@
 """Loading Hugging Face models, and running them on padded batches."""
 
 import os
-import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from .._core.batch import Vector
+from .._util.devices import named_gpus
 from .._util.errors import GpuSparseError, InputError, brief_reason
 from .base import BatchEncoder, EncoderOptions, vocabulary_of
 
@@ -20,22 +21,29 @@ _BATCH_TOKENS = {"cuda": 4096, "cpu": 512}
 
 
 class ModelEncoder(BatchEncoder):
-    """Runs a transformer, in its own precision, on batches of queries of about the same length."""
+    """Runs a transformer on batches of queries of about the same length.
+
+    As in Pyserini's encoders, `model`, `tokenizer` and `device` are public.
+    """
 
     default_max_length = 256
 
     def __init__(self, name: str, options: EncoderOptions) -> None:
         device = torch_device(options)
+        self._made_from = anchored(name), options
         self.device = str(device)
         with loading(name):
             self.tokenizer, model = self._load(name)
-        self.model = model.to(device).eval()
+            self.model = model.to(device).eval()
         self._vocabulary = vocabulary_of(self.tokenizer)
         positions = getattr(model.config, "max_position_embeddings", None) or self.tokenizer.model_max_length
-        positions = min(positions, self.tokenizer.model_max_length)
+        self._positions = positions = min(positions, self.tokenizer.model_max_length)
         self._max_length = checked_length(options.max_length, positions) or min(self.default_max_length, positions)
         self._batch_tokens = 0 if options.exact else _BATCH_TOKENS[device.type]
         self._lock = threading.Lock()  # a fast tokenizer serves one thread at a time
+
+    def __reduce__(self) -> tuple:
+        return type(self), self._made_from
 
     def _load(self, name: str) -> tuple[Any, Any]:
         """The tokenizer and the model."""
@@ -45,12 +53,12 @@ class ModelEncoder(BatchEncoder):
     def _encode_batch(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> Sequence[Vector]:
         raise NotImplementedError
 
-    def _encode_texts(self, texts: list[str]) -> list[Vector]:
+    def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
         vectors: dict[int, Vector] = {}
-        with self._lock, torch.inference_mode():
+        with self._lock, running_model():
             token_ids = self.tokenizer(
                 texts,
-                max_length=self._max_length,
+                max_length=checked_length(max_length, self._positions) or self._max_length,
                 truncation=True,
                 return_attention_mask=False,
                 return_token_type_ids=False,
@@ -73,14 +81,16 @@ class ModelEncoder(BatchEncoder):
         return [vectors[row] for row in range(len(texts))]
 
     def _padded(self, token_ids: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The [queries, longest] token ids, and where they are not padding."""
         lengths = np.array(list(map(len, token_ids)))
         is_token = np.arange(lengths.max()) < lengths[:, None]
         padded = np.full(is_token.shape, self.tokenizer.pad_token_id or 0, np.int64)
         padded[is_token] = np.concatenate(token_ids)
-        return torch.from_numpy(padded).to(self.device), torch.from_numpy(is_token).to(self.device)
+        device = next(self.model.parameters()).device  # a script may have moved the model
+        return torch.from_numpy(padded).to(device), torch.from_numpy(is_token).to(device)
 
     def _word_weights(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> torch.Tensor:
-        """log(1 + relu(logit)) of a masked-language model, by query, token and word. Padding gets 0."""
+        """A masked-language model's log(1 + relu(logit)), as [queries, tokens, vocabulary]. Padding gets 0."""
         logits = self.model(input_ids=token_ids, attention_mask=is_token.long()).logits
         return logits.relu_().add_(1).log_().mul_(is_token[..., None])[..., : len(self._vocabulary)]
 
@@ -91,12 +101,23 @@ def load_tokenizer(name: str) -> Any:
 
 
 def torch_device(options: EncoderOptions) -> torch.device:
-    """The first GPU that the searcher's `device` names, else the CPU. The engine reports a wrong name."""
-    name = "cuda" if options.device in (None, "all") else str(options.device).partition(",")[0].strip()
-    gpu = re.fullmatch(r"cuda(?::(\d+))?", name, re.ASCII)
-    if gpu and not options.exact and int(gpu[1] or 0) < torch.cuda.device_count():
-        return torch.device("cuda", int(gpu[1] or torch.cuda.current_device()))
+    """The first GPU that the searcher's `device` names, or else the CPU. The engine reports one that is unusable."""
+    with suppress(GpuSparseError):
+        if not options.exact and (gpus := named_gpus(options.device)):
+            return gpus[0]
     return torch.device("cpu")
+
+
+def anchored(name: str) -> str:
+    """A model's name, or its folder in a form that holds in any working folder."""
+    return str(Path(name).absolute()) if Path(name).is_dir() else name
+
+
+@contextmanager
+def running_model() -> Iterator[None]:
+    """Run a model at its own precision, even inside the program's `torch.autocast`."""
+    with torch.inference_mode(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        yield
 
 
 def checked_length(max_length: int | None, positions: int) -> int | None:
@@ -110,8 +131,9 @@ def loading(name: str) -> Iterator[None]:
     # Otherwise transformers asks the hub, from a thread, to convert checkpoints such as SPLADE's.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     try:
-        yield
-    except (GpuSparseError, MemoryError):
+        with torch.device("cpu"), torch.inference_mode(False):  # whatever the program has set
+            yield
+    except (GpuSparseError, MemoryError, torch.OutOfMemoryError):
         raise
     except Exception as error:  # the hub, transformers, safetensors and torch each have their own
         raise InputError(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._anserini.bridge import java_class, java_errors
+from .._anserini.java import refuse_after_fork
 from .._core.batch import Vector
 from .._util.errors import GpuSparseError, InputError
 from .._util.threads import parallel_map
@@ -24,9 +25,13 @@ class OnnxEncoder(BatchEncoder):
         except GpuSparseError:
             raise unknown from None
         with java_errors(f"Cannot load the ONNX encoder {name}, which Anserini downloads on first use"):
-            self._encoder = encoder_class()
+            self._name, self._encoder = name, encoder_class()
 
-    def _encode_texts(self, texts: list[str]) -> list[Vector]:
+    def __reduce__(self) -> tuple:
+        return type(self), (self._name,)
+
+    def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
+        refuse_after_fork()
         with java_errors("The ONNX encoder failed"):
             return parallel_map(self._encode_text, texts)
 

@@ -8,7 +8,7 @@ from sentence_transformers import SparseEncoder
 from .._core.batch import Vector
 from .._util.errors import InputError
 from .base import BatchEncoder, EncoderOptions, quantized_vectors, vocabulary_of
-from .models import checked_length, loading, torch_device
+from .models import anchored, checked_length, loading, running_model, torch_device
 
 _BATCH_QUERIES = 64
 
@@ -16,6 +16,7 @@ _BATCH_QUERIES = 64
 class SentenceEncoder(BatchEncoder):
     def __init__(self, model: Any, options: EncoderOptions) -> None:
         """A model that comes loaded is the caller's, and keeps its device and its length limit."""
+        self._made_from = anchored(model) if isinstance(model, str) else model, options
         if isinstance(model, str):
             with loading(model):
                 model = SparseEncoder(model, device=str(torch_device(options)))
@@ -23,18 +24,22 @@ class SentenceEncoder(BatchEncoder):
                 model.max_seq_length = length
         elif options.max_length is not None:
             raise InputError("Set `max_seq_length` on the SparseEncoder itself, and leave out max_query_length.")
-        self.model = model
+        self.model, self.tokenizer, self.device = model, model.tokenizer, str(model.device)
         self._vocabulary = vocabulary_of(model.tokenizer)
         self._batch_size = 1 if options.exact else _BATCH_QUERIES
         self._lock = threading.Lock()  # a fast tokenizer serves one thread at a time
 
-    def _encode_texts(self, texts: list[str]) -> list[Vector]:
-        with self._lock:
+    def __reduce__(self) -> tuple:
+        return type(self), self._made_from
+
+    def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
+        if max_length is not None:
+            raise InputError("A SparseEncoder has one length limit. Set max_query_length, or its `max_seq_length`.")
+        with self._lock, running_model():
             matrix = self.model.encode_query(
                 texts, batch_size=self._batch_size, show_progress_bar=False, convert_to_sparse_tensor=True
             )
-        matrix = matrix.cpu().coalesce()
-        rows, words = matrix.indices().numpy()
+            matrix = matrix.cpu().coalesce()
+            (rows, words), weights = matrix.indices().numpy(), matrix.values().float().numpy()
         known = words < len(self._vocabulary)  # a model's output may be padded to a round size
-        weights = matrix.values().float().numpy()
         return quantized_vectors(len(texts), rows[known], words[known], weights[known], self._vocabulary)

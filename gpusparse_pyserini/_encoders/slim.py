@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from .._core.batch import Vector
+from .._util.errors import InputError
 from .._util.optional import import_optional
 from .base import TokenVectors, quantize
 from .models import ModelEncoder
@@ -15,8 +16,21 @@ _UPPER_BOUND_SHARE = 0.99
 
 
 class SlimEncoder(ModelEncoder):
-    def encode(self, query: str | Vector, return_sparse: bool = False) -> Any:
-        vector = super().encode(query)
+    def encode(
+        self,
+        query: Any = None,
+        max_length: Any = None,
+        *,
+        topk: int = _WORDS_PER_TOKEN,
+        return_sparse: bool = False,
+        **others: Any,
+    ) -> Any:
+        """With `return_sparse`, it also returns the query's [tokens, vocabulary] matrix."""
+        if topk != _WORDS_PER_TOKEN:
+            raise InputError(f"SLIM keeps {_WORDS_PER_TOKEN} words for each token here. Leave out topk.")
+        if isinstance(max_length, bool):  # in the first release, `return_sparse` came second
+            max_length, return_sparse = None, max_length
+        vector = super().encode(query, max_length, **others)
         return (vector, vector.by_token) if return_sparse else vector
 
     def _encode_batch(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:

@@ -2,35 +2,17 @@
 
 from pathlib import Path
 
-import msgspec
-
 from .._core.batch import Vector
-from .._formats.text import read_lines
+from .._formats.query_table import read_query_table
 from .._util.errors import InputError
 from .base import BatchEncoder
-
-_FORMAT = 'Write each line as {"contents": "the query", "vector": {"term": 3}}.'
-
-
-class _Entry(msgspec.Struct):
-    contents: str
-    vector: dict[str, int | float]
 
 
 class TableEncoder(BatchEncoder):
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._vectors: dict[str, Vector] = {}
-        for number, line in read_lines(path):
-            try:
-                entry = msgspec.json.decode(line, type=_Entry, strict=False)
-            except (msgspec.DecodeError, RecursionError) as error:
-                raise InputError(f"{path}, line {number}: {error}. {_FORMAT}") from error
-            self._vectors[entry.contents.strip()] = entry.vector
-        if not self._vectors:
-            raise InputError(f"{path} has no encoded queries. {_FORMAT}")
+        self._path, self._vectors = path, read_query_table(path)
 
-    def _encode_texts(self, texts: list[str]) -> list[Vector]:
+    def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
         try:
             return [self._vectors[text.strip()] for text in texts]
         except KeyError as error:

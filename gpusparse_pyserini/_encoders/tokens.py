@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ _SHORT_TEXT = 2000  # characters, below which splitting is quicker than looking 
 class TokenCounter:
     """The encoder behind `query_encoder=None`. A dict of weights is encoded already."""
 
-    def encode(self, query: str | Vector) -> Vector:
+    def encode(self, query: Any = None, *, text: Any = None, **ignored: Any) -> Vector:
+        query = query if text is None else text  # Pyserini's name for it
         if isinstance(query, str):
             return count_tokens(query)
         if isinstance(query, dict | Mapping):
@@ -38,7 +40,7 @@ def count_tokens(text: str) -> dict[str, int]:
 
 @compiled
 def _find_runs(text: np.ndarray) -> np.ndarray:
-    """Rows of (start, stop, repeats), for each word and the copies that directly follow it."""
+    """An int64 [runs, 3] array: the start and stop of a word in `text`, and how many copies of it stand in a row."""
     runs = []
     start = 0
     while start < len(text):
@@ -54,6 +56,7 @@ def _find_runs(text: np.ndarray) -> np.ndarray:
 
 @compiled
 def _common_length(left: np.ndarray, right: np.ndarray) -> int:
+    """How many bytes of `right` equal those at the start of `left`, which is no shorter."""
     length = 0
     while length + _BLOCK <= len(right):  # no branch within a block, so that it vectorises
         difference = np.uint8(0)

@@ -32,10 +32,13 @@ class UniCoilEncoder(ModelEncoder):
 
     def _load(self, name: str) -> tuple[Any, Any]:
         weights = {key.removeprefix("coil_encoder."): value for key, value in _checkpoint(name).items()}
-        model = _UniCoil(BertConfig.from_pretrained(name, attn_implementation="eager"))  # as Pyserini's gets
+        model = _UniCoil(BertConfig.from_pretrained(name, attn_implementation="eager")).float()  # as Pyserini's gets
         if missing := model.load_state_dict(weights, strict=False).missing_keys:
             raise InputError(f"{name} is not a uniCOIL model: it lacks {missing[-1]}. Check the name.")
         return BertTokenizer.from_pretrained(name), model
+
+    def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
+        return super()._encode_texts(texts, None)  # Pyserini's uniCOIL ignores a call's own limit
 
     def _encode_batch(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:
         tokens = self._vocabulary[token_ids.cpu().numpy()].tolist()

@@ -16,7 +16,7 @@ import numpy as np
 from .._core.batch import QueryBatch
 from .._core.index import Index, open_index
 from .._core.keys import merge_keys
-from .._core.manifest import Manifest, is_index, read_manifest
+from .._core.manifest import Manifest, is_index
 from .._util.errors import GpuSparseError
 from .._util.optional import import_optional
 from .._util.ranges import ceil_div, split_range
@@ -37,7 +37,7 @@ _LOOPBACK_ENVIRONMENT = {
 
 
 class _ShardActor:
-    """It loads on first use, so one that Ray has restarted needs no second call to prepare it."""
+    """Searches one shard. It loads on first use, so an actor that Ray has restarted needs no preparing."""
 
     def __init__(self, folder: Path, manifest: Manifest, open_engine: Callable[[Index], Engine]) -> None:
         self._folder, self._manifest, self._open_engine = folder, manifest, open_engine
@@ -51,12 +51,13 @@ class _ShardActor:
         with self._lock:
             if self._engine is not None:
                 return
-            if not is_index(self._folder) or read_manifest(self._folder) != self._manifest:
+            index = open_index(self._folder, verify=False) if is_index(self._folder) else None
+            if index is None or index.manifest != self._manifest:
                 raise GpuSparseError(
                     f"{os.uname().nodename} does not have the same index in {self._folder}. "
-                    "Put it on storage that every node has under one path."
+                    "Put it on storage that every node has under one path. If it was replaced, make a new searcher."
                 )
-            self._engine = self._open_engine(open_index(self._folder, verify=False))
+            self._engine = self._open_engine(index)
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         self.load()
@@ -85,6 +86,9 @@ class RayEngine:
                 self._ray.kill(actor)
         _connection.leave()
 
+    def __str__(self) -> str:
+        return f"{len(self._actors)} Ray actors"
+
     def _start_actors(self, index: Index, placement: Placement) -> None:
         gpus = 0 if placement.device_names == "cpu" else int(self._ray.cluster_resources().get("GPU", 0))
         if not gpus and placement.device is None:
@@ -102,7 +106,7 @@ class RayEngine:
             max_task_retries=_RETRIES,
         )(_ShardActor)
         on_node = Placement("cuda" if gpus else "cpu", placement.budget and placement.budget // sharing_a_gpu)
-        folder, manifest = index.path.resolve(), read_manifest(index.path)
+        folder, manifest = index.path.resolve(), index.manifest
         prefer_node = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
         for docs, node in zip(shards, cycle(nodes)):
             # Actors that reserve no GPU would all fit on one node.
@@ -111,7 +115,7 @@ class RayEngine:
             self._actors.append(actor_class.options(scheduling_strategy=strategy).remote(folder, manifest, open_engine))
 
     def _ask_all(self, method: str, *arguments: Any) -> list[Any]:
-        """Every shard's answer, or an error: a ranking that lacks a shard would look right."""
+        """Call a method of every actor, and return all of their answers. If one is missing, raise an error."""
         ray = self._ray
         try:
             with self._lock:

@@ -7,13 +7,15 @@ from .._core.index import Index
 from .._core.keys import make_key, merge_keys, score_below
 from .._core.scoring import posting_score
 from .._util.compiled import compiled
+from .._util.machine import core_count
 from .._util.ranges import even_ranges
-from .._util.threads import core_count, parallel_map
+from .._util.threads import parallel_map
 
 TILE = 1 << 14
 _SCAN_BLOCK = 64
 _NO_FILTER = DocSet(np.empty(0, np.int32), is_allowed=False)
 _TILES_WORTH_A_THREAD = 8
+_STEPS_PER_TASK = 1 << 26  # about a tenth of a second, which is all that Ctrl-C has to wait for
 
 
 class CpuEngine:
@@ -31,9 +33,14 @@ class CpuEngine:
             for row in range(*rows):
                 self._search_one(queries, row, self._docs[slice(*parts[part])], keys[part, row])
 
-        query_ranges = even_ranges(len(queries), 8 * core_count())
+        postings = int((self._index.term_starts[queries.terms + 1] - self._index.term_starts[queries.terms]).sum())
+        steps = postings + len(queries) * len(self._docs)
+        query_ranges = even_ranges(len(queries), max(8 * core_count(), steps // _STEPS_PER_TASK))
         parallel_map(search_part, [(part, rows) for part in range(len(parts)) for rows in query_ranges])
         return merge_keys(list(keys))
+
+    def __str__(self) -> str:
+        return "cpu"
 
     def close(self) -> None:
         pass
@@ -59,7 +66,10 @@ def _search(
     tile: int,
     heap: np.ndarray,
 ) -> None:
-    """Leave the best keys in `heap`, which starts as zeros."""
+    """Leave in `heap`, which starts as NO_HIT, one query's best keys from `first_doc` up to `last_doc`.
+
+    `postings` is the index's term starts, documents and weights, `query` its terms and weights, and `listed` a DocSet.
+    """
     term_starts, docs, weights = postings
     terms, query_weights = query
     cursors, stops = term_starts[terms], term_starts[terms + 1]
@@ -94,6 +104,7 @@ def _add_postings(
 
 @compiled
 def _apply_filter(docs: np.ndarray, is_allowed: bool, start: int, sums: np.ndarray) -> None:
+    """Mark as unmatched the sums of the tile that starts at document `start` which the filter rules out."""
     slots = docs[np.searchsorted(docs, start) : np.searchsorted(docs, start + len(sums))] - start
     if is_allowed:
         kept = sums[slots]
@@ -105,6 +116,7 @@ def _apply_filter(docs: np.ndarray, is_allowed: bool, start: int, sums: np.ndarr
 
 @compiled
 def _collect(sums: np.ndarray, tie_ranks: np.ndarray, heap: np.ndarray) -> None:
+    """Offer the heap the key of each sum that could beat its smallest."""
     bits = sums.view(np.int64)  # ordered as the sums are, but with -0.0 below 0.0
     floor = _floor_bits(heap[0])
     for start in range(0, len(sums), _SCAN_BLOCK):
@@ -129,6 +141,7 @@ def _floor_bits(key: int) -> np.int64:
 
 @compiled
 def _replace_smallest(heap: np.ndarray, key: int) -> None:
+    """Put `key` in the place of a min-heap's root, and restore the heap."""
     parent = 0
     while 2 * parent + 1 < len(heap):
         left = 2 * parent + 1

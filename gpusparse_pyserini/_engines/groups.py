@@ -15,6 +15,9 @@ class _Group:
     def __init__(self, engines: Sequence[Engine]) -> None:
         self._engines = engines
 
+    def __str__(self) -> str:
+        return ",".join(dict.fromkeys(map(str, self._engines)))
+
     def close(self) -> None:
         for engine in self._engines:
             engine.close()

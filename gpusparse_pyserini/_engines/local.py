@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from .._core.index import Index
 from .._util.arguments import Positive, checked
+from .._util.devices import DEVICE_NAMES, NoGpu, UnusableGpu, named_gpus
 from .._util.errors import GpuSparseError, InputError
 from .._util.ranges import split_range
 from .._util.threads import side_by_side
@@ -17,9 +18,7 @@ from .groups import SplitDocuments, SplitQueries
 
 if TYPE_CHECKING:
     import torch
-
 _log = logging.getLogger(__name__)
-_DEVICES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
 _SIZE = re.compile(r"(\d+\.?\d*) *([KMGT]?)(?:i?B)?", re.IGNORECASE | re.ASCII)
 
 
@@ -33,7 +32,7 @@ class Placement:
     ray_address: str | None = None
 
     def __post_init__(self) -> None:
-        if self.device is not None and not _DEVICES.fullmatch(self.device_names):
+        if self.device is not None and not DEVICE_NAMES.fullmatch(self.device_names):
             raise InputError(f"Unknown device {self.device!r}. Give cpu, cuda, cuda:1, cuda:0,cuda:1 or all.")
         if self.shards is not None:
             checked("shards", self.shards, Positive)
@@ -59,7 +58,7 @@ def parse_size(size: int | str) -> int:
 
 
 def open_local_engine(index: Index, docs: range, placement: Placement) -> Engine:
-    if gpus := _gpus(placement):
+    if gpus := _usable_gpus(placement):
         return open_gpu_engine(index, docs, gpus, placement)
     engines = [CpuEngine(index, part) for part in split_range(docs, placement.shards or 1)]
     return engines[0] if len(engines) == 1 else SplitDocuments(engines)
@@ -84,26 +83,22 @@ def open_gpu_engine(index: Index, docs: range, gpus: list["torch.device"], place
     return SplitDocuments(side_by_side(open_share, range(len(shares))))
 
 
-def _gpus(placement: Placement) -> list["torch.device"]:
-    names = placement.device_names
-    if names == "cpu":
-        return []
+def _usable_gpus(placement: Placement) -> list["torch.device"]:
+    """The GPUs to search on. If they cannot be used, that is an error only where the user asked for them."""
+    try:
+        if gpus := named_gpus(placement.device):
+            from .gpu.toolchain import start_triton
 
-    import torch
-
-    present = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if not present and placement.device is None:
-        _log.warning("No GPU found, so the search runs on the CPU.")
-        return []
-    if not present:
-        raise GpuSparseError(
-            f"The device {names} was asked for, but torch {torch.__version__} finds no GPU. "
-            "Check the driver and that torch is a CUDA build, or use the device cpu."
+            start_triton()
+    except UnusableGpu as error:
+        if placement.device is not None:
+            raise GpuSparseError(
+                f"The device {placement.device_names} was asked for, but {error} Or use the device cpu."
+            ) from error
+        _log.warning(
+            "No GPU found, so the search runs on the CPU."
+            if isinstance(error, NoGpu)
+            else f"The search runs on the CPU, since {error}"
         )
-    if names == "all":
-        return [torch.device("cuda", number) for number in range(present)]
-    asked = ["cuda"] if placement.device is None else names.split(",")
-    numbers = [int(name.partition(":")[2] or torch.cuda.current_device()) for name in asked]
-    if max(numbers) >= present:
-        raise InputError(f"There is no cuda:{max(numbers)}. Give a device from cuda:0 to cuda:{present - 1}.")
-    return [torch.device("cuda", number) for number in numbers]
+        return []
+    return gpus

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -13,11 +14,41 @@ from .text import Lines, Record
 
 Object = TypeVar("Object")
 
+_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))')
 _SEPARATORS = re.compile(r"[\s,\[\]]*")
 _BYTE_OFFSET = re.compile(r" \(byte (\d+)\)")
 _EXCERPT = 30
 _CHARACTERS_PER_CUT = 1 << 18
 _DECODE_ERRORS = (ValueError, RecursionError, msgspec.DecodeError)
+
+
+class JsonObject(dict[str, Any]):
+    """An object that also keeps all of its `pairs`, since a dict drops the earlier value of a repeated key."""
+
+    def __init__(self, pairs: Iterable[tuple[str, Any]]) -> None:
+        self.pairs = list(pairs)
+        super().__init__(self.pairs)
+
+
+def starts_json(head: Iterable[tuple[int, str]]) -> bool:
+    """Whether the first line that is not a comment starts a JSON object, or an array of them."""
+    return any(_JSON_START.match(line) for _, line in islice(_without_comments(head), 1))
+
+
+def read_plain_objects(path: Path, lines: Lines, remedy: str) -> Iterator[tuple[int, JsonObject]]:
+    """`read_objects` for objects of any fields, among which there may be comment lines."""
+
+    def decode(text: str) -> JsonObject:
+        decoded = json.loads(text, object_pairs_hook=JsonObject)
+        if "\\u" in text:
+            json.dumps(decoded, ensure_ascii=False).encode()  # fails if an escape spells half a character
+        return decoded
+
+    return read_objects(path, _without_comments(lines), decode, remedy)
+
+
+def _without_comments(lines: Iterable[tuple[int, str]]) -> Lines:
+    return ((number, line) for number, line in lines if not line.lstrip().startswith("#"))
 
 
 def read_objects(
@@ -118,7 +149,8 @@ def _decoded(texts: Iterable[tuple[int, str]], decode: Callable[[str], Object]) 
         try:
             record = decode(text)
         except _DECODE_ERRORS as error:
-            raise _Invalid(number, _with_excerpt(str(error), text)) from error
+            problem = "not valid JSON (it spells half a character)" if isinstance(error, UnicodeError) else str(error)
+            raise _Invalid(number, _with_excerpt(problem, text)) from error
         yield number, record
 
 

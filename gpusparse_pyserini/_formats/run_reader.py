@@ -1,45 +1,82 @@
-"""Reading a run, in TREC's format or MS MARCO's."""
+"""Reading a run."""
 
+import logging
+import math
+import operator
 from array import array
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
-from .._util.errors import InputError
-from .columns import read_rows
+import numpy as np
 
-_LAYOUT = "A run has `qid Q0 docid rank score tag` on every line, or `qid docid rank` on every line."
-_MSMARCO_TAG = "TEMPRUN"  # as Pyserini calls such a run
+from .._util.errors import InputError
+from .columns import is_number, read_columns
+from .qrels import USUAL_GRADES
+from .tables import Rows
+
+_log = logging.getLogger(__name__)
+
+_ADVICE = (
+    "A run has `qid Q0 docid rank score tag` on every line, or `qid docid rank score`, or `qid docid rank`. "
+    "Ranks and scores are numbers. A header row can name other columns."
+)
+_NO_TAG = "TEMPRUN"  # as Pyserini calls such a run
+_TREC = {"qid": 0, "docid": 2, "rank": 3, "score": 4}
+_SHORT = {"qid": 0, "docid": 1, "rank": 2, "score": 3}
 
 
 @dataclass(frozen=True)
 class Run:
-    """Each query's hits, in the order of the file."""
-
     path: Path
     tag: str
-    scores: dict[str, dict[str, float]]
-    ranks: dict[str, array]
+    scores: dict[str, dict[str, float]]  # by qid and docid, in the order of the file
+    ranks: dict[str, array]  # by qid, in the same order
+    looks_like_qrels: bool = False  # it has three unnamed columns, and the third reads as grades
 
 
 def read_run(path: Path) -> Run:
+    named, sample, rows = read_columns(path, ["rank", "score"], _ADVICE)
+    places = named or _places_by_order(path, sample)
+    run = _read_hits(path, rows, places, len(sample[0]) if sample else 0)
+    if "rank" in places and "score" in places:
+        _check_not_reversed(run)
+        return run
+    if named:
+        return _completed(run, has_ranks="rank" in named)
+    columns = [np.asarray(each) for each in run.ranks.values()]
+    has_repeats = any(len(np.unique(each)) < len(each) for each in columns)
+    run = replace(run, looks_like_qrels=has_repeats and all(np.isin(each, USUAL_GRADES).all() for each in columns))
+    return _completed(run, _third_column_holds_ranks(path, columns))
+
+
+def _places_by_order(path: Path, sample: list[list[str]]) -> dict[str, int]:
+    width = len(sample[0]) if sample else 0
+    has_filler = all(cells[1:2] in (["0"], ["Q0"]) for cells in sample)
+    if width == 4 and has_filler and (len(sample) > 1 or not is_number(sample[0][2])):
+        raise InputError(f"{path} has the columns of qrels, `qid 0 docid grade`. Give the qrels first, then the run.")
+    if width == 5:
+        return _TREC if is_number(sample[0][4]) and (has_filler or not is_number(sample[0][2])) else _SHORT | {"tag": 4}
+    return {3: {"qid": 0, "docid": 1, "rank": 2}, 4: _SHORT}.get(width, _TREC | {"tag": 5})
+
+
+def _read_hits(path: Path, rows: Rows, places: dict[str, int], width: int) -> Run:
+    """Where the file has only ranks or only scores, that column stands for both."""
     scores: dict[str, dict[str, float]] = {}
     ranks: dict[str, array] = {}
-    is_trec, tag, last_qid = None, _MSMARCO_TAG, None
-    for number, columns in read_rows(path):
-        if is_trec is None:
-            is_trec = len(columns) != 3
+    rank_at = places["rank" if "rank" in places else "score"]
+    pick = operator.itemgetter(places["qid"], places["docid"], rank_at, places.get("score", rank_at))
+    has_tag_last = "tag" in places and places["tag"] == max(places.values())  # trec_eval ignores what follows it
+    least, most = max(places.values()) + 1, math.inf if has_tag_last or not width else width
+    last_qid = None
+    for number, cells in rows:
         try:
-            if is_trec:
-                qid, _, docid, rank_text, score_text, tag = columns[:6]  # trec_eval ignores any more
-                rank, score = float(rank_text), float(score_text)
-            else:
-                qid, docid, rank_text = columns
-                rank = float(rank_text)
-                score = -rank
-        except ValueError as error:
-            raise _unreadable(path, number, columns) from error
-        if rank != rank or score != score:
-            raise _unreadable(path, number, columns)
+            qid, docid, rank_text, score_text = pick(cells)
+            rank, score = float(rank_text), float(score_text)
+        except (IndexError, ValueError):
+            rank = math.nan
+        if rank != rank or score != score or not (least <= len(cells) <= most and qid and docid):
+            raise InputError(f"{path}, line {number}: cannot read {' '.join(cells)[:80]!r}. {_ADVICE}")
         if qid != last_qid:
             last_qid, hits, hit_ranks = qid, scores.setdefault(qid, {}), ranks.setdefault(qid, array("d"))
         if docid in hits:
@@ -50,11 +87,57 @@ def read_run(path: Path) -> Run:
         hits[docid] = score
         hit_ranks.append(rank)
     if not scores:
-        raise InputError(f"{path} has no hits. {_LAYOUT}")
-    return Run(path, tag, scores, ranks)
+        raise InputError(f"{path} has no hits. {_ADVICE}")
+    return Run(path, cells[places["tag"]] if "tag" in places else _NO_TAG, scores, ranks)
 
 
-def _unreadable(path: Path, number: int, columns: list[str]) -> InputError:
-    return InputError(
-        f"{path}, line {number}: cannot read {' '.join(columns)[:80]!r}. {_LAYOUT} Ranks and scores are numbers."
-    )
+def _third_column_holds_ranks(path: Path, columns: list[np.ndarray]) -> bool:
+    """Whether each query's values are ranks, and not scores. It says which it took, as a warning if in doubt."""
+    steps = np.concatenate([np.diff(each) for each in columns])
+    if any((each < 0).any() or (each != np.floor(each)).any() for each in columns):
+        has_ranks, is_certain = False, True
+    elif all(map(_counts_up, columns)):
+        has_ranks, is_certain = True, bool((steps > 0).all())
+    elif len(steps) and ((steps > 0).all() or (steps <= 0).all()):
+        has_ranks, is_certain = bool(steps[0] > 0), False
+    else:
+        has_ranks, is_certain = all(each.min() <= 1 and len(np.unique(each)) == len(each) for each in columns), False
+    taken, other = ("ranks", "score") if has_ranks else ("scores", "rank")
+    message = f"{path}: the third column is read as {taken}. If that is wrong, add the header `qid docid {other}`."
+    _log.log(logging.INFO if is_certain else logging.WARNING, message)
+    return has_ranks
+
+
+def _counts_up(values: np.ndarray) -> bool:
+    """Whether the values, in any order, are 0, 1, 2... or 1, 2, 3..."""
+    return values.min() in (0, 1) and np.array_equal(np.sort(values), values.min() + np.arange(len(values)))
+
+
+def _completed(run: Run, has_ranks: bool) -> Run:
+    """Derive the scores from the ranks, or the ranks and the order from the scores."""
+    for qid, hits in run.scores.items():
+        if has_ranks:
+            run.scores[qid] = {docid: -rank for docid, rank in hits.items()}
+        else:
+            run.scores[qid] = dict(sorted(hits.items(), key=lambda hit: -hit[1]))
+            run.ranks[qid] = array("d", range(1, len(hits) + 1))
+    return run
+
+
+def _check_not_reversed(run: Run) -> None:
+    """trec_eval ranks by descending score. Warn where that plainly undoes the run's own order."""
+    some = [qid for qid in islice(run.scores, 100) if len(run.scores[qid]) > 1]
+    pairs = [(np.asarray(run.ranks[qid]), np.fromiter(run.scores[qid].values(), float)) for qid in some]
+    if not pairs:
+        return
+    if all(_counts_up(scores) and scores[0] < scores[-1] and not _counts_up(ranks) for ranks, scores in pairs):
+        problem = "its ranks and scores seem to be in each other's columns. Add a header row that names them"
+    elif all(np.ptp(ranks) and _rises(scores[np.argsort(ranks, kind="stable")]) for ranks, scores in pairs):
+        problem = "its scores rise from the first rank to the last. If they are distances, negate them"
+    else:
+        return
+    _log.warning("%s is ranked by descending score, but %s.", run.path, problem)
+
+
+def _rises(values: np.ndarray) -> bool:
+    return bool(values[0] < values[-1] and (values[1:] >= values[:-1]).all())

@@ -48,7 +48,7 @@ class RunWriter:
         """The shaped lines of a range of queries, with docids stripped as in Pyserini."""
         offsets = hits.offsets[rows[0] : rows[1] + 1]
         chosen = slice(offsets[0], offsets[-1])
-        docids = docids_of(hits, hits.lucene_docids[chosen])
+        docids = docids_of(hits, chosen)
         if not _is_plain(docids):
             docids = StringTable.of(docid.strip() for docid in docids.tolist())
         return self.shaping.apply(qids[slice(*rows)], RunLines(offsets - offsets[0], docids, hits.scores[chosen]))

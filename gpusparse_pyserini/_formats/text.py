@@ -7,7 +7,7 @@ import re
 from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from .._util.errors import InputError
 MAX_LINE_CHARACTERS = 64 << 20
 MAX_RECORD_LINES = 1 << 22  # in one Record, or blank in a row
 _BUFFER_BYTES = 1 << 20
+_HEAD_LINES, _HEAD_CHARACTERS = 100, 1 << 22
 _UNSUPPORTED = {
     re.compile(rb"PAR1(?![\t-\r -~])"): "a Parquet file, which is not supported",
     re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"): "a spreadsheet's own file or a zip archive",
@@ -40,6 +41,11 @@ def open_binary(path: Path) -> Iterator[io.BufferedReader]:
             if start.match(file.peek(8)):
                 raise InputError(f"{path} is {kind}. Save its content as text: JSONL, TSV or CSV.")
         yield file
+
+
+def input_path(name: str) -> Path:
+    """The path that a user names for input. A dash is standard input, unless a file has that name."""
+    return Path("/dev/stdin" if name == "-" and not Path(name).exists() else name)
 
 
 def read_head(path: Path) -> bytes:
@@ -75,6 +81,17 @@ def read_lines(path: Path) -> Lines:
             raise InputError(
                 f"{path}, {near}line {number}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8."
             ) from error
+
+
+def peek(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
+    """The first lines, by which a file's format is told, and then all of the lines again."""
+    head, characters = [], 0
+    for number, line in lines:
+        head.append((number, line))
+        characters += len(line)
+        if len(head) == _HEAD_LINES or characters > _HEAD_CHARACTERS:
+            break
+    return head, chain(head, lines)
 
 
 class Record:

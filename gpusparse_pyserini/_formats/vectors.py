@@ -1,7 +1,9 @@
 """Anserini's JsonVectorCollection: a file or folder of objects with an `id` and a `vector`."""
 
+import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -15,8 +17,14 @@ from .json_objects import read_objects
 from .text import read_head, read_lines
 from .vector_parser import VectorParser
 
+_log = logging.getLogger(__name__)
+
 _BYTES_PER_BATCH = 1 << 19
 _MARKS_AND_BLANKS = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"
+_DOCUMENT_START = re.compile(rb"\[*\{")
+_METADATA_FILES = {
+    f"{name}.json" for name in ("config", "dataset_info", "manifest", "meta", "metadata", "state", "stats")
+}
 _REMEDY = 'Write each document as {"id": "d1", "vector": {"token": 3}}, and keep other files out of the collection.'
 
 
@@ -29,15 +37,35 @@ _DOCUMENT = msgspec.json.Decoder(_Document)
 _VECTOR = msgspec.json.Decoder(dict[str, float], strict=False)  # Anserini reads the weight "3" as 3
 
 
-def may_hold_vectors(path: Path) -> bool:
-    """A lone file is not looked into: it may be a pipe, and reading it gives the better error."""
-    heads = (read_head(file).lstrip(_MARKS_AND_BLANKS) for file in _files(path))
-    return not path.is_dir() or any(head.startswith((b"{", b"[")) for head in heads)
+def vector_files(path: Path) -> list[Path]:
+    """A lone file, which may be a pipe, or those files of a folder that could hold documents."""
+    if not path.is_dir():
+        return [path]
+    heads = {file: read_head(file).translate(None, _MARKS_AND_BLANKS) for file in _files(path)}
+    json_names = {_without_digits(file) for file, head in heads.items() if _DOCUMENT_START.match(head)}
+    if not json_names:
+        return []
+
+    def is_plainly_not_data(file: Path) -> bool:
+        if file.name in _METADATA_FILES:
+            return b'"vector"' not in heads[file]
+        # A file that is named like the others is a part that is damaged, and reading it gives the error.
+        return not (_DOCUMENT_START.match(heads[file]) or ".json" in file.name or _without_digits(file) in json_names)
+
+    if skipped := list(filter(is_plainly_not_data, heads)):
+        names = ", ".join(str(file.relative_to(path)) for file in skipped[:10])
+        _log.warning("Files in %s that hold no JSON vectors are skipped (%d): %s.", path, len(skipped), names)
+    return [file for file in heads if not is_plainly_not_data(file)]
 
 
-def read_vectors(path: Path, vocabulary: Vocabulary) -> Iterator[Documents]:
+def read_vectors(files: Iterable[Path], vocabulary: Vocabulary) -> Iterator[Documents]:
+    """The documents of these files in batches. Their tokens are numbered by `vocabulary`."""
     parser = VectorParser(vocabulary)
-    return chain.from_iterable(_read_batches(file, parser) for file in _files(path))
+    return chain.from_iterable(_read_batches(file, parser) for file in files)
+
+
+def _without_digits(file: Path) -> str:
+    return re.sub(r"\d", "", file.name)
 
 
 def _files(path: Path) -> Iterator[Path]:
@@ -75,7 +103,7 @@ def _as_arrays(file: Path, batch: list[tuple[int, str, bytes]], parser: VectorPa
 def _decode_each(
     vectors: Sequence[bytes], vocabulary: Vocabulary, place: Callable[[int], str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The slow way, which takes any valid vector and can say which one is not."""
+    """What `VectorParser.parse` gives, the slow way, which takes any valid vector and names a bad one."""
     decoded = []
     for row, vector in enumerate(vectors):
         try:

@@ -9,9 +9,11 @@ import numpy as np
 from .._core.batch import DocSet
 from .._core.index import Index
 from .._util.errors import InputError
+from .._util.naming import public
 from .._util.ranges import starts_of
 
 
+@public
 class DocFilter:
     """The docids that a search may return (`allow`), or may not (`exclude`).
 
@@ -45,7 +47,7 @@ Filters = DocFilter | Sequence[DocFilter | None] | None
 
 
 def doc_sets(filters: Filters, index: Index, query_count: int) -> list[DocSet | None] | None:
-    """One set for each query, from one filter for all of them or one for each."""
+    """Each query's documents, from one filter for all of the queries or a list with one for each."""
     if filters is None:
         return None
     if isinstance(filters, DocFilter):
@@ -62,7 +64,7 @@ def doc_sets(filters: Filters, index: Index, query_count: int) -> list[DocSet | 
 
 
 def _look_up(filters: Iterable[DocFilter], index: Index) -> None:
-    """All at once, since one call for each of many small filters would take longer than the search."""
+    """Find the documents of the filters that are new to this index, in one search for all of them."""
     new = [each for each in filters if index not in each._doc_sets]
     if new:
         docs, owners = index.find_docs([docid for each in new for docid in each._docids])
@@ -72,6 +74,6 @@ def _look_up(filters: Iterable[DocFilter], index: Index) -> None:
 
 
 def _distinct(docs: np.ndarray) -> np.ndarray:
-    """`np.unique`, which hashes before it sorts and is many times slower for that."""
+    """The distinct values, ascending. `np.unique` hashes before it sorts, which takes many times as long."""
     docs = np.sort(docs)
     return np.concatenate([docs[:1], docs[1:][docs[1:] != docs[:-1]]])

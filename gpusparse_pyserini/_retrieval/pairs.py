@@ -1,15 +1,27 @@
 """Scores of chosen (query, document) pairs, looked up in the mapped index."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .._core.batch import QueryBatch
 from .._core.index import Index
 from .._core.scoring import posting_score
 from .._util.compiled import compiled
+from .._util.errors import InputError
 from .._util.ranges import even_ranges
 from .._util.threads import parallel_map
 
 _PAIRS_PER_TASK = 256
+
+
+def named_documents(index: Index, docids: Sequence[Sequence[str]], query_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """From a list of docids for each query: the length of each list, and all of their document numbers."""
+    if len(docids) != query_count or any(isinstance(row, str) for row in docids):
+        raise InputError(f"Give one list of docids for each of the {query_count} queries.")
+    return np.array([len(row) for row in docids], np.int64), index.docs_named(
+        [docid for row in docids for docid in row]
+    )
 
 
 def pair_scores(index: Index, queries: QueryBatch, rows: np.ndarray, docs: np.ndarray) -> np.ndarray:
@@ -60,5 +72,5 @@ def _score_pairs(
         for at in range(starts[row], starts[row + 1]):
             weight = _weight(postings, terms[at], docs[pair])
             if weight:
-                total += posting_score(weights[at], np.float32(weight))
+                total += np.float64(posting_score(weights[at], np.float32(weight)))
         scores[pair] = total

@@ -10,11 +10,11 @@ from .._core.batch import QueryBatch
 from .._core.index import Index
 from .._engines.base import Engine
 from .._util.arguments import checked_positive
-from .._util.errors import InputError, closed_searcher
+from .._util.errors import closed_searcher
 from .._util.ranges import bounded_ranges
 from .feedback.expansion import Expander, Feedback
 from .filters import Filters, doc_sets
-from .pairs import pair_scores, term_shares
+from .pairs import named_documents, pair_scores, term_shares
 
 KEYS_PER_CALL = 1 << 23  # bounds the padded array that an engine returns, however large k is
 
@@ -46,10 +46,7 @@ class Retriever:
 
     def score(self, queries: QueryBatch, docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """For each query, the float32 scores of its own list of docids."""
-        if len(docids) != len(queries) or any(isinstance(row, str) for row in docids):
-            raise InputError(f"Give one list of docids for each of the {len(queries)} queries.")
-        counts = np.array([len(row) for row in docids], np.int64)
-        docs = self.index.docs_named([docid for row in docids for docid in row])
+        counts, docs = named_documents(self.index, docids, len(queries))
         scores = pair_scores(self.index, queries, np.repeat(np.arange(len(queries)), counts), docs)
         return np.split(scores, counts.cumsum())[:-1]
 
@@ -62,6 +59,9 @@ class Retriever:
         engine, self._engine = self._engine, None
         if engine is not None:
             engine.close()
+
+    def __str__(self) -> str:
+        return f"on {engine}" if (engine := self._engine) else "closed"
 
     def _top_keys(self, queries: QueryBatch, k: int) -> Iterator[np.ndarray]:
         """Yield the [some queries, k] keys of one part of the batch after another."""

@@ -22,6 +22,9 @@ class SlimReranker:
         self._folder = folder.absolute()
         self._tokens, self._ranges = read_slim_corpus(folder)
 
+    def __reduce__(self) -> tuple:
+        return type(self), (self._folder,)
+
     def rerank(self, queries: Sequence[Any], candidates: SearchArrays, k: int, index: Index) -> SearchArrays:
         """The best k of each query's candidates, by `scores`."""
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from .._building.cache import load_index
 from .._core.arrays import SearchArrays
 from .._core.batch import QueryBatch, Vector
 from .._core.scoring import ImpactModel
-from .._encoders.base import EncoderOptions, encode_queries
+from .._encoders.base import EncoderOptions, encode_queries, has_our_method
 from .._encoders.choice import load_encoder
 from .._engines.local import Placement
 from .._engines.placement import open_engine
@@ -27,14 +26,19 @@ from .._retrieval.feedback.methods import Rm3, Rocchio
 from .._retrieval.filters import DocFilter, Filters
 from .._retrieval.retriever import Retriever
 from .._util.arguments import Number, checked, checked_positive
-from .._util.errors import InputError
-from .hits import Hit, hit_class, hit_lists
+from .._util.errors import GpuSparseError, InputError
+from .._util.naming import public
+from .hits import Hit, checked_qids, hit_class, hit_lists
+from .java_face import JavaSearcher
+
+_MADE_BY_OPENING = ("_documents", "_hit_class", "_model", "_retriever", "idf", "object")
 
 
 class EncodedQueries(list[Vector]):
     """Queries that a searcher takes as they are, without showing them to its encoder."""
 
 
+@public
 class GpuImpactSearcher:
     """Pyserini's `LuceneImpactSearcher`, with the same results, on the GPU. Safe across threads.
 
@@ -85,15 +89,11 @@ class GpuImpactSearcher:
         self.min_idf = min_idf
         self.encoder_type = encoder_type
         self.prebuilt_index_name = prebuilt_index_name
-        index = load_index(Path(index_dir))
-        self.num_docs = index.num_docs
-        self._model = ImpactModel(index, fractional_weights)
-        self._documents = StoredDocuments(index.source)
-        self._hit_class = hit_class(self._hit_base, self._documents)
+        self._placement, self._fractional_weights = placement, fractional_weights
         self._analyzer: Any = None
         self._feedback: Feedback | None = None
         self._methods_set: frozenset[type] = frozenset()  # as in Pyserini, a method that another replaced still counts
-        self._retriever = Retriever(index, open_engine(index, placement))
+        self._open(Path(index_dir))
 
     @classmethod
     def from_prebuilt_index(
@@ -117,6 +117,11 @@ class GpuImpactSearcher:
     def idf(self) -> dict[str, float]:
         index = self._retriever.index
         return dict(zip(index.term_ids, index.idf.tolist(), strict=True))
+
+    @cached_property
+    def object(self) -> JavaSearcher:
+        """What stands for Pyserini's Java searcher. It searches on our engine, with no Java."""
+        return JavaSearcher(self, self._search_unfiltered, self._documents)
 
     def encode(self, query: Any) -> Vector:
         return self.query_encoder.encode(query)
@@ -142,7 +147,7 @@ class GpuImpactSearcher:
         _refuse_fields(fields)
         checked_positive("threads", threads)
         vectors = self._encode_all(queries)
-        qids = _ids_for(len(vectors), qids)
+        qids = checked_qids(len(vectors), qids)
         return dict(zip(qids, hit_lists(self._search_vectors(vectors, k, filter), self._hit_class), strict=True))
 
     def search_arrays(self, queries: Sequence[Any], k: int = 10, *, filter: Filters = None) -> SearchArrays:
@@ -218,22 +223,49 @@ class GpuImpactSearcher:
         raise InputError("set_language is not supported: impact search does not analyse its queries.")
 
     def close(self) -> None:
-        """Release the GPU memory. The searcher cannot search afterwards."""
+        """Release the GPU memory and every open file. The searcher cannot search afterwards."""
         self._retriever.close()
         self._documents.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, *exception: Any) -> None:
         self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {os.fspath(self.index_dir)!r}, {self.num_docs:,} documents, {self._retriever}>"
+
+    def __copy__(self) -> Self:
+        """A searcher with settings of its own, on the same engine."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update({name: value for name, value in vars(self).items() if name != "object"})
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The settings alone. Unpickling opens the index again."""
+        if self._analyzer is not None:
+            raise GpuSparseError("A Lucene analyzer cannot be pickled. Call `set_analyzer` after unpickling.")
+        return {name: value for name, value in vars(self).items() if name not in _MADE_BY_OPENING}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open(self._folder)
+
+    def _open(self, folder: Path) -> None:
+        index = load_index(folder)
+        self._folder, self.num_docs = folder.absolute(), index.num_docs
+        self._model = ImpactModel(index, self._fractional_weights)
+        self._documents = StoredDocuments(index.source)
+        self._hit_class = hit_class(self._hit_base, self._documents)
+        self._retriever = Retriever(index, open_engine(index, self._placement))
 
     def _encode_all(self, queries: Iterable[Any]) -> list[Vector]:
         if isinstance(queries, EncodedQueries):
             return queries
-        if isinstance(queries, str | dict):
+        if isinstance(queries, str | bytes | Mapping):
             raise InputError("Give a list of queries, or call `search` for one.")
-        if type(self).encode is GpuImpactSearcher.encode:
+        if has_our_method(self, "encode"):
             return encode_queries(self.query_encoder, queries)
         return list(map(self.encode, queries))
 
@@ -250,6 +282,12 @@ class GpuImpactSearcher:
             feedback = replace(feedback, whole_vectors=vectors)
         return self._retriever.search(self._batch(vectors), k, filter=filters, feedback=feedback)
 
+    def _search_unfiltered(self, vectors: list[Vector], k: int) -> list[list[Hit]]:
+        if feedback := self._feedback:
+            feedback = replace(feedback, whole_vectors=vectors)
+        hits = self._retriever.search(self._model.weigh(vectors, -math.inf), k, feedback=feedback)
+        return hit_lists(hits, self._hit_class)
+
     def _set_feedback(self, method: Rm3 | Rocchio, debug: bool) -> None:
         self._feedback = Feedback(method, debug, self._analyzer)
         self._methods_set |= {type(method)}
@@ -259,13 +297,7 @@ class GpuImpactSearcher:
         self._methods_set -= {method}
 
 
-def _ids_for(query_count: int, qids: Iterable[Any]) -> list[Any]:
-    ids = list(qids)[:query_count]  # Pyserini ignores any more
-    if len(ids) < query_count:
-        raise InputError(f"There are {query_count} queries and only {len(ids)} qids. Give one for each.")
-    if len(set(ids)) < len(ids):
-        raise InputError(f"The qid {Counter(ids).most_common(1)[0][0]!r} is repeated. Give each query its own.")
-    return ids
+LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from
 
 
 def _refuse_fields(fields: Mapping[str, float] | None) -> None:

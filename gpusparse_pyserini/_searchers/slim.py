@@ -1,22 +1,28 @@
 """Pyserini's `SlimSearcher`: an impact search for candidates, then a reranking."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from .._anserini.catalogue import fetch_corpus, fetch_index
 from .._core.arrays import SearchArrays
 from .._core.batch import Vector
-from .._encoders.base import BatchEncoder, TokenVectors
+from .._encoders.base import TokenVectors, has_our_method
 from .._retrieval.filters import Filters
+from .._retrieval.pairs import named_documents
 from .._retrieval.slim import SlimReranker
 from .._util.arguments import checked_positive
 from .._util.errors import InputError
+from .._util.naming import public
+from .._util.threads import parallel_map
 from .hits import PairHit
 from .impact import EncodedQueries, GpuImpactSearcher
 
 
+@public
 class SlimSearcher(GpuImpactSearcher):
     """Pyserini's `SlimSearcher`. `encoded_corpus` is the folder of sparse_range.pkl and sparse_vec.npz, and the
     other arguments are those of `GpuImpactSearcher`. The reranking runs on all CPU cores.
@@ -35,8 +41,14 @@ class SlimSearcher(GpuImpactSearcher):
         corpus, index = fetch_corpus(encoded_corpus), fetch_index(prebuilt_index_name)
         return cls(corpus, index, query_encoder, min_idf, prebuilt_index_name=prebuilt_index_name, **options)
 
+    def score(self, queries: Sequence[Any], docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        """For each query, the reranking's scores of its list of docids, which are those that `search` gives."""
+        matrices = _token_matrices(self._encode_all(queries))
+        named_documents(self._retriever.index, docids, len(matrices))  # refuses unknown docids
+        return parallel_map(lambda pair: self._reranker.scores(*pair), zip(matrices, docids, strict=True))
+
     def _encode_all(self, queries: Iterable[Any]) -> list[Vector]:
-        if isinstance(self.query_encoder, BatchEncoder) or isinstance(queries, str | dict | EncodedQueries):
+        if has_our_method(self.query_encoder, "encode") or isinstance(queries, str | Mapping | EncodedQueries):
             return super()._encode_all(queries)
         try:
             return [TokenVectors(*self.query_encoder.encode(query, return_sparse=True)) for query in queries]

@@ -1,6 +1,11 @@
-"""Errors whose message tells the user what to do. Commands print them without a traceback."""
+"""Errors and warnings whose message tells the user what to do. Commands print them without a traceback."""
+
+import logging
+
+from .naming import public
 
 
+@public
 class GpuSparseError(Exception):
     """A problem that the caller can fix: bad input, a damaged index, or something missing."""
 
@@ -16,3 +21,15 @@ def brief_reason(error: Exception) -> str:
 
 def closed_searcher() -> GpuSparseError:
     return GpuSparseError("This searcher is closed. Make a new one.")
+
+
+class FirstWarnings:
+    """Logs only the first warning of each kind, so that a fault on every line does not flood the log."""
+
+    def __init__(self, log: logging.Logger) -> None:
+        self._log, self._kinds_given = log, set[str]()
+
+    def __call__(self, kind: str, message: str) -> None:
+        if kind not in self._kinds_given:
+            self._kinds_given.add(kind)
+            self._log.warning(message)

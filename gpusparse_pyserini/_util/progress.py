@@ -1,8 +1,20 @@
 """Progress bars, on standard error."""
 
+from typing import Any
+
 from tqdm import tqdm
+
+from .naming import public
+
+_settings: dict[str, Any] = {}
+
+
+@public
+def show_progress(shown: bool) -> None:
+    """Turn this package's progress bars on or off, for the whole process. They start on."""
+    _settings["disable"] = not shown
 
 
 def progress_bar(task: str, total: int | None, unit: str) -> tqdm:
-    """A bar that appears only if the task takes a while."""
-    return tqdm(desc=task, total=total, unit=f" {unit}", unit_scale=True, delay=1, mininterval=0.5)
+    """A bar that appears only if the task takes more than a second."""
+    return tqdm(desc=task, total=total, unit=f" {unit}", unit_scale=True, delay=1, mininterval=0.5, **_settings)

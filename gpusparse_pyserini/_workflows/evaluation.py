@@ -1,4 +1,4 @@
-"""trec_eval's lines for a run. Its own C code gives each query's values; this cuts, averages and orders them."""
+"""Scoring a run. trec_eval's own C code gives each query's values, and this cuts, averages and orders them."""
 
 import logging
 import math
@@ -12,7 +12,8 @@ import numpy as np
 from .._formats.qrels import Qrels
 from .._formats.run_reader import Run
 from .._util.errors import InputError
-from .measures import JUDGED, MSMARCO_MRR, TREC_MEASURES, Measures, pytrec_eval
+from .._util.ranges import bounded_ranges
+from .measures import CUT_MEASURES, CUT_RECIP_RANK, JUDGED, MSMARCO_MRR, TREC_MEASURES, Measures, pytrec_eval
 
 _log = logging.getLogger(__name__)
 
@@ -20,7 +21,9 @@ Rankings = dict[str, dict[str, float]]  # each query's score for each docid
 Values = dict[str, dict[str, float]]  # each query's value under each line's name
 
 _GEOMETRIC_FLOOR = 1e-5  # trec_eval's stand-in for 0 in a geometric mean
+_QUERIES_PER_CALL = 256  # Ctrl-C waits for the C code to return
 _DEFAULT_CUTOFFS = ("10",)
+_USUAL_DEPTH = 5  # below it, queries may well end alike for want of matches
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,10 @@ class Line(NamedTuple):
 
 
 def score_run(qrels: Qrels, run: Run, measures: Measures, options: Options) -> list[Line]:
+    """The lines that trec_eval would print."""
     _report_coverage(qrels, run, options)
+    _report_mismatch(qrels, run)
+    _report_depth(run, measures, options)
     hits = _judged_hits(qrels, run) if options.remove_unjudged else run.scores
     rankings = {qid: _best(hits[qid], options.depth) for qid in sorted(hits.keys() & qrels.grades.keys())}
     values = _evaluate(qrels, rankings, measures, options.level, options.judged_only)
@@ -54,6 +60,10 @@ def score_run(qrels: Qrels, run: Run, measures: Measures, options: Options) -> l
         by_rank = {qid: _first_by_rank(run, qid, cutoff) for qid in values}
         for qid, found in _evaluate(qrels, by_rank, {"recip_rank": ()}, options.level).items():
             values[qid][f"{MSMARCO_MRR}_{cutoff}"] = found["recip_rank"]
+    for cutoff in _cutoffs(measures, CUT_RECIP_RANK):
+        best = {qid: _best(ranking, cutoff) for qid, ranking in rankings.items()}
+        for qid, found in _evaluate(qrels, best, {"recip_rank": ()}, options.level, options.judged_only).items():
+            values[qid][f"recip_rank_{cutoff}"] = found["recip_rank"]
 
     lines = []
     if options.per_query:
@@ -82,6 +92,35 @@ def _report_coverage(qrels: Qrels, run: Run, options: Options) -> None:
         )
 
 
+def _report_mismatch(qrels: Qrels, run: Run) -> None:
+    if qrels.looks_like_a_run or run.looks_like_qrels:
+        _log.warning("%s and %s look swapped. Give the qrels first, then the run.", qrels.name, run.path)
+    shared = [qid for qid in run.scores if qid in qrels.grades]
+    if all(run.scores[qid].keys().isdisjoint(qrels.grades[qid]) for qid in shared):
+        _log.warning(
+            "No hit in %s is judged in %s. For query %s, the run has docids such as %s, and the qrels %s. "
+            "Check that they name the documents alike.",
+            run.path,
+            qrels.name,
+            shared[0],
+            *(", ".join(map(repr, islice(each[shared[0]], 3))) for each in (run.scores, qrels.grades)),
+        )
+
+
+def _report_depth(run: Run, measures: Measures, options: Options) -> None:
+    """Name the measures whose cutoff is beyond the run's last rank. If queries end there alike, the run was cut."""
+    depths = [min(len(hits), options.depth or len(hits)) for hits in run.scores.values()]
+    deepest = max(depths)
+    cutoffs = [(name, int(cutoff)) for name in CUT_MEASURES for cutoff in measures.get(name, ())]
+    if beyond := [f"{name.removesuffix('_at')}_{cutoff}" for name, cutoff in cutoffs if cutoff > deepest]:
+        _log.log(
+            logging.WARNING if depths.count(deepest) > len(depths) // 2 and deepest >= _USUAL_DEPTH else logging.INFO,
+            "Note that the run is only %d hits deep, so %s can see no further than that. Search with more --hits.",
+            deepest,
+            ", ".join(beyond),
+        )
+
+
 def _judged_hits(qrels: Qrels, run: Run) -> Rankings:
     judged = {
         qid: {docid: score for docid, score in hits.items() if docid in qrels.grades.get(qid, ())}
@@ -102,7 +141,7 @@ def _best(hits: dict[str, float], depth: int | None) -> dict[str, float]:
 
 
 def _first_by_rank(run: Run, qid: str, cutoff: int) -> dict[str, float]:
-    """MS MARCO's scorer reads the rank column, so it keeps the run's own order of ties."""
+    """A query's first hits by the rank column, which MS MARCO's scorer reads, with scores that keep that order."""
     docids = list(run.scores[qid])
     first = np.argsort(run.ranks[qid], kind="stable")[:cutoff]
     return {docids[at]: -float(place) for place, at in enumerate(first)}
@@ -119,7 +158,14 @@ def _evaluate(qrels: Qrels, rankings: Rankings, measures: Measures, level: int, 
     # The C code crashes on a query with only negative grades. No run can hold a docid that is a space.
     grades = {qid: qrels.grades[qid] for qid in rankings}
     grades |= {qid: {**row, " ": 0} for qid, row in grades.items() if max(row.values()) < 0}
-    return pytrec_eval().RelevanceEvaluator(grades, wanted, level, judged_only).evaluate(rankings)
+    evaluator, items, values = (
+        pytrec_eval().RelevanceEvaluator(grades, wanted, level, judged_only),
+        list(rankings.items()),
+        {},
+    )
+    for start, stop in bounded_ranges(len(items), _QUERIES_PER_CALL):
+        values.update(evaluator.evaluate(dict(items[start:stop])))
+    return values
 
 
 def _summary(qrels: Qrels, run: Run, values: Values, complete: bool) -> Iterator[Line]:
@@ -141,7 +187,7 @@ def _summary(qrels: Qrels, run: Run, values: Values, complete: bool) -> Iterator
 
 
 def _judged_share(qrels: Qrels, hits: Rankings, cutoff: int) -> Line:
-    """Pyserini's own addition: the share of each query's first lines, taken all together, that is judged."""
+    """Pyserini's `judged`: of the first `cutoff` lines of all queries together, the share that is judged."""
     judged = [docid in qrels.grades.get(qid, ()) for qid, row in hits.items() for docid in islice(row, cutoff)]
     return _line(f"{JUDGED}_{cutoff}", "all", sum(judged) / len(judged))
 

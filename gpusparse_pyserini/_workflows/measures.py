@@ -18,16 +18,29 @@ TREC_MEASURES = (
     *("set_recall", "set_map", "set_F", "num_nonrel_judged_ret"),
 )
 MSMARCO_MRR, JUDGED = "msmarco_mrr", "judged"
+CUT_RECIP_RANK = "recip_rank_at"  # recip_rank within the best hits, which trec_eval needs -M for
 
 Measures = dict[str, tuple[str, ...]]  # each measure's parameters; none means its defaults
 
+_NAMES = (*TREC_MEASURES, MSMARCO_MRR, JUDGED)
 _GROUPS = ("official", "set", "all_trec")
 _CUTOFF = re.compile(r"0*([1-9][0-9]{0,8})")
 _FRACTION = re.compile(r"([0-9]{1,3}(?:\.[0-9]{1,2})?|\.[0-9]{1,2})")
+CUT_MEASURES = ("P", "recall", "ndcg_cut", "map_cut", "relative_P", "success", MSMARCO_MRR, JUDGED, CUT_RECIP_RANK)
 _PARAMETERS = {
-    **dict.fromkeys(["P", "recall", "ndcg_cut", "map_cut", "relative_P", "success", MSMARCO_MRR, JUDGED], _CUTOFF),
+    **dict.fromkeys(CUT_MEASURES, _CUTOFF),
     **dict.fromkeys(["iprec_at_recall", "Rprec_mult"], _FRACTION),
 }
+# The names in papers and in ir_measures, in lower case: our measure without a cutoff, and with one.
+_OTHER_NAMES = {
+    **dict.fromkeys(["rr", "mrr", "recip_rank"], ("recip_rank", CUT_RECIP_RANK)),
+    **dict.fromkeys(["ap", "map"], ("map", "map_cut")),
+    **dict.fromkeys(["r", "recall"], ("recall", "recall")),
+    **dict.fromkeys(["p", "precision"], ("P", "P")),
+    **dict.fromkeys(["success", "hit", "hits"], ("success", "success")),
+    "ndcg": ("ndcg", "ndcg_cut"),
+}
+_WITH_CUTOFF = re.compile(r"(.+?)[@_]([0-9.]+)(k?)", re.IGNORECASE)
 
 
 def pytrec_eval() -> ModuleType:
@@ -35,6 +48,7 @@ def pytrec_eval() -> ModuleType:
 
 
 def parse_measures(arguments: Iterable[str]) -> Measures:
+    """The measures that these values of -m ask for."""
     groups = pytrec_eval().supported_nicknames
     measures: Measures = {}
     for argument in arguments:
@@ -42,11 +56,10 @@ def parse_measures(arguments: Iterable[str]) -> Measures:
             measures = dict.fromkeys(groups[argument] & {*TREC_MEASURES}, ()) | measures
             continue
         name, dot, text = argument.partition(".")
-        if name not in (*TREC_MEASURES, MSMARCO_MRR, JUDGED):
-            raise InputError(
-                f"Unknown measure {argument!r}. Write cutoffs after a dot, as in ndcg_cut.10, and choose from "
-                f"{', '.join([*_GROUPS, *TREC_MEASURES, MSMARCO_MRR, JUDGED])}."
-            )
+        if name not in _NAMES:
+            name, parameters = _other_spelling(argument)
+            measures[name] = tuple(sorted({*measures.get(name, ()), *parameters}, key=float))
+            continue
         parameters = _parameters(name, text) if dot else ()
         if not measures.get(name):
             measures[name] = parameters
@@ -56,8 +69,21 @@ def parse_measures(arguments: Iterable[str]) -> Measures:
     return measures
 
 
+def _other_spelling(argument: str) -> tuple[str, tuple[str, ...]]:
+    """The measure and parameters of a name as trec_eval prints it (ndcg_cut_10) or as papers write it (nDCG@10)."""
+    found = _WITH_CUTOFF.fullmatch(argument)
+    written = (found[1] if found else argument).lower()
+    ours = {name.lower(): (name, name) for name in _NAMES}
+    if not (names := _OTHER_NAMES.get(written) or ours.get(written)):
+        raise InputError(
+            f"Unknown measure {argument!r}. Write it as in ndcg_cut.10, ndcg_cut_10 or nDCG@10, with -l for the "
+            f"lowest relevant grade, and choose from {', '.join([*_GROUPS, *_NAMES])}."
+        )
+    return (names[1], _parameters(names[1], found[2] + "000" * len(found[3]))) if found else (names[0], ())
+
+
 def _parameters(name: str, text: str) -> tuple[str, ...]:
-    """trec_eval's C code trusts these, so nothing else may reach it."""
+    """A measure's sorted parameters, from text such as 10,100. trec_eval's C code checks none of them itself."""
     pattern = _PARAMETERS.get(name)
     if pattern is None:
         raise InputError(f"The measure {name} takes no parameters here. Give -m {name}.")

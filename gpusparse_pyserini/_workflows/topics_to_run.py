@@ -14,7 +14,7 @@ from .._anserini.classifiers import ClassifierRescorer
 from .._core.batch import Vector
 from .._encoders.base import encode_queries
 from .._formats.run_writer import RunWriter
-from .._formats.topics import Topic, TopicSet
+from .._formats.topics.reader import Topic, TopicSet
 from .._retrieval.retriever import KEYS_PER_CALL
 from .._searchers.impact import EncodedQueries, GpuImpactSearcher
 from .._util.optional import import_optional

@@ -16,7 +16,7 @@ from .._core.index import Index
 from .._searchers.hits import Hit
 from .._searchers.impact import GpuImpactSearcher
 from .._util.errors import InputError
-from .._util.threads import core_count
+from .._util.machine import core_count
 from .brute_force import brute_force, counted_terms
 
 _log = logging.getLogger(__name__)

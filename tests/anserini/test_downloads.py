@@ -16,6 +16,7 @@ from support.commands import call
 from support.lucene import build_lucene_index, java_class, pyserini, pyserini_searcher, run_pyserini_search
 from support.models import VOCABULARY, save_small_masked_model, texts, word_collection, write_slim_corpus
 from support.reference import triples
+from support.topics import topics_of
 
 pytestmark = pytest.mark.pyserini
 
@@ -117,8 +118,31 @@ def test_named_topics_give_pyserinis_run(site, tmp_path, monkeypatch, name):
     queries = texts(1, 3, longest=40) + ["-"] * len(qids)
     lines = map((trec if name == "robust04" else "{}\t{}\n").format, qids, queries)
     monkeypatch.chdir(tmp_path)
-    Path(pyserini("search._base").topics_mapping[name].path).write_text("".join(sorted(lines)))
+    write_named_topics(name, "".join(sorted(lines)))
     assert_same_run(tmp_path, "--index", site / "lucene", "--topics", name, "--hits", 3, "--batch-size", 9999)
+
+
+def write_named_topics(name, text):
+    Path(pyserini("search._base").topics_mapping[name].path).write_text(text)
+
+
+def test_a_name_is_normalised_before_its_fixed_order_is_looked_up(tmp_path, monkeypatch):
+    """Pyserini 2.4 does so, and has such names for the encoded sets. Earlier ones fail on them."""
+    monkeypatch.chdir(tmp_path)
+    names, name = pyserini("search._base").topics_mapping, "msmarco-passage-dev-subset"
+    qids = list(map(str, pyserini("query_iterator_order_info").QUERY_IDS[name][:9]))
+    write_named_topics(name, "".join(f"{qid}\tx\n" for qid in sorted(qids)))
+    for spelling in ("msmarco_passage_dev_subset", f"{name}.splade-v3"):
+        monkeypatch.setitem(names, spelling, names[name])
+        assert list(topics_of(spelling)) == qids != sorted(qids, key=int)
+
+
+def test_a_named_set_with_no_titles_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fields = "<query>x</query>\n<question>y</question>\n<narrative>z</narrative>"
+    write_named_topics("covid-round1", f'<topics>\n<topic number="1">\n{fields}\n</topic>\n</topics>\n')
+    with pytest.raises(GpuSparseError, match="Topic 1 of covid-round1 has no `title`, only .*question"):
+        topics_of("covid-round1")
 
 
 def test_named_kilt_topics_give_pyserinis_run(site, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import resource
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +13,7 @@ from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
 from support.commands import disk_full_after, run_python
 from support.indexes import TOY
 from support.lucene import build_lucene_index, edit_lucene_index, index_fields, java_home
-from support.sources import as_jsonl, read_collection, snapshot
+from support.sources import as_jsonl, converted, read_collection, snapshot
 
 needs_pyserini = pytest.mark.pyserini
 
@@ -94,6 +95,33 @@ def test_the_cache_recovers_from_damage(lucene):
     assert read_collection(cache_entry(lucene)) == TOY
     (entry / "gpusparse.json").rename(entry / "stray")
     assert read_collection(cache_entry(lucene)) == TOY
+
+
+@needs_pyserini
+def test_running_out_of_descriptors_never_costs_the_cache_its_entry(lucene):
+    entry, limits, outcomes = cache_entry(lucene), resource.getrlimit(resource.RLIMIT_NOFILE), set()
+    before = snapshot(entry)
+    with Path(os.devnull).open() as lowest_free:
+        first = lowest_free.fileno()
+    for room in range(6):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (first + room, limits[1]))
+        try:
+            outcomes.add(GpuImpactSearcher(lucene, device="cpu").num_docs)
+        except GpuSparseError as error:
+            outcomes.add("Too many open files" in str(error))
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert outcomes == {True, len(TOY)}
+    assert snapshot(entry) == before
+
+
+@needs_pyserini
+@pytest.mark.parametrize(
+    ("name", "options"), [("JAVA_TOOL_OPTIONS", "-Xms2g"), ("_JAVA_OPTIONS", "-Xms1g -XX:+UseParallelGC")]
+)
+def test_a_clusters_java_options_do_not_stop_a_conversion(lucene, tmp_path, monkeypatch, name, options):
+    monkeypatch.setenv(name, options)
+    assert converted(lucene, tmp_path) == TOY
 
 
 @needs_pyserini

@@ -94,6 +94,14 @@ def test_qrels_print_the_runs_measures(toy_index, tmp_path, capsys, run_format):
     assert capsys.readouterr().out == "".join(f"{name:22}\tall\t0.5000\n" for name in names)
 
 
+def test_measures_deeper_than_the_hits_get_a_note(search, tmp_path, caplog):
+    pytest.importorskip("pytrec_eval")
+    (tmp_path / "qrels").write_text("1 0 50 1")
+    collection = [(str(number), {"x": 1 + number}) for number in range(99)] + TOY
+    search("1\tx", "--hits", 10, "--qrels", tmp_path / "qrels", collection=collection)
+    assert "only 10 hits deep, so recall_100, recall_1000 can see no further" in caplog.text
+
+
 def test_bad_qrels_show_before_the_index_is_opened(search):
     pytest.importorskip("pytrec_eval")
     with pytest.raises(GpuSparseError, match="no qrels called /no/such/qrels.txt"):

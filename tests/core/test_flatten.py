@@ -14,7 +14,7 @@ from support.indexes import write_index
 TERMS = ["a", "ab", "é", "\0", "x" * 31, "x" * 32, "x" * 255, *(f"t{number}" for number in range(300))]
 plain_terms = st.sampled_from(TERMS[:20]) | st.text(max_size=40)
 plain_weights = st.sampled_from([127, 128, 255, 256, 65_535, 65_536]) | st.integers(0, 2**32 - 1) | st.floats()
-odd_terms = st.sampled_from(["x" * 256, "\ud800", 5, b"a", np.str_("a")])
+odd_terms = st.sampled_from(["x" * 256, "\ud800", np.str_("a")])
 odd_weights = st.sampled_from([-1, -200, 2**32, 2**70, True, np.float32(0.1), np.float64(2), np.int64(3)])
 
 

@@ -24,6 +24,8 @@ from support.models import (
     write_slim_corpus,
 )
 
+pytestmark = pytest.mark.slow
+
 REAL_TEXTS = ["do goldfish grow", "What is Wi-Fi vs. Bluetooth?", "", "órgãos 中 😀 [SEP] the the the"]
 SMALL_TEXTS = [*texts(1, 20), "", "kab kab [PAD] kac", " ".join(texts(2, 50)), " ".join(texts(3, 100))]
 
@@ -141,7 +143,7 @@ def test_a_searcher_takes_texts_and_dicts_from_many_threads(models, tmp_path):
     assert searcher.search({"kab": 2}) == GpuImpactSearcher(index, device="cpu").search("kab kab") != []
 
 
-def test_a_sparse_encoder_gives_splades_weights(models, tmp_path):
+def test_a_sparse_encoder_gives_splades_weights(models, tmp_path, caplog):
     model = pytest.importorskip("sentence_transformers").SparseEncoder
     modules = pytest.importorskip("sentence_transformers.sparse_encoder.models")
     model = model(modules=[modules.MLMTransformer(models["splade"]), modules.SpladePooling("max")], device="cpu")
@@ -150,8 +152,64 @@ def test_a_sparse_encoder_gives_splades_weights(models, tmp_path):
     queries = texts(5, 6)
     for given in (model, folder, f"sparse-encoder:{folder}"):
         assert_within_one(encoder(given).encode_all(queries), encoder(models["splade"]).encode_all(queries))
+    (tmp_path / "splade").symlink_to(folder)
+    assert not isinstance(encoder(tmp_path / "splade").model, type(model))
+    assert f"To choose, give splade:{tmp_path}/splade or sparse-encoder:" in caplog.text
     short = encoder(models["splade"], max_length=4).encode_all(queries)
     assert_within_one(encoder(folder, max_length=4).encode_all(queries), short)
+
+
+def test_a_prefix_chooses_the_kind_of_model(models, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoints")
+    for family, model in models.items():
+        (folder / f"step-{len(family)}").symlink_to(model)
+        assert encoder(f"{family}:{folder}/step-{len(family)}").encode("kab kac") == encoder(model).encode("kab kac")
+    assert encoder(f"slim:{models['splade']}").encode("kab") == encoder(models["slim"]).encode("kab")
+
+
+@pytest.mark.pyserini
+def test_the_encoder_has_pyserinis_attributes_and_arguments(models):
+    ours, theirs = encoder(models["splade"], exact=True), pyserini("encode").SpladeQueryEncoder(models["splade"])
+    assert (ours.device, type(ours.model), type(ours.tokenizer)) == ("cpu", type(theirs.model), type(theirs.tokenizer))
+    for options in ({"max_length": 4}, {"unused": 1}):
+        assert ours.encode(text="kab kac kad kaf", **options) == theirs.encode(text="kab kac kad kaf", **options)
+    assert ours.encode("kab kac kad kaf", 4) != ours.encode("kab kac kad kaf")
+
+
+@pytest.mark.pyserini
+def test_slideon_goes_to_pyserinis_own_class(monkeypatch):
+    """Only Pyserini 2.5 has the class, and it cannot be imported without a network."""
+
+    class SlideOnQueryEncoder:
+        def __init__(self, name, device):
+            self.model, self.tokenizer = name, device
+
+        def encode(self, text, max_length=None):
+            return {text: max_length}
+
+    with pytest.raises(GpuSparseError, match="needs Pyserini 2.5"):
+        encoder("my/SlideOn-slim")
+    monkeypatch.setattr(pyserini("encode"), "SlideOnQueryEncoder", SlideOnQueryEncoder, raising=False)
+    ours = encoder("my/SlideOn-slim", max_length=9)
+    assert (ours.model, ours.tokenizer, ours.encode("x")) == ("my/SlideOn-slim", "cpu", {"x": 9})
+
+
+@pytest.mark.parametrize("owner", ["searcher", "encoder", "class"])
+def test_an_assigned_encode_is_used(models, toy_index, monkeypatch, owner):
+    searcher = GpuImpactSearcher(toy_index, models["splade"], device="cpu")
+    target = {"searcher": searcher, "encoder": searcher.query_encoder, "class": GpuImpactSearcher}[owner]
+    monkeypatch.setattr(target, "encode", lambda *query: {"z": 2})
+    assert searcher.search("kab")[0].score == searcher.batch_search(["kab"], ["1"])["1"][0].score == 600
+
+
+def test_slims_score_is_that_of_its_search_and_it_can_be_pickled(models, tmp_path):
+    write_slim_corpus(tmp_path / "corpus", 50)
+    index = write_index(tmp_path / "index", word_collection(1, 50))
+    searcher = SlimSearcher(tmp_path / "corpus", index, models["slim"], device="cpu")
+    docids, scores = zip(*searcher.search("kab kac", 5), strict=True)
+    assert [row.tolist() for row in searcher.score(["kab kac"] * 2, [docids, []])] == [list(scores), []]
+    assert len(pickled := pickle.dumps(searcher)) < 2000
+    assert pickle.loads(pickled).search("kab kac", 5) == searcher.search("kab kac", 5)
 
 
 def test_a_table_is_looked_up_by_stripped_text(tmp_path):
@@ -162,7 +220,7 @@ def test_a_table_is_looked_up_by_stripped_text(tmp_path):
         encoder(path).encode("b")
 
 
-@pytest.mark.parametrize("line", ["x", "[]", '{"contents": "a"}', '{"contents": "a", "vector": {"x": null}}'])
+@pytest.mark.parametrize("line", ["x", "[1]", '{"contents": "a"}', '{"contents": "a", "vector": {"x": null}}'])
 def test_a_bad_table_names_its_line(tmp_path, line):
     (tmp_path / "table.jsonl").write_text('{"contents": "a", "vector": {}}\n' + line)
     with pytest.raises(GpuSparseError, match="table.jsonl, line 2: .* Write each line as"):

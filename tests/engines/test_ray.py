@@ -8,13 +8,17 @@ import threading
 import pytest
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
-from gpusparse_pyserini._engines.cluster import loopback_only
+from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._engines.cluster import RayEngine, loopback_only
+from gpusparse_pyserini._engines.local import Placement
 from support import reference
 from support.commands import call, spawn
 from support.indexes import random_collection, random_queries, write_index, write_topics
 
 with loopback_only():
     ray = pytest.importorskip("ray")
+
+pytestmark = pytest.mark.slow
 
 COLLECTION = random_collection(12, 500, terms=30, weights=[1, 2])
 QUERIES = random_queries(12, 8, weights=[1, 2])
@@ -83,6 +87,13 @@ def test_two_nodes_and_an_actor_killed_mid_search(address, index):
         with pytest.raises(GpuSparseError, match="could not bring it back"):
             search(searcher)
     assert not ray.is_initialized()
+
+
+def test_an_index_that_is_replaced_while_the_actors_start_is_refused(address, index):
+    opened = open_index(index)
+    write_index(index, COLLECTION[::-1])
+    with pytest.raises(GpuSparseError, match="does not have the same index"):
+        RayEngine(opened, address, Placement("cpu"))
 
 
 def test_a_cluster_without_a_gpu_refuses_cuda(address, index):

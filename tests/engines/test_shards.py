@@ -57,7 +57,7 @@ def test_more_shards_than_documents(toy_index):
 @pytest.mark.parametrize("engine", ENGINES[1:])
 @pytest.mark.parametrize("host_memory", [1 << 40, 0], ids=["from memory", "from a file"])
 def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, caplog, monkeypatch):
-    monkeypatch.setattr("gpusparse_pyserini._engines.gpu.residency._host_memory", lambda: host_memory)
+    monkeypatch.setattr("gpusparse_pyserini._engines.gpu.residency.memory_bytes", lambda: host_memory)
     with caplog.at_level(logging.INFO):
         searcher = use_engine(GpuImpactSearcher(index, device="cpu"), engine, budget=6500)
     assert "will be streamed" in caplog.text

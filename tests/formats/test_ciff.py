@@ -12,7 +12,7 @@ from support.ciff import write_ciff, write_messages
 from support.commands import call
 from support.indexes import TOY, random_collection
 from support.limits import lower
-from support.sources import NFCORPUS_RUN_SHA256, converted, mutations, nfcorpus_run_sha256
+from support.sources import NFCORPUS_RUN_SHA256, PACKINGS, converted, mutations, nfcorpus_run_sha256
 
 TWO_DOCS = [(0, "a"), (1, "b")]
 ONE_LIST = [("x", [(0, 1)])]
@@ -34,11 +34,12 @@ def test_anserinis_sample_export(shared_data, tmp_path):
 
 
 @settings(max_examples=30)
-@given(seed=st.integers(0, 999), block=st.integers(1, 2000), suffix=st.sampled_from(["", ".gz"]))
-def test_any_block_size_gives_the_same_index(tmp_path, seed, block, suffix):
+@given(seed=st.integers(0, 999), block=st.integers(1, 2000), packing=st.sampled_from(list(PACKINGS)))
+def test_any_block_size_gives_the_same_index(tmp_path, seed, block, packing):
     collection = random_collection(seed, 200, weights=[1, 127, 128, 65_536, 2**31 - 1][: 1 + seed % 5])
     collection += [("文書 1", {"new york": 2, "é" * 300: 1, "\n": 3, "": 4}), ("", {})]
-    source = write_ciff(tmp_path / f"toy{suffix}", collection).replace(tmp_path / "any name")
+    source = tmp_path / "any name"
+    source.write_bytes(PACKINGS[packing](write_ciff(tmp_path / "toy", collection).read_bytes()))
     with pytest.MonkeyPatch.context() as patch:
         lower(patch, ciff_block=block)
         assert converted(source, tmp_path) == collection

@@ -20,6 +20,7 @@ from support.limits import lower
 from support.lucene import build_lucene_index
 from support.sources import (
     NFCORPUS_RUN_SHA256,
+    PACKINGS,
     as_jsonl,
     as_objects,
     converted,
@@ -72,12 +73,11 @@ def test_the_index_is_the_one_that_anserini_builds(tmp_path):
 @pytest.mark.parametrize(
     "content",
     [
-        pytest.param(LINES, id="plain"),
         pytest.param(LINES.strip(), id="no last newline"),
         pytest.param("\n" + LINES.replace("\n", " \t\r\n\r\n"), id="CRLF, spaces and blank lines"),
         pytest.param(LINES.encode("utf-8-sig"), id="BOM"),
         pytest.param(LINES.encode("utf-16"), id="UTF-16"),
-        pytest.param(gzip.compress(LINES.encode()), id="gzip"),
+        *(pytest.param(pack(LINES.encode()), id=name) for name, pack in PACKINGS.items()),
         pytest.param(LINES.replace("\n", ""), id="objects on one line"),
         pytest.param(json.dumps(as_objects(OPAQUE)), id="array on one line"),
         pytest.param(json.dumps(as_objects(OPAQUE), indent=2), id="indented array"),
@@ -100,6 +100,25 @@ def test_a_folder_is_read_in_order_of_name_without_its_hidden_files(tmp_path):
     write(tmp_path, b"\0\5\x16\7", "vectors/._a.jsonl")
     write(tmp_path, as_jsonl(TOY), "vectors/.ipynb_checkpoints/a.jsonl")
     assert converted(tmp_path / "vectors", tmp_path) == TOY
+
+
+def test_what_is_plainly_not_data_is_skipped_and_named(tmp_path, caplog):
+    write(tmp_path, as_jsonl(TOY), "vectors/part-0")
+    others = {"README.md": "[![badge](x)]", "_SUCCESS": "", "dataset_info.json": '{"rows": 4}', "logs/run.log": "done"}
+    for name, content in others.items():
+        write(tmp_path, content, f"vectors/{name}")
+    assert converted(tmp_path / "vectors", tmp_path) == TOY
+    assert f"are skipped (4): {', '.join(others)}." in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("part-1", 'r": {"x": 1}}'), ("more.jsonl", "404 Not Found"), ("more.parquet", "PAR1\x15")]
+)
+def test_a_file_that_may_be_data_is_never_skipped(tmp_path, name, content):
+    write(tmp_path, as_jsonl(TOY), "vectors/part-0")
+    write(tmp_path, content, f"vectors/{name}")
+    with pytest.raises(GpuSparseError, match=name):
+        convert_index(tmp_path / "vectors", tmp_path / "index")
 
 
 @settings(max_examples=40)
@@ -225,6 +244,7 @@ def test_a_bad_document_is_refused_by_file_and_line_and_the_old_index_stays(tmp_
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        pytest.param(b"PAR1\x15\x04", "is a Parquet file", id="Parquet"),
         pytest.param("", "no document with a weight above 0", id="empty"),
         pytest.param('{"id": "a", "vector": {}}', "no document with a weight above 0", id="no terms"),
         pytest.param(json.dumps(as_objects(TOY))[:-1], "line 1: .* cut short", id="half an array"),

@@ -84,6 +84,21 @@ def test_a_users_encoder_gets_each_query_untouched(toy_index):
     assert (seen, list(hits.values())) == (queries, [[Hit("é", 300, 2)]] * 3)
 
 
+def test_hits_can_be_hashed_and_given_attributes(searcher):
+    first, second = searcher.search("x", 2)
+    ranks = {first: 1, second: 2}
+    first.rank, first.score = 1, 0.5
+    assert (ranks[first], first.rank, hasattr(second, "rank")) == (1, 1, False)
+    assert len({*searcher.search("x"), *searcher.search("x")}) == 3
+    assert (pickle.loads(pickle.dumps(first)).rank, first) == (1, Hit("é", 0.5, 2))
+
+
+def test_the_repr_names_the_index_and_the_device(searcher, toy_index):
+    assert repr(searcher) == f"<GpuImpactSearcher: {str(toy_index)!r}, 4 documents, on cpu>"
+    searcher.close()
+    assert repr(searcher).endswith("closed>")
+
+
 def test_hits_can_be_changed_printed_and_pickled(searcher):
     (hit,) = searcher.search("z")
     hit.score = 1.5
@@ -107,6 +122,9 @@ def test_hits_can_be_changed_printed_and_pickled(searcher):
         (lambda s: s.set_analyzer("english"), "Give a Lucene analyzer"),
         (lambda s: s.batch_search("x y", "123"), "Give a list of queries"),
         (lambda s: s.batch_search(["x", "y"], ["1", "1"]), "qid '1' is repeated"),
+        (lambda s: s.batch_search(["x", "y"], "12"), "a list of qids, and not the one string '12'"),
+        (lambda s: s.search({7: 2}), "term 7 is not a string"),
+        (lambda s: s.search({"x": 1, np.int64(7): 2}), "is not a string.* tokenizer"),
         (lambda s: s.batch_search(["x", "y"], ["1"]), "only 1 qids"),
         (lambda s: s.batch_search(["x"], ["1"], threads=0), "threads must be"),
         (lambda s: s.doc(1.5), "A docid is a string"),

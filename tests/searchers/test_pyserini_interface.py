@@ -14,8 +14,16 @@ import pytest
 import gpusparse_pyserini
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
 from support.commands import ROOT, call, run_python
-from support.lucene import build_lucene_index, edit_lucene_index, pyserini, run_pyserini_search
+from support.lucene import (
+    build_lucene_index,
+    edit_lucene_index,
+    java_class,
+    pyserini,
+    pyserini_searcher,
+    run_pyserini_search,
+)
 from support.models import word_collection
+from support.reference import triples
 
 pytestmark = pytest.mark.pyserini
 
@@ -61,6 +69,36 @@ def test_documents_are_pyserinis(searchers):
     assert public_methods(ours.doc(7)) == public_methods(theirs.doc(7))
     assert json.loads(ours.doc(np.int32(40)).raw())["vector"] == {"rare": 3}
     assert ours.search("rare")[0].lucene_document.get("raw") == theirs.search("rare")[0].lucene_document.get("raw")
+
+
+@pytest.mark.parametrize("feedback", [False, True])
+def test_the_java_object_gives_pyserinis_hits(tmp_path, feedback):
+    collection = [(docid, {**vector, "all": 1 + len(vector)}) for docid, vector in word_collection(2, 150)]
+    lucene = build_lucene_index(tmp_path / "lucene", collection, "-storeRaw")
+    ours, theirs = GpuImpactSearcher(lucene, device="cpu"), pyserini_searcher(lucene)
+    if feedback:
+        ours.set_rm3()
+        theirs.set_rm3()
+    queries = {"1": {"all": 3, "kac": 2, "unknown": 4}, "2": {"kad": 1}}
+    java_queries, java_qids = java_class("java.util.ArrayList")(), java_class("java.util.ArrayList")()
+    for qid, query in queries.items():
+        weights = java_class("java.util.HashMap")()
+        for term, weight in query.items():
+            weights.put(term, java_class("java.lang.Integer")(weight))
+        java_queries.add(weights)
+        java_qids.add(qid)
+        expected = triples(theirs.object.search(weights, 20))
+        assert triples(ours.object.search(weights, 20)) == triples(ours.object.search(query, 20)) == expected != []
+
+    def batch(searcher, *lists):
+        found = searcher.object.batch_search(*lists, 20, 2)
+        assert triples(found.get("1")) != triples(found.get("2"))
+        return {entry.getKey(): triples(entry.getValue()) for entry in found.entrySet().toArray()}
+
+    expected = batch(theirs, java_queries, java_qids)
+    assert batch(ours, java_queries, java_qids) == batch(ours, list(queries.values()), list(queries)) == expected
+    for method, arguments in [("get_total_num_docs", []), ("use_rm3", []), ("doc_raw", ["7"])]:
+        assert getattr(ours.object, method)(*arguments) == getattr(theirs.object, method)(*arguments)
 
 
 def test_a_changed_or_missing_source_stops_only_documents(index, tmp_path):

@@ -10,6 +10,11 @@ from gpusparse_pyserini._core.index_writer import writing_index
 from gpusparse_pyserini._core.manifest import ArrayEntry, Source, array_path, checksum, read_manifest, write_manifest
 from gpusparse_pyserini._core.strings import StringTable
 
+ENERGY = [
+    ("d1", {"solar": 120, "panel": 85, "7": 3}),
+    ("d2", {"solar": 40, "wind": 150}),
+    ("d3", {"tidal": 90, "wind": 20, "2011": 5}),
+]
 TOY = [
     ("9", {"x": 2, "y": 1}),
     ("10", {"x": 2, "y": 1}),

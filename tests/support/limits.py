@@ -1,5 +1,9 @@
 """Lowering the package's limits and block sizes, so that small inputs reach their edges."""
 
+import os
+
+import pytest
+
 _PLACES = {
     "characters_per_encoding": ["_workflows.topics_to_run._CHARACTERS_PER_ENCODING"],
     "check_block": ["_core.index._CHECK_BLOCK"],
@@ -27,3 +31,15 @@ def lower(monkeypatch, **limits):
 def without_folder_exchange(monkeypatch):
     """As on NFS, where two folders cannot be swapped in one step."""
     monkeypatch.setattr("gpusparse_pyserini._util.atomic._exchange", lambda *_: False)
+
+
+def cores_and_memory(groups, cores):
+    """What the package would use on a machine with so many cores, and with the control groups in this folder."""
+    from gpusparse_pyserini._util import machine
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(machine, "_MEMBERSHIP", groups / "membership")
+        patch.setattr(machine, "_GROUPS", groups)
+        patch.setattr(machine, "_core_quotas", machine._core_quotas.__wrapped__)
+        patch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+        return machine.core_count(), machine.memory_bytes()

@@ -1,13 +1,15 @@
 """Kills, full disks, rival writers and bad output paths: a final name holds whole output, or what it held before."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gpusparse_pyserini import GpuSparseError, convert_index
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
 from support.commands import as_an_ordinary_user, call, disk_full_after, run_python, search_flags, spawn
 from support.indexes import TOY, write_index
 from support.limits import without_folder_exchange
@@ -33,6 +35,7 @@ def write(path, text):
     return path
 
 
+@pytest.mark.slow
 def test_a_conversion_killed_at_any_step_leaves_the_old_index_or_the_new(tmp_path, out):
     """Forks convert, and each is killed one change to the file system later than the last."""
     script = """
@@ -70,13 +73,15 @@ for steps in itertools.count():
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda how: how.name)
 def test_a_stopped_search_keeps_the_earlier_run_and_the_next_one_clears_up(toy_index, tmp_path, out, how):
     run = write(out / "run", "earlier")
-    command = [sys.executable, "-m", "gpusparse_pyserini.search", *search_flags(toy_index, "/dev/stdin", run)]
+    command = [sys.executable, "-m", "gpusparse_pyserini.search", *search_flags(toy_index, "-", run), "--quiet"]
 
     def heed_interrupts():  # a background job ignores them
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=heed_interrupts) as child:
-        child.stdin.write(b"1\tx\n" + b" " * (1 << 23))  # returns once it is past the first topic, with its output open
+        child.stdin.write(
+            b"".join(b"%d\tx\n" % qid for qid in range(200)) + b" " * (1 << 23)
+        )  # returns once it is past the first topics
         child.stdin.flush()
         child.send_signal(how)
         assert child.wait() == (-how if how == signal.SIGKILL else 128 + how)
@@ -115,6 +120,37 @@ def test_an_index_is_replaced_where_folders_cannot_be_exchanged(out, monkeypatch
     without_folder_exchange(monkeypatch)
     write_index(out / "index", OTHER)
     assert (read_collection(write_index(out / "index", TOY)), names(out)) == (TOY, ["index"])
+
+
+def test_only_work_that_this_machine_abandoned_for_this_name_is_cleared(tmp_path, out):
+    """To us, another machine's work is a folder with another owner in its name, and a lock that we cannot see."""
+    os.mkfifo(tmp_path / "pipe")
+    name, vectors = "x" * 60, write(tmp_path / "vectors", as_jsonl(TOY))
+    command = [sys.executable, "-m", "gpusparse_pyserini.convert", "--vectors", tmp_path / "pipe", "--output"]
+    with subprocess.Popen([*command, out / name]) as child, (tmp_path / "pipe").open("w"):
+        child.kill()
+    (ours,) = out.iterdir()
+    owner = ours.name.split(".")[2]
+    elsewhere = shutil.copytree(ours, ours.with_name(ours.name.replace(owner, "0" * len(owner))))
+    of_the_first_release = shutil.copytree(ours, out / f".{name[:50]}.0000000a.partial")
+    convert_index(vectors, out / f"{name}-other")
+    assert ours.exists()
+    convert_index(vectors, out / name)
+    assert set(out.glob(".*")) == {elsewhere, of_the_first_release}
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_an_index_that_is_being_converted_again_opens_as_the_old_or_the_new(out, monkeypatch, can_exchange):
+    if not can_exchange:
+        without_folder_exchange(monkeypatch)
+    index, found = write_index(out / "index", TOY), set()
+    with ThreadPoolExecutor(1) as pool:
+        converting = pool.submit(lambda: [write_index(index, each) for each in [OTHER, TOY] * 100])
+        while not converting.done():
+            searcher = GpuImpactSearcher(index, min_idf=-1, device="cpu")
+            found.add(searcher.search("w z")[0].docid)
+    assert converting.result()
+    assert found == {"other", "é"}
 
 
 def test_a_read_only_run_is_not_replaced(toy_index, tmp_path, out):

@@ -1,36 +1,14 @@
 """The eval command, on files small enough to score by eye."""
 
-import gzip
 import random
 
 import pytest
 
 from gpusparse_pyserini import GpuSparseError
 from support.commands import call, run_python, spawn
+from support.judged import QRELS, RUN
 
 pytest.importorskip("pytrec_eval")
-
-QRELS = "q1 0 a 1\nq1 0 c 0\nq2 0 z 2\n"
-RUN = "q1 Q0 a 1 5000.000000 x\nq1 Q0 b 2 5000.000000 x\n"
-
-
-@pytest.fixture
-def files(tmp_path):
-    def files(qrels=QRELS, run=RUN):
-        for name, text in [("qrels", qrels), ("run", run)]:
-            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / "qrels", tmp_path / "run"
-
-    return files
-
-
-@pytest.fixture
-def score(files, capsys):
-    def score(flags, **texts):
-        call("eval", *flags.split(), *files(**texts))
-        return [tuple(line.split()) for line in capsys.readouterr().out.splitlines()]
-
-    return score
 
 
 def test_trec_eval_reverses_ties_and_ms_marco_keeps_them(score):
@@ -66,40 +44,57 @@ def test_a_repeated_measure_draws_the_form_that_gives_both(score, caplog):
     assert "-m recall.1,2" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("spelling", "usual"),
+    [
+        ("ndcg_cut_10", "ndcg_cut.10"),
+        ("nDCG@10", "ndcg_cut.10"),
+        ("NDCG", "ndcg"),
+        ("R@1000 -m Recall@1 -m recall_5", "recall.1,5,1000"),
+        ("R@1k", "recall.1000"),
+        ("P_5 -m P@2", "P.2,5"),
+        ("AP -m RR -m MAP@3 -m Success@1", "map -m recip_rank -m map_cut.3 -m success.1"),
+        ("iprec_at_recall_0.50 -m Judged@2", "iprec_at_recall.0.5 -m judged.2"),
+    ],
+)
+def test_measures_as_trec_eval_prints_them_and_as_papers_write_them(score, spelling, usual):
+    assert score(f"-m {spelling}") == score(f"-m {usual}")
+
+
+def test_rr_at_a_cutoff_is_recip_rank_within_it(score):
+    assert score("-m RR@1 -m MRR@10") == [("recip_rank_1", "all", "0.0000"), ("recip_rank_10", "all", "0.5000")]
+
+
+def test_docids_that_are_spelled_differently_are_shown(score, caplog):
+    assert score("-m map", qrels="1 0 D1 1", run="1 Q0 d1 1 9.5 x") == [("map", "all", "0.0000")]
+    assert "docids such as 'd1', and the qrels 'D1'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("qrels", "run"),
+    [
+        ("1 a 1", "1 a 1\n1 b 2"),
+        ("1 a 1", "1 a 90\n1 b 40"),
+        ("1 a 1\n1 b 0\n1 c 1", "1 a 1"),
+        ("1 a 1\n1 b 1", "1 a 7"),
+    ],
+)
+def test_three_columns_in_the_wrong_order_draw_a_warning(score, caplog, qrels, run):
+    score("-m map", qrels=qrels, run=run)
+    assert "swapped" not in caplog.text
+    score("-m map", qrels=run, run=qrels)
+    assert "look swapped" in caplog.text
+
+
+def test_a_cutoff_beyond_the_runs_depth_is_named(score, caplog):
+    score("-m recall.10,100", run="".join(f"q1 {docid} {rank}\n" for rank, docid in enumerate("abcdefghij", 1)))
+    assert "only 10 hits deep, so recall_100 can" in caplog.text
+
+
 def test_a_query_with_only_negative_grades_scores_zero(files):
     result = spawn("eval", "-m", "all_trec", "-q", *files(qrels="q1 0 a -2\nq1 0 b -7"))
     assert result.returncode == 0
     assert f"{'ndcg':22}\tq1\t0.0000" in result.stdout
-
-
-SAVED = {
-    "BOM": lambda text: text.encode("utf-8-sig"),
-    "UTF-16": lambda text: text.encode("utf-16"),
-    "CRLF and blanks": lambda text: "\r\n" + text.replace("\n", " \r\n\r\n").rstrip(),
-    "tabs": lambda text: text.replace(" ", "\t"),
-    "gzip": lambda text: gzip.compress(text.encode()),
-    "header": lambda text: ("qid Q0 docid rank score tag\n" if "Q0" in text else "query_id iter doc_id rel\n") + text,
-}
-
-
-@pytest.mark.parametrize("saved", SAVED)
-def test_files_as_people_save_them(score, saved):
-    assert score("-c -q", qrels=SAVED[saved](QRELS), run=SAVED[saved](RUN)) == score("-c -q")
-
-
-@pytest.mark.parametrize(
-    "qrels", ["query-id\tcorpus-id\tscore\nq1\ta\t1\nq1\tc\t0\nq2\tz\t2\n", QRELS.replace("\n", ".0\n"), QRELS + QRELS]
-)
-def test_other_spellings_of_qrels(score, qrels):
-    assert score("-c -q", qrels=qrels) == score("-c -q")
-
-
-def test_ids_are_opaque(score):
-    run = "007 Q0 NaN 1 2 x\n007 Q0 #1 2 1 x\n7 Q0 null 1 1 x"
-    assert score("-q -n -m map", qrels="007 0 #1 1\n7 0 null 1", run=run) == [
-        ("map", "007", "0.5000"),
-        ("map", "7", "1.0000"),
-    ]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +114,17 @@ def test_ids_are_opaque(score):
         ("", {"qrels": QRELS + "q2 0 z 1"}, "qrels, line 4: .* both 2 and 1"),
         ("", {"qrels": ""}, "qrels has no judgments"),
         ("-remove-unjudged", {"qrels": "q1 0 z 1"}, "No hit in .* is judged"),
-        ("-m nDCG@10", {}, "Unknown measure 'nDCG@10'.* ndcg_cut.10"),
+        ("-m nDGC@10", {}, "Unknown measure 'nDGC@10'.* ndcg_cut.10"),
+        ("-m AP(rel=2)", {}, "Unknown measure .* with -l"),
+        ("-m bpref@10", {}, "bpref takes no parameters"),
+        ("", {"run": QRELS}, "run has the columns of qrels.* Give the qrels first"),
+        ("", {"qrels": "q1 a 9.5"}, "qrels, line 1: .* If this is the run, give the qrels before it"),
+        ("", {"qrels": "qid docid rank\nq1 a 1"}, "qrels has the columns qid, docid, rank"),
+        ("", {"run": '{"q1": ["a", "b"]}'}, "query 'q1': write its documents as"),
+        ("", {"run": '{"q1": {"a": 1, "a": 2}}'}, "lists the document a twice"),
+        ("", {"run": '{"q1": {"a": null}}'}, "run, line 1: cannot read"),
+        ("", {"run": "q1 Q0 c\n" + RUN}, "run, line 1: cannot read"),
+        ("", {"run": b"PAR1\x15\0"}, "run is a Parquet file"),
         ("-m P.0", {}, "Cannot read the cutoffs"),
         ("-m P.", {}, "Cannot read the cutoffs"),
         ("-m map.10", {}, "map takes no parameters"),
@@ -155,10 +160,11 @@ def test_an_error_ends_the_command_without_a_traceback(files):
 
 
 def test_scoring_a_file_loads_no_java(files):
-    script = (
-        "import sys; from gpusparse_pyserini._commands.eval import main; main(sys.argv[1:]);"
-        "print({'jnius', 'pyserini', 'torch', 'ir_datasets'} & {*sys.modules})"
-    )
+    script = """
+import atexit, runpy, sys
+atexit.register(lambda: print({"jnius", "pyserini", "torch", "ir_datasets", "pandas"} & {*sys.modules}))
+runpy.run_module("gpusparse_pyserini.eval", run_name="__main__")
+"""
     assert run_python("-c", script, "-m", "map", *files()).stdout.split() == ["map", "all", "0.5000", "set()"]
 
 

@@ -70,6 +70,13 @@ def test_runs_full_of_ties(check, tmp_path, flags):
         check(flags, *write_tied_run(tmp_path, seed))
 
 
+def test_rr_at_10_is_recip_rank_with_a_depth_of_10(trec_eval, tmp_path, capsys):
+    files = write_tied_run(tmp_path, 3)
+    call("eval", "-c", "-q", "-m", "RR@10", *files)
+    expected = trec_eval("-c", "-q", "-M", 10, "-m", "recip_rank", *files)
+    assert capsys.readouterr().out.split() == expected.replace("recip_rank", "recip_rank_10").split()
+
+
 @pytest.fixture(scope="module")
 def nfcorpus_run(shared_data, tmp_path_factory):
     run, data = tmp_path_factory.mktemp("nfcorpus") / "run", shared_data / "nfcorpus"

@@ -1,5 +1,6 @@
 """The GPU engine: attempts on one shard after another, repeated for each query until its answer is proved."""
 
+import os
 import threading
 from contextlib import nullcontext
 
@@ -16,6 +17,7 @@ from .memory import SEARCH_BYTES
 from .plan import EXACT, safe_thresholds, score_units
 from .residency import Shards, fitting_layouts
 from .shard import Shard
+from .toolchain import compiler_errors
 
 _SECOND_GUESS = 0.7  # of a threshold that let too few candidates through
 
@@ -32,10 +34,10 @@ class GpuEngine:
     ) -> None:
         self._tuning = tuning or Tuning(ptx=ptx_capability(device))
         self._lock = threading.Lock()
-        self._device = device
+        self._device, self._process = device, os.getpid()
         index_room, search_room = share_memory(device, budget)
         layouts = fitting_layouts(index, docs, shard_count, index_room, self._tuning)
-        with self._on_device():
+        with self._on_device(), _outside_inference_mode():
             try:
                 shards = Shards(index, layouts, device, index_room)
             except torch.OutOfMemoryError:
@@ -48,7 +50,12 @@ class GpuEngine:
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         if not len(queries):
             return np.zeros((0, k), np.int64)
-        with self._lock, self._on_device():
+        if os.getpid() != self._process:
+            raise GpuSparseError(
+                "A GPU searcher cannot be used after a fork, since CUDA cannot. Start the workers with "
+                "multiprocessing's spawn method, or make the searcher with device='cpu'."
+            )
+        with self._lock, self._on_device(), _outside_inference_mode(), compiler_errors():
             if self._loaded is None:
                 raise closed_searcher()
             shards, launcher = self._loaded
@@ -59,10 +66,15 @@ class GpuEngine:
             return best
 
     def close(self) -> None:
+        if os.getpid() != self._process:  # the memory is the parent's
+            return
         with self._lock:
             self._loaded = None
         if self._device.type == "cuda":
             torch.cuda.empty_cache()
+
+    def __str__(self) -> str:
+        return str(self._device)
 
     def _on_device(self) -> torch.cuda.device | nullcontext:
         return torch.cuda.device(self._device.index) if self._device.type == "cuda" else nullcontext()
@@ -81,6 +93,11 @@ class GpuEngine:
         floors = safe_thresholds(to_beat, units)
         sizes = first_sizes(len(layout.docs), layout.tiles, k, self._tuning)
         return _until_proved(launcher, shard, queries, units, floors, floors, sizes)
+
+
+def _outside_inference_mode() -> torch.inference_mode | nullcontext:
+    """A tensor that is made in inference mode cannot be written to by our other threads, or by a later call."""
+    return torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext()
 
 
 def _until_proved(
@@ -127,8 +144,6 @@ def share_memory(device: torch.device, budget: int | None) -> tuple[int, int]:
 
 
 def ptx_capability(device: torch.device) -> int:
-    """The device's compute capability, as 90 for 9.0, or 0 if it cannot run our PTX."""
-    if device.type != "cuda" or torch.version.hip is not None:
-        return 0
-    major, minor = torch.cuda.get_device_capability(device)
-    return 10 * major + minor if major >= 7 else 0
+    """The device's compute capability, as 90 for 9.0, or 0 for Triton's interpreter on the CPU."""
+    major, minor = torch.cuda.get_device_capability(device) if device.type == "cuda" else (0, 0)
+    return 10 * major + minor

@@ -12,7 +12,9 @@ import torch
 
 from ..._core.index import Index
 from ..._util.errors import GpuSparseError
+from ..._util.machine import memory_bytes
 from ..._util.ranges import ceil_div
+from ..._util.threads import submit
 from .attempt import Tuning
 from .layout import Layout
 from .memory import lay_out_shards
@@ -43,10 +45,10 @@ class Shards:
 
     def _with_streaming(self) -> Iterator[Shard]:
         with ThreadPoolExecutor(1) as copier:
-            upcoming = copier.submit(self._upload, 0)
+            upcoming = submit(copier, self._upload, 0)
             yield from self.resident
             for number in range(1, len(self._on_host)):
-                current, upcoming = upcoming.result(), copier.submit(self._upload, number)
+                current, upcoming = upcoming.result(), submit(copier, self._upload, number)
                 yield current
             yield upcoming.result()
 
@@ -92,7 +94,7 @@ def _resident_count(layouts: list[Layout], room: int) -> int | None:
 def _host_shards(layouts: list[Layout]) -> list[Shard]:
     """In memory, or in a mapped temporary file if they would take more than half of it."""
     ends = list(accumulate((layout.nbytes for layout in layouts), initial=0))
-    if ends[-1] <= _host_memory() // 2:
+    if ends[-1] <= memory_bytes() // 2:
         buffer = np.empty(ends[-1], np.uint8)
     else:
         with tempfile.TemporaryFile() as file:
@@ -105,7 +107,3 @@ def _host_shards(layouts: list[Layout]) -> list[Shard]:
                 ) from error
             buffer = np.memmap(file, np.uint8, "r+")
     return [Shard(layout, torch.from_numpy(buffer[start:])) for layout, start in zip(layouts, ends, strict=False)]
-
-
-def _host_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

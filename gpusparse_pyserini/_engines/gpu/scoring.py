@@ -1,8 +1,8 @@
 """The kernels that read postings: one scores every document a tile at a time, the other rescores a few."""
 
 from types import FunctionType
-from typing import Any
 
+import numpy as np
 import triton
 import triton.language as tl
 
@@ -24,7 +24,7 @@ from .device_keys import bits_of, with_score_bits
 from .primitives import add_vector, emit_four, from_lane, load_vector, open_tile, take_four, unpack, warp_share
 
 # The host's own function, given the globals that Triton looks for.
-_posting_score = triton.jit(FunctionType(posting_score.__code__, {"__name__": __name__, "tl": tl, "Any": Any}))
+_posting_score = triton.jit(FunctionType(posting_score.__code__, {"__name__": __name__, "tl": tl, "np": np}))
 
 
 @triton.jit(do_not_specialize=["sparse_lists", "tiles", "capacity", "queries_per_program"])

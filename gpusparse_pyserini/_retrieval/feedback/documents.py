@@ -5,8 +5,9 @@ import numpy as np
 from ..._core.index import Index
 from ..._core.strings import StringTable
 from ..._util.compiled import compiled
+from ..._util.machine import core_count
 from ..._util.ranges import balanced_ranges, starts_of
-from ..._util.threads import core_count, parallel_map
+from ..._util.threads import parallel_map
 from .vectors import DocumentVectors
 
 _SHORTEST_TERM, _LONGEST_TERM = 2, 20

@@ -1,23 +1,25 @@
-"""Topics files, in the formats that Pyserini reads. Their content tells which, whatever their name."""
+"""Reading a topics file. Its content tells its format, whatever its name."""
 
 import logging
-import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core.batch import Vector
-from .._util.errors import InputError
-from . import topic_formats as formats
-from .text import read_lines
+from ..._core.batch import Vector
+from ..._util.errors import InputError
+from ..json_objects import starts_json
+from ..text import Lines, peek, read_lines
+from .delimited import TSV_ADVICE, parse_table
+from .fields import Entry
+from .json_topics import parse_json, parse_kilt, parse_raw_jsonl
+from .tagged import has_tagged_topics, parse_tagged
 
 TOPICS_FORMATS = ("default", "kilt", "raw_jsonl")
 
 _log = logging.getLogger(__name__)
 _REPEATS_SHOWN = 10
-_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))')
 
 
 class Topic(NamedTuple):
@@ -44,30 +46,31 @@ def read_topics(path: Path) -> Iterator[Topic]:
 
 
 def open_topics_file(path: Path, topics_format: str = "default") -> TopicSet:
-    """Reads as far as the first topic, so that a wrong file fails before anything slow starts."""
-    lines = read_lines(path)
-    first = next(lines, None)
-    if first is None:
+    """Start to read a topics file. It reads the first topic now, so that a wrong file fails before any slow step."""
+    head, lines = peek(read_lines(path))
+    if not head:
         raise _no_topics(path)
-    parse, order = _parser_for(first[1], topics_format)
     records: dict[str, dict[str, Any]] = {}
-    topics = _checked(path, parse(path, chain([first], lines)), records)
-    return TopicSet(chain([next(topics)], topics), order, records)
+    topics = _checked(path, _parser_for(head, topics_format)(path, lines), records)
+    first = next(topics)
+    if topics_format != "default":
+        return TopicSet(chain([first], topics), list, records)
+    # Only a JSON object of whole topics has records. Pyserini leaves its ids as strings, and sorts them so.
+    return TopicSet(chain([first], topics), sorted if records else run_order, records)
 
 
-def _parser_for(first_line: str, topics_format: str) -> tuple[formats.Parser, Callable[[Collection[str]], list[str]]]:
+def _parser_for(head: list[tuple[int, str]], topics_format: str) -> Callable[[Path, Lines], Iterator[Entry]]:
     if topics_format == "kilt":
-        return formats.parse_kilt, list
+        return parse_kilt
     if topics_format == "raw_jsonl":
-        return formats.parse_raw_jsonl, list
-    if _JSON_START.match(first_line):
-        return (formats.parse_jsonl, run_order) if formats.is_jsonl(first_line) else (formats.parse_json, sorted)
-    if first_line.lstrip().startswith("<") and "\t" not in first_line.strip():
-        return formats.parse_tagged, run_order
-    return formats.parse_tsv, run_order
+        return parse_raw_jsonl
+    if starts_json(head):
+        return parse_json
+    return parse_tagged if has_tagged_topics(head) else parse_table
 
 
-def _checked(path: Path, entries: Iterator[formats.Entry], records: dict[str, dict[str, Any]]) -> Iterator[Topic]:
+def _checked(path: Path, entries: Iterator[Entry], records: dict[str, dict[str, Any]]) -> Iterator[Topic]:
+    """The entries as topics, with their ids checked. Their records go into `records`."""
     first_lines: dict[str, int] = {}
     repeats = 0
     for number, qid, query, record in entries:
@@ -87,4 +90,4 @@ def _checked(path: Path, entries: Iterator[formats.Entry], records: dict[str, di
 
 
 def _no_topics(path: Path) -> InputError:
-    return InputError(f"{path} has no topics. {formats.TSV_ADVICE}")
+    return InputError(f"{path} has no topics. {TSV_ADVICE}")

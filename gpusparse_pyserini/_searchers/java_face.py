@@ -1,0 +1,94 @@
+"""`searcher.object`. In Pyserini it is Anserini's Java searcher, which scripts call to search with ready weights."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._anserini.documents import StoredDocuments
+from .._core.batch import Vector
+from .hits import Hit, checked_qids
+
+Search = Callable[[list[Vector], int], list[list[Hit]]]
+
+_FROM_THE_SEARCHER = {
+    "close": "close",
+    "set_analyzer": "set_analyzer",
+    "unset_rm3": "unset_rm3",
+    "unset_rocchio": "unset_rocchio",
+    "use_rm3": "is_using_rm3",
+    "use_rocchio": "is_using_rocchio",
+}
+_FROM_LUCENE = ("doc", "doc_by_field", "doc_contents", "doc_raw", "get_similarity", "reader")
+
+
+class JavaSearcher:
+    """The methods of Anserini's `SimpleImpactSearcher`. As there, no term is dropped for its idf."""
+
+    def __init__(self, searcher: Any, search: Search, documents: StoredDocuments) -> None:
+        self._searcher, self._search, self._documents = searcher, search, documents
+
+    def search(self, query: Any, k: int = 10) -> list[Hit]:
+        """The hits for a dict or a Java map of weights, or for text, which goes through the searcher's encoder."""
+        return self._search([self._vector(query)], k)[0]
+
+    def batch_search(self, queries: Any, qids: Any, k: int = 10, threads: int = 1) -> "JavaMap":
+        """The hits under each qid. Both lists may be Python's or Java's."""
+        vectors = list(map(self._vector, _as_list(queries)))
+        return JavaMap(zip(checked_qids(len(vectors), _as_list(qids)), self._search(vectors, k), strict=True))
+
+    batch_search_queries = batch_search
+
+    def encode_with_onnx(self, text: str) -> "JavaMap":
+        return JavaMap(self._searcher.encode(text))
+
+    def get_total_num_docs(self) -> int:
+        return self._searcher.num_docs
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _FROM_THE_SEARCHER:
+            return getattr(self._searcher, _FROM_THE_SEARCHER[name])
+        if name in _FROM_LUCENE:
+            return getattr(self._documents.java_searcher(), name)
+        raise AttributeError(f"`searcher.object` has no {name!r} here. Use the searcher's own methods.")
+
+    def _vector(self, query: Any) -> Vector:
+        if isinstance(query, str):
+            return self._searcher.encode(query)
+        if hasattr(query, "entrySet"):
+            return {entry.getKey(): entry.getValue() for entry in query.entrySet().toArray()}
+        return query
+
+
+class JavaList(list):
+    """A list that also has the reading methods of Java's collections."""
+
+    size = list.__len__
+
+    def toArray(self) -> list:
+        return list(self)
+
+
+class JavaMap(dict):
+    """A dict that also has the reading methods of Java's maps."""
+
+    size, containsKey = dict.__len__, dict.__contains__
+
+    def keySet(self) -> JavaList:
+        return JavaList(self)
+
+    def entrySet(self) -> JavaList:
+        return JavaList(map(_JavaEntry._make, self.items()))
+
+
+class _JavaEntry(NamedTuple):
+    key: Any
+    value: Any
+
+    def getKey(self) -> Any:
+        return self.key
+
+    def getValue(self) -> Any:
+        return self.value
+
+
+def _as_list(items: Any) -> Any:
+    return items.toArray() if hasattr(items, "toArray") else items

@@ -1,0 +1,59 @@
+"""Which GPUs the option `device` stands for, and whether they can be used. It imports torch unless that is "cpu"."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from .errors import GpuSparseError, InputError, brief_reason
+
+if TYPE_CHECKING:
+    import torch
+
+DEVICE_NAMES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
+_OLDEST_CAPABILITY = (7, 0)
+
+
+class UnusableGpu(GpuSparseError):
+    """Its message says why, and what to do."""
+
+
+class NoGpu(UnusableGpu):
+    """There is none, which needs no explanation unless one was asked for."""
+
+
+def named_gpus(device: Any) -> list["torch.device"]:
+    """The GPUs that `device` names, where None names the current one. Raises UnusableGpu if torch cannot use them."""
+    names = "cuda" if device is None else str(device).replace(" ", "")
+    if names == "cpu":
+        return []
+
+    import torch
+
+    if not torch.cuda.is_available():
+        raise NoGpu(f"torch {torch.__version__} finds no GPU. Check the driver, and that torch is a CUDA build.")
+    if torch.version.hip is not None:
+        raise UnusableGpu("torch has an AMD GPU, and only NVIDIA's are supported.")
+    with _starting_cuda():
+        present, current = torch.cuda.device_count(), torch.cuda.current_device()
+    numbers = range(present) if names == "all" else [int(name[5:] or current) for name in names.split(",")]
+    if max(numbers) >= present:
+        raise InputError(f"There is no cuda:{max(numbers)}. Give a device from cuda:0 to cuda:{present - 1}.")
+    for number in numbers:
+        with _starting_cuda():
+            capability = torch.cuda.get_device_capability(number)
+        if capability < _OLDEST_CAPABILITY:
+            raise UnusableGpu(
+                f"cuda:{number} has compute capability {capability[0]}.{capability[1]}, and 7.0 is needed."
+            )
+        with _starting_cuda():
+            torch.zeros(1, device=torch.device("cuda", number))  # a GPU may be listed, yet busy or unknown to torch
+    return [torch.device("cuda", number) for number in numbers]
+
+
+@contextmanager
+def _starting_cuda() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, AssertionError) as error:
+        raise UnusableGpu(f"CUDA cannot start: {brief_reason(error)}.") from error

@@ -1,0 +1,48 @@
+"""The cores and memory that this process may use, within the limits of its container or batch job."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import chain
+from pathlib import Path
+
+from .ranges import ceil_div
+
+_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def core_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *_core_quotas()])
+
+
+def memory_bytes() -> int:
+    limits = [_numbers(group, "memory.max", "memory.limit_in_bytes") for group in _groups("memory")]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *chain.from_iterable(limits)])
+
+
+@cache
+def _core_quotas() -> list[int]:
+    """Each group's share of processor time, in whole cores. A group with no quota has `max` or -1 in its place."""
+    limits = [_numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us") for group in _groups("cpu")]
+    return [ceil_div(*quota_and_period) for quota_and_period in limits if len(quota_and_period) == 2]
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """The folders of this process's control groups, of version 1 or 2, and of all groups above them."""
+    with suppress(OSError):
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                group = Path(name.lstrip("/"))
+                yield from (_GROUPS / controllers / each for each in [group, *group.parents])
+
+
+def _numbers(group: Path, *names: str) -> list[int]:
+    """The positive numbers in those of a group's files that exist."""
+    words: list[str] = []
+    for name in names:
+        with suppress(OSError):
+            words += (group / name).read_text().split()
+    return [int(word) for word in words if word.isdigit() and int(word)]

@@ -1,0 +1,97 @@
+"""What every command does: the list of them, --version, --quiet and signals."""
+
+import itertools
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import gpusparse_pyserini
+from gpusparse_pyserini import convert_index
+from support.commands import call, run_python, search_flags, spawn
+from support.indexes import TOY, write_topics
+from support.sources import as_jsonl, read_collection
+
+COMMANDS = ["convert", "eval", "info", "search", "verify"]
+VERSION = f"gpusparse_pyserini {gpusparse_pyserini.__version__}\n"
+
+
+def test_the_package_lists_its_commands_and_runs_them(toy_index):
+    assert set(COMMANDS) <= set(run_python("-m", "gpusparse_pyserini").stdout.split())
+    assert run_python("-m", "gpusparse_pyserini", "--version").stdout == VERSION
+    assert "invalid choice: 'serch'" in run_python("-m", "gpusparse_pyserini", "serch").stderr
+    script = subprocess.run(
+        [Path(sys.executable).with_name("gpusparse"), "info", "--index", toy_index], capture_output=True, text=True
+    )
+    assert script.stdout.split()[:2] == ["Index", str(toy_index)]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_version(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        call(command, "--version")
+    assert capsys.readouterr().out == VERSION
+
+
+def test_abbreviations_outlive_new_flags(tmp_path, score):
+    (tmp_path / "vectors").write_text(as_jsonl(TOY), "utf-8")
+    call("convert", "--ve", tmp_path / "vectors", "--o", tmp_path / "index")
+    assert read_collection(tmp_path / "index") == TOY
+    assert score("--qu -m map") == score("-q -m map")
+
+
+def test_quiet_leaves_only_warnings(toy_index, tmp_path):
+    flags = search_flags(toy_index, write_topics(tmp_path / "topics", {"1": {"z": 1}, "2": {}}), tmp_path / "run")
+    assert "Wrote the run" in spawn("search", *flags).stderr
+    assert spawn("search", *flags, "--quiet").stderr == "Warning: 1 of 2 queries have no hits.\n"
+
+
+def test_progress_bars_can_be_turned_off(tmp_path, monkeypatch, capsys):
+    (tmp_path / "vectors").write_text(as_jsonl(TOY), "utf-8")
+    monkeypatch.setattr("tqdm.std.time", itertools.count(0, 9).__next__)  # a bar appears only after a second
+    for shown in (False, True):
+        gpusparse_pyserini.show_progress(shown)
+        convert_index(tmp_path / "vectors", tmp_path / "index")
+        assert ("Reading" in capsys.readouterr().err) == shown
+
+
+@pytest.mark.slow
+def test_ctrl_c_at_any_moment_leaves_no_traceback_and_no_file(toy_index, tmp_path):
+    """The command can never end by itself, since its topics come from a pipe. Its first moments are Python's own."""
+    (tmp_path / "out").mkdir()
+    command = [
+        sys.executable,
+        "-m",
+        "gpusparse_pyserini.search",
+        *search_flags(toy_index, "-", tmp_path / "out/run"),
+        "--quiet",
+    ]
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "numba")}  # so that it compiles
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.default_int_handler)  # a background job ignores them
+    for delay in (0, 0.1, 0.4, 1, 2):
+        with subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment,
+            preexec_fn=heed_interrupts,
+            bufsize=0,
+        ) as child:
+            child.stdin.write(b"".join(b"%d\tx\n" % qid for qid in range(3000)))
+            while not catches(child.pid, signal.SIGTERM):
+                time.sleep(0.005)
+            time.sleep(delay)
+            child.send_signal(signal.SIGINT)
+            assert (child.wait(), child.stderr.read()) == (130, b"")
+        assert not list((tmp_path / "out").iterdir())
+
+
+def catches(process, number):
+    caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{process}/status").read_text())[1]
+    return int(caught, 16) >> (number - 1) & 1
