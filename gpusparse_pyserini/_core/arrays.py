@@ -17,7 +17,7 @@ from .strings import StringTable
 
 _HITS_PER_TASK = 1 << 16
 _DOCIDS_PER_TASK = 1 << 13
-_HITS_WITHOUT_ARROW = 32  # so few take less time one by one than a call to Arrow does
+_FEW_HITS = 50
 _LONG_LIMIT = 2.0**63
 
 
@@ -62,8 +62,8 @@ def docids_of(hits: SearchArrays, chosen: slice) -> StringTable:
 def docid_strings(hits: SearchArrays) -> Iterable[str]:
     """The docid of each hit of a new search, as a Python string."""
     docs, table = hits.lucene_docids, hits._all_docids
-    if len(docs) <= _HITS_WITHOUT_ARROW:
-        return map(table.__getitem__, docs.tolist())
+    if len(docs) <= _FEW_HITS:
+        return table.few(docs)
     # Fetching docids waits on memory, so all cores share it. Making the strings needs the GIL.
     parts = [docs[start:stop] for start, stop in even_ranges(len(docs), len(docs) // _DOCIDS_PER_TASK)]
     return chain.from_iterable(map(StringTable.tolist, parallel_map(table.take, parts)))

@@ -36,6 +36,11 @@ class StringTable:
     def __getitem__(self, row: int) -> str:
         return str(self.text[self.starts[row] : self.starts[row + 1]].data, "utf-8", "replace")
 
+    def few(self, rows: np.ndarray) -> list[str]:
+        """`take(rows).tolist()`, which for a few rows takes less time this way than a call to Arrow does."""
+        text, starts = self.text.data, self.starts.data
+        return [str(text[starts[row] : starts[row + 1]], "utf-8", "replace") for row in rows.tolist()]
+
     def take(self, rows: np.ndarray) -> "StringTable":
         return self._from_arrow(self._taken(rows))
 
@@ -43,7 +48,7 @@ class StringTable:
         try:
             return self._as_arrow().view(pa.large_string()).to_pylist()
         except UnicodeDecodeError:  # a Lucene term may be any bytes
-            return [self[row] for row in range(len(self))]
+            return self.few(np.arange(len(self)))
 
     def toarray(self) -> np.ndarray:
         """The strings as a NumPy array of `StringDType`."""

@@ -33,9 +33,7 @@ class CpuEngine:
             for row in range(*rows):
                 self._search_one(queries, row, self._docs[slice(*parts[part])], keys[part, row])
 
-        postings = int((self._index.term_starts[queries.terms + 1] - self._index.term_starts[queries.terms]).sum())
-        steps = postings + len(queries) * len(self._docs)
-        query_ranges = even_ranges(len(queries), max(8 * core_count(), steps // _STEPS_PER_TASK))
+        query_ranges = even_ranges(len(queries), self._task_count(queries))
         parallel_map(search_part, [(part, rows) for part in range(len(parts)) for rows in query_ranges])
         return merge_keys(list(keys))
 
@@ -44,6 +42,14 @@ class CpuEngine:
 
     def close(self) -> None:
         pass
+
+    def _task_count(self, queries: QueryBatch) -> int:
+        """Several tasks for each core, and more if one would take long."""
+        if len(queries) <= 8 * core_count():
+            return len(queries)
+        starts = self._index.term_starts
+        steps = int((starts[queries.terms + 1] - starts[queries.terms]).sum()) + len(queries) * len(self._docs)
+        return max(8 * core_count(), steps // _STEPS_PER_TASK)
 
     def _search_one(self, queries: QueryBatch, row: int, docs: range, keys: np.ndarray) -> None:
         index, entries = self._index, slice(queries.starts[row], queries.starts[row + 1])

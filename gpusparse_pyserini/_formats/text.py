@@ -60,6 +60,7 @@ def read_lines(path: Path) -> Lines:
     with open_binary(path) as file:
         # Escaping bad bytes, rather than failing on the block that holds them, lets us name the line.
         text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="surrogateescape")
+        text._CHUNK_SIZE = _BUFFER_BYTES  # type: ignore[attr-defined]  # noqa: SLF001 - 8 KB slows long lines by half
         try:
             for number in count(1):
                 line = text.readline(MAX_LINE_CHARACTERS + 1)

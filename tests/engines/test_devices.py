@@ -53,4 +53,6 @@ def test_an_unusable_gpu_gives_way_to_the_cpu_unless_it_was_asked_for(toy_index,
 def test_triton_without_a_working_compiler(toy_index, tmp_path, environment):
     flags = search_flags(toy_index, write_topics(tmp_path / "topics", {"1": {"z": 1}}), tmp_path / "run")
     done = spawn("search", *flags, "--device", "cuda", env={"TRITON_CACHE_DIR": str(tmp_path), **environment})
-    assert done.stderr.startswith("Error: The device cuda was asked for, but Triton needs a C compiler and Python.h")
+    assert done.stderr.splitlines()[-1].startswith(
+        "Error: The device cuda was asked for, but Triton needs a C compiler"
+    )

@@ -17,6 +17,7 @@ from .packing import LANES
 from .scoring import rescore, score_tiles
 from .selection import choose_thresholds, keep_all, keep_best, order_keys, sort_keys
 from .shard import Shard
+from .toolchain import BUILD_ERRORS, explain_build_error
 
 KERNEL_OPTIONS = {"enable_fp_fusion": False}  # a fused multiply-add would round differently from Lucene
 
@@ -179,7 +180,11 @@ class Attempt:
         return best
 
     def _launch(self, kernel: Any, grid: tuple[int, int], *arguments: Any, **options: Any) -> None:
-        self.launches.append(Launch(kernel[grid](*arguments, **KERNEL_OPTIONS, **options), grid, arguments))
+        try:
+            self.launches.append(Launch(kernel[grid](*arguments, **KERNEL_OPTIONS, **options), grid, arguments))
+        except BUILD_ERRORS as error:
+            explain_build_error(error)
+            raise
 
     def _new(self, purpose: str, dtype: torch.dtype, *shape: int) -> torch.Tensor:
         if self._allocate:

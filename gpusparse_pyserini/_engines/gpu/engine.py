@@ -17,7 +17,6 @@ from .memory import SEARCH_BYTES
 from .plan import EXACT, safe_thresholds, score_units
 from .residency import Shards, fitting_layouts
 from .shard import Shard
-from .toolchain import compiler_errors
 
 _SECOND_GUESS = 0.7  # of a threshold that let too few candidates through
 
@@ -55,7 +54,7 @@ class GpuEngine:
                 "A GPU searcher cannot be used after a fork, since CUDA cannot. Start the workers with "
                 "multiprocessing's spawn method, or make the searcher with device='cpu'."
             )
-        with self._lock, self._on_device(), _outside_inference_mode(), compiler_errors():
+        with self._lock, self._on_device(), _outside_inference_mode():
             if self._loaded is None:
                 raise closed_searcher()
             shards, launcher = self._loaded
