@@ -31,8 +31,8 @@ class JsonObject(dict[str, Any]):
 
 
 def starts_json(head: Iterable[tuple[int, str]]) -> bool:
-    """Whether the first line that is not a comment starts a JSON object, or an array of them."""
-    return any(_JSON_START.match(line) for _, line in islice(_without_comments(head), 1))
+    """Whether one of the first lines starts a JSON object, or an array of them. A title above it is then an error."""
+    return any(_JSON_START.match(line) for _, line in islice(_without_comments(head), 3))
 
 
 def read_plain_objects(path: Path, lines: Lines, remedy: str) -> Iterator[tuple[int, JsonObject]]:
@@ -48,7 +48,7 @@ def read_plain_objects(path: Path, lines: Lines, remedy: str) -> Iterator[tuple[
 
 
 def _without_comments(lines: Iterable[tuple[int, str]]) -> Lines:
-    return ((number, line) for number, line in lines if not line.lstrip().startswith("#"))
+    return ((number, line) for number, line in lines if not line.lstrip().startswith(("#", "//")))
 
 
 def read_objects(

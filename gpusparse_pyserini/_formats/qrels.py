@@ -1,17 +1,16 @@
 """Reading relevance judgments."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from .._util.errors import InputError
-from .columns import read_columns
+from .columns import is_number, read_columns
 
 _ADVICE = (
     "Qrels have `qid 0 docid grade` on every line, or `qid docid grade` on every line. Grades are whole numbers "
     "below 10,000. If this is the run, give the qrels before it."
 )
-_GRADE = re.compile(r"([-+]?[0-9]{1,4})(\.0*)?")  # trec_eval keeps a count for every grade up to the largest
+_GRADE_LIMIT = 10_000  # trec_eval keeps a count for every grade up to the largest
 USUAL_GRADES = range(-2, 5)
 
 
@@ -29,9 +28,9 @@ def read_qrels(path: Path, name: str) -> Qrels:
     grades: dict[str, dict[str, int]] = {}
     for number, cells in rows:
         fits = len(cells) == (width or len(cells)) and (places or width in (3, 4))
-        if not (fits and cells[qid_at] and cells[docid_at] and (written := _GRADE.fullmatch(cells[grade_at]))):
+        if not (fits and cells[qid_at] and cells[docid_at] and _is_grade(cells[grade_at])):
             raise InputError(f"{path}, line {number}: cannot read {' '.join(cells)[:80]!r}. {_ADVICE}")
-        qid, docid, grade = cells[qid_at], cells[docid_at], int(written[1])
+        qid, docid, grade = cells[qid_at], cells[docid_at], int(float(cells[grade_at]))
         if (earlier := grades.setdefault(qid, {}).setdefault(docid, grade)) != grade:
             raise InputError(
                 f"{path}, line {number}: query {qid} grades the document {docid} both {earlier} and {grade}. Keep one."
@@ -41,6 +40,10 @@ def read_qrels(path: Path, name: str) -> Qrels:
     return Qrels(
         name, grades, not places and width == 3 and _reads_as_a_run([list(row.values()) for row in grades.values()])
     )
+
+
+def _is_grade(text: str) -> bool:
+    return is_number(text) and float(text).is_integer() and abs(float(text)) < _GRADE_LIMIT
 
 
 def _reads_as_a_run(rows: list[list[int]]) -> bool:

@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 _ADVICE = (
     "A run has `qid Q0 docid rank score tag` on every line, or `qid docid rank score`, or `qid docid rank`. "
-    "Ranks and scores are numbers. A header row can name other columns."
+    "Ranks and scores are numbers, such as 1234.5. A header row can name other columns."
 )
 _NO_TAG = "TEMPRUN"  # as Pyserini calls such a run
 _TREC = {"qid": 0, "docid": 2, "rank": 3, "score": 4}

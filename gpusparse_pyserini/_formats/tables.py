@@ -67,7 +67,7 @@ def read_table(path: Path, lines: Lines, shape: Shape) -> Table:
     start, separator = found or _find_first_row(head, shape)
     for number, line in islice(lines, start):
         if _has_content(line):
-            if not found and (_STARTS_WITH_AN_ID.match(line) or "\t" in line.strip()):
+            if not found and (_STARTS_WITH_AN_ID.match(line) or "\t" in line.rstrip()):
                 raise InputError(f"{path}, line {number}: cannot read {line[:80]!r}. {shape.advice}")
             _log.warning("%s, line %d is taken for a title, and is skipped: %r", path, number, line[:80])
 

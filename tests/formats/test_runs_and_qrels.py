@@ -39,7 +39,8 @@ def test_files_as_people_save_them(score, saved):
 
 
 @pytest.mark.parametrize(
-    "qrels", ["query-id\tcorpus-id\tscore\nq1\ta\t1\nq1\tc\t0\nq2\tz\t2\n", QRELS.replace("\n", ".0\n"), QRELS + QRELS]
+    "qrels",
+    ["query-id\tcorpus-id\tscore\nq1\ta\t1\nq1\tc\t0\nq2\tz\t2\n", QRELS.replace("\n", ".0e+00\n"), QRELS + QRELS],
 )
 def test_other_spellings_of_qrels(score, qrels):
     assert score("-c -q", qrels=qrels) == score("-c -q")

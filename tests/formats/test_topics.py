@@ -70,6 +70,7 @@ CLEAN = [
     '{"QID": 1, "Question": "tidal", "answers": ["wind"], "score": NaN}',
     '# exported today\n{"id": "1", "query": "tidal"}',
     '{"1": "tidal"}',
+    '// exported today\n{"1": "tidal"}',
     '{"1": {"text": "tidal"}}',
     '[{"id": "1", "query": "tidal"}]',
     '"1"\t"tidal"',
@@ -101,6 +102,7 @@ WARNED = [
     ("Topics of 2011\nqid,query\n1,tidal", "line 1 is taken for a title"),
     ("2011 topics;\n;\nqid;query\n1;tidal", "line 1 is taken for a title"),
     ("Our topics\t\n1\ttidal", "line 1 is taken for a title"),
+    ('{"1": "tidal", "remarks": "checked"}', "every key, such as 'remarks', is taken as a topic's id"),
     ("1:4:tidal", "id:priority:query"),
 ]
 
@@ -232,6 +234,8 @@ def test_raw_jsonl_keeps_the_files_order(tmp_path):
         ("qid\tquery\n", "has no topics"),
         ("{}", "has no topics"),
         ("1\tx\n2 y\n", "line 2: no tab"),
+        ("\tx\n2\ty\n", "line 1: cannot read"),
+        ('Our topics\n{"1": "x", "2": "y"}', "line 1: .* is not a JSON object"),
         ("1 x\n", "line 1: no tab"),
         ("1 x\n2\ty\n", "line 1: cannot read"),
         ("solar, wind\nwaves, tides\n", "line 1: no tab"),

@@ -16,10 +16,10 @@ from .fields import ID_NAMES, QUERY_NAMES, Entry, FieldChooser, Query, checked_v
 
 _log = logging.getLogger(__name__)
 
-TSV_ADVICE = "Write each topic as its id, a tab, and the query."
+TSV_ADVICE = "Write each topic as its id, a tab, and the query, on one line."
 
 _SEPARATOR_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", ":": "colon"}
-_PLAIN_ID = re.compile(r"[^\s,;|:]+")
+_PLAIN_ID = re.compile(r"[^\s,;|:{\[]+")
 _LIST = re.compile(r"""\[["'].*["']\]|\[\]""", re.DOTALL)  # in encoded text, a bracket has a space after it
 _VECTOR_START = re.compile(r"""\{(\s*["'][^"'\s]+["']\s*:|["']|\d+\s*:|\}$)""")
 _PRIORITY = re.compile(r"[1-4]:")

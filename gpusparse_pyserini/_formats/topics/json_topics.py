@@ -24,10 +24,10 @@ def parse_json(path: Path, lines: Lines) -> Iterator[Entry]:
             yield _entry(path, number, fields, QUERY_NAMES, chooser)._replace(record=None)
             continue
         # Fields whose names we do not know would look just like ids.
-        if any(isinstance(value, str) for value in fields.values()) and not any(map(has_digit, fields)):
+        if names := [key for key, value in fields.items() if isinstance(value, str) and not has_digit(key)]:
             if position:
                 raise _no_id(f"{path}, line {number}")
-            _log.warning("%s, line %d: the keys, such as %r, are taken as ids.", path, number, next(iter(fields)))
+            _log.warning("%s, line %d: every key, such as %r, is taken as a topic's id.", path, number, names[0])
         for qid, value in fields.pairs:
             yield _keyed_entry(f"{path}, topic {qid[:40]!r}", Entry(number, qid.strip(), value), chooser)
 
