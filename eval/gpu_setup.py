@@ -15,8 +15,8 @@ from gpusparse_pyserini._core.batch import QueryBatch, Vector
 from gpusparse_pyserini._core.index import Index, open_index
 from gpusparse_pyserini._core.manifest import is_index
 from gpusparse_pyserini._core.scoring import ImpactModel
-from gpusparse_pyserini._engines.local import Placement
-from gpusparse_pyserini._engines.placement import open_engine
+from gpusparse_pyserini._engines.choice import open_engine
+from gpusparse_pyserini._engines.placement import Placement
 from gpusparse_pyserini._retrieval.retriever import Retriever
 from gpusparse_pyserini._util.machine import core_count
 

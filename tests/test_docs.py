@@ -43,6 +43,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES)
+@pytest.mark.slow
 def test_the_examples_work(page):
     if missing := run_page(ROOT / page):
         pytest.skip(f"some examples need {', '.join(sorted(missing))}; the others passed")

@@ -22,6 +22,7 @@ def rows(frame, *columns):
     return list(frame[list(columns)].itertuples(index=False, name=None))
 
 
+@pytest.mark.slow
 def test_an_experiment_on_nfcorpus_gives_the_published_ndcg(shared_data, tmp_path):
     convert_index(shared_data / "nfcorpus/vectors.splade-v3.jsonl.gz", tmp_path / "index")
     retriever = GpuImpactRetriever(tmp_path / "index")
@@ -112,6 +113,7 @@ def test_bad_arguments_are_refused(toy_index):
         GpuImpactRetriever(None)
 
 
+@pytest.mark.slow
 def test_it_needs_no_java(toy_index):
     script = f"""
 import sys

@@ -39,7 +39,7 @@ class Document:
 
 
 class StoredDocuments:
-    """Opens the Lucene source, and starts Java, on first use."""
+    """The stored fields of an index's Lucene source. It opens that, and starts Java, on first use."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -47,7 +47,7 @@ class StoredDocuments:
         self._lock = threading.Lock()
 
     def by_id(self, docid: str | int) -> Document | None:
-        """A string is the collection's id, and an integer is Lucene's number."""
+        """The document with this docid, if it is a string, or with this Lucene number. None if there is none."""
         if not isinstance(docid, str):
             try:
                 docid = operator.index(docid)

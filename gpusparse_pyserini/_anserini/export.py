@@ -109,7 +109,7 @@ def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
 
 
 def _memory_options() -> list[str]:
-    """None of ours where the environment sets the heap or the collector, since Java refuses to start on a conflict."""
+    """Our heap and collector options, or none if the environment sets any: Java refuses to start on a conflict."""
     given = " ".join(os.environ.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"))
     return [] if _USERS_MEMORY_OPTION.search(given) else _MEMORY_OPTIONS
 

@@ -118,7 +118,7 @@ def _installed_javas() -> Iterator[tuple[Path, str]]:
 
 
 def _ask_launcher(launcher: str) -> tuple[Path, str]:
-    """A version manager's `java` is a script, whose place says nothing of the Java that it runs."""
+    """Run a `java` command, and return its home and version. A version manager's script has no `release` file."""
     try:
         command = [launcher, "-XshowSettings:properties", "-version"]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_LAUNCHER_SECONDS)

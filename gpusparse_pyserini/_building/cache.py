@@ -31,7 +31,7 @@ def load_index(folder: Path, verify: bool = True) -> Index:
 
 
 def _is_converted(folder: Path) -> bool:
-    """False for a Lucene index, and an error for anything else."""
+    """True for a converted index and False for a Lucene one. Anything else raises an error."""
     if is_index(folder):
         return True
     if not is_lucene_index(folder):
@@ -66,7 +66,10 @@ def _cache_entry(lucene_folder: Path) -> Path:
 
 
 def _open_if_current(lucene_folder: Path, verify: bool) -> Index | None:
-    """None if the entry is missing, damaged or out of date. Any other OSError may pass, and says nothing of it."""
+    """The cache's index for a Lucene folder, or None if it is missing, damaged or out of date.
+
+    Any other OSError is raised, since it may be temporary.
+    """
     with suppress(GpuSparseError, FileNotFoundError, NotADirectoryError):
         index = open_index(_cache_entry(lucene_folder), verify)
         if holds_source(lucene_folder, index.source):

@@ -18,6 +18,7 @@ from .._core.strings import StringTable
 from .._core.vocabulary import Vocabulary
 from .._util.arguments import Scale, checked
 from .._util.errors import InputError
+from .._util.pairs import pack_pairs
 from .._util.progress import progress_bar
 from .transposer import Transposer
 
@@ -28,6 +29,7 @@ _SHOWN_CHARACTERS = 40
 def index_documents(
     batches: Iterable[Documents], vocabulary: Vocabulary, scale: float | None, output: Path, source: Source
 ) -> None:
+    """Write the index of these batches of documents to `output`. `scale` multiplies weights before they are rounded."""
     rules = _Rules(vocabulary, scale)
     with writing_index(output, source) as writer, writer.scratch_file() as scratch:
         transposer, doc_count = Transposer(scratch), 0
@@ -109,14 +111,14 @@ class _Rules:
         return replace(batch, weights=weights).only(weights > 0)
 
     def _split(self, batch: Documents, is_odd: np.ndarray) -> Documents:
-        """Put its terms in the place of each odd token, adding up the weights of a term that then repeats."""
+        """The batch with each odd token replaced by its terms. The weights of a term that then repeats are added."""
         odd, plain = batch.only(is_odd), batch.only(~is_odd)
         pieces = [self._pieces(odd, at) for at in range(len(odd.rows))]
         counts = list(map(len, pieces))
         rows = np.concatenate([plain.rows, np.repeat(odd.rows, counts)])
         terms = np.concatenate([plain.tokens, np.fromiter(chain.from_iterable(pieces), np.int32)])
         weights = np.concatenate([plain.weights, np.repeat(odd.weights, counts)])
-        _, firsts, groups = np.unique(rows.astype(np.int64) << 32 | terms, return_index=True, return_inverse=True)
+        _, firsts, groups = np.unique(pack_pairs(rows, terms), return_index=True, return_inverse=True)
         batch = replace(batch, rows=rows[firsts], tokens=terms[firsts], weights=np.bincount(groups, weights))
         self._require(batch, batch.weights < WEIGHT_LIMIT, "Choose a scale that keeps weights below 2**31.")
         return batch

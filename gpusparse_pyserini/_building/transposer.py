@@ -24,7 +24,7 @@ class _Run(NamedTuple):
 
 
 class Transposer:
-    """Call `add` any number of times, then `finish`, then `postings`."""
+    """Sorts postings by term. Call `add` any number of times, then `finish`, then `postings`."""
 
     def __init__(self, scratch: BinaryIO) -> None:
         self._scratch = scratch
@@ -34,7 +34,7 @@ class Transposer:
         self._lengths = np.zeros(0, np.int64)
 
     def add(self, terms: np.ndarray, docs: np.ndarray, weights: np.ndarray) -> None:
-        """Documents must ascend, within a call and from one call to the next."""
+        """Take a term, a document and a weight for each posting. Documents must ascend, across calls too."""
         done = 0
         while done < len(terms):
             count = min(len(terms) - done, RUN_POSTINGS - self._buffered)
@@ -46,7 +46,7 @@ class Transposer:
                 self._write_run()
 
     def finish(self) -> np.ndarray:
-        """The length of each term's list."""
+        """End the input, and return the int64 [terms] length of each term's list."""
         self._write_run()
         del self._buffer
         return self._lengths
@@ -81,6 +81,7 @@ class Transposer:
 
 @compiled
 def _sort_by_term(terms: np.ndarray, docs: np.ndarray, weights: np.ndarray, cursors: np.ndarray) -> np.ndarray:
+    """The int32 [postings, 2] documents and weights in term order. `cursors` starts as each term's offset."""
     pairs = np.empty((len(terms), 2), np.int32)
     for at, term in enumerate(terms):
         pairs[cursors[term], 0], pairs[cursors[term], 1] = docs[at], weights[at]
@@ -90,6 +91,7 @@ def _sort_by_term(terms: np.ndarray, docs: np.ndarray, weights: np.ndarray, curs
 
 @compiled
 def _append_lists(pairs: np.ndarray, lengths: np.ndarray, cursors: np.ndarray, gathered: np.ndarray) -> None:
+    """Copy the lists in `pairs`, which have these `lengths`, to each term's cursor in `gathered`."""
     source = 0
     for term, length in enumerate(lengths):
         for target in range(cursors[term], cursors[term] + length):

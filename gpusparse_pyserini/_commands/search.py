@@ -54,7 +54,7 @@ def main(argv: list[str]) -> None:
 
 
 def _default_run_name(args: argparse.Namespace) -> str:
-    """Pyserini's, which says bm25 for impact search too."""
+    """The name that Pyserini gives a run with no --output. It says bm25 for impact search too."""
     name = f"run.{args.topics}.bm25" + "+rm3" * args.rm3 + "+rocchio" * args.rocchio
     if args.prcl and args.alpha > 0:
         name += f"-{args.vectorizer}-prcl_{'+'.join(args.prcl)}-prcl.r_{args.r}-prcl.n_{args.n}-prcl.alpha_{args.alpha}"

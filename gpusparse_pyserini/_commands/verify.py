@@ -44,7 +44,7 @@ def main(argv: list[str]) -> int:
 
 
 def _sample(topics: Iterable[Topic], size: int, seed: int) -> Queries:
-    """Holds only the sample, since encoded topics can run to gigabytes."""
+    """`size` topics, chosen at random by `seed`. Only they are held, since encoded topics can run to gigabytes."""
     return dict(heapq.nsmallest(size, topics, key=lambda topic: random.Random(f"{seed} {topic.qid}").random()))
 
 

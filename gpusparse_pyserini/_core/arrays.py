@@ -25,9 +25,9 @@ _LONG_LIMIT = 2.0**63
 class SearchArrays:
     """The hits of query i are at `offsets[i] : offsets[i + 1]` of each other array, best first."""
 
-    offsets: np.ndarray  # int64, one more than there are queries
-    lucene_docids: np.ndarray  # int32
-    scores: np.ndarray  # float32
+    offsets: np.ndarray  # int64 [queries + 1]
+    lucene_docids: np.ndarray  # int32 [hits]
+    scores: np.ndarray  # float32 [hits]
     _has_own_docids = False
 
     def __init__(

@@ -29,6 +29,7 @@ def flatten_vectors(vectors: Sequence[Vector], index: Index) -> Flat:
 
 
 def _flatten_any(vectors: Sequence[Vector], index: Index) -> Flat:
+    """`flatten_vectors` for any mappings, with an error for a term or weight that cannot be used."""
     try:
         values = [vector.values() for vector in vectors]
         lengths = list(map(len, values))
@@ -49,7 +50,10 @@ def _flatten_any(vectors: Sequence[Vector], index: Index) -> Flat:
 
 
 def _flatten_plain(vectors: list[Vector], index: Index) -> Flat | None:
-    """None unless all are dicts from short strings to Python's floats or whole numbers from 0 to 2**32 - 1."""
+    """`flatten_vectors` by way of MessagePack.
+
+    It returns None unless all are dicts from short strings to Python's floats or whole numbers from 0 to 2**32 - 1.
+    """
     if not all(map(isinstance, vectors, repeat(dict))):
         return None
     try:

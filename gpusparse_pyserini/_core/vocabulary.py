@@ -13,13 +13,15 @@ _MAX_TERM_UNITS = 255  # of UTF-16
 
 
 class OddToken(NamedTuple):
+    """A token that Lucene does not index as one term: it is blank, holds whitespace, or is too long."""
+
     text: str
     terms: list[int]
     is_blank: bool  # Anserini skips a document that has only such tokens
 
 
 class Vocabulary(dict[str, int]):
-    """Numbers tokens as they come: from 0 up for one that is a term as it stands, else from -1 down."""
+    """Gives each token a number on first sight: from 0 up if it is one term as it stands, else from -1 down."""
 
     def __init__(self) -> None:
         self.odd_tokens: dict[int, OddToken] = {}
@@ -59,7 +61,7 @@ def _is_blank(token: str) -> bool:
 
 
 def _split(token: str) -> list[str]:
-    """Lucene's WhitespaceTokenizer."""
+    """The terms that Lucene's WhitespaceTokenizer makes of a token."""
     return [piece for word in _WHITESPACE.split(token) if word for piece in _cut(word)]
 
 

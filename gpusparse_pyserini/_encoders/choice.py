@@ -50,7 +50,7 @@ def load_encoder(encoder: Any, encoder_type: str, options: EncoderOptions) -> An
 
 
 def _named_encoder(name: str, options: EncoderOptions) -> BatchEncoder:
-    """A prefix decides. Without one, Pyserini's rules come first, in its order."""
+    """The encoder for a name. A prefix such as `splade:` decides; without one, Pyserini's rules come first."""
     kind, _, rest = name.partition(":")
     if rest and kind.lower() in _CLASSES and not os.path.lexists(name):
         return _model_encoder(kind.lower(), os.path.expanduser(rest), options)  # noqa: PTH111 - it may be no path
@@ -69,7 +69,7 @@ def _named_encoder(name: str, options: EncoderOptions) -> BatchEncoder:
 
 
 def _model_encoder(kind: str, model: Any, options: EncoderOptions) -> BatchEncoder:
-    """Each kind's module imports torch, so it is imported only now."""
+    """Make the encoder of one of the kinds in _CLASSES. Its module is imported only now, since it imports torch."""
     import_optional("sentence_transformers" if kind == _SPARSE_ENCODER else "transformers", f"A {kind} model")
     module, class_name = _CLASSES[kind]
     return getattr(importlib.import_module(f".{module}", __package__), class_name)(model, options)

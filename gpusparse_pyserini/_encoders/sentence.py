@@ -15,7 +15,7 @@ _BATCH_QUERIES = 64
 
 class SentenceEncoder(BatchEncoder):
     def __init__(self, model: Any, options: EncoderOptions) -> None:
-        """A model that comes loaded is the caller's, and keeps its device and its length limit."""
+        """`model` is a name to load, or a loaded model, which keeps its device and its length limit."""
         self._made_from = anchored(model) if isinstance(model, str) else model, options
         if isinstance(model, str):
             with loading(model):

@@ -14,7 +14,7 @@ from .models import ModelEncoder
 
 
 class _UniCoil(torch.nn.Module):
-    """The attributes are named as in the published checkpoints."""
+    """BERT with one weight for each token on top. The attributes are named as in the published checkpoints."""
 
     def __init__(self, config: BertConfig) -> None:
         super().__init__()

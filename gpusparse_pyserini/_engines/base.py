@@ -8,7 +8,7 @@ from .._core.batch import QueryBatch
 
 
 class Engine(Protocol):
-    """Its `str` says where it runs."""
+    """Searches a range of an index's documents. Its `str` says where it runs."""
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         """Each query's best keys as an int64 [queries, k] array, descending and padded with NO_HIT. Thread-safe."""

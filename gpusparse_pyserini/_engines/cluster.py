@@ -21,7 +21,8 @@ from .._util.errors import GpuSparseError
 from .._util.optional import import_optional
 from .._util.ranges import ceil_div, split_range
 from .base import Engine
-from .local import Placement, open_local_engine
+from .local import open_local_engine
+from .placement import Placement
 
 _log = logging.getLogger(__name__)
 _RETRIES = 3
@@ -133,7 +134,7 @@ class RayEngine:
 
 
 class _Connection:
-    """A process has one connection to Ray. Ours ends with the last searcher; the user's own is left alone."""
+    """Counts the searchers that use Ray, and disconnects after the last, unless the user made the connection."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -7,7 +7,7 @@ _SPLITS = {"bright-aops": "aops", "bright-leetcode": "leetcode", "bright-theorem
 
 
 def excluded_documents(index_name: str) -> dict[str, list[str]]:
-    """Docids by qid. As in Pyserini, the index's name or path tells whether it is one of the three."""
+    """Docids to drop, by qid. Empty unless the index's name or path holds one of the three names, as in Pyserini."""
     name = next((name for name in _SPLITS if name in index_name), None)
     if name is None:
         return {}

@@ -86,16 +86,18 @@ def _without_nul(path: Path, lines: Lines) -> Lines:
 
 def _tidied(rows: Rows, separator: str, width: int) -> Rows:
     """The rows without empty cells. A line of a tab-separated file that has too few tabs is split at its spaces."""
+
+    def tidy(cells: list[str]) -> list[str]:
+        filled = list(filter(None, cells))
+        return words(" ".join(filled)) if separator == "\t" and not len(filled) == width >= 3 else filled
+
     if separator == WHITESPACE:
         return rows
-    filled = ((number, list(filter(None, cells))) for number, cells in rows)
-    if separator != "\t":
-        return filled
-    return ((number, cells if len(cells) == width >= 3 else words(" ".join(cells))) for number, cells in filled)
+    return (row if len(row[1]) == width >= 3 and all(row[1]) else (row[0], tidy(row[1])) for row in rows)
 
 
 def _with_decimal_points(table: Table, rows: Rows) -> Rows:
-    """Spreadsheets separate columns with semicolons where their numbers have a decimal comma."""
+    """The rows with 9,5 written as 9.5, if semicolons separate them, as in a spreadsheet with decimal commas."""
     if table.separator != ";":
         return rows
     return ((number, [*cells[:2], *map(_pointed, cells[2:])]) for number, cells in rows)

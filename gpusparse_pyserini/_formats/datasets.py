@@ -9,7 +9,7 @@ from .._util.errors import GpuSparseError, InputError
 
 
 def is_dataset_id(name: str) -> bool:
-    """A file of that name wins, and a folder does not."""
+    """Whether ir_datasets is installed and knows this id, and no file has the same name."""
     if (Path(name).exists() and not Path(name).is_dir()) or not importlib.util.find_spec("ir_datasets"):
         return False
     try:

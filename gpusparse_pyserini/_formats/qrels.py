@@ -37,9 +37,8 @@ def read_qrels(path: Path, name: str) -> Qrels:
             )
     if not grades:
         raise InputError(f"{path} has no judgments. {_ADVICE}")
-    return Qrels(
-        name, grades, not places and width == 3 and _reads_as_a_run([list(row.values()) for row in grades.values()])
-    )
+    is_unnamed_triple = not places and width == 3
+    return Qrels(name, grades, is_unnamed_triple and _reads_as_a_run([list(row.values()) for row in grades.values()]))
 
 
 def _is_grade(text: str) -> bool:

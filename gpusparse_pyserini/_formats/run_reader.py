@@ -3,6 +3,7 @@
 import logging
 import math
 import operator
+import sys
 from array import array
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -61,13 +62,13 @@ def _places_by_order(path: Path, sample: list[list[str]]) -> dict[str, int]:
 
 
 def _read_hits(path: Path, rows: Rows, places: dict[str, int], width: int) -> Run:
-    """Where the file has only ranks or only scores, that column stands for both."""
+    """The run in rows of `width` cells. Where it has only ranks or only scores, that column stands for both."""
     scores: dict[str, dict[str, float]] = {}
     ranks: dict[str, array] = {}
     rank_at = places["rank" if "rank" in places else "score"]
     pick = operator.itemgetter(places["qid"], places["docid"], rank_at, places.get("score", rank_at))
     has_tag_last = "tag" in places and places["tag"] == max(places.values())  # trec_eval ignores what follows it
-    least, most = max(places.values()) + 1, math.inf if has_tag_last or not width else width
+    least, most = max(places.values()) + 1, sys.maxsize if has_tag_last or not width else width
     last_qid = None
     for number, cells in rows:
         try:
@@ -117,7 +118,7 @@ def _completed(run: Run, has_ranks: bool) -> Run:
     """Derive the scores from the ranks, or the ranks and the order from the scores."""
     for qid, hits in run.scores.items():
         if has_ranks:
-            run.scores[qid] = {docid: -rank for docid, rank in hits.items()}
+            hits.update(zip(hits, map(operator.neg, run.ranks[qid]), strict=True))
         else:
             run.scores[qid] = dict(sorted(hits.items(), key=lambda hit: -hit[1]))
             run.ranks[qid] = array("d", range(1, len(hits) + 1))

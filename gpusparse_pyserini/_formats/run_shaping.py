@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.strings import StringTable
+from .._util.pairs import pack_pairs
 from .._util.ranges import starts_of
 
 
@@ -55,4 +56,4 @@ def _without(lines: RunLines, banned: Sequence[Sequence[str]]) -> RunLines:
 
 def _pair_codes(offsets: np.ndarray, docid_codes: np.ndarray) -> np.ndarray:
     """An int64 for each line, which is the same where both the query and the docid are."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)) << 32 | docid_codes
+    return pack_pairs(np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)), docid_codes)

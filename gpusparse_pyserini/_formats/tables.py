@@ -8,7 +8,7 @@ import csv
 import logging
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -124,7 +124,7 @@ def _has_content(line: str) -> bool:
 
 
 def _names(line: str, separator: str) -> list[str]:
-    """A header may be commented out, and a column of numbers may be called #."""
+    """The plain names in a header line. It may be commented out, and a column of numbers may be called #."""
     line = "number" + line[1:] if line.startswith(f"#{separator}") and separator != WHITESPACE else line.lstrip("# ")
     return list(map(plain_name, _split(line[:10_000], separator)))
 
@@ -139,7 +139,7 @@ def _split(line: str, separator: str) -> list[str]:
         return words(line)
     first, found, rest = line.partition(separator)  # much faster than `split` on an encoded topic's long line
     others = rest.split(separator) if separator != ":" and separator in rest else [rest] * bool(found)
-    return [first.strip(), *(cell.strip(JAVA_BLANKS) for cell in others)]
+    return [first.strip(), *map(str.strip, others, repeat(JAVA_BLANKS))]
 
 
 def _quotes_all_text(path: Path, header_line: str, body: list[str], separator: str) -> bool:
@@ -159,8 +159,16 @@ def _quotes_all_text(path: Path, header_line: str, body: list[str], separator: s
 
 def _rows(path: Path, lines: Lines, separator: str, is_quoted: bool, shape: Shape) -> Rows:
     """Yield the rows, without comments and rows of empty cells."""
-    warn = FirstWarnings(_log)
+    warn, is_blank_separated = FirstWarnings(_log), separator in (WHITESPACE, "\t")
     for number, line in lines:
+        if is_blank_separated and line.isascii() and '"' not in line and "#" not in line:
+            # As for each of a run's millions of lines. Between tabs, a cell may also hold spaces or be empty.
+            if separator == WHITESPACE:
+                yield number, line.split()
+                continue
+            if " " not in line and len(cells := line.split()) == line.count("\t") + 1:
+                yield number, cells
+                continue
         if '"' in line and is_quoted and not _COMMENT.match(line):
             cells = _read_csv_row(path, number, line, lines, separator)
         else:
@@ -186,7 +194,7 @@ def _read_csv_row(path: Path, number: int, line: str, lines: Lines, separator: s
 
 
 def _unquoted(cell: str, place: str, warn: FirstWarnings) -> str:
-    """Spreadsheets and pandas quote a cell that holds a quote, a comma or a semicolon. Other quotes are text."""
+    """A cell without its quotes, if they are a spreadsheet's: it then holds a quote, a comma or a semicolon."""
     if not _QUOTED.fullmatch(cell):
         return cell
     text = cell[1:-1]

@@ -83,7 +83,7 @@ def _find_members(text: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.
 
 @compiled
 def _whole_numbers(text: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """The value of each that is only a few digits, and -1 for any other."""
+    """A float64 for each of the [values, 2] `bounds` in `text`: its number if it is a few digits, else -1."""
     numbers = np.empty(len(bounds))
     for item in range(len(bounds)):
         start, stop = bounds[item, 0], bounds[item, 1]
@@ -97,6 +97,7 @@ def _whole_numbers(text: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 @compiled
 def _json_array(text: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The bytes of a JSON array of the values at the [values, 2] `bounds` in `text`."""
     array = np.empty(2 + len(bounds) + (bounds[:, 1] - bounds[:, 0]).sum(), np.uint8)
     array[0], size = _OPEN_BRACKET, 1
     for item in range(len(bounds)):
@@ -110,7 +111,7 @@ def _json_array(text: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 @compiled
 def _keys(text: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Each name's bytes, padded with zeros, which JSON never holds. All zeros if it is too long."""
+    """An int64 [names, 3] array of each name's bytes, padded with zeros. A name that is too long gets all zeros."""
     keys = np.zeros((len(bounds), _KEY_BYTES), np.uint8)
     for item in range(len(bounds)):
         start, size = bounds[item, 0], bounds[item, 1] - bounds[item, 0]
@@ -127,6 +128,7 @@ def _first_slot(cache: np.ndarray, first: int, second: int, third: int) -> int:
 
 @compiled
 def _recall(cache: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """The cached token number of each of the [names, 3] `keys`, or _UNKNOWN."""
     tokens = np.full(len(keys), _UNKNOWN, np.int32)
     for item in range(len(keys)):
         first, second, third = keys[item, 0], keys[item, 1], keys[item, 2]
@@ -140,7 +142,7 @@ def _recall(cache: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 @compiled
 def _remember(cache: np.ndarray, keys: np.ndarray, tokens: np.ndarray) -> None:
-    """Use the token's own slot or a free one, or else push out the last that was probed."""
+    """Cache each key's token number in its own slot or a free one, or else in the last that was probed."""
     for item, token in enumerate(tokens):
         if keys[item, 0]:
             start = slot = _first_slot(cache, keys[item, 0], keys[item, 1], keys[item, 2])
@@ -153,6 +155,7 @@ def _remember(cache: np.ndarray, keys: np.ndarray, tokens: np.ndarray) -> None:
 
 @compiled
 def _has_repeats(rows: np.ndarray, tokens: np.ndarray, token_count: int) -> bool:
+    """Whether any row has the same token twice."""
     last_rows = np.full(token_count, -1, np.int32)  # an odd token's negative number counts from the end
     for item, token in enumerate(tokens):
         if last_rows[token] == rows[item]:

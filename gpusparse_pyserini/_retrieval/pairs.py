@@ -19,9 +19,8 @@ def named_documents(index: Index, docids: Sequence[Sequence[str]], query_count: 
     """From a list of docids for each query: the length of each list, and all of their document numbers."""
     if len(docids) != query_count or any(isinstance(row, str) for row in docids):
         raise InputError(f"Give one list of docids for each of the {query_count} queries.")
-    return np.array([len(row) for row in docids], np.int64), index.docs_named(
-        [docid for row in docids for docid in row]
-    )
+    lengths = np.array([len(row) for row in docids], np.int64)
+    return lengths, index.docs_named([docid for row in docids for docid in row])
 
 
 def pair_scores(index: Index, queries: QueryBatch, rows: np.ndarray, docs: np.ndarray) -> np.ndarray:

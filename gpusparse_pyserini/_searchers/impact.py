@@ -19,8 +19,8 @@ from .._core.batch import QueryBatch, Vector
 from .._core.scoring import ImpactModel
 from .._encoders.base import EncoderOptions, encode_queries, has_our_method
 from .._encoders.choice import load_encoder
-from .._engines.local import Placement
-from .._engines.placement import open_engine
+from .._engines.choice import open_engine
+from .._engines.placement import Placement
 from .._retrieval.feedback.expansion import Feedback
 from .._retrieval.feedback.methods import Rm3, Rocchio
 from .._retrieval.filters import DocFilter, Filters
@@ -214,9 +214,8 @@ class GpuImpactSearcher:
         if not hasattr(analyzer, "tokenStream"):
             raise InputError(f"Give a Lucene analyzer, such as Pyserini's `get_lucene_analyzer()`, not {analyzer!r}.")
         self._analyzer = analyzer
-        if (feedback := self._feedback) and isinstance(
-            feedback.method, Rm3
-        ):  # Anserini's Rocchio keeps the earlier one
+        # Anserini's Rocchio keeps the analyzer that it was set up with.
+        if (feedback := self._feedback) and isinstance(feedback.method, Rm3):
             self._feedback = replace(feedback, analyzer=analyzer)
 
     def set_language(self, language: str) -> None:

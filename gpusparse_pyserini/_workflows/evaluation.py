@@ -158,11 +158,8 @@ def _evaluate(qrels: Qrels, rankings: Rankings, measures: Measures, level: int, 
     # The C code crashes on a query with only negative grades. No run can hold a docid that is a space.
     grades = {qid: qrels.grades[qid] for qid in rankings}
     grades |= {qid: {**row, " ": 0} for qid, row in grades.items() if max(row.values()) < 0}
-    evaluator, items, values = (
-        pytrec_eval().RelevanceEvaluator(grades, wanted, level, judged_only),
-        list(rankings.items()),
-        {},
-    )
+    evaluator = pytrec_eval().RelevanceEvaluator(grades, wanted, level, judged_only)
+    items, values = list(rankings.items()), {}
     for start, stop in bounded_ranges(len(items), _QUERIES_PER_CALL):
         values.update(evaluator.evaluate(dict(items[start:stop])))
     return values

@@ -89,7 +89,7 @@ def _pyserini_search(lucene: Path, k: int, min_idf: float) -> Callable[[Queries]
     count_tokens = searcher.query_encoder.encode
 
     def encode(query: str | Vector) -> Vector:
-        """Pyserini counts the tokens itself, but takes no dict, and no NumPy number."""
+        """A query's weights as Python floats: Pyserini takes no dict as a query, and no NumPy number."""
         return count_tokens(query) if isinstance(query, str) else {term: float(query[term]) for term in query}
 
     searcher.query_encoder = SimpleNamespace(encode=encode)

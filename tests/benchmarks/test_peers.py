@@ -29,6 +29,7 @@ def test_recall_counts_a_tie_at_the_cut_and_nothing_below(script, toy_index, fou
     assert script("peers").recall(exact, [{"x": 1}], 2, [found]) == expected
 
 
+@pytest.mark.slow
 def test_a_cached_collection_is_timed_and_reported(tmp_path):
     write_index(tmp_path / "independent-50/collection", random_collection(0, 50))
     (tmp_path / "independent-50/queries.json").write_text(json.dumps(random_queries(0, 3, terms=8)))

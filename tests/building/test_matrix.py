@@ -44,6 +44,7 @@ def test_a_tokenizers_mapping_and_numpy_strings(tmp_path):
     assert converted(sparse.csr_array(DENSE), tmp_path, vocabulary=mapping, docids=np.array(DOCIDS)) == INDEXED
 
 
+@pytest.mark.slow
 def test_what_a_sparse_encoder_returns(tmp_path):
     layers = pytest.importorskip("sentence_transformers.sparse_encoder.models")
     modules = [layers.MLMTransformer(str(save_small_masked_model(tmp_path / "model"))), layers.SpladePooling("max")]

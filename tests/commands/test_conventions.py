@@ -46,6 +46,7 @@ def test_abbreviations_outlive_new_flags(tmp_path, score):
     assert score("--qu -m map") == score("-q -m map")
 
 
+@pytest.mark.slow
 def test_quiet_leaves_only_warnings(toy_index, tmp_path):
     flags = search_flags(toy_index, write_topics(tmp_path / "topics", {"1": {"z": 1}, "2": {}}), tmp_path / "run")
     assert "Wrote the run" in spawn("search", *flags).stderr

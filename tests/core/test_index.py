@@ -45,6 +45,7 @@ def test_the_writer_still_writes_version_1(tmp_path):
     assert ours | {"source": None} == kept | {"source": None}
 
 
+@pytest.mark.slow
 def test_searching_needs_neither_java_nor_pyserini_and_loads_nothing_heavy():
     script = f"""
 import sys

@@ -10,7 +10,7 @@ import pytest
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
 from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._engines.cluster import RayEngine, loopback_only
-from gpusparse_pyserini._engines.local import Placement
+from gpusparse_pyserini._engines.placement import Placement
 from support import reference
 from support.commands import call, spawn
 from support.indexes import random_collection, random_queries, write_index, write_topics

@@ -10,7 +10,8 @@ import torch
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
 from gpusparse_pyserini._engines.gpu.memory import gpu_bytes_needed
 from gpusparse_pyserini._engines.groups import SplitDocuments, SplitQueries
-from gpusparse_pyserini._engines.local import Placement, open_gpu_engine, parse_size
+from gpusparse_pyserini._engines.local import open_gpu_engine
+from gpusparse_pyserini._engines.placement import Placement, parse_size
 from gpusparse_pyserini._retrieval.retriever import Retriever
 from support import reference
 from support.commands import call
@@ -71,6 +72,7 @@ def test_a_hopeless_budget_says_what_is_needed(index, engine):
 
 
 @pytest.mark.parametrize(("shards", "kind"), [(None, SplitQueries), (3, SplitDocuments)])
+@pytest.mark.slow
 def test_several_gpus(index, shards, kind):
     """One device stands in for two."""
     searcher = GpuImpactSearcher(index, device="cpu")

@@ -18,6 +18,7 @@ TWO_DOCS = [(0, "a"), (1, "b")]
 ONE_LIST = [("x", [(0, 1)])]
 
 
+@pytest.mark.slow
 def test_nfcorpus_gives_pyserinis_run(shared_data, tmp_path):
     with gzip.open(shared_data / "nfcorpus/vectors.splade-v3.jsonl.gz") as lines:
         collection = [(document["id"], document["vector"]) for document in map(json.loads, lines)]

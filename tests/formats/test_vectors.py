@@ -41,6 +41,7 @@ def write(tmp_path, content, name="docs.jsonl"):
     return path
 
 
+@pytest.mark.slow
 def test_nfcorpus_gives_pyserinis_run(shared_data, tmp_path):
     call("convert", "--vectors", shared_data / "nfcorpus/vectors.splade-v3.jsonl.gz", "--output", tmp_path / "index")
     assert nfcorpus_run_sha256(shared_data, tmp_path / "index") == NFCORPUS_RUN_SHA256
@@ -282,6 +283,7 @@ def test_paths_that_cannot_be_converted_or_searched(tmp_path):
         GpuImpactSearcher(source)
 
 
+@pytest.mark.slow
 def test_mutated_files_are_refused_or_read_as_python_reads_them(tmp_path):
     accepted = 0
     for content in mutations(as_jsonl(TOY).encode(), 400, b'{}[]",:\\.-e019x'):

@@ -140,6 +140,7 @@ def test_only_work_that_this_machine_abandoned_for_this_name_is_cleared(tmp_path
 
 
 @pytest.mark.parametrize("can_exchange", [True, False])
+@pytest.mark.slow
 def test_an_index_that_is_being_converted_again_opens_as_the_old_or_the_new(out, monkeypatch, can_exchange):
     if not can_exchange:
         without_folder_exchange(monkeypatch)

@@ -56,7 +56,7 @@ class Sizes(NamedTuple):
 
     @property
     def bytes_per_query(self) -> int:
-        """Candidates, their keys and documents, the sample, and what choosing the best k takes."""
+        """The GPU memory for one query's candidates, their keys and documents, its sample, and its best k."""
         return 20 * self.capacity + 1024 * self.sampled_tiles + 40 * self.k
 
 

@@ -82,9 +82,8 @@ class CudaGraph:
     def launch(self, device: torch.device) -> None:
         """Enqueue the steps on torch's current stream."""
         _call("cuCtxSetCurrent", self._context)  # a new thread has none yet
-        _call(
-            "cuGraphLaunch", self._executable, c_void_p(triton.runtime.driver.active.get_current_stream(device.index))
-        )
+        stream = triton.runtime.driver.active.get_current_stream(device.index)
+        _call("cuGraphLaunch", self._executable, c_void_p(stream))
 
 
 def _add_kernel_node(place: tuple, launch: Launch) -> None:

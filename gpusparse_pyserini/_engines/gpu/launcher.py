@@ -31,9 +31,8 @@ class Launcher:
         while True:
             try:
                 if self._graphs and use_graph:
-                    return self._graphs.run(
-                        shard, Plan(shard.layout, queries, range(len(queries)), units, floors), sizes
-                    )
+                    plan = Plan(shard.layout, queries, range(len(queries)), units, floors)
+                    return self._graphs.run(shard, plan, sizes)
                 return self._launch(shard, queries, units, floors, sizes, per_launch)
             except torch.OutOfMemoryError:  # others may use this GPU too
                 if per_launch == 1 and not use_graph:

@@ -32,10 +32,11 @@ _LIST = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A term has one list for each digit of its largest weight, which nearly always means one.
+    """The position of every list and segment of a shard among its vectors.
 
-    The longest lists are dense: they have an offset for every tile. The others are sparse: they come first,
-    have one offset each, and are searched by the tile that is noted for each of their vectors.
+    A term has one list for each 10-bit digit of its largest weight, which nearly always means one. The longest lists
+    are dense: they have an offset for every tile. The others are sparse: they come first, have one offset each, and
+    are searched by the tile that is noted for each of their vectors.
     """
 
     docs: range

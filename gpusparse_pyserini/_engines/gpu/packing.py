@@ -86,9 +86,7 @@ def _count_by_tile(postings: Postings, entry: np.record, first_doc: int, counts:
     docs, weights = postings[0][entry.start : entry.stop], postings[1][entry.start : entry.stop]
     tiles, shift = np.uint32(len(counts)), entry.shift
     for at in range(len(docs)):
-        counts[np.uint32(docs[at] - first_doc) % tiles] += (
-            _digit(weights[at], shift) + MAX_POSTING_WEIGHT - 1
-        ) // MAX_POSTING_WEIGHT
+        counts[np.uint32(docs[at] - first_doc) % tiles] += ceil_div(_digit(weights[at], shift), MAX_POSTING_WEIGHT)
     if len(docs) * 16 > tiles:
         return np.flatnonzero(counts)
     visited = np.unique((docs - first_doc) % len(counts))  # millions of short lists cannot each scan all tiles
@@ -183,8 +181,7 @@ def _write_segment(dealt: np.ndarray, size: int, singles: int, vectors: np.ndarr
                     column = piece * COLUMNS + half * PLACES + place
                     row = lane * singles if column < singles else others_start + lane * others
                     posting = dealt[np.uint64(row + column)]
-                    bits |= (
-                        posting & MAX_POSTING_WEIGHT
-                    ) << WEIGHT_BITS * place | posting >> WEIGHT_BITS << SLOT_SHIFTS[place]
+                    slot, weight = posting >> WEIGHT_BITS, posting & MAX_POSTING_WEIGHT
+                    bits |= slot << SLOT_SHIFTS[place] | weight << WEIGHT_BITS * place
                 vectors[np.uint64(at), half] = bits
             at += 1

@@ -94,9 +94,8 @@ def load_vector(pointer: tl.tensor, mask: tl.tensor, PTX: tl.constexpr) -> tl.tu
 @triton.jit
 def unpack(half: tl.tensor, PLACE: tl.constexpr) -> tl.tuple:
     """The slot and weight of one of the three postings in half of a vector."""
-    return (half >> SLOT_SHIFTS[PLACE]).to(tl.int32) & SLOT_MASK, (half >> WEIGHT_BITS * PLACE).to(
-        tl.int32
-    ) & MAX_POSTING_WEIGHT
+    slot = (half >> SLOT_SHIFTS[PLACE]).to(tl.int32) & SLOT_MASK
+    return slot, (half >> WEIGHT_BITS * PLACE).to(tl.int32) & MAX_POSTING_WEIGHT
 
 
 @triton.jit

@@ -92,7 +92,7 @@ def _resident_count(layouts: list[Layout], room: int) -> int | None:
 
 
 def _host_shards(layouts: list[Layout]) -> list[Shard]:
-    """In memory, or in a mapped temporary file if they would take more than half of it."""
+    """Empty shards in host memory, or in a mapped temporary file if they would take more than half of it."""
     ends = list(accumulate((layout.nbytes for layout in layouts), initial=0))
     if ends[-1] <= memory_bytes() // 2:
         buffer = np.empty(ends[-1], np.uint8)

@@ -38,6 +38,7 @@ class FeedbackTerms:
         self._eligible = self.by_rank[eligible[self.by_rank]]
 
     def vectors_of(self, docs: np.ndarray) -> DocumentVectors:
+        """The vectors of these documents, with only the eligible terms."""
         index, terms = self._index, self._eligible
         docs = np.unique(docs)
         is_wanted = np.zeros(index.num_docs // 8 + 1, np.uint8)  # bits, so that it stays in the cache
@@ -82,7 +83,10 @@ def _find_postings(
 
 @compiled
 def _scan_list(postings: np.ndarray, start: int, is_wanted: np.ndarray, found: np.ndarray) -> int:
-    """`found` needs one spare place: writing every time is quicker than a branch that goes both ways."""
+    """Write to `found` the index positions of a list's postings whose document has its bit set, and return the count.
+
+    `found` needs one spare place, since it is written without a branch.
+    """
     count = np.uint64(0)
     for at in range(len(postings)):
         doc = np.uint64(postings[at])
@@ -93,6 +97,7 @@ def _scan_list(postings: np.ndarray, start: int, is_wanted: np.ndarray, found: n
 
 @compiled
 def _search_list(postings: np.ndarray, start: int, docs: np.ndarray, found: np.ndarray) -> int:
+    """What `_scan_list` does, by a binary search for each of `docs`."""
     count = 0
     for doc in docs:
         at = np.searchsorted(postings, doc)
@@ -106,7 +111,7 @@ def _search_list(postings: np.ndarray, start: int, docs: np.ndarray, found: np.n
 def _by_document(
     slots: np.ndarray, terms: np.ndarray, weights: np.ndarray, starts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort, which keeps each document's terms in order."""
+    """The postings' terms and weights, sorted stably by their `slots`. `starts` has each slot's offset."""
     ends = starts.copy()
     sorted_terms, sorted_weights = np.empty_like(terms), np.empty_like(weights)
     for at, slot in enumerate(slots):

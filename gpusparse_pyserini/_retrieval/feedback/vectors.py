@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._util.pairs import pack_pairs, unpack_pairs
 from ..._util.ranges import gather_rows, starts_of
 
 
@@ -34,7 +35,7 @@ class Vectors:
     def top(self, size: int) -> "Vectors":
         """Each vector's largest values. Among equal values, its terms must ascend already."""
         # The bits of a float32 that is not negative sort as its value does.
-        order = np.argsort((self.rows << 32) - self.values.view(np.int32), kind="stable")
+        order = np.argsort(pack_pairs(self.rows, -self.values.view(np.int32)), kind="stable")
         return self.entries(order[np.arange(len(order)) - self.starts()[self.rows] < size])
 
     def norms(self, power: int) -> np.ndarray:
@@ -51,10 +52,10 @@ class Vectors:
 
     def summed(self, groups: np.ndarray, group_count: int) -> "Vectors":
         """Add vector v into vector groups[v], one after another in float32."""
-        keys, places = np.unique(groups[self.rows] << 32 | self.terms, return_inverse=True)
-        totals = np.zeros(len(keys), np.float32)
+        pairs, places = np.unique(pack_pairs(groups[self.rows], self.terms), return_inverse=True)
+        totals = np.zeros(len(pairs), np.float32)
         np.add.at(totals, places, self.values)
-        return _from_keys(group_count, keys, totals)
+        return Vectors(group_count, *unpack_pairs(pairs), totals)
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,10 @@ class DocumentVectors:
 
 
 def aligned(parts: Sequence[Vectors]) -> list[Vectors]:
-    """The same vectors, each with an entry, perhaps 0, wherever any of them has one."""
-    part_keys = [part.rows << 32 | part.terms for part in parts]
-    keys = np.unique(np.concatenate(part_keys))
-    filled = [_from_keys(part.count, keys, np.zeros(len(keys), np.float32)) for part in parts]
-    for full, part, own_keys in zip(filled, parts, part_keys, strict=True):
-        full.values[np.searchsorted(keys, own_keys)] = part.values
+    """The same vectors, padded with zeros so that all have entries for the same rows and terms."""
+    part_pairs = [pack_pairs(part.rows, part.terms) for part in parts]
+    pairs = np.unique(np.concatenate(part_pairs))
+    filled = [Vectors(part.count, *unpack_pairs(pairs), np.zeros(len(pairs), np.float32)) for part in parts]
+    for full, part, own_pairs in zip(filled, parts, part_pairs, strict=True):
+        full.values[np.searchsorted(pairs, own_pairs)] = part.values
     return filled
-
-
-def _from_keys(count: int, keys: np.ndarray, values: np.ndarray) -> Vectors:
-    return Vectors(count, keys >> 32, keys & 0xFFFFFFFF, values)
