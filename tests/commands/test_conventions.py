@@ -22,6 +22,7 @@ COMMANDS = ["convert", "eval", "info", "search", "verify"]
 VERSION = f"gpusparse_pyserini {gpusparse_pyserini.__version__}\n"
 
 
+@pytest.mark.slow
 def test_the_package_lists_its_commands_and_runs_them(toy_index):
     assert set(COMMANDS) <= set(run_python("-m", "gpusparse_pyserini").stdout.split())
     assert run_python("-m", "gpusparse_pyserini", "--version").stdout == VERSION

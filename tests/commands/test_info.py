@@ -46,6 +46,7 @@ def test_a_lucene_index_with_a_deletion(tmp_path, capsys):
     assert (printed["Documents"], printed["Deleted documents"], printed["Postings"]) == ("3", "1", "6")
 
 
+@pytest.mark.slow
 def test_a_source_outside_ascii_prints_in_an_ascii_locale(tmp_path):
     (tmp_path / "é.jsonl").write_text(as_jsonl(TOY), "utf-8")
     convert_index(tmp_path / "é.jsonl", tmp_path / "index")

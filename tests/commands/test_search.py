@@ -146,6 +146,7 @@ def test_a_refusal_exits_with_an_error_and_no_traceback():
     assert result.stderr == "Error: Only impact search is supported. Add --impact, or use Pyserini for BM25.\n"
 
 
+@pytest.mark.slow
 def test_text_outside_ascii_survives_an_ascii_locale_and_a_pipe(tmp_path):
     terms = ["中", "😀", "é", "e\u0301"]
     index = write_index(tmp_path / "index", [(f"文書{number}", {term: 1}) for number, term in enumerate(terms)])

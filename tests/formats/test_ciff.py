@@ -110,6 +110,7 @@ def test_a_file_cut_anywhere_is_refused(tmp_path, name):
             convert_index(source, tmp_path / "index")
 
 
+@pytest.mark.slow
 def test_mutated_files_are_refused_or_give_a_sound_index(tmp_path):
     source, outcomes = write_ciff(tmp_path / "toy", TOY), []
     for content in mutations(source.read_bytes(), 500):

@@ -25,6 +25,7 @@ def topics(tmp_path):
 @pytest.mark.parametrize(
     ("output", "redirect"), [("/dev/stdout", ">>"), ("-", ">"), ("/dev/fd/1", ">"), ("link", ">>")]
 )
+@pytest.mark.slow
 def test_a_redirected_stream_keeps_what_came_before_and_after(toy_index, topics, tmp_path, output, redirect):
     (tmp_path / "log").write_text("earlier\n")
     (tmp_path / "link").symlink_to("/proc/self/fd/1")

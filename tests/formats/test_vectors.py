@@ -301,6 +301,7 @@ def test_mutated_files_are_refused_or_read_as_python_reads_them(tmp_path):
     assert 20 < accepted < 380
 
 
+@pytest.mark.slow
 def test_the_command_reads_a_pipe_in_an_ascii_locale(tmp_path):
     ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     done = spawn("convert", "--vectors", "/dev/stdin", "--output", tmp_path / "index", env=ascii_locale, input=LINES)
@@ -312,6 +313,7 @@ def test_a_file_name_that_is_not_utf8(tmp_path):
     assert converted(write(tmp_path, LINES, os.fsdecode(b"caf\xe9.jsonl")), tmp_path) == OPAQUE
 
 
+@pytest.mark.slow
 def test_the_command_fails_without_a_traceback(tmp_path):
     source = write(tmp_path, as_jsonl([("a", {"x": 0.9})]))
     done = spawn("convert", "--vectors", source, "--output", tmp_path / "index")

@@ -91,6 +91,7 @@ def test_hits_can_be_hashed_and_given_attributes(searcher):
     assert (ranks[first], first.rank, hasattr(second, "rank")) == (1, 1, False)
     assert len({*searcher.search("x"), *searcher.search("x")}) == 3
     assert (pickle.loads(pickle.dumps(first)).rank, first) == (1, Hit("é", 0.5, 2))
+    del Hit.rank  # unpickling gave the class this property, and test_public.py lists its members
 
 
 def test_the_repr_names_the_index_and_the_device(searcher, toy_index):
@@ -171,6 +172,7 @@ def test_documents_need_a_lucene_source(searcher):
             fetch()
 
 
+@pytest.mark.slow
 def test_a_query_may_have_as_many_terms_as_the_limit_and_no_more(tmp_path):
     query = {f"t{number}": 1 for number in range(262_144 + 1)}
     (tmp_path / "vectors").write_text(as_jsonl([("a", query), ("b", {"x": 1})]))

@@ -115,6 +115,7 @@ def test_another_thread_may_use_cuda_while_graphs_are_built(index):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow
 def test_a_thread_searches_after_the_main_thread_has_returned(index, device):
     script = f"""
 import threading

@@ -106,6 +106,7 @@ def test_a_full_disk_is_named_and_keeps_the_earlier_output(tmp_path, out, comman
         assert snapshot(out) == before
 
 
+@pytest.mark.slow
 def test_a_conversion_that_starts_during_another_leaves_it_alone(tmp_path, out):
     os.mkfifo(tmp_path / "pipe")
     command = [sys.executable, "-m", "gpusparse_pyserini.convert", "--vectors", tmp_path / "pipe", "--output"]

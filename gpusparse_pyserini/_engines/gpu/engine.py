@@ -117,7 +117,7 @@ def _until_proved(
     keys, counts, reached = launcher.run(shard, queries, units, thresholds, sizes)
     floors = np.maximum(floors, safe_thresholds(keys[:, -1].copy(), units))
     is_unproved = (counts > sizes.capacity) | (reached > floors)
-    if not is_unproved.any():
+    if not np.count_nonzero(is_unproved):  # quicker than `any` for a small batch
         return keys
 
     guesses_again = (keys[:, -1] == NO_HIT) & sizes.is_first

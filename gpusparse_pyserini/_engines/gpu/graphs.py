@@ -31,16 +31,17 @@ class _Graph:
         """Run an attempt on an empty plan, which loads its kernels, and make a graph of the same launches."""
         device_plan = allocate("plan", torch.int64, (shape.plan_length,)).zero_()
         attempt = Attempt(shape.shard, tuning, device_plan, shape.queries, shape.sizes, allocate)
-        self._keys = attempt.run(shape.is_bounded, None)
+        self._shape, self._device, self._keys = shape, device_plan.device, attempt.run(shape.is_bounded, None)
         plan, report = (host_tensor(each.shape, each.dtype, pinned=True) for each in (device_plan, attempt.report))
         self._plan, self._report = plan.numpy(), report.numpy()
         self._graph = CudaGraph([Copy(plan, device_plan), *attempt.launches, Copy(attempt.report, report)])
 
     def run(self, plan: Plan) -> Answers:
         plan.write(self._plan)
-        self._graph.launch(self._keys.device)
-        keys = host_tensor((plan.queries, self._keys.shape[1]), torch.int64, pinned=True)
-        keys.copy_(self._keys[: plan.queries])  # which waits for the graph
+        self._graph.launch(self._device)
+        keys = host_tensor((plan.queries, self._shape.sizes.k), torch.int64, pinned=True)
+        # This waits for the graph. A slice takes microseconds, which count for a lone query.
+        keys.copy_(self._keys if plan.queries == self._shape.queries else self._keys[: plan.queries])
         return Answers(keys.numpy(), *self._report[:, : plan.queries].copy())
 
 
