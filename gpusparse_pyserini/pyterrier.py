@@ -66,6 +66,7 @@ class GpuImpactRetriever(pt.Transformer):
 
     def fuse_rank_cutoff(self, k: int) -> "GpuImpactRetriever | None":
         """The retriever for a compiled `retriever % k`, which searches only to depth k. None if hits could change."""
+        # Feedback's terms depend on k.
         if not 0 < k <= self.num_results or self.searcher.is_using_rm3() or self.searcher.is_using_rocchio():
             return None
         return GpuImpactRetriever(self.searcher, num_results=k, verbose=self.verbose)
