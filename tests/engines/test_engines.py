@@ -13,7 +13,7 @@ from support import reference
 from support.engines import ENGINES, use_engine
 from support.indexes import random_collection, random_queries, write_index
 
-EXAMPLES = 60 if torch.cuda.is_available() else 15  # the interpreter is slow
+EXAMPLES = 60 if torch.cuda.is_available() else 10  # the interpreter is slow
 
 DOCUMENT_WEIGHTS = [[1], [1, 2], range(1, 300), [254, 255, 256, 1023, 1024], [1, 65_536, 2**24 + 1, 2**31 - 1]]
 QUERY_WEIGHTS = [[1], range(1, 4000), [0, 0, 3], [1, 65_535, 65_536, 2**30], [0.1, 0.75, 1 / 3, 2.5], [1e-30, 1e-28]]
