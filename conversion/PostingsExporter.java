@@ -26,7 +26,7 @@ import org.apache.lucene.util.Bits;
 import org.apache.lucene.util.BytesRef;
 
 /**
- * Streams an Anserini index as frames, which gpusparse_pyserini/_lucene/export.py reads.
+ * Streams an Anserini index as frames, which gpusparse_pyserini/_anserini/export.py reads.
  *
  * <p>A frame is its kind, a count of integers and a count of text bytes, then those integers and bytes.
  * Integers are little-endian int32. Only calls that Lucene 9 and 10 share are used.

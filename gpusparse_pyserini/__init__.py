@@ -2,6 +2,7 @@
 
 import importlib as _importlib
 import typing as _typing
+from importlib.util import find_spec as _find_spec
 
 from ._util.naming import keep_old_pickles_loading as _keep_old_pickles_loading
 
@@ -14,6 +15,11 @@ if _typing.TYPE_CHECKING:
     from ._searchers.slim import SlimSearcher
     from ._util.errors import GpuSparseError
     from ._util.progress import show_progress
+
+if not _find_spec("._util.cython_shared", __name__):
+    raise ImportError(
+        f"The loops in {__path__[0]} are not compiled. Run `pip install -e .` in the folder above it.", name=__name__
+    )
 
 __version__ = "0.1.0"
 __all__ = [

@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from .._util.compiled import compiled
 from .._util.ranges import balanced_ranges, starts_of
+from .transposer_loops import append_lists, sort_by_term
 
 RUN_POSTINGS = 1 << 23
 _INT32_BYTES = 4
@@ -61,7 +61,7 @@ class Transposer:
                 if first < run.term_count:
                     bounds = self._read(run, first, min(last, run.term_count) + 1)
                     pairs = self._read(run, *(run.term_count + 1 + 2 * int(bound) for bound in bounds[[0, -1]]))
-                    _append_lists(pairs.reshape(-1, 2), np.diff(bounds), cursors, gathered)
+                    append_lists(pairs.reshape(-1, 2), np.diff(bounds), cursors, gathered)
             yield gathered[:, 0], gathered[:, 1]
 
     def _write_run(self) -> None:
@@ -70,31 +70,10 @@ class Transposer:
         starts = starts_of(lengths)
         self._runs.append(_Run(self._scratch.tell(), len(lengths)))
         self._scratch.write(starts.astype(np.int32).data)
-        self._scratch.write(_sort_by_term(terms, docs, weights, starts).ravel().data)
+        self._scratch.write(sort_by_term(terms, docs, weights, starts).ravel().data)
         lengths[: len(self._lengths)] += self._lengths
         self._lengths, self._buffered = lengths, 0
 
     def _read(self, run: _Run, start: int, stop: int) -> np.ndarray:
         self._scratch.seek(run.offset + _INT32_BYTES * start)
         return np.frombuffer(self._scratch.read(_INT32_BYTES * (stop - start)), np.int32, stop - start)
-
-
-@compiled
-def _sort_by_term(terms: np.ndarray, docs: np.ndarray, weights: np.ndarray, cursors: np.ndarray) -> np.ndarray:
-    """The int32 [postings, 2] documents and weights in term order. `cursors` starts as each term's offset."""
-    pairs = np.empty((len(terms), 2), np.int32)
-    for at, term in enumerate(terms):
-        pairs[cursors[term], 0], pairs[cursors[term], 1] = docs[at], weights[at]
-        cursors[term] += 1
-    return pairs
-
-
-@compiled
-def _append_lists(pairs: np.ndarray, lengths: np.ndarray, cursors: np.ndarray, gathered: np.ndarray) -> None:
-    """Copy the lists in `pairs`, which have these `lengths`, to each term's cursor in `gathered`."""
-    source = 0
-    for term, length in enumerate(lengths):
-        for target in range(cursors[term], cursors[term] + length):
-            gathered[target, 0], gathered[target, 1] = pairs[source, 0], pairs[source, 1]
-            source += 1
-        cursors[term] += length

@@ -55,7 +55,9 @@ def positive_integer(text: str) -> int:
 def add_device_flags(parser: argparse.ArgumentParser) -> None:
     """Flags that `device_options` turns into keywords of `GpuImpactSearcher`."""
     group = parser.add_argument_group("where to search")
-    group.add_argument("--device", help="cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU if there is one)")
+    group.add_argument(
+        "--device", help="cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU, if it is worth starting)"
+    )
     group.add_argument("--gpu-memory", metavar="SIZE", help="the most to use on each GPU, such as 8G")
     group.add_argument("--shards", type=positive_integer, metavar="N", help="cut the index into N ranges")
     group.add_argument("--ray-address", metavar="ADDRESS", help="search on this Ray cluster; local starts one")

@@ -3,6 +3,8 @@
 This imports nothing slow, so that Ctrl-C is handled from the start.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -22,6 +24,7 @@ COMMANDS = {
     "verify": "check that a sample of queries gets Pyserini's hits",
     "info": "check an index, and print its counts and sizes",
 }
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 class _Formatter(logging.Formatter):
@@ -39,6 +42,7 @@ def run_main(main: Callable[[list[str]], int | None], argv: list[str] | None = N
     argv = sys.argv[1:] if argv is None else argv
     if sys.orig_argv[len(sys.orig_argv) - len(argv) :] == argv:  # and not a notebook's or a script's, through runpy
         exit_on_signals()
+        _collect_garbage_seldom()
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log = logging.getLogger("gpusparse_pyserini")
@@ -58,3 +62,9 @@ def run_main(main: Callable[[list[str]], int | None], argv: list[str] | None = N
         sys.exit(f"Error: out of memory. {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def _collect_garbage_seldom() -> None:
+    """Importing torch makes objects that last, and going through them again and again slows the start and the exit."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)

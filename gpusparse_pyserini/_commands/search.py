@@ -3,23 +3,34 @@
 import argparse
 import logging
 import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from .._anserini.catalogue import could_be_a_name, fetch_corpus, fetch_index
 from .._anserini.classifiers import ClassifierRescorer
 from .._anserini.documents import source_folder
 from .._building.cache import load_index
 from .._building.convert import is_part_of_an_index
+from .._encoders.base import EncoderOptions
+from .._encoders.choice import load_encoder
+from .._engines.placement import Placement
 from .._formats.bright import excluded_documents
 from .._formats.output import STANDARD_OUTPUT, open_output
 from .._formats.run_shaping import Shaping
 from .._formats.run_writer import RunWriter
-from .._searchers.impact import GpuImpactSearcher
+from .._formats.topics.reader import TopicSet
+from .._searchers.impact import GpuImpactSearcher, engine_name
 from .._searchers.slim import SlimSearcher
 from .._util.atomic import real_path
+from .._util.devices import has_driver
 from .._util.errors import InputError
 from .._workflows.inputs import open_topics
-from .._workflows.topics_to_run import Stopwatch, search_topics, tokenized, with_records
+from .._workflows.topic_encoding import TopicEncoder, Vectors
+from .._workflows.topics_to_run import Stopwatch, tokenized, with_records, write_run
 from .eval import prepare_scoring
 from .flags import device_options
 from .search_flags import parse_flags
@@ -41,14 +52,16 @@ def main(argv: list[str]) -> None:
     if args.tokenizer is not None:
         topic_set = tokenized(topic_set, args.tokenizer)
     print_measures = args.qrels and prepare_scoring(args.qrels, output)
-    with open_output(output) as write:
+    with open_output(output) as write, ExitStack() as stack:
         with watch.timing("loading"):
             writer = RunWriter(write, args.output_format, tag, _shaping(args), topic_set.records)
-            searcher = _open_searcher(args)
-        with searcher:
-            count = search_topics(searcher, topic_set, args.hits, writer, watch, _rescorer(searcher, args))
+            searcher, finish_topics = _start(args, topic_set, stack)
+        with watch.timing("encoding"):
+            vectors = finish_topics()
+        write_run(searcher, vectors, args.hits, writer, watch, _rescorer(searcher, args))
+        engine = engine_name(searcher)
 
-    _log.info(f"Wrote the run for {count:,} queries to {output}: {watch}.")
+    _log.info(f"Wrote the run for {len(vectors):,} queries to {output}, searching on {engine}: {watch}.")
     if print_measures:
         print_measures()
 
@@ -76,18 +89,41 @@ def _shaping(args: argparse.Namespace) -> Shaping:
     return Shaping(args.remove_duplicates, args.remove_query, excluded, delimiter, args.max_passage_hits)
 
 
-def _open_searcher(args: argparse.Namespace) -> GpuImpactSearcher:
-    is_prebuilt = could_be_a_name(args.index)
+def _start(
+    args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack
+) -> tuple[GpuImpactSearcher, Callable[[], Vectors]]:
+    """Open a searcher on the engine that suits the job. Also return a function that gives the encoded topics."""
+    placement = Placement(**device_options(args))
+    folder = fetch_index(args.index) if could_be_a_name(args.index) else args.index
+    options = EncoderOptions(args.device, args.max_query_length, args.exact_encoding)
+    encoder = load_encoder(args.encoder or args.onnx_encoder or None, _encoder_type(args), options)
+    topics = TopicEncoder(topic_set, encoder)
+    finish_topics = topics.finish
+    if has_driver() and placement.device_names != "cpu":
+        index, passes = load_index(Path(folder), verify=False), 1 + (args.rm3 or args.rocchio)
+        if placement.is_left_to_us and topics.is_small_job(index, args.hits, passes):
+            _log.info("The CPU will finish this job before a GPU could start. To use one anyway, add --device cuda.")
+            placement = replace(placement, device="cpu")
+        elif "torch" not in sys.modules and not args.onnx_encoder:  # neither a model nor Java survives a fork
+            finish_topics = stack.enter_context(topics.finishing_in_a_child())
+    return stack.enter_context(_open_searcher(args, folder, encoder, placement)), finish_topics
+
+
+def _encoder_type(args: argparse.Namespace) -> str:
+    return "onnx" if args.onnx_encoder else "pytorch"
+
+
+def _open_searcher(
+    args: argparse.Namespace, folder: str | Path, encoder: Any, placement: Placement
+) -> GpuImpactSearcher:
     options = {
-        "index_dir": fetch_index(args.index) if is_prebuilt else args.index,
-        "prebuilt_index_name": args.index if is_prebuilt else None,
-        "query_encoder": args.encoder or args.onnx_encoder or None,
-        "encoder_type": "onnx" if args.onnx_encoder else "pytorch",
-        **{
-            name: getattr(args, name)
-            for name in ("min_idf", "fractional_weights", "max_query_length", "exact_encoding")
-        },
-        **device_options(args),
+        "index_dir": folder,
+        "prebuilt_index_name": args.index if could_be_a_name(args.index) else None,
+        "query_encoder": encoder,
+        "encoder_type": _encoder_type(args),
+        "min_idf": args.min_idf,
+        "fractional_weights": args.fractional_weights,
+        **asdict(placement),
     }
     searcher: GpuImpactSearcher
     if args.encoder and (corpus := args.encoded_corpus) is not None:

@@ -1,24 +1,19 @@
 """The hits of a batch of queries as flat arrays, with scores as Pyserini reports them."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from .._util.compiled import compiled
 from .._util.naming import public
-from .._util.ranges import balanced_ranges, even_ranges, starts_of
-from .._util.threads import parallel_map
+from .._util.ranges import balanced_ranges, gather_ranges, starts_of
+from .._util.threads import Tasks, parallel_map
+from .arrays_loops import decode_rows, hit_offsets
 from .index import Index
-from .keys import NO_HIT, key_score, key_tie_rank
-from .strings import StringTable
+from .strings import StringTable, string_array
 
 _HITS_PER_TASK = 1 << 16
-_DOCIDS_PER_TASK = 1 << 13
-_FEW_HITS = 50
-_LONG_LIMIT = 2.0**63
 
 
 @public
@@ -39,7 +34,7 @@ class SearchArrays:
     @cached_property
     def docids(self) -> np.ndarray:
         """The collection's own ids, as NumPy strings. They are looked up on first use."""
-        return docids_of(self, slice(None)).toarray()
+        return string_array([table for _, table in docid_parts(self)])
 
     def __getstate__(self) -> dict[str, Any]:
         """Only these hits' docids are kept, in a table with a row for each hit."""
@@ -53,32 +48,48 @@ class SearchArrays:
         return f"<SearchArrays: {len(self.scores)} hits for {len(self)} queries>"
 
 
+def all_docids(hits: SearchArrays) -> StringTable:
+    """For the hits of a new search, the docid of every document of the index."""
+    return hits._all_docids
+
+
 def docids_of(hits: SearchArrays, chosen: slice) -> StringTable:
     """The docids of a range of the hits."""
-    rows = np.arange(len(hits.lucene_docids)) if hits._has_own_docids else hits.lucene_docids
-    return hits._all_docids.take(rows[chosen])
+    rows = np.arange(*chosen.indices(len(hits.lucene_docids))) if hits._has_own_docids else hits.lucene_docids[chosen]
+    return hits._all_docids.take(rows)
 
 
-def docid_strings(hits: SearchArrays) -> Iterable[str]:
-    """The docid of each hit of a new search, as a Python string."""
-    docs, table = hits.lucene_docids, hits._all_docids
-    if len(docs) <= _FEW_HITS:
-        return table.few(docs)
-    # Fetching docids waits on memory, so all cores share it. Making the strings needs the GIL.
-    parts = [docs[start:stop] for start, stop in even_ranges(len(docs), len(docs) // _DOCIDS_PER_TASK)]
-    return chain.from_iterable(map(StringTable.tolist, parallel_map(table.take, parts)))
+def docid_parts(hits: SearchArrays) -> list[tuple[tuple[int, int], StringTable]]:
+    """Ranges of the queries, each with the docids of its hits. Fetching them waits on memory, so all cores share it."""
+    ranges = balanced_ranges(hits.offsets, _HITS_PER_TASK)
+    tables = parallel_map(lambda rows: docids_of(hits, slice(hits.offsets[rows[0]], hits.offsets[rows[1]])), ranges)
+    return list(zip(ranges, tables, strict=True))
 
 
-def decode_keys(keys: np.ndarray, index: Index) -> SearchArrays:
-    """The hits in an engine's [queries, k] keys, with tied scores told apart as Anserini does."""
-    offsets = _hit_offsets(keys)
-    docs, scores = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+def decode_keys(parts: Iterable[np.ndarray], index: Index, likely_hits: int = 0) -> SearchArrays:
+    """The hits in an engine's [queries, k] keys, part after part, with tied scores told apart as Anserini does."""
+    docs, scores = np.empty(likely_hits, np.int32), np.empty(likely_hits, np.float32)
+    all_offsets, count, decoding = list[np.ndarray](), 0, Tasks()
+    for keys in map(np.ascontiguousarray, parts):
+        offsets, count = hit_offsets(keys, count)
+        if count > len(docs):
+            decoding.finish()
+            _resize(docs, scores, max(count, len(docs) * 3 // 2))
+        decode = partial(decode_rows, keys, offsets, index.tie_order, docs, scores)
+        if keys.size <= _HITS_PER_TASK:
+            decode((0, len(keys)))
+        else:  # finding each hit's document waits on memory, so all cores share it, while the next part is searched
+            decoding.add(decode, balanced_ranges(offsets, _HITS_PER_TASK))
+        all_offsets.append(offsets[1:] if all_offsets else offsets)
+    decoding.finish()
+    _resize(docs, scores, count)
+    return SearchArrays(offsets if len(all_offsets) == 1 else np.concatenate(all_offsets), docs, scores, index.docids)
 
-    def decode(rows: tuple[int, int]) -> None:
-        _decode_rows(keys, offsets, rows[0], rows[1], index.tie_order, docs, scores)
 
-    parallel_map(decode, balanced_ranges(offsets, _HITS_PER_TASK))
-    return SearchArrays(offsets, docs, scores, index.docids)
+def _resize(docs: np.ndarray, scores: np.ndarray, size: int) -> None:
+    if size != len(docs):
+        docs.resize(size, refcheck=False)  # in place, which is safe since neither has a view yet
+        scores.resize(size, refcheck=False)
 
 
 def join_arrays(parts: Sequence[SearchArrays]) -> SearchArrays:
@@ -93,46 +104,8 @@ def join_arrays(parts: Sequence[SearchArrays]) -> SearchArrays:
     )
 
 
-@compiled
-def _hit_offsets(keys: np.ndarray) -> np.ndarray:
-    """The [queries + 1] offsets of each row's hits, which come before its padding."""
-    offsets = np.zeros(len(keys) + 1, np.int64)
-    for row in range(len(keys)):
-        offsets[row + 1] = offsets[row] + keys.shape[1] - np.searchsorted(keys[row, ::-1], NO_HIT + 1)
-    return offsets
-
-
-@compiled
-def _decode_rows(
-    keys: np.ndarray,
-    offsets: np.ndarray,
-    first_row: int,
-    last_row: int,
-    tie_order: np.ndarray,
-    docs: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    """Fill the parts of `docs` and `scores` that belong to the rows from `first_row` up to `last_row`."""
-    for row in range(first_row, last_row):
-        start, stop = offsets[row], offsets[row + 1]
-        row_keys, row_docs, row_scores = keys[row], docs[start:stop], scores[start:stop]
-        for at in range(len(row_docs)):  # nothing else, so that many of these reads wait on memory at once
-            row_docs[at] = tie_order[key_tie_rank(row_keys[at])]
-        for at in range(len(row_scores)):
-            row_scores[at] = key_score(row_keys[at])
-        _separate_ties(row_scores)
-
-
-@compiled
-def _separate_ties(scores: np.ndarray) -> None:
-    """Anserini's adjustment: round to four decimals, then lower each further tied score by 1e-6."""
-    for at in range(len(scores)):
-        scores[at] = min(np.floor(np.float64(scores[at]) * 1e4 + 0.5), _LONG_LIMIT) / 1e4  # as Java's Math.round
-    repeats, previous = 0, np.float32(np.inf)
-    for at in range(len(scores)):
-        if previous - scores[at] > np.float32(1e-4):
-            repeats = 0
-        else:
-            repeats += 1
-            scores[at] -= np.float32(1e-6) * np.float32(repeats)
-        previous = scores[at]
+def first_hits(hits: SearchArrays, counts: Sequence[int]) -> SearchArrays:
+    """At most `counts[i]` of the hits of query i of a new search."""
+    starts = hits.offsets[:-1]
+    offsets, kept = gather_ranges(starts, np.minimum(hits.offsets[1:], starts + counts))
+    return SearchArrays(offsets, hits.lucene_docids[kept], hits.scores[kept], hits._all_docids)

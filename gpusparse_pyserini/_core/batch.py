@@ -1,13 +1,14 @@
 """A batch of queries as arrays, which is all that an engine sees of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._util.errors import InputError
-from .._util.ranges import gather_rows
+from .._util.ranges import gather_rows, starts_of
 
 Vector = Mapping[str, Any]  # a query's weight for each of its terms
 
@@ -41,6 +42,29 @@ class QueryBatch:
     def slice(self, start: int, stop: int) -> "QueryBatch":
         """The batch of the queries from `start` up to `stop`."""
         return self if stop - start == len(self) else self.take(np.arange(start, stop))
+
+
+@dataclass(frozen=True)
+class UnweighedBatch:
+    """Vectors that become a QueryBatch a slice at a time, so that a GPU can search one while the next is made."""
+
+    vectors: Sequence[Vector]
+    weigh: Callable[[Sequence[Vector]], QueryBatch]
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def slice(self, start: int, stop: int) -> QueryBatch:
+        return self.weigh(self.vectors[start:stop])
+
+
+def join_batches(batches: Sequence[QueryBatch]) -> QueryBatch:
+    """The queries of several batches as one."""
+    lengths = [stop - start for batch in batches for start, stop in pairwise(batch.starts.tolist())]
+    terms = np.concatenate([batch.terms for batch in batches])
+    weights = np.concatenate([batch.weights for batch in batches])
+    filters = [doc_set for batch in batches for doc_set in batch.filters or [None] * len(batch)]
+    return QueryBatch(starts_of(lengths), terms, weights, filters if any(filters) else None)
 
 
 def not_a_query(query: Any) -> InputError:

@@ -94,20 +94,23 @@ def index_files(folder: Path) -> set[Path]:
 
 
 def open_index(folder: Path, verify: bool = True) -> Index:
-    """Map an index. `verify=False` skips reading it through, for an index that has been verified."""
+    """Map an index. With `verify=False` it is not read through, and only its terms are known to be safe to read."""
     manifest, arrays = read_folder(folder, lambda: _map_arrays(folder))
-    for name, array in arrays.items():
-        if verify and checksum(array) != manifest.arrays[name].checksum:
-            raise damaged(folder, f"{array_path(folder, name).name} does not match its checksum")
+    others = dict(arrays)
     index = Index(
         folder,
         manifest,
-        terms=StringTable(arrays.pop("term_text"), arrays.pop("term_text_starts")),
-        docids=StringTable(arrays.pop("docid_text"), arrays.pop("docid_text_starts")),
-        **arrays,
+        terms=StringTable(others.pop("term_text"), others.pop("term_text_starts")),
+        docids=StringTable(others.pop("docid_text"), others.pop("docid_text_starts")),
+        **others,
     )
-    if verify and not _is_consistent(index):
-        raise damaged(folder, "its arrays do not fit together")
+    has_sound_terms = _has_sound_terms(index)
+    if verify or not has_sound_terms:
+        for name, array in arrays.items():
+            if checksum(array) != manifest.arrays[name].checksum:
+                raise damaged(folder, f"{array_path(folder, name).name} does not match its checksum")
+        if not (has_sound_terms and _is_consistent(index)):
+            raise damaged(folder, "its arrays do not fit together")
     return index
 
 
@@ -128,20 +131,25 @@ def _open_array(folder: Path, manifest: Manifest, name: str) -> np.ndarray:
     return map_array(path, entry.dtype)
 
 
-def _is_consistent(index: Index) -> bool:
-    """Whether every value that serves as an offset is in range. Compiled code checks no bounds."""
+def _has_sound_terms(index: Index) -> bool:
     return (
         _are_offsets(index.terms.starts, len(index.terms.text))
-        and _are_offsets(index.docids.starts, len(index.docids.text))
         and _are_offsets(index.term_starts, len(index.docs))
         and len(index.terms) == len(index.doc_freqs) == len(index.term_starts) - 1
+    )
+
+
+def _is_consistent(index: Index) -> bool:
+    """Whether every other value that serves as an offset is in range. Compiled code checks no bounds."""
+    return (
+        _are_offsets(index.docids.starts, len(index.docids.text))
         and len(index.docs) == len(index.weights)
         and index.num_docs == len(index.tie_order) == len(index.tie_ranks)
         and _are_posting_lists(index.docs, index.term_starts, index.num_docs)
         and bool((index.doc_freqs >= np.diff(index.term_starts)).all())
         and _all_below(index.deleted, index.num_docs)
         and _all_below(index.tie_order, index.num_docs)
-        and np.array_equal(index.tie_ranks[index.tie_order], np.arange(index.num_docs, dtype=np.int32))
+        and _are_inverses(index.tie_order, index.tie_ranks)
         and (index.weights.dtype == np.uint16 or _all_below(index.weights, 1 << 31))
     )
 
@@ -165,6 +173,13 @@ def _are_posting_lists(docs: np.ndarray, starts: np.ndarray, num_docs: int) -> b
         and _all_below(firsts, num_docs)
         and _all_below(lasts, num_docs)
     )
+
+
+def _are_inverses(order: np.ndarray, ranks: np.ndarray) -> bool:
+    def check(block: tuple[int, int]) -> bool:
+        return np.array_equal(ranks.take(order[slice(*block)]), np.arange(*block, dtype=np.int32))
+
+    return all(parallel_map(check, even_ranges(len(order), len(order) * 8 // _CHECK_BLOCK)))
 
 
 def _all_below(values: np.ndarray, limit: int) -> bool:

@@ -4,7 +4,7 @@
     bits 31 to 0    the complement of the document's tie rank
 
 Scores are never negative, so the larger key is the better hit. No two documents share a key, and none has the key 0.
-The functions that pack and unpack keys take NumPy arrays, or single values inside compiled loops.
+The functions here pack and unpack arrays of keys, and those of keys_loops.pxd one key in a compiled loop.
 """
 
 from collections.abc import Sequence
@@ -12,39 +12,29 @@ from typing import Any
 
 import numpy as np
 
-from .._util.compiled import compiled, usable_when_compiled
 from .._util.ranges import even_ranges
 from .._util.threads import parallel_map
+from . import keys_loops
 
-NO_HIT = 0
-SCORE_SHIFT = 32
+NO_HIT, SCORE_SHIFT = keys_loops.NO_HIT, keys_loops.SCORE_SHIFT
 RANK_MASK = (1 << SCORE_SHIFT) - 1
 
 _KEYS_PER_TASK = 1 << 17
 
 
-@usable_when_compiled
 def make_key(score: Any, tie_rank: Any) -> Any:
     """The int64 key of a score, which is first rounded to float32, and a tie rank."""
     return np.int64(np.float32(score).view(np.int32)) << SCORE_SHIFT | RANK_MASK - np.int64(tie_rank)
 
 
-@usable_when_compiled
 def key_score(key: Any) -> Any:
     """The float32 score in a key."""
     return np.int32(key >> SCORE_SHIFT).view(np.float32)
 
 
-@usable_when_compiled
 def key_tie_rank(key: Any) -> Any:
     """The uint32 tie rank in a key."""
     return np.uint32(~key & RANK_MASK)
-
-
-@usable_when_compiled
-def score_below(key: Any) -> Any:
-    """The largest float32 that is below a key's score, or 0 if the score is 0."""
-    return np.int32(np.maximum((key >> SCORE_SHIFT) - 1, 0)).view(np.float32)
 
 
 def merge_keys(parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -54,15 +44,5 @@ def merge_keys(parts: Sequence[np.ndarray]) -> np.ndarray:
     left, right = merge_keys(parts[::2]), merge_keys(parts[1::2])
     merged = np.empty(left.shape, np.int64)
     tasks = [slice(*rows) for rows in even_ranges(len(merged), merged.size // _KEYS_PER_TASK)]
-    parallel_map(lambda rows: _merge_rows(left[rows], right[rows], merged[rows]), tasks)
+    parallel_map(lambda rows: keys_loops.merge_rows(left[rows], right[rows], merged[rows]), tasks)
     return merged
-
-
-@compiled
-def _merge_rows(left: np.ndarray, right: np.ndarray, merged: np.ndarray) -> None:
-    for row in range(len(merged)):
-        from_left = 0
-        for place in range(merged.shape[1]):
-            left_key, right_key = left[row, from_left], right[row, place - from_left]
-            merged[row, place] = max(left_key, right_key)
-            from_left += left_key > right_key

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core.batch import Vector, not_a_query
+from .tokens import TokenCounter
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def encode_queries(encoder: Any, queries: Iterable[Any]) -> list[Vector]:
     """Each query's term weights: in batches from our encoders, and one by one through any `encode` of the user's."""
     if isinstance(encoder, BatchEncoder) and has_our_method(encoder, "encode"):
         return encoder.encode_all(list(queries))
+    if isinstance(encoder, TokenCounter) and has_our_method(encoder, "encode"):
+        return [query if type(query) is dict else encoder.encode(query) for query in queries]  # sparing a call each
     return list(map(encoder.encode, queries))
 
 

@@ -35,7 +35,7 @@ _ACCEPTED = (
 
 def load_encoder(encoder: Any, encoder_type: str, options: EncoderOptions) -> Any:
     if encoder_type == "onnx":
-        return OnnxEncoder(encoder)
+        return encoder if isinstance(encoder, OnnxEncoder) else OnnxEncoder(encoder)
     if encoder_type != "pytorch":
         raise InputError(f"Unknown encoder_type {encoder_type!r}. Give 'pytorch' or 'onnx'.")
     if encoder is None:

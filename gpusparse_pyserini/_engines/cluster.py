@@ -66,7 +66,7 @@ class _ShardActor:
         return self._engine.search(queries, k)
 
 
-class RayEngine:
+class RayEngine(Engine):
     def __init__(self, index: Index, address: str, placement: Placement) -> None:
         self._ray = _connection.join(address)
         self._actors: list[Any] = []

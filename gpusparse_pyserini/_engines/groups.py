@@ -11,7 +11,7 @@ from .._util.threads import side_by_side
 from .base import Engine
 
 
-class _Group:
+class _Group(Engine):
     def __init__(self, engines: Sequence[Engine]) -> None:
         self._engines = engines
 

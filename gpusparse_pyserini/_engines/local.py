@@ -1,16 +1,21 @@
 """Choosing this machine's engines from the user's device options. torch is imported only for a GPU."""
 
+import importlib
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .._core.index import Index
-from .._util.devices import NoGpu, UnusableGpu, named_gpus
+from .._util.devices import NoGpu, UnusableGpu, has_driver, named_gpus
 from .._util.errors import GpuSparseError
-from .._util.ranges import split_range
-from .._util.threads import side_by_side
+from .._util.ranges import even_ranges, round_up, split_range
+from .._util.threads import in_background, side_by_side
 from .base import Engine
 from .cpu import CpuEngine
-from .gpu.memory import gpu_bytes_needed
+from .gathering import GatheringEngine
+from .gpu.layout import Layout
+from .gpu.memory import lay_out_shards
+from .gpu.toolchain import prepare_triton, start_triton
 from .groups import SplitDocuments, SplitQueries
 from .placement import Placement
 
@@ -19,38 +24,57 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
+def load_local_engine(load_index: Callable[[], Index], placement: Placement) -> tuple[Index, Engine]:
+    """The index and an engine for it. While torch starts, other threads load the index and lay it out."""
+    if placement.device_names == "cpu" or not has_driver():
+        index = load_index()
+        return index, open_local_engine(index, range(index.num_docs), placement)
+
+    def lay_out() -> tuple[Index, list[Layout]]:
+        index = load_index()
+        return index, lay_out_shards(index, range(index.num_docs), placement.shards or 1)
+
+    with in_background(prepare_triton), in_background(lay_out) as laid_out:
+        if not (gpus := _usable_gpus(placement)):
+            index = laid_out.result()[0]
+            return index, _open_cpu_engine(index, range(index.num_docs), placement)
+        importlib.import_module(".gpu.engine", __package__)  # while there is nothing else to do
+        index, layouts = laid_out.result()
+        return index, GatheringEngine(open_gpu_engine(index, layouts, gpus, placement))
+
+
 def open_local_engine(index: Index, docs: range, placement: Placement) -> Engine:
+    """An engine for some documents of an index that is loaded."""
     if gpus := _usable_gpus(placement):
-        return open_gpu_engine(index, docs, gpus, placement)
-    engines = [CpuEngine(index, part) for part in split_range(docs, placement.shards or 1)]
-    return engines[0] if len(engines) == 1 else SplitDocuments(engines)
+        return open_gpu_engine(index, lay_out_shards(index, docs, placement.shards or 1), gpus, placement)
+    return _open_cpu_engine(index, docs, placement)
 
 
-def open_gpu_engine(index: Index, docs: range, gpus: list["torch.device"], placement: Placement) -> Engine:
-    """Copy the index to each GPU if it fits there, and otherwise give each its share of the shards."""
+def open_gpu_engine(index: Index, layouts: list[Layout], gpus: list["torch.device"], placement: Placement) -> Engine:
+    """Copy the shards to each GPU if they fit there, and otherwise give each its share of the documents."""
     from .gpu.engine import GpuEngine, share_memory
 
     budget = placement.budget
     if len(gpus) == 1:
-        return GpuEngine(index, docs, gpus[0], budget, placement.shards or 1)
-    if placement.shards is None and gpu_bytes_needed(index) <= min(share_memory(gpu, budget)[0] for gpu in gpus):
-        return SplitQueries(side_by_side(lambda gpu: GpuEngine(index, docs, gpu, budget), gpus))
-    shards = split_range(docs, placement.shards or len(gpus))
-    shares = [shards[share.start : share.stop] for share in split_range(range(len(shards)), len(gpus))]
+        return GpuEngine(index, layouts, gpus[0], budget)
+    if placement.shards is None:
+        if sum(layout.nbytes for layout in layouts) <= min(share_memory(gpu, budget)[0] for gpu in gpus):
+            return SplitQueries(side_by_side(lambda gpu: GpuEngine(index, layouts, gpu, budget), gpus))
+        count = round_up(len(layouts), len(gpus))
+        layouts = lay_out_shards(index, range(layouts[0].docs.start, layouts[-1].docs.stop), count)
+    shares = [layouts[start:stop] for start, stop in even_ranges(len(layouts), len(gpus))]
+    return SplitDocuments(side_by_side(lambda at: GpuEngine(index, shares[at], gpus[at], budget), range(len(shares))))
 
-    def open_share(number: int) -> Engine:
-        share = shares[number]
-        return GpuEngine(index, range(share[0].start, share[-1].stop), gpus[number], budget, len(share))
 
-    return SplitDocuments(side_by_side(open_share, range(len(shares))))
+def _open_cpu_engine(index: Index, docs: range, placement: Placement) -> Engine:
+    engines = [CpuEngine(index, part) for part in split_range(docs, placement.shards or 1)]
+    return engines[0] if len(engines) == 1 else SplitDocuments(engines)
 
 
 def _usable_gpus(placement: Placement) -> list["torch.device"]:
     """The GPUs to search on. If they cannot be used, that is an error only where the user asked for them."""
     try:
         if gpus := named_gpus(placement.device):
-            from .gpu.toolchain import start_triton
-
             start_triton()
     except UnusableGpu as error:
         if placement.device is not None:

@@ -32,6 +32,11 @@ class Placement:
         return None if self.gpu_memory is None else parse_size(self.gpu_memory)
 
     @property
+    def is_left_to_us(self) -> bool:
+        """Whether nothing in it asks for a GPU, a CPU or a cluster."""
+        return self.device is None and self.gpu_memory is None and self.ray_address is None
+
+    @property
     def device_names(self) -> str:
         return str(self.device).replace(" ", "")  # a torch.device will do too
 

@@ -9,22 +9,19 @@ import numpy as np
 
 from .._core.index import DOCUMENT_LIMIT
 from .._core.index_writer import IndexWriter
-from .._core.scoring import WEIGHT_LIMIT
 from .._core.strings import StringTable
-from .._util.compiled import compiled
 from .._util.errors import InputError
 from .._util.progress import progress_bar
 from .._util.ranges import gather_ranges
-from .protobuf import BYTES, VARINT, Malformed, MessageStream, read_field, tag
+from .ciff_loops import parse_documents, parse_lists
+from .protobuf import MessageStream
+from .protobuf_loops import Malformed, numbers_in
 from .text import open_binary, read_head
 
 _log = logging.getLogger(__name__)
 
-# The fields that we use, of Header, PostingsList, Posting and DocRecord in CommonIndexFileFormat.proto.
-_VERSION, _LIST_COUNT, _DOC_COUNT, _TOTAL_LIST_COUNT = (tag(field, VARINT) for field in (1, 2, 3, 4))
-_TERM, _POSTING = tag(1, BYTES), tag(4, BYTES)
-_GAP, _WEIGHT = tag(1, VARINT), tag(2, VARINT)
-_DOC_NUMBER, _DOCID = tag(1, VARINT), tag(2, BYTES)
+# The fields that we use of Header in CommonIndexFileFormat.proto.
+_VERSION, _LIST_COUNT, _DOC_COUNT, _TOTAL_LIST_COUNT = 1, 2, 3, 4
 
 # A length, which may well look like "{", then the tag of a header field, which JSON cannot hold.
 _START = re.compile(rb"[\x80-\xff]{0,4}[\x01-\x7f][\x08\x10\x18]")
@@ -49,11 +46,8 @@ def copy_ciff(path: Path, writer: IndexWriter) -> None:
 
 
 def _read_header(path: Path, messages: MessageStream) -> tuple[int, int]:
-    [(data, [(at, stop)])] = messages.read(1)
-    header: Counter[int] = Counter()  # proto3 leaves out a field that is 0
-    while at < stop:
-        field, value, at = read_field(data, at, stop)
-        header[field] = value
+    [(data, [bounds])] = messages.read(1)
+    header = Counter(numbers_in(data, *bounds))  # proto3 leaves out a field that is 0
     list_count, doc_count = header[_LIST_COUNT], header[_DOC_COUNT]
     if header[_VERSION] > 1:
         raise InputError(f"{path} has CIFF version {header[_VERSION]}. Export it as version 1.")
@@ -71,7 +65,7 @@ def _copy_lists(messages: MessageStream, list_count: int, doc_count: int, writer
     seen: set[str] = set()
     with progress_bar("Converting", None, "postings") as progress:
         for data, bounds in messages.read(list_count):
-            term_bounds, lengths, docs, weights, invalid = _parse_lists(data, bounds, doc_count)
+            term_bounds, lengths, docs, weights, invalid = parse_lists(data, bounds, doc_count)
             terms = _strings(data, term_bounds)
             if invalid >= 0:
                 raise Malformed(
@@ -91,7 +85,7 @@ def _copy_lists(messages: MessageStream, list_count: int, doc_count: int, writer
 def _read_docids(messages: MessageStream, doc_count: int) -> StringTable:
     numbers, parts = [], []
     for data, bounds in messages.read(doc_count):
-        some_numbers, docid_bounds = _parse_documents(data, bounds)
+        some_numbers, docid_bounds = parse_documents(data, bounds)
         numbers.append(some_numbers)
         parts.append(_strings(data, docid_bounds))
     docs = np.concatenate(numbers)
@@ -110,60 +104,3 @@ def _strings(data: np.ndarray, bounds: np.ndarray) -> StringTable:
     except UnicodeDecodeError as error:
         raise Malformed("a term or docid is not UTF-8") from error
     return strings
-
-
-@compiled
-def _parse_lists(
-    data: np.ndarray, bounds: np.ndarray, doc_count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
-    """Decode the PostingsList messages at the [lists, 2] `bounds` in `data`, leaving out postings of weight 0.
-
-    Returns the bounds of each term, the length of each list, the documents, the weights, and an invalid list or -1.
-    """
-    term_bounds, lengths = np.zeros_like(bounds), np.zeros(len(bounds), np.int64)
-    docs = np.empty(len(data) // 4, np.int32)  # a posting with a weight takes at least four bytes
-    weights = np.empty_like(docs)
-    kept, invalid = 0, -1
-    for row in range(len(bounds)):
-        at, stop, doc, least_gap = bounds[row, 0], bounds[row, 1], 0, 0
-        while at < stop:
-            field, start, at = read_field(data, at, stop)
-            if field == _TERM:
-                term_bounds[row, 0], term_bounds[row, 1] = start, at
-            elif field == _POSTING:
-                gap, weight = _parse_posting(data, start, at)
-                if not (least_gap <= gap < doc_count - doc and 0 <= weight < WEIGHT_LIMIT):
-                    invalid = row
-                doc, least_gap = doc + gap, 1
-                if weight:
-                    docs[kept], weights[kept] = doc, weight
-                    kept += 1
-                    lengths[row] += 1
-    return term_bounds, lengths, docs[:kept], weights[:kept], invalid
-
-
-@compiled
-def _parse_posting(data: np.ndarray, at: int, stop: int) -> tuple[int, int]:
-    gap = weight = 0
-    while at < stop:
-        field, value, at = read_field(data, at, stop)
-        if field == _GAP:
-            gap = value
-        elif field == _WEIGHT:
-            weight = value
-    return gap, weight
-
-
-@compiled
-def _parse_documents(data: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each DocRecord message's document number, and the bounds of its docid."""
-    numbers, docid_bounds = np.zeros(len(bounds), np.int64), np.zeros_like(bounds)
-    for row in range(len(bounds)):
-        at, stop = bounds[row, 0], bounds[row, 1]
-        while at < stop:
-            field, value, at = read_field(data, at, stop)
-            if field == _DOC_NUMBER:
-                numbers[row] = value
-            elif field == _DOCID:
-                docid_bounds[row, 0], docid_bounds[row, 1] = value, at
-    return numbers, docid_bounds

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from .._core.strings import StringTable
 from .._util.errors import InputError
 from .columns import is_number, read_columns
+from .plain_runs import Ranking, read_plain_run
 from .qrels import USUAL_GRADES
 from .tables import Rows
 
@@ -31,21 +33,25 @@ _SHORT = {"qid": 0, "docid": 1, "rank": 2, "score": 3}
 class Run:
     path: Path
     tag: str
-    scores: dict[str, dict[str, float]]  # by qid and docid, in the order of the file
-    ranks: dict[str, array]  # by qid, in the same order
+    rankings: dict[str, Ranking]  # by qid, in the order of the file
     looks_like_qrels: bool = False  # it has three unnamed columns, and the third reads as grades
 
 
 def read_run(path: Path) -> Run:
     named, sample, rows = read_columns(path, ["rank", "score"], _ADVICE)
     places = named or _places_by_order(path, sample)
-    run = _read_hits(path, rows, places, len(sample[0]) if sample else 0)
+    # Where a run has only ranks or only scores, that column stands for both at first.
+    both = {"rank": places.get("rank", places.get("score", 0)), "score": places.get("score", places.get("rank", 0))}
+    is_worth_a_try = sample and not named and path.is_file()  # a pipe cannot be read twice
+    plain = read_plain_run(path, places | both, sample[0]) if is_worth_a_try else None
+    rankings, last_row = plain or _read_hits(path, rows, places | both, len(sample[0]) if sample else 0)
+    run = Run(path, last_row[places["tag"]] if "tag" in places else _NO_TAG, rankings)
     if "rank" in places and "score" in places:
         _check_not_reversed(run)
         return run
     if named:
         return _completed(run, has_ranks="rank" in named)
-    columns = [np.asarray(each) for each in run.ranks.values()]
+    columns = [each.ranks for each in rankings.values()]
     has_repeats = any(len(np.unique(each)) < len(each) for each in columns)
     run = replace(run, looks_like_qrels=has_repeats and all(np.isin(each, USUAL_GRADES).all() for each in columns))
     return _completed(run, _third_column_holds_ranks(path, columns))
@@ -61,12 +67,11 @@ def _places_by_order(path: Path, sample: list[list[str]]) -> dict[str, int]:
     return {3: {"qid": 0, "docid": 1, "rank": 2}, 4: _SHORT}.get(width, _TREC | {"tag": 5})
 
 
-def _read_hits(path: Path, rows: Rows, places: dict[str, int], width: int) -> Run:
-    """The run in rows of `width` cells. Where it has only ranks or only scores, that column stands for both."""
+def _read_hits(path: Path, rows: Rows, places: dict[str, int], width: int) -> tuple[dict[str, Ranking], list[str]]:
+    """Each query's hits, from rows of `width` cells, and the last row."""
     scores: dict[str, dict[str, float]] = {}
     ranks: dict[str, array] = {}
-    rank_at = places["rank" if "rank" in places else "score"]
-    pick = operator.itemgetter(places["qid"], places["docid"], rank_at, places.get("score", rank_at))
+    pick = operator.itemgetter(places["qid"], places["docid"], places["rank"], places["score"])
     has_tag_last = "tag" in places and places["tag"] == max(places.values())  # trec_eval ignores what follows it
     least, most = max(places.values()) + 1, sys.maxsize if has_tag_last or not width else width
     last_qid = None
@@ -89,7 +94,10 @@ def _read_hits(path: Path, rows: Rows, places: dict[str, int], width: int) -> Ru
         hit_ranks.append(rank)
     if not scores:
         raise InputError(f"{path} has no hits. {_ADVICE}")
-    return Run(path, cells[places["tag"]] if "tag" in places else _NO_TAG, scores, ranks)
+    return {
+        qid: Ranking(StringTable.of(hits), np.asarray(ranks[qid]), np.fromiter(hits.values(), np.float64, len(hits)))
+        for qid, hits in scores.items()
+    }, cells
 
 
 def _third_column_holds_ranks(path: Path, columns: list[np.ndarray]) -> bool:
@@ -116,19 +124,18 @@ def _counts_up(values: np.ndarray) -> bool:
 
 def _completed(run: Run, has_ranks: bool) -> Run:
     """Derive the scores from the ranks, or the ranks and the order from the scores."""
-    for qid, hits in run.scores.items():
+    for qid, hits in run.rankings.items():
         if has_ranks:
-            hits.update(zip(hits, map(operator.neg, run.ranks[qid]), strict=True))
+            run.rankings[qid] = hits._replace(scores=-hits.ranks)
         else:
-            run.scores[qid] = dict(sorted(hits.items(), key=lambda hit: -hit[1]))
-            run.ranks[qid] = array("d", range(1, len(hits) + 1))
+            ordered = hits.take(np.argsort(-hits.scores, kind="stable"))
+            run.rankings[qid] = ordered._replace(ranks=np.arange(1.0, len(hits.ranks) + 1))
     return run
 
 
 def _check_not_reversed(run: Run) -> None:
     """trec_eval ranks by descending score. Warn where that plainly undoes the run's own order."""
-    some = [qid for qid in islice(run.scores, 100) if len(run.scores[qid]) > 1]
-    pairs = [(np.asarray(run.ranks[qid]), np.fromiter(run.scores[qid].values(), float)) for qid in some]
+    pairs = [(hits.ranks, hits.scores) for hits in islice(run.rankings.values(), 100) if len(hits.ranks) > 1]
     if not pairs:
         return
     if all(_counts_up(scores) and scores[0] < scores[-1] and not _counts_up(ranks) for ranks, scores in pairs):

@@ -7,9 +7,10 @@ import re
 from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from xopen import xopen
 
@@ -27,8 +28,15 @@ _UNSUPPORTED = {
 Lines = Iterator[tuple[int, str]]  # each line that is not blank, after its number
 
 
+@dataclass
+class Progress:
+    """How much of a file has been taken from the disk, which runs ahead of its reader. It stays 1 for a pipe."""
+
+    share: float = 1
+
+
 @contextmanager
-def open_binary(path: Path) -> Iterator[io.BufferedReader]:
+def open_binary(path: Path, progress: Progress | None = None) -> Iterator[io.BufferedReader]:
     """Open a file, and unpack it if its content is gzip, bz2, xz or zstd. A failed read raises an InputError."""
     with ExitStack() as stack:
         with _reading(path):
@@ -36,7 +44,7 @@ def open_binary(path: Path) -> Iterator[io.BufferedReader]:
             packed = stack.enter_context(path.open("rb"))
             nameless = stack.enter_context(os.fdopen(packed.fileno(), "rb", closefd=False))
             unpacked = stack.enter_context(xopen(nameless, "rb", threads=0))
-        file: io.BufferedReader = io.BufferedReader(_CheckedReader(path, unpacked), _BUFFER_BYTES)
+        file: io.BufferedReader = io.BufferedReader(_CheckedReader(path, unpacked, packed, progress), _BUFFER_BYTES)
         for start, kind in _UNSUPPORTED.items():
             if start.match(file.peek(8)):
                 raise InputError(f"{path} is {kind}. Save its content as text: JSONL, TSV or CSV.")
@@ -54,10 +62,10 @@ def read_head(path: Path) -> bytes:
         return file.read(1024)
 
 
-def read_lines(path: Path) -> Lines:
+def read_lines(path: Path, progress: Progress | None = None) -> Lines:
     """Yield (line number, line without its newline) for each line that is not blank."""
     number, last_filled, blanks = 1, 0, 0
-    with open_binary(path) as file:
+    with open_binary(path, progress) as file:
         # Escaping bad bytes, rather than failing on the block that holds them, lets us name the line.
         text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="surrogateescape")
         text._CHUNK_SIZE = _BUFFER_BYTES  # type: ignore[attr-defined]  # noqa: SLF001 - 8 KB slows long lines by half
@@ -120,15 +128,19 @@ class Record:
 class _CheckedReader(io.RawIOBase):
     """Reports a failed read under the file's name, so that no caller mistakes it for a fault of its own."""
 
-    def __init__(self, path: Path, file: Any) -> None:
-        self._path, self._file = path, file
+    def __init__(self, path: Path, file: Any, packed: BinaryIO, progress: Progress | None) -> None:
+        self._path, self._file, self._descriptor = path, file, packed.fileno()
+        self._size, self._progress = os.fstat(self._descriptor).st_size if packed.seekable() else 0, progress
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         with _reading(self._path):
-            return self._file.readinto(buffer)
+            count = self._file.readinto(buffer)
+        if self._progress and self._size:
+            self._progress.share = os.lseek(self._descriptor, 0, os.SEEK_CUR) / self._size
+        return count
 
 
 @contextmanager

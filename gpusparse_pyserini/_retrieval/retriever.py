@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from .._core.arrays import SearchArrays, decode_keys, join_arrays
-from .._core.batch import QueryBatch
+from .._core.arrays import SearchArrays, decode_keys
+from .._core.batch import QueryBatch, UnweighedBatch
 from .._core.index import Index
 from .._engines.base import Engine
 from .._util.arguments import checked_positive
@@ -17,6 +18,7 @@ from .filters import Filters, doc_sets
 from .pairs import named_documents, pair_scores, term_shares
 
 KEYS_PER_CALL = 1 << 23  # bounds the padded array that an engine returns, however large k is
+_MOST_PARTS = 12  # of a batch, where the host works while the engine does. Larger parts suit a GPU better
 
 
 class Retriever:
@@ -34,15 +36,15 @@ class Retriever:
         return engine
 
     def search(
-        self, queries: QueryBatch, k: int, *, filter: Filters = None, feedback: Feedback | None = None
+        self, queries: QueryBatch | UnweighedBatch, k: int, *, filter: Filters = None, feedback: Feedback | None = None
     ) -> SearchArrays:
         """The best k hits of each query. `filter` is one DocFilter or a list of them, and holds in both passes."""
         k = max(1, min(checked_positive("k", k), self.index.num_docs))
-        if filter is not None:
-            queries = replace(queries, filters=doc_sets(filter, self.index, len(queries)))
-        if feedback is not None:
-            queries = self._expander(feedback).expand(queries, k, feedback, self._top_keys)
-        return join_arrays([decode_keys(keys, self.index) for keys in self._top_keys(queries, k)])
+        if filter is not None or feedback is not None:
+            queries = replace(queries.slice(0, len(queries)), filters=doc_sets(filter, self.index, len(queries)))
+            if feedback is not None:
+                queries = self._expander(feedback).expand(queries, k, feedback, self._top_keys)
+        return decode_keys(self._top_keys(queries, k), self.index, min(len(queries) * k, KEYS_PER_CALL))
 
     def score(self, queries: QueryBatch, docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """For each query, the float32 scores of its own list of docids."""
@@ -63,11 +65,18 @@ class Retriever:
     def __str__(self) -> str:
         return f"on {engine}" if (engine := self._engine) else "closed"
 
-    def _top_keys(self, queries: QueryBatch, k: int) -> Iterator[np.ndarray]:
-        """Yield the [some queries, k] keys of one part of the batch after another."""
-        engine = self.engine
-        for rows in bounded_ranges(len(queries), KEYS_PER_CALL // k):
-            yield engine.search(queries.slice(*rows), k)
+    def _top_keys(self, queries: QueryBatch | UnweighedBatch, k: int) -> Iterator[np.ndarray]:
+        """Yield the [some queries, k] keys of one part of the batch after another. The engine is one part ahead."""
+        engine, count = self.engine, len(queries)
+        size = KEYS_PER_CALL // k
+        if engine.part_size and count >= 2 * engine.part_size:
+            size = min(size, max(engine.part_size, count // _MOST_PARTS))
+        first, *others = bounded_ranges(count, size)
+        finish = engine.start(queries.slice(*first), k) if others else partial(engine.search, queries.slice(*first), k)
+        for rows in others:
+            finish, finish_earlier = engine.start(queries.slice(*rows), k), finish
+            yield finish_earlier()
+        yield finish()
 
     def _expander(self, feedback: Feedback) -> Expander:
         only_alphanumeric = bool(feedback.method.filter_terms)

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice, pairwise
 from typing import Any, ClassVar
 
 import msgspec
 from msgspec.structs import astuple
 
 from .._anserini.documents import StoredDocuments
-from .._core.arrays import SearchArrays, docid_strings
+from .._core.arrays import SearchArrays, all_docids, docid_parts
 from .._util.errors import GpuSparseError, InputError
 from .._util.naming import public
+from .hits_loops import make_hits
+
+_FEW_HITS = 64  # whose docids are not worth fetching in bulk
 
 
 @public
@@ -84,9 +86,13 @@ def hit_class(base: type[Hit], documents: StoredDocuments) -> type[Hit]:
 
 
 def hit_lists(arrays: SearchArrays, make_hit: type[Hit]) -> list[list[Hit]]:
-    """A list of hit objects for each query of `arrays`."""
-    hits = map(make_hit, docid_strings(arrays), arrays.scores.data, arrays.lucene_docids.data)
-    return [list(islice(hits, stop - start)) for start, stop in pairwise(arrays.offsets.tolist())]
+    """A list of hit objects for each query of a new search."""
+    if len(arrays.scores) <= _FEW_HITS:
+        return make_hits(make_hit, arrays.offsets, arrays, all_docids(arrays), True)
+    lists = []
+    for (first, last), docids in docid_parts(arrays):
+        lists += make_hits(make_hit, arrays.offsets[first : last + 1], arrays, docids, False)
+    return lists
 
 
 def checked_qids(query_count: int, qids: Iterable[Any]) -> list[Any]:

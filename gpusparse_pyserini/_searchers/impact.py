@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,12 +14,13 @@ from .._anserini.bridge import analyzed
 from .._anserini.catalogue import fetch_index, print_indexes
 from .._anserini.documents import Document, StoredDocuments
 from .._building.cache import load_index
-from .._core.arrays import SearchArrays
-from .._core.batch import QueryBatch, Vector
+from .._core.arrays import SearchArrays, first_hits
+from .._core.batch import QueryBatch, UnweighedBatch, Vector
 from .._core.scoring import ImpactModel
 from .._encoders.base import EncoderOptions, encode_queries, has_our_method
 from .._encoders.choice import load_encoder
 from .._engines.choice import open_engine
+from .._engines.gathering import Call, Gatherer, GatheringEngine
 from .._engines.placement import Placement
 from .._retrieval.feedback.expansion import Feedback
 from .._retrieval.feedback.methods import Rm3, Rocchio
@@ -31,7 +32,7 @@ from .._util.naming import public
 from .hits import Hit, checked_qids, hit_class, hit_lists
 from .java_face import JavaSearcher
 
-_MADE_BY_OPENING = ("_documents", "_hit_class", "_model", "_retriever", "idf", "object")
+_MADE_BY_OPENING = ("_documents", "_gatherer", "_hit_class", "_model", "_retriever", "idf", "object")
 
 
 class EncodedQueries(list[Vector]):
@@ -131,6 +132,9 @@ class GpuImpactSearcher:
     ) -> list[Hit]:
         """The best k hits for one query."""
         _refuse_fields(fields)
+        if self._is_gathering():
+            k = min(checked_positive("k", k), max(1, self.num_docs))
+            return self._gatherer.run(Call((self._encode_all([q])[0], filter), 1, k), self._search_for_calls)
         return hit_lists(self.search_arrays([q], k, filter=filter), self._hit_class)[0]
 
     def batch_search(
@@ -238,7 +242,7 @@ class GpuImpactSearcher:
     def __copy__(self) -> Self:
         """A searcher with settings of its own, on the same engine."""
         twin = type(self).__new__(type(self))
-        vars(twin).update({name: value for name, value in vars(self).items() if name != "object"})
+        vars(twin).update({name: value for name, value in vars(self).items() if name != "object"}, _gatherer=Gatherer())
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -252,12 +256,14 @@ class GpuImpactSearcher:
         self._open(self._folder)
 
     def _open(self, folder: Path) -> None:
-        index = load_index(folder)
+        load_index(folder, verify=False)  # so that a wrong folder fails before a GPU takes its time to start
+        index, engine = open_engine(partial(load_index, folder), self._placement)
         self._folder, self.num_docs = folder.absolute(), index.num_docs
         self._model = ImpactModel(index, self._fractional_weights)
         self._documents = StoredDocuments(index.source)
         self._hit_class = hit_class(self._hit_base, self._documents)
-        self._retriever = Retriever(index, open_engine(index, self._placement))
+        self._retriever = Retriever(index, engine)
+        self._gatherer = Gatherer()
 
     def _encode_all(self, queries: Iterable[Any]) -> list[Vector]:
         if isinstance(queries, EncodedQueries):
@@ -279,7 +285,19 @@ class GpuImpactSearcher:
         feedback = self._feedback
         if feedback and self.encoder_type == "onnx":
             feedback = replace(feedback, whole_vectors=vectors)
-        return self._retriever.search(self._batch(vectors), k, filter=filters, feedback=feedback)
+        return self._retriever.search(UnweighedBatch(vectors, self._batch), k, filter=filters, feedback=feedback)
+
+    def _is_gathering(self) -> bool:
+        """Whether calls of `search` can share the host's work too, and not only the engine's. Feedback depends on k."""
+        is_plain = self._feedback is None and has_our_method(self, "search_arrays")
+        return is_plain and isinstance(self._retriever.engine, GatheringEngine)
+
+    def _search_for_calls(self, calls: Sequence[Call]) -> list[list[Hit]]:
+        vectors, filters = zip(*[call.request for call in calls], strict=True)
+        depths = [call.k for call in calls]
+        is_shared = len(calls) == 1 or all(each is None for each in filters)
+        hits = self._retriever.search(self._batch(vectors), max(depths), filter=filters[0] if is_shared else filters)
+        return hit_lists(hits if min(depths) == max(depths) else first_hits(hits, depths), self._hit_class)
 
     def _search_unfiltered(self, vectors: list[Vector], k: int) -> list[list[Hit]]:
         if feedback := self._feedback:
@@ -297,6 +315,11 @@ class GpuImpactSearcher:
 
 
 LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from
+
+
+def engine_name(searcher: GpuImpactSearcher) -> str:
+    """Where a searcher's engine runs, such as cpu or cuda:0."""
+    return str(searcher._retriever.engine)  # noqa: SLF001
 
 
 def _refuse_fields(fields: Mapping[str, float] | None) -> None:

@@ -55,6 +55,9 @@ class SlimSearcher(GpuImpactSearcher):
         except TypeError as error:
             raise _not_slim() from error
 
+    def _is_gathering(self) -> bool:
+        return False  # the candidates depend on k
+
     def _search_vectors(self, vectors: Sequence[Vector], k: int, filters: Filters) -> SearchArrays:
         k, queries = checked_positive("k", k), _token_matrices(vectors)
         candidates = super()._search_vectors(vectors, max(k, int(k * (self.min_idf + 1))), filters)

@@ -1,11 +1,15 @@
-"""Which GPUs the option `device` stands for, and whether they can be used. It imports torch unless that is "cpu"."""
+"""Which GPUs the option `device` stands for, and whether they can be used. torch is imported only for a GPU."""
 
+import ctypes
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from .errors import GpuSparseError, InputError, brief_reason
+from .threads import in_background
 
 if TYPE_CHECKING:
     import torch
@@ -27,7 +31,15 @@ def named_gpus(device: Any) -> list["torch.device"]:
     names = "cuda" if device is None else str(device).replace(" ", "")
     if names == "cpu":
         return []
+    if "torch" in sys.modules:
+        return _ask_torch(names)
+    if not _driver_finds_a_gpu():  # torch would take seconds to say so
+        raise NoGpu("NVIDIA's driver is missing, or finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
+    with _context_made_meanwhile(int(names.partition(",")[0][5:] or 0)):
+        return _ask_torch(names)
 
+
+def _ask_torch(names: str) -> list["torch.device"]:
     import torch
 
     if not torch.cuda.is_available():
@@ -49,6 +61,37 @@ def named_gpus(device: Any) -> list["torch.device"]:
         with _starting_cuda():
             torch.zeros(1, device=torch.device("cuda", number))  # a GPU may be listed, yet busy or unknown to torch
     return [torch.device("cuda", number) for number in numbers]
+
+
+def has_driver() -> bool:
+    """Whether NVIDIA's driver is installed. This starts nothing, so it is quick, and a fork may follow."""
+    return _driver() is not None
+
+
+def _driver_finds_a_gpu() -> bool:
+    driver, count = _driver(), ctypes.c_int()
+    return driver is not None and not (driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))) and bool(count)
+
+
+@contextmanager
+def _context_made_meanwhile(number: int) -> Iterator[None]:
+    """Make a GPU's context on another thread, for torch to find ready. A failure is left for torch to report."""
+    driver, context = _driver(), ctypes.c_void_p()
+    assert driver is not None
+    try:
+        with in_background(lambda: driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), number)):
+            yield
+    finally:
+        if context:
+            driver.cuDevicePrimaryCtxRelease_v2(number)
+
+
+@cache
+def _driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
 
 
 @contextmanager

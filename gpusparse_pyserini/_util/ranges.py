@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .compiled import usable_when_compiled
 
-
-@usable_when_compiled
 def ceil_div(dividend: Any, divisor: int) -> Any:
     """Divide an integer, or an array of them, and round up."""
     return -(-dividend // divisor)
@@ -37,7 +34,10 @@ def even_ranges(length: int, parts: int) -> list[tuple[int, int]]:
 
 def bounded_ranges(length: int, most: int) -> list[tuple[int, int]]:
     """Cut range(length) into even (start, stop) pairs of at most `most` items. A length of 0 gives one empty pair."""
-    return even_ranges(length, ceil_div(length, max(1, most))) or [(0, 0)]
+    most = max(1, most)
+    if length <= most:
+        return [(0, length)]
+    return even_ranges(length, ceil_div(length, most))
 
 
 def balanced_ranges(starts: np.ndarray, size: int) -> list[tuple[int, int]]:

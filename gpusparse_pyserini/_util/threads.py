@@ -1,9 +1,11 @@
 """Running work on several threads."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import TypeVar
 
 from .machine import core_count
@@ -15,12 +17,33 @@ _MAX_SIDE_BY_SIDE = 32
 
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`list(map(work, items))` on all cores. `work` must not call `parallel_map` itself.
+    """`list(map(work, items))` on all cores. `work` must not call `parallel_map` itself."""
+    return list(parallel_results(work, items))
 
-    numba's own `prange` would do, but its default scheduler aborts when two threads enter it.
-    """
+
+def parallel_results(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `parallel_map`, but each result can be used while the later ones are being made."""
     items = list(items)
-    return list(map(work, items)) if len(items) <= 1 else _map_on(_pool(os.getpid()), work, items)
+    return map(work, items) if len(items) <= 1 else _results(_pool(os.getpid()), work, items)
+
+
+class Tasks:
+    """Work for all cores that the caller need not wait for until `finish`. It must not call `parallel_map`."""
+
+    def __init__(self) -> None:
+        self._pending: list[tuple[Future, Callable[[], object]]] = []
+
+    def add(self, work: Callable[[Item], object], items: Iterable[Item]) -> None:
+        self._pending += [(submit(_pool(os.getpid()), work, item), partial(work, item)) for item in items]
+
+    def finish(self) -> None:
+        """Wait for all. The caller takes over the tasks that no other thread has begun."""
+        while self._pending:
+            future, task = self._pending.pop()
+            if future.cancel():
+                task()
+            else:
+                future.result()
 
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -28,7 +51,16 @@ def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
     if len(items) == 1:
         return [work(items[0])]
     with ThreadPoolExecutor(min(len(items), _MAX_SIDE_BY_SIDE)) as threads:
-        return _map_on(threads, work, items)
+        return list(_results(threads, work, items))
+
+
+@contextmanager
+def in_background(work: Callable[[], Result]) -> Iterator[Future[Result]]:
+    """Run `work` on a thread of its own during the block. The block's end waits for it, and raises its error."""
+    with ThreadPoolExecutor(1) as thread:
+        future = submit(thread, lambda _: work(), None)
+        yield future
+        future.result()
 
 
 def submit(pool: ThreadPoolExecutor, work: Callable[[Item], Result], item: Item) -> Future[Result]:
@@ -43,15 +75,15 @@ def submit(pool: ThreadPoolExecutor, work: Callable[[Item], Result], item: Item)
     return done
 
 
-def _map_on(pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    futures: list[Future[Result]] = []
+def _results(pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    futures: deque[Future[Result]] = deque()
     try:
         futures.extend(submit(pool, work, item) for item in items)
-        return [future.result() for future in futures]
-    except BaseException:  # Ctrl-C too, which should not wait for the rest
+        while futures:
+            yield futures.popleft().result()
+    finally:  # after Ctrl-C too, which should not wait for the rest
         for future in futures:
             future.cancel()
-        raise
 
 
 @cache

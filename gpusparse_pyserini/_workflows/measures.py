@@ -19,6 +19,10 @@ TREC_MEASURES = (
 )
 MSMARCO_MRR, JUDGED = "msmarco_mrr", "judged"
 CUT_RECIP_RANK = "recip_rank_at"  # recip_rank within the best hits, which trec_eval needs -M for
+# The measures that stay the same without the unjudged hits below the last judged one. We count num_ret ourselves.
+IGNORING_THE_TAIL = {*TREC_MEASURES, MSMARCO_MRR, JUDGED, CUT_RECIP_RANK} - {
+    *("utility", "G", "ndcg_rel", "Rndcg", "set_P", "set_relative_P", "set_map", "set_F")
+}
 
 Measures = dict[str, tuple[str, ...]]  # each measure's parameters; none means its defaults
 

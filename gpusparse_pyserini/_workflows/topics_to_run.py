@@ -3,16 +3,16 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from .._anserini.classifiers import ClassifierRescorer
+from .._core.arrays import SearchArrays
 from .._core.batch import Vector
-from .._encoders.base import encode_queries
 from .._formats.run_writer import RunWriter
 from .._formats.topics.reader import Topic, TopicSet
 from .._retrieval.retriever import KEYS_PER_CALL
@@ -20,10 +20,9 @@ from .._searchers.impact import EncodedQueries, GpuImpactSearcher
 from .._util.optional import import_optional
 from .._util.progress import progress_bar
 from .._util.ranges import bounded_ranges
+from .._util.threads import in_background
 
 _log = logging.getLogger(__name__)
-_TOPICS_PER_ENCODING = 2048
-_CHARACTERS_PER_ENCODING = 1 << 25
 
 
 class Stopwatch:
@@ -42,32 +41,35 @@ class Stopwatch:
         return ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in self._seconds.items())
 
 
-def search_topics(
+def write_run(
     searcher: GpuImpactSearcher,
-    topic_set: TopicSet,
+    vectors: Mapping[str, Vector],
     k: int,
     writer: RunWriter,
     watch: Stopwatch,
     rescorer: ClassifierRescorer | None = None,
-) -> int:
-    """Write each topic's best k hits, a few million hits at a time. Returns the number of topics."""
-    with watch.timing("encoding"):
-        vectors = _encode_topics(searcher.query_encoder, topic_set.topics)
-    qids, unanswered = topic_set.order(vectors), 0
-    with progress_bar("Searching", len(qids), "queries") as progress:
-        for start, stop in bounded_ranges(len(qids), KEYS_PER_CALL // max(1, min(k, searcher.num_docs))):
-            some = qids[start:stop]
-            with watch.timing("searching"):
-                hits = searcher.search_arrays(EncodedQueries(vectors[qid] for qid in some), k)
+) -> None:
+    """Write each query's best k hits, a few million hits at a time. One part is written while the next is searched."""
+
+    def write(qids: list[str], hits: SearchArrays) -> None:
+        with watch.timing("writing"):
+            writer.write(qids, hits)
+        progress.update(len(qids))
+
+    all_qids, unanswered = list(vectors), 0
+    write_last: Callable[[], object] = lambda: None  # noqa: E731
+    with progress_bar("Searching", len(all_qids), "queries") as progress:
+        for start, stop in bounded_ranges(len(all_qids), KEYS_PER_CALL // max(1, min(k, searcher.num_docs))):
+            qids = all_qids[start:stop]
+            with in_background(write_last), watch.timing("searching"):
+                hits = searcher.search_arrays(EncodedQueries(vectors[qid] for qid in qids), k)
                 if rescorer:
                     rescorer.rescore(hits)
-            with watch.timing("writing"):
-                writer.write(some, hits)
+            write_last = partial(write, qids, hits)
             unanswered += int(np.count_nonzero(np.diff(hits.offsets) == 0))
-            progress.update(len(some))
+        write_last()
     if unanswered:
-        _log.warning("%d of %d queries have no hits.", unanswered, len(qids))
-    return len(qids)
+        _log.warning("%d of %d queries have no hits.", unanswered, len(all_qids))
 
 
 def with_records(topic_set: TopicSet) -> TopicSet:
@@ -94,24 +96,3 @@ def tokenized(topic_set: TopicSet, tokenizer_name: str) -> TopicSet:
         return Topic(topic.qid, " ".join(tokenizer.tokenize(topic.query))) if isinstance(topic.query, str) else topic
 
     return replace(topic_set, topics=map(split, topic_set.topics))
-
-
-def _encode_topics(encoder: Any, topics: Iterator[Topic]) -> dict[str, Vector]:
-    vectors: dict[str, Vector] = {}
-    with progress_bar("Encoding", None, "queries") as progress:
-        while some := _next_topics(topics):
-            qids, queries = zip(*some, strict=True)
-            vectors.update(zip(qids, encode_queries(encoder, queries), strict=True))
-            progress.update(len(some))
-    return vectors
-
-
-def _next_topics(topics: Iterator[Topic]) -> list[Topic]:
-    """The next topics to encode together: enough to fill a GPU's batches, unless their text would take much memory."""
-    some, characters = [], 0
-    for topic in topics:
-        some.append(topic)
-        characters += len(topic.query)
-        if len(some) == _TOPICS_PER_ENCODING or characters >= _CHARACTERS_PER_ENCODING:
-            break
-    return some

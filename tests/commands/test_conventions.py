@@ -1,7 +1,6 @@
 """What every command does: the list of them, --version, --quiet and signals."""
 
 import itertools
-import os
 import re
 import signal
 import subprocess
@@ -74,14 +73,12 @@ def test_ctrl_c_at_any_moment_leaves_no_traceback_and_no_file(toy_index, tmp_pat
         *search_flags(toy_index, "-", tmp_path / "out/run"),
         "--quiet",
     ]
-    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "numba")}  # so that it compiles
     heed_interrupts = partial(signal.signal, signal.SIGINT, signal.default_int_handler)  # a background job ignores them
     for delay in (0, 0.1, 0.4, 1, 2):
         with subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=environment,
             preexec_fn=heed_interrupts,
             bufsize=0,
         ) as child:

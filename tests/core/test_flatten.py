@@ -7,15 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusparse_pyserini._core.flatten import _flatten_plain, flatten_vectors
+from gpusparse_pyserini._core.flatten import flatten_vectors
+from gpusparse_pyserini._core.flatten_loops import flatten_dicts
 from gpusparse_pyserini._core.index import open_index
 from support.indexes import write_index
 
-TERMS = ["a", "ab", "é", "\0", "x" * 31, "x" * 32, "x" * 255, *(f"t{number}" for number in range(300))]
+TERMS = ["a", "ab", "é", "\0", "x" * 255, *(f"t{number}" for number in range(300))]
 plain_terms = st.sampled_from(TERMS[:20]) | st.text(max_size=40)
-plain_weights = st.sampled_from([127, 128, 255, 256, 65_535, 65_536]) | st.integers(0, 2**32 - 1) | st.floats()
-odd_terms = st.sampled_from(["x" * 256, "\ud800", np.str_("a")])
-odd_weights = st.sampled_from([-1, -200, 2**32, 2**70, True, np.float32(0.1), np.float64(2), np.int64(3)])
+plain_weights = st.integers(-(2**70), 2**70) | st.floats()
+odd_terms = st.sampled_from(["\ud800", np.str_("a")])
+odd_weights = st.sampled_from([True, np.float32(0.1), np.float64(2), np.int64(3)])
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +33,7 @@ def assert_flattened(flat, vectors, index):
 
 @given(st.lists(st.dictionaries(plain_terms, plain_weights, max_size=20), max_size=20))
 def test_plain_dicts_are_read_by_compiled_code(index, vectors):
-    assert_flattened(_flatten_plain(vectors, index), vectors, index)
-
-
-@pytest.mark.parametrize("size", [15, 16, 65_535, 65_536])
-def test_every_width_of_a_size(index, size):
-    vectors = [{f"t{number}": number for number in range(size)}] + [{"a": 1}] * (size - 1)
-    assert_flattened(_flatten_plain(vectors, index), vectors, index)
+    assert_flattened(flatten_dicts(vectors, index.terms, index.terms.slots), vectors, index)
 
 
 @given(

@@ -4,14 +4,14 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpusparse_pyserini._core.strings import StringTable
+from gpusparse_pyserini._core.strings import StringTable, string_array
 
 
 @settings(max_examples=60)
 @given(st.lists(st.text("a\0\n é😀～", max_size=3).flatmap(lambda text: st.sampled_from([text, "prefix" + text]))))
 def test_a_string_table_keeps_sorts_and_finds_any_strings(strings):
     table = StringTable.of(strings)
-    assert table.tolist() == table.toarray().tolist() == strings
+    assert table.tolist() == string_array([table]).tolist() == strings
     order = table.byte_order()
     assert order.tolist() == sorted(range(len(strings)), key=lambda row: strings[row].encode())
     wanted = [*strings, "absent"]
@@ -23,4 +23,5 @@ def test_a_string_table_keeps_sorts_and_finds_any_strings(strings):
 
 
 def test_bytes_that_are_not_utf8_are_replaced():
-    assert StringTable(np.frombuffer(b"a\xffb", np.uint8), np.array([0, 2, 3])).tolist() == ["a\ufffd", "b"]
+    table = StringTable(np.frombuffer(b"a\xffb", np.uint8), np.array([0, 2, 3]))
+    assert table.tolist() * 2 == string_array([table, table]).tolist() == ["a\ufffd", "b"] * 2

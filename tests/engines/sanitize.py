@@ -18,6 +18,7 @@ from gpusparse_pyserini._core.scoring import ImpactModel
 from gpusparse_pyserini._engines.cpu import CpuEngine
 from gpusparse_pyserini._engines.gpu.attempt import Tuning
 from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
+from gpusparse_pyserini._engines.gpu.memory import lay_out_shards
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.indexes import random_collection, random_queries, write_index  # noqa: E402
@@ -29,7 +30,7 @@ def main(folder: Path) -> None:
     device = torch.device("cuda", 0)
     # Some lists are sparse, programs take several queries, and only the unfiltered batches with a small k are graphs.
     tuning = Tuning(ptx_capability(device), dense_lists=6, programs=2, counted_pairs=1000)
-    engine = GpuEngine(index, docs, device, tuning=tuning)
+    engine = GpuEngine(index, lay_out_shards(index, docs, dense_lists=tuning.dense_lists), device, tuning=tuning)
     mixed = ImpactModel(index, True).weigh(random_queries(2, 3) + random_queries(3, 3, weights=[0.3, 0]), 0)
     filtered = replace(mixed, filters=[DocSet(np.arange(0, 20_000, 3, dtype=np.int32), True), None] * 3)
     for batch, k in [(mixed, 10), (filtered, 10), (mixed, 100), (mixed, 3000)]:

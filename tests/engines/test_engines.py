@@ -145,6 +145,17 @@ def test_the_default_tile(tmp_path, engine):
     assert search_all(searcher, [query], 20, filter=DocFilter(allow=allowed)) == [expected]
 
 
+@pytest.mark.parametrize("engine", ENGINES[1:])
+def test_a_batch_is_searched_in_parts_while_the_host_works(tmp_path, engine):
+    """One part needs a second attempt, one mixes exact and bounded queries, and one has few hits."""
+    collection = [(str(number), {"x": 5, f"t{number % 200}": 1 + number % 3}) for number in range(512)]
+    searcher = open_searcher(tmp_path, collection, engine, part_queries=2, part_pairs=0, deviations=1)
+    assert searcher._retriever.engine.part_size == 2
+    assert_exact(searcher, collection, [{"x": 1}, {"t1": 2}, {"t2": 0.3}, {"t3": 1}, {}, {"t4": 1}], 24)
+    with pytest.raises(GpuSparseError, match="has the weight -1"):
+        searcher.search_arrays([{"t1": 1}] * 3 + [{"t1": -1}])
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("ptx", [0, 70])
 def test_the_kernels_for_other_gpus(tmp_path, ptx):
@@ -181,6 +192,16 @@ def test_default_settings_on_the_gpu_equal_the_cpu(tmp_path_factory, large_index
         expected, found = cpu.search_arrays(batch, k), gpu.search_arrays(batch, k)
         for name in ("offsets", "lucene_docids", "scores"):
             assert getattr(found, name).tobytes() == getattr(expected, name).tobytes()
+
+
+@pytest.mark.gpu
+def test_threads_with_their_own_k_and_filters_on_the_gpu(large_index):
+    cpu, gpu = (GpuImpactSearcher(large_index, min_idf=-1, device=device) for device in ("cpu", "cuda"))
+    filters = [None, None, DocFilter(exclude=[hit.docid for hit in cpu.search("t0 t1", 500)])]
+    cases = [(query, 1 + 7 * (n % 30), filters[n % 3]) for n, query in enumerate(random_queries(10, 300, 12))]
+    with ThreadPoolExecutor(32) as threads:
+        found = list(threads.map(lambda case: gpu.search(*case[:2], filter=case[2]), cases))
+    assert found == [cpu.search(*case[:2], filter=case[2]) for case in cases]
 
 
 @pytest.mark.gpu

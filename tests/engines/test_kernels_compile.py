@@ -9,9 +9,9 @@ import pytest
 from support.commands import run_python
 
 POINTERS = {
-    "*i64": "vectors plan out keys candidates best",
-    "*i32": "offsets allowed_bits allowed_rows thresholds counts scratch docs samples tie_ranks",
-    "*i16": "vector_tiles",
+    "*i64": "vectors plan out keys candidates best banks shapes",
+    "*i32": "offsets allowed_bits allowed_rows thresholds counts scratch docs samples tie_ranks list_starts",
+    "*i16": "vector_tiles digits",
 }
 
 
@@ -19,8 +19,8 @@ def assembly(kernel, capability=90, warps=4, **constants):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from gpusparse_pyserini._engines.gpu.attempt import KERNEL_OPTIONS
     from gpusparse_pyserini._engines.gpu.driver import Launch
+    from gpusparse_pyserini._engines.gpu.toolchain import KERNEL_OPTIONS
 
     types = {name: kind for kind, names in POINTERS.items() for name in names.split()}
     signature = {name: "constexpr" if name in constants else types.get(name, "i32") for name in kernel.arg_names}
@@ -34,7 +34,7 @@ def assembly(kernel, capability=90, warps=4, **constants):
 
 
 def compile_all():
-    from gpusparse_pyserini._engines.gpu import scoring, selection
+    from gpusparse_pyserini._engines.gpu import dealing, scoring, selection
     from gpusparse_pyserini._engines.gpu.attempt import Tuning
 
     tuning = Tuning(ptx=90)
@@ -44,7 +44,9 @@ def compile_all():
             scoring.score_tiles, capability, SAMPLE=sample, PTX=capability, SPARSE=sample, **shape
         )
     assert ".f64" in assembly(scoring.rescore, DOCS=8, SPARSE=True)
+    assert "atom." in assembly(dealing.deal_segments, ROWS=16)
     for kernel, constants in [
+        (dealing.visit_postings, {"PLACE": True}),
         (selection.choose_thresholds, {}),
         (selection.keep_best, {"BOUNDED": True}),
         (selection.keep_all, {"BOUNDED": False}),

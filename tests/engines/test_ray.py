@@ -48,7 +48,7 @@ def search(searcher, **options):
 
 
 def actor_processes(searcher):
-    return ray.get([actor.ping.remote() for actor in searcher._retriever.engine._actors])
+    return ray.get([actor.ping.remote() for actor in searcher._retriever.engine._engine._actors])
 
 
 def test_a_local_cluster_asks_no_metadata_service(monkeypatch):
@@ -67,7 +67,7 @@ def test_two_nodes_and_an_actor_killed_mid_search(address, index):
 
     with GpuImpactSearcher(index, ray_address=address) as searcher:
         processes = actor_processes(searcher)
-        nodes = [actor.__ray_call__.remote(node_of) for actor in searcher._retriever.engine._actors]
+        nodes = [actor.__ray_call__.remote(node_of) for actor in searcher._retriever.engine._engine._actors]
         assert len(set(ray.get(nodes))) == len(ray.nodes()) == 2
         assert search(searcher) == EXPECTED
         assert search(searcher, filter=DocFilter(allow=[])) == [[]] * 8
@@ -83,7 +83,7 @@ def test_two_nodes_and_an_actor_killed_mid_search(address, index):
         os.kill(processes[0], signal.SIGKILL)
         with pytest.raises(GpuSparseError, match="no result.*does not have the same index"):
             search(searcher)
-        ray.kill(searcher._retriever.engine._actors[0])
+        ray.kill(searcher._retriever.engine._engine._actors[0])
         with pytest.raises(GpuSparseError, match="could not bring it back"):
             search(searcher)
     assert not ray.is_initialized()

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
-from gpusparse_pyserini._engines.gpu.memory import gpu_bytes_needed
+from gpusparse_pyserini._engines.gpu.memory import gpu_bytes_needed, lay_out_shards
 from gpusparse_pyserini._engines.groups import SplitDocuments, SplitQueries
 from gpusparse_pyserini._engines.local import open_gpu_engine
 from gpusparse_pyserini._engines.placement import Placement, parse_size
@@ -73,15 +73,17 @@ def test_a_hopeless_budget_says_what_is_needed(index, engine):
 
 @pytest.mark.parametrize(("shards", "kind"), [(None, SplitQueries), (3, SplitDocuments)])
 @pytest.mark.slow
-def test_several_gpus(index, shards, kind):
+def test_several_gpus(index, shards, kind, monkeypatch):
     """One device stands in for two."""
+    if DEVICE.type == "cpu":  # Triton's interpreter runs one kernel at a time
+        for module in ("local", "groups"):
+            monkeypatch.setattr(f"gpusparse_pyserini._engines.{module}.side_by_side", lambda *job: list(map(*job)))
     searcher = GpuImpactSearcher(index, device="cpu")
     placement = Placement(gpu_memory="1G", shards=shards)
-    engine = open_gpu_engine(searcher._retriever.index, range(searcher.num_docs), [DEVICE] * 2, placement)
+    layouts = lay_out_shards(searcher._retriever.index, range(searcher.num_docs), shards or 1)
+    engine = open_gpu_engine(searcher._retriever.index, layouts, [DEVICE] * 2, placement)
     searcher._retriever = Retriever(searcher._retriever.index, engine)
     assert isinstance(engine, kind)
-    if DEVICE.type == "cpu":  # Triton's interpreter runs one kernel at a time
-        engine._engines[1]._lock = engine._engines[0]._lock
     assert search(searcher) == EXPECTED
 
 

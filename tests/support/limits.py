@@ -5,7 +5,7 @@ import os
 import pytest
 
 _PLACES = {
-    "characters_per_encoding": ["_workflows.topics_to_run._CHARACTERS_PER_ENCODING"],
+    "characters_per_encoding": ["_workflows.topic_encoding._CHARACTERS_PER_ENCODING"],
     "check_block": ["_core.index._CHECK_BLOCK"],
     "checksum_block": ["_core.manifest._CHECKSUM_BLOCK_BYTES"],
     "ciff_block": ["_formats.protobuf.BLOCK_BYTES"],
@@ -15,9 +15,10 @@ _PLACES = {
     "matrix_batch": ["_building.matrix._POSTINGS_PER_BATCH"],
     "pyterrier_step": ["pyterrier._QUERIES_PER_STEP"],
     "record_lines": ["_formats.text.MAX_RECORD_LINES"],
+    "run_block": ["_formats.plain_runs.BLOCK_BYTES"],
     "sorted_run": ["_building.transposer.RUN_POSTINGS"],
     "token_cache_bits": ["_formats.vector_parser.CACHE_BITS"],
-    "topics_per_encoding": ["_workflows.topics_to_run._TOPICS_PER_ENCODING"],
+    "topics_per_encoding": ["_workflows.topic_encoding._TOPICS_PER_ENCODING"],
     "vectors_batch": ["_formats.vectors._BYTES_PER_BATCH"],
 }
 

@@ -25,6 +25,12 @@ FLAGS = [
     "-m P.30,7 -m success.2 -m iprec_at_recall.0.5,.25 -m Rprec_mult.1 -m map_cut.3",
     "-m recall.5 -m recall.10 -m P -m P.7",
     "-m P.7 -m official",
+    # The measures for which trec_eval's code is not shown the unjudged hits at the end.
+    *(
+        f"{flags} -m official -m recall -m infAP -m gm_bpref -m Rprec_mult -m 11pt_avg -m binG -m ndcg -m ndcg_cut "
+        "-m map_cut -m relative_P -m success -m set_recall -m num_nonrel_judged_ret"
+        for flags in ("-q", "-q -M 7 -l 2", "-q -J -M 9")
+    ),
 ]
 DOCIDS = [*map(str, range(40)), "é", "B", "b", "～", "😀", "a\u00a0b"]
 TIED_SCORES = ["300.000000", "300.000001", "299", "33.000000", "32.999996", "3.000000", "2.999999", "0", "-1e-6"]
@@ -52,7 +58,7 @@ def write_tied_run(folder, seed):
     qrels = [
         f"{qid} 0 {docid} {rng.choice([0, 0, 1, 1, 2, 3, -1]) if rank else rng.randint(0, 1)}\n"
         for qid in range(16)
-        for rank, docid in enumerate(rng.sample(DOCIDS, rng.randint(1, 25)))
+        for rank, docid in enumerate(rng.sample(DOCIDS, rng.randint(1, 25 if qid % 2 else 3)))
     ]
     run = [
         f"{qid} Q0 {docid} {rank} {rng.choice(TIED_SCORES)} tag{qid}\n"

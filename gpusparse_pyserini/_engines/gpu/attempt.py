@@ -17,15 +17,14 @@ from .packing import LANES
 from .scoring import rescore, score_tiles
 from .selection import choose_thresholds, keep_all, keep_best, order_keys, sort_keys
 from .shard import Shard
-from .toolchain import BUILD_ERRORS, explain_build_error
-
-KERNEL_OPTIONS = {"enable_fp_fusion": False}  # a fused multiply-add would round differently from Lucene
+from .toolchain import KernelCall
 
 _SAMPLED_TILES = 16
 _BLOCK_CANDIDATES = 8192  # the most that one program selects from
 _MAX_ORDERED_KEYS = 2400  # beyond this, torch orders them
 _REGISTERS = 48  # for each thread, so that a multiprocessor holds five programs
 _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
+_USUAL_K, _USUAL_QUERIES = 1000, 64  # the search command's default, and enough to be ordered by sorting
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class Tuning:
     programs: int = 16384  # enough to load the GPU evenly; with more work than that, each takes several queries
     graph_queries: int = 512  # the largest batch that is recorded as a CUDA graph
     counted_pairs: int = 1 << 25  # of keys in a batch, beyond which sorting orders them sooner than counting
+    part_queries: int = 170  # the fewest in a part of a batch that is searched while the host prepares the next
+    part_pairs: int = 1 << 30  # and the fewest pairs of a query and a document: about a millisecond's work
     dense_lists: int = DENSE_LISTS
     block_candidates: int = _BLOCK_CANDIDATES
     deviations: float = 4.5  # how far a guessed threshold errs toward too many candidates
@@ -180,16 +181,32 @@ class Attempt:
         return best
 
     def _launch(self, kernel: Any, grid: tuple[int, int], *arguments: Any, **options: Any) -> None:
-        try:
-            self.launches.append(Launch(kernel[grid](*arguments, **KERNEL_OPTIONS, **options), grid, arguments))
-        except BUILD_ERRORS as error:
-            explain_build_error(error)
-            raise
+        self._run(KernelCall(kernel, grid, arguments, options))
+
+    def _run(self, call: KernelCall) -> None:
+        self.launches.append(Launch(call.launch(), call.grid, call.arguments))
 
     def _new(self, purpose: str, dtype: torch.dtype, *shape: int) -> torch.Tensor:
         if self._allocate:
             return self._allocate(purpose, dtype, shape)
         return torch.empty(shape, dtype=dtype, device=self._plan.device)
+
+
+class Rehearsal(Attempt):
+    """Collects in `calls` the kernels of a usual search of a shard, for compiling them. It launches none."""
+
+    def __init__(self, shard: Shard, tuning: Tuning) -> None:
+        def allocate(purpose: str, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
+            return torch.empty(1, dtype=dtype, device=shard.buffer.device).expand(shape)
+
+        self.calls: list[KernelCall] = []
+        docs = len(shard.layout.docs)
+        sizes = first_sizes(docs, shard.layout.tiles, max(1, min(_USUAL_K, docs)), tuning)
+        super().__init__(shard, tuning, allocate("plan", torch.int64, (1,)), _USUAL_QUERIES, sizes, allocate)
+        self.run(bounded=False, allowed=None)
+
+    def _run(self, call: KernelCall) -> None:
+        self.calls.append(call)
 
 
 def chooses_in_one_program(sizes: Sizes, tuning: Tuning) -> bool:

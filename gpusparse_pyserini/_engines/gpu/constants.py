@@ -8,7 +8,7 @@ from . import packing, plan
 SCORE_SHIFT, RANK_MASK = map(tl.constexpr, (keys.SCORE_SHIFT, keys.RANK_MASK))
 
 LANES, LANE_BITS = map(tl.constexpr, (packing.LANES, packing.LANE_BITS))
-PLACES = tl.constexpr(packing.PLACES)
+PLACES, COLUMNS = map(tl.constexpr, (packing.PLACES, packing.COLUMNS))
 SLOT_SHIFTS, SLOT_MASK = map(tl.constexpr, (packing.SLOT_SHIFTS, (1 << packing.SLOT_BITS) - 1))
 WEIGHT_BITS, MAX_POSTING_WEIGHT = map(tl.constexpr, (packing.WEIGHT_BITS, packing.MAX_POSTING_WEIGHT))
 

@@ -79,11 +79,13 @@ class CudaGraph:
             _driver().cuGraphDestroy(graph)
         weakref.finalize(self, _driver().cuGraphExecDestroy, self._executable).atexit = False
 
-    def launch(self, device: torch.device) -> None:
-        """Enqueue the steps on torch's current stream."""
+    def launch(self, device: torch.device, wait: bool) -> None:
+        """Enqueue the steps on torch's current stream, and perhaps wait for them."""
         _call("cuCtxSetCurrent", self._context)  # a new thread has none yet
         stream = triton.runtime.driver.active.get_current_stream(device.index)
         _call("cuGraphLaunch", self._executable, c_void_p(stream))
+        if wait:
+            _call("cuStreamSynchronize", c_void_p(stream))
 
 
 def _add_kernel_node(place: tuple, launch: Launch) -> None:

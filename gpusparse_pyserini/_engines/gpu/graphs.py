@@ -8,12 +8,13 @@ import torch
 
 from ..._util.ranges import next_power_of_two
 from .attempt import Allocate, Answers, Attempt, Sizes, Tuning
-from .driver import Copy, CudaGraph
+from .driver import Copy, CudaGraph, Launch
 from .plan import Plan
 from .shard import Shard, host_tensor
 
 _MIN_PLAN_LENGTH = 1024
 _KEPT_GRAPHS = 64
+_FEW_KEYS = 1 << 12  # which the host copies again in less time than torch takes to copy them once
 
 
 class _Shape(NamedTuple):
@@ -34,15 +35,23 @@ class _Graph:
         self._shape, self._device, self._keys = shape, device_plan.device, attempt.run(shape.is_bounded, None)
         plan, report = (host_tensor(each.shape, each.dtype, pinned=True) for each in (device_plan, attempt.report))
         self._plan, self._report = plan.numpy(), report.numpy()
-        self._graph = CudaGraph([Copy(plan, device_plan), *attempt.launches, Copy(attempt.report, report)])
+        steps: list[Copy | Launch] = [Copy(plan, device_plan), *attempt.launches, Copy(attempt.report, report)]
+        self._few_keys = None
+        if self._keys.numel() <= _FEW_KEYS:
+            steps.append(Copy(self._keys, keys := host_tensor(self._keys.shape, torch.int64, pinned=True)))
+            self._few_keys = keys.numpy()
+        self._graph = CudaGraph(steps)
 
     def run(self, plan: Plan) -> Answers:
         plan.write(self._plan)
-        self._graph.launch(self._device)
-        keys = host_tensor((plan.queries, self._shape.sizes.k), torch.int64, pinned=True)
-        # This waits for the graph. A slice takes microseconds, which count for a lone query.
-        keys.copy_(self._keys if plan.queries == self._shape.queries else self._keys[: plan.queries])
-        return Answers(keys.numpy(), *self._report[:, : plan.queries].copy())
+        self._graph.launch(self._device, wait=self._few_keys is not None)
+        if self._few_keys is not None:
+            keys = self._few_keys[: plan.queries].copy()
+        else:
+            pinned = host_tensor((plan.queries, self._shape.sizes.k), torch.int64, pinned=True)
+            keys = pinned.copy_(self._keys[: plan.queries]).numpy()  # which waits for the graph
+        report = self._report[:, : plan.queries].copy()
+        return Answers(keys, report[0], report[1])  # unpacking an array takes a microsecond longer
 
 
 class Graphs:

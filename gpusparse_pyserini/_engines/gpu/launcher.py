@@ -1,5 +1,7 @@
 """Running one attempt for a batch of any size, within the memory that is left for searching."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -25,14 +27,27 @@ class Launcher:
 
     def run(self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes) -> Answers:
         """One attempt's answers. `units` and `floors` are [queries], and the queries are all exact or all bounded."""
+        return self.start(shard, queries, units, floors, sizes, self._suits_a_graph(shard, queries, sizes))()
+
+    def start(
+        self,
+        shard: Shard,
+        queries: QueryBatch,
+        units: np.ndarray,
+        floors: np.ndarray,
+        sizes: Sizes,
+        use_graph: bool = False,
+    ) -> Callable[[], Answers]:
+        """Enqueue an attempt, and return a function that waits for its answers. A graph is waited for at once."""
         query_bytes = sizes.bytes_per_query + self._filter_bits.bytes_per_query(queries.filters, shard.layout)
         per_launch = max(1, min(self._room // query_bytes, _MAX_QUERIES_PER_LAUNCH))
-        use_graph = self._suits_a_graph(shard, queries, sizes) and 4 * len(queries) * query_bytes <= self._room
+        use_graph &= 4 * len(queries) * query_bytes <= self._room
         while True:
             try:
                 if self._graphs and use_graph:
                     plan = Plan(shard.layout, queries, range(len(queries)), units, floors)
-                    return self._graphs.run(shard, plan, sizes)
+                    answers = self._graphs.run(shard, plan, sizes)
+                    return lambda: answers  # noqa: B023 - it returns at once
                 return self._launch(shard, queries, units, floors, sizes, per_launch)
             except torch.OutOfMemoryError:  # others may use this GPU too
                 if per_launch == 1 and not use_graph:
@@ -53,7 +68,7 @@ class Launcher:
 
     def _launch(
         self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes, per_launch: int
-    ) -> Answers:
+    ) -> Callable[[], Answers]:
         keys = host_tensor((len(queries), sizes.k), torch.int64, pinned=self._is_cuda)
         reports = []
         for start, stop in bounded_ranges(len(queries), per_launch):
@@ -62,7 +77,16 @@ class Launcher:
             attempt = Attempt(shard, self._tuning, self._upload(plan), plan.queries, sizes)
             keys[start:stop].copy_(attempt.run(plan.is_bounded, allowed), non_blocking=True)
             reports.append(attempt.report[:, : stop - start])
-        return Answers(keys.numpy(), *torch.cat(reports, 1).cpu().numpy())  # the last copy waits for all
+        report = host_tensor((2, len(queries)), torch.int32, pinned=self._is_cuda)
+        report.copy_(torch.cat(reports, 1), non_blocking=True)
+        done = torch.cuda.current_stream().record_event() if self._is_cuda else None
+
+        def wait() -> Answers:
+            if done:
+                done.synchronize()
+            return Answers(keys.numpy(), *report.numpy())
+
+        return wait
 
     def _upload(self, plan: Plan) -> torch.Tensor:
         # A copy from pageable memory would wait for the previous launch.

@@ -1,15 +1,14 @@
 """Where the lists of one shard, a range of documents, lie in GPU memory."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._core.index import Index
-from ..._util.compiled import compiled
 from ..._util.ranges import balanced_ranges, ceil_div, round_up, starts_of
 from ..._util.threads import parallel_map
-from .packing import DIGIT_BITS, LANES, SLOT_BITS, count_vectors, pack_vectors
+from .layout_loops import SegmentCounter, accumulate, find_extents
+from .packing import DIGIT_BITS, SLOT_BITS
 
 TILE = 1 << SLOT_BITS
 MAX_SHARD_DOCS = 1 << 24
@@ -63,25 +62,6 @@ class Layout:
     def nbytes(self) -> int:
         return sum(self.part_sizes.values())
 
-    def pack(self, index: Index, store: Callable[[str, int, np.ndarray], None]) -> None:
-        """Make the arrays of `part_sizes`, calling `store(part, position, values)` in pieces from many threads."""
-        lists = self.lists[np.argsort(self.lists["segment"])]
-        starts = self.offsets[np.append(lists["segment"], len(self.offsets) - 1)].tolist()
-        sparse_vectors = starts[self.sparse_lists]
-
-        def pack_lists(rows: tuple[int, int]) -> None:
-            start, stop = starts[rows[0]], starts[rows[1]]
-            vectors, vector_tiles = pack_vectors(
-                (index.docs, index.weights), lists[slice(*rows)], self.docs.start, self.tiles, stop - start
-            )
-            store("vectors", start * 2, vectors.view(np.int64).ravel())
-            if start < sparse_vectors:
-                store("vector_tiles", start, vector_tiles[: sparse_vectors - start])
-
-        parallel_map(pack_lists, _tasks(lists))
-        store("offsets", 0, self.offsets)
-        store("tie_ranks", 0, index.tie_ranks[self.docs.start : self.docs.stop].copy())
-
 
 def lay_out(index: Index, docs: range, tile_size: int = TILE, dense_lists: int = DENSE_LISTS) -> Layout:
     """Work out the layout of the shard with these documents. It reads their postings, and stores none."""
@@ -101,18 +81,15 @@ def lay_out(index: Index, docs: range, tile_size: int = TILE, dense_lists: int =
     offsets = np.zeros(sparse_lists + (len(lists) - sparse_lists) * tiles + 1, np.int32)
 
     def count(rows: tuple[int, int]) -> None:
-        some = lists[slice(*rows)]
-        longest = count_vectors((index.docs, index.weights), some, docs.start, tiles, sparse_lists, offsets[1:])
-        some["pieces"] = ceil_div(longest, LANES)
+        SegmentCounter(index, docs.start, tiles).count_vectors(lists[slice(*rows)], sparse_lists, offsets[1:])
 
-    parallel_map(count, _tasks(lists))
-    if offsets.sum(dtype=np.int64) > np.iinfo(np.int32).max:
-        raise OverflowError("a shard has too many postings for 32-bit offsets")
-    np.cumsum(offsets, out=offsets)
+    parallel_map(count, list_tasks(lists))
+    accumulate(offsets)
     return Layout(docs, tile_size, tiles, term_lists, max_weights, lists, sparse_lists, offsets)
 
 
-def _tasks(lists: np.ndarray) -> list[tuple[int, int]]:
+def list_tasks(lists: np.ndarray) -> list[tuple[int, int]]:
+    """Ranges of lists that are each worth a thread."""
     return balanced_ranges(starts_of(lists["stop"] - lists["start"]), _POSTINGS_PER_TASK)
 
 
@@ -121,28 +98,7 @@ def _term_extents(index: Index, docs: range) -> np.ndarray:
     extents = np.empty((3, len(index.terms)), np.int64)
 
     def find(rows: tuple[int, int]) -> None:
-        _find_extents(index.term_starts, index.docs, index.weights, docs.start, docs.stop, *rows, extents)
+        find_extents(index, docs.start, docs.stop, *rows, extents)
 
     parallel_map(find, balanced_ranges(index.term_starts, 4 * _POSTINGS_PER_TASK))
     return extents
-
-
-@compiled
-def _find_extents(
-    term_starts: np.ndarray,
-    docs: np.ndarray,
-    weights: np.ndarray,
-    first_doc: int,
-    last_doc: int,
-    first_term: int,
-    last_term: int,
-    extents: np.ndarray,
-) -> None:
-    for term in range(first_term, last_term):
-        term_docs = docs[term_starts[term] : term_starts[term + 1]]
-        start = term_starts[term] + np.searchsorted(term_docs, first_doc)
-        stop = max(start, term_starts[term] + np.searchsorted(term_docs, last_doc))
-        term_weights, largest = weights[start:stop], weights.dtype.type(0)
-        for at in range(len(term_weights)):
-            largest = max(largest, term_weights[at])
-        extents[0, term], extents[1, term], extents[2, term] = start, stop, largest

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -14,11 +15,14 @@ from ..._core.index import Index
 from ..._util.errors import GpuSparseError
 from ..._util.machine import memory_bytes
 from ..._util.ranges import ceil_div
-from ..._util.threads import submit
-from .attempt import Tuning
+from ..._util.threads import in_background, submit
+from .attempt import Rehearsal, Tuning
+from .building import Builder
 from .layout import Layout
 from .memory import lay_out_shards
 from .shard import Shard
+from .staging import STEP_BYTES, Staging
+from .toolchain import compile_side_by_side
 
 _log = logging.getLogger(__name__)
 _STREAM_BUFFERS = 2  # one is scored while the other is filled
@@ -27,49 +31,64 @@ _STREAM_BUFFERS = 2  # one is scored while the other is filled
 class Shards:
     """Iterating gives each shard in GPU memory. A streamed one is valid until the next is asked for."""
 
-    def __init__(self, index: Index, layouts: list[Layout], device: torch.device, room: int) -> None:
+    def __init__(self, layouts: list[Layout], device: torch.device, room: int) -> None:
+        """Make room for the shards. They are empty until `fill` is called."""
         resident = _resident_count(layouts, room)
         assert resident is not None
         streamed = layouts[resident:]
         self.device = device
-        self.resident = [Shard(layout, self._bytes(layout.nbytes)).fill(index) for layout in layouts[:resident]]
-        self._on_host = [shard.fill(index) for shard in _host_shards(streamed)]
+        self.resident = [Shard(layout, self._bytes(layout.nbytes)) for layout in layouts[:resident]]
+        self._on_host = _host_shards(streamed)
         self._buffers = [self._bytes(max(layout.nbytes for layout in streamed)) for _ in streamed[:_STREAM_BUFFERS]]
         if streamed:
             _log.info("%d of the index's %d shards will be streamed through %s.", len(streamed), len(layouts), device)
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
+
+    def fill(self, index: Index, room: int, tuning: Tuning) -> None:
+        """Build every shard on the GPU, with `room` further bytes there. The search's kernels compile meanwhile."""
+        passing = [Shard(each.layout, self._buffers[0]) for each in self._on_host]
+        shards = self.resident + passing
+        builder = Builder(index, [shard.layout for shard in shards], self.device, room)
+        with in_background(partial(compile_side_by_side, Rehearsal(shards[0], tuning).calls, self.device)):
+            compile_side_by_side(builder.kernel_calls(shards[0]), self.device)
+            for shard in self.resident:
+                builder.fill(shard)
+            for shard, on_host in zip(passing, self._on_host, strict=True):
+                builder.fill_on_host(on_host, shard)
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
 
     def __iter__(self) -> Iterator[Shard]:
         return self._with_streaming() if self._on_host else iter(self.resident)
 
     def _with_streaming(self) -> Iterator[Shard]:
         with ThreadPoolExecutor(1) as copier:
-            upcoming = submit(copier, self._upload, 0)
+            upload = partial(self._upload, Staging(self.device, min(STEP_BYTES, len(self._buffers[0]))))
+            upcoming = submit(copier, upload, 0)
             yield from self.resident
             for number in range(1, len(self._on_host)):
-                current, upcoming = upcoming.result(), submit(copier, self._upload, number)
+                current, upcoming = upcoming.result(), submit(copier, upload, number)
                 yield current
             yield upcoming.result()
 
-    def _upload(self, number: int) -> Shard:
+    def _upload(self, staging: Staging, number: int) -> Shard:
         source = self._on_host[number]
         shard = Shard(source.layout, self._buffers[number % _STREAM_BUFFERS])
         if self.device.type == "cuda":
-            with torch.cuda.stream(torch.cuda.Stream(self.device)):  # beside the kernels, not behind them
-                shard.buffer.copy_(source.buffer)
+            with torch.cuda.stream(stream := torch.cuda.Stream(self.device)):  # beside the kernels, not behind them
+                staging.copy(shard.buffer, source.buffer.numpy())
+            stream.synchronize()
         else:
-            shard.buffer.copy_(source.buffer)
+            staging.copy(shard.buffer, source.buffer.numpy())
         return shard
 
     def _bytes(self, count: int) -> torch.Tensor:
         return torch.empty(count, dtype=torch.uint8, device=self.device)
 
 
-def fitting_layouts(index: Index, docs: range, count: int, room: int, tuning: Tuning) -> list[Layout]:
-    """At least `count` shards, so small that they fit in `room` bytes, together or in turns."""
+def fitting_layouts(index: Index, layouts: list[Layout], room: int, tuning: Tuning) -> list[Layout]:
+    """These shards, or their documents in smaller ones, so that they fit in `room` bytes, together or in turns."""
+    docs = range(layouts[0].docs.start, layouts[-1].docs.stop)
     while True:
-        layouts = lay_out_shards(index, docs, count, tuning.tile, tuning.dense_lists)
         if _resident_count(layouts, room) is not None:
             return layouts
         largest, most = max(layout.nbytes for layout in layouts), ceil_div(len(docs), tuning.tile)
@@ -80,6 +99,7 @@ def fitting_layouts(index: Index, docs: range, count: int, room: int, tuning: Tu
                 "Free some, raise --gpu-memory, or use --device cpu."
             )
         count = min(most, len(layouts) * largest * 4 // max(1, room) + 1)  # a quarter each, so some can stay
+        layouts = lay_out_shards(index, docs, count, tuning.tile, tuning.dense_lists)
 
 
 def _resident_count(layouts: list[Layout], room: int) -> int | None:

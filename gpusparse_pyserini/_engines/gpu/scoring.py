@@ -1,12 +1,8 @@
 """The kernels that read postings: one scores every document a tile at a time, the other rescores a few."""
 
-from types import FunctionType
-
-import numpy as np
 import triton
 import triton.language as tl
 
-from ..._core.scoring import posting_score
 from .constants import (
     FIRST_PIECE,
     LANE_BITS,
@@ -22,9 +18,6 @@ from .constants import (
 )
 from .device_keys import bits_of, with_score_bits
 from .primitives import add_vector, emit_four, from_lane, load_vector, open_tile, take_four, unpack, warp_share
-
-# The host's own function, given the globals that Triton looks for.
-_posting_score = triton.jit(FunctionType(posting_score.__code__, {"__name__": __name__, "tl": tl, "np": np}))
 
 
 @triton.jit(do_not_specialize=["sparse_lists", "tiles", "capacity", "queries_per_program"])
@@ -126,7 +119,7 @@ def _find_piece(
     segment += tl.where(is_sparse, 0, tile)
     start, stop = tl.load(offsets + segment, mask, 0), tl.load(offsets + segment + 1, mask, 0)
     if SPARSE:
-        start, stop = _narrow_to_tile(vector_tiles, start, stop, tile, mask & is_sparse, search_steps)
+        start, stop = narrow_to_tile(vector_tiles, start, stop, tile, mask & is_sparse, search_steps)
     number, pieces = number_and_weight >> NUMBER_SHIFT, (stop - start + (LANES - 1)) >> LANE_BITS
     lanes = ((stop - start + 0.5) / tl.maximum(pieces, 1)).to(tl.int32)  # exact at these sizes, and quicker than //
     longer_pieces = stop - start - lanes * pieces
@@ -135,7 +128,7 @@ def _find_piece(
 
 
 @triton.jit
-def _narrow_to_tile(
+def narrow_to_tile(
     vector_tiles: tl.tensor, start: tl.tensor, stop: tl.tensor, tile: tl.tensor, mask: tl.tensor, steps: tl.tensor
 ) -> tl.tuple:
     """Two binary searches, for the first vector of the tile and the first after it."""
@@ -217,6 +210,6 @@ def rescore(
         if note & 1:
             query_weight = (note >> UPPER_HALF).to(tl.int32).to(tl.float32, bitcast=True)
             document_weight = tl.sum(found, 1, keep_dims=True).to(tl.float32)
-            total += _posting_score(query_weight, document_weight).to(tl.float64)
+            total += (query_weight * document_weight).to(tl.float64)  # `posting_score` of postings.pxd
             found = tl.zeros_like(found)
     tl.store(keys + at, with_score_bits(key, bits_of(total)), key != 0)

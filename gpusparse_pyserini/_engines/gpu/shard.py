@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-import numpy as np
 import torch
 
-from ..._core.index import Index
 from .layout import Layout
 
 _PART_TYPES = {"vectors": torch.int64, "offsets": torch.int32, "vector_tiles": torch.int16, "tie_ranks": torch.int32}
@@ -24,15 +22,6 @@ class Shard:
         # The first arguments of each kernel that reads postings.
         lists = (self.parts["vectors"], self.parts["offsets"], self.parts["vector_tiles"])
         self.postings = (*lists, layout.sparse_lists, layout.tiles, layout.sparse_lists > 0)
-
-    def fill(self, index: Index) -> "Shard":
-        """Pack the shard's postings from the index into the buffer, and return the shard."""
-
-        def store(part: str, position: int, values: np.ndarray) -> None:
-            self.parts[part][position : position + len(values)].copy_(torch.from_numpy(values))
-
-        self.layout.pack(index, store)
-        return self
 
 
 def host_tensor(shape: Sequence[int], dtype: torch.dtype, pinned: bool) -> torch.Tensor:

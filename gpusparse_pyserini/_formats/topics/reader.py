@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..._core.batch import Vector
 from ..._util.errors import InputError
 from ..json_objects import starts_json
-from ..text import Lines, peek, read_lines
+from ..text import Lines, Progress, peek, read_lines
 from .delimited import TSV_ADVICE, parse_table
 from .fields import Entry
 from .json_topics import parse_json, parse_kilt, parse_raw_jsonl
@@ -39,6 +39,7 @@ class TopicSet:
     topics: Iterator[Topic]  # one by one, since the encoded ones can run to gigabytes; a qid may come again
     order: Callable[[Collection[str]], list[str]] = run_order  # from the file's order of qids to the run's
     records: dict[str, dict[str, Any]] = field(default_factory=dict)  # for KILT runs; filled as topics are read
+    progress: Progress = field(default_factory=Progress)
 
 
 def read_topics(path: Path) -> Iterator[Topic]:
@@ -47,16 +48,17 @@ def read_topics(path: Path) -> Iterator[Topic]:
 
 def open_topics_file(path: Path, topics_format: str = "default") -> TopicSet:
     """Start to read a topics file. It reads the first topic now, so that a wrong file fails before any slow step."""
-    head, lines = peek(read_lines(path))
+    progress = Progress()
+    head, lines = peek(read_lines(path, progress))
     if not head:
         raise _no_topics(path)
     records: dict[str, dict[str, Any]] = {}
     topics = _checked(path, _parser_for(head, topics_format)(path, lines), records)
     first = next(topics)
     if topics_format != "default":
-        return TopicSet(chain([first], topics), list, records)
+        return TopicSet(chain([first], topics), list, records, progress)
     # Only a JSON object of whole topics has records. Pyserini leaves its ids as strings, and sorts them so.
-    return TopicSet(chain([first], topics), sorted if records else run_order, records)
+    return TopicSet(chain([first], topics), sorted if records else run_order, records, progress)
 
 
 def _parser_for(head: list[tuple[int, str]], topics_format: str) -> Callable[[Path, Lines], Iterator[Entry]]:

@@ -4,15 +4,14 @@ import numpy as np
 
 from ..._core.index import Index
 from ..._core.strings import StringTable
-from ..._util.compiled import compiled
 from ..._util.machine import core_count
 from ..._util.ranges import balanced_ranges, starts_of
 from ..._util.threads import parallel_map
+from .documents_loops import SCAN_STEPS_PER_SEARCH, by_document, find_postings
 from .vectors import DocumentVectors
 
 _SHORTEST_TERM, _LONGEST_TERM = 2, 20
 _COMMONEST_TERM = np.float32(0.1)  # as a share of the documents
-_SCAN_STEPS_PER_SEARCH = 128  # postings that a scan reads in the time of one binary search
 _STEPS_PER_TASK = 1 << 20
 
 
@@ -48,73 +47,13 @@ class FeedbackTerms:
 
         def gather(bounds: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             some = terms[slice(*bounds)]
-            counts, found = _find_postings(index.term_starts, index.docs, some, docs, is_wanted)
+            counts, found = find_postings(index, some, docs, is_wanted)
             term_ranks = np.repeat(self.ranks[some].astype(np.int32), counts)
             return slots[index.docs[found]], term_ranks, index.weights[found].astype(np.float32)
 
         lengths = index.term_starts[terms + 1] - index.term_starts[terms]
-        steps = starts_of(np.minimum(lengths, len(docs) * _SCAN_STEPS_PER_SEARCH))
+        steps = starts_of(np.minimum(lengths, len(docs) * SCAN_STEPS_PER_SEARCH))
         tasks = balanced_ranges(steps, max(_STEPS_PER_TASK, steps[-1] // (4 * core_count()))) or [(0, 0)]
         found_slots, term_ranks, weights = map(np.concatenate, zip(*parallel_map(gather, tasks), strict=True))
         starts = starts_of(np.bincount(found_slots, minlength=len(docs)))
-        return DocumentVectors(docs, starts, *_by_document(found_slots, term_ranks, weights, starts))
-
-
-@compiled
-def _find_postings(
-    term_starts: np.ndarray, all_docs: np.ndarray, terms: np.ndarray, docs: np.ndarray, is_wanted: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """How many postings of the wanted documents each term has, and where they are in the index."""
-    counts = np.empty(len(terms), np.int64)
-    found = np.empty(len(docs), np.int64)
-    total = 0
-    for i, term in enumerate(terms):
-        if total + len(docs) >= len(found):
-            found = np.concatenate((found, np.empty(len(found) + 1, np.int64)))
-        start = term_starts[term]
-        postings = all_docs[start : term_starts[term + 1]]
-        if len(postings) > len(docs) * _SCAN_STEPS_PER_SEARCH:
-            counts[i] = _search_list(postings, start, docs, found[total:])
-        else:
-            counts[i] = _scan_list(postings, start, is_wanted, found[total:])
-        total += counts[i]
-    return counts, found[:total]
-
-
-@compiled
-def _scan_list(postings: np.ndarray, start: int, is_wanted: np.ndarray, found: np.ndarray) -> int:
-    """Write to `found` the index positions of a list's postings whose document has its bit set, and return the count.
-
-    `found` needs one spare place, since it is written without a branch.
-    """
-    count = np.uint64(0)
-    for at in range(len(postings)):
-        doc = np.uint64(postings[at])
-        found[count] = start + at
-        count += np.uint64(is_wanted[doc >> np.uint64(3)]) >> (doc & np.uint64(7)) & np.uint64(1)
-    return int(count)
-
-
-@compiled
-def _search_list(postings: np.ndarray, start: int, docs: np.ndarray, found: np.ndarray) -> int:
-    """What `_scan_list` does, by a binary search for each of `docs`."""
-    count = 0
-    for doc in docs:
-        at = np.searchsorted(postings, doc)
-        if at < len(postings) and postings[at] == doc:
-            found[count] = start + at
-            count += 1
-    return count
-
-
-@compiled
-def _by_document(
-    slots: np.ndarray, terms: np.ndarray, weights: np.ndarray, starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The postings' terms and weights, sorted stably by their `slots`. `starts` has each slot's offset."""
-    ends = starts.copy()
-    sorted_terms, sorted_weights = np.empty_like(terms), np.empty_like(weights)
-    for at, slot in enumerate(slots):
-        sorted_terms[ends[slot]], sorted_weights[ends[slot]] = terms[at], weights[at]
-        ends[slot] += 1
-    return sorted_terms, sorted_weights
+        return DocumentVectors(docs, starts, *by_document(found_slots, term_ranks, weights, starts))

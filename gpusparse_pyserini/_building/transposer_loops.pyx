@@ -1,0 +1,28 @@
+"""The compiled part of transposer.py."""
+
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+
+def sort_by_term(const int32_t[::1] terms, const int32_t[::1] docs, const int32_t[::1] weights, int64_t[::1] cursors):
+    """The int32 [postings, 2] documents and weights in term order. `cursors` starts as each term's offset."""
+    ordered = np.empty((terms.shape[0], 2), np.int32)
+    cdef int32_t[:, ::1] pairs = ordered
+    cdef int64_t at
+    with nogil:
+        for at in range(terms.shape[0]):
+            pairs[cursors[terms[at]], 0], pairs[cursors[terms[at]], 1] = docs[at], weights[at]
+            cursors[terms[at]] += 1
+    return ordered
+
+
+def append_lists(const int32_t[:, ::1] pairs, const int32_t[::1] lengths, int64_t[::1] cursors, int32_t[:, ::1] out):
+    """Copy the lists in `pairs`, which have these `lengths`, to each term's cursor in `out`."""
+    cdef int64_t term, source = 0
+    with nogil:
+        for term in range(lengths.shape[0]):
+            memcpy(&out[cursors[term], 0], &pairs[source, 0], 2 * sizeof(int32_t) * lengths[term])
+            source += lengths[term]
+            cursors[term] += lengths[term]

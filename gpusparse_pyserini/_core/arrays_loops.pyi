@@ -1,0 +1,11 @@
+import numpy as np
+
+def hit_offsets(keys: np.ndarray, first: int) -> tuple[np.ndarray, int]: ...
+def decode_rows(
+    keys: np.ndarray,
+    offsets: np.ndarray,
+    tie_order: np.ndarray,
+    docs: np.ndarray,
+    scores: np.ndarray,
+    rows: tuple[int, int],
+) -> None: ...

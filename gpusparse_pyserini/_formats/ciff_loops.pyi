@@ -1,0 +1,6 @@
+import numpy as np
+
+def parse_lists(
+    data: np.ndarray, bounds: np.ndarray, doc_count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]: ...
+def parse_documents(data: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...

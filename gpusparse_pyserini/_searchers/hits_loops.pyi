@@ -1,0 +1,12 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+def make_hits(
+    make_hit: Callable[[str, float, int], Any],
+    offsets: np.ndarray,
+    arrays: Any,
+    docids_table: Any,
+    is_by_document: bool,
+) -> list[list[Any]]: ...
