@@ -3,7 +3,7 @@
     python eval/convert_lucene.py LUCENE [LUCENE ...]
 
 A pass is the whole of `convert_index`: starting Java, checking Lucene's checksums, writing, and our checksums.
-The first pass, which warms the file cache and loads compiled code, is not timed. Memory is the largest sum, over
+The first pass, which warms the file cache, is not timed. Memory is the largest sum, over
 this process and its Java child, of resident pages that are not mapped files.
 """
 

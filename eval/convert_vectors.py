@@ -93,7 +93,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         source, index = Path(scratch, "source"), Path(scratch, "index")
-        convert(write_collection(Path(scratch, "warm-up", "docs.jsonl"), vectors, 1), index)  # fills numba's cache
+        convert(write_collection(Path(scratch, "warm-up", "docs.jsonl"), vectors, 1), index)  # a warm-up
         print("| Input | Postings | Millions per processor second | Millions per second | Peak MB |")
         print("|---|---|---|---|---|")
         for name, indexer, file_name, size in cases:

@@ -10,8 +10,8 @@ import shutil
 import sys
 from pathlib import Path
 
-import end_to_end
 import numpy as np
+import other_paths
 import synthetic
 import torch
 from gpu_setup import DEVICE, Results, arguments, batch_of, collection, opened
@@ -30,7 +30,7 @@ DEPTHS = (10, 1000)
 
 def main(args: argparse.Namespace) -> None:
     results = Results(args.output)
-    end_to_end.measure(collection(args, args.docs), args.topics_dir, results)
+    other_paths.measure(collection(args, args.docs), args.topics_dir, results)
     for kind, size, models in [
         ("independent", args.docs, ["splade-pp", "splade-v3", "unicoil", "bright"]),
         *(("independent", size, ["splade-pp"]) for size in (1_000_000, 100_000) if size < args.docs),

@@ -42,8 +42,7 @@ def collection(args: argparse.Namespace, size: int, kind: str = "independent") -
 @contextmanager
 def opened(folder: Path) -> Iterator[Retriever]:
     """A retriever with the engine that a searcher gets by default."""
-    index = open_index(folder)
-    with closing(Retriever(index, open_engine(index, Placement()))) as retriever:
+    with closing(Retriever(*open_engine(lambda: open_index(folder), Placement()))) as retriever:
         yield retriever
 
 
@@ -60,7 +59,7 @@ class Results:
             "gpu": torch.cuda.get_device_name() if DEVICE == "cuda" else None,
             "cores": core_count(),
             "python": platform.python_version(),
-            **{name: version(name) for name in ("torch", "triton", "numba", "numpy")},
+            **{name: version(name) for name in ("torch", "triton", "numpy")},
         }
 
     def add(self, **row: object) -> None:

@@ -1,4 +1,4 @@
-"""Time an index that is streamed under a memory budget, and one of 5 billion postings beside one of 1 billion."""
+"""Time an index of 5 billion postings beside one of 1 billion, or with --budget one that is streamed."""
 
 import argparse
 import shutil
@@ -19,7 +19,9 @@ CHECKED_QUERIES = 5
 
 def main(args: argparse.Namespace) -> None:
     results, queries = Results(args.output), synthetic.read_queries(args.topics_dir, "splade-pp")
-    compare_budgets(collection(args, args.docs), queries, args.budget, results)
+    if args.budget:
+        compare_budgets(collection(args, args.docs), queries, args.budget, results)
+        return
     measure_cost(collection(args, args.docs), queries, results)
     large = collection(args, int(args.docs * 4.8))
     measure_cost(large, queries, results)
@@ -61,5 +63,5 @@ def measure_cost(folder: Path, queries: list[dict], results: Results) -> None:
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("--budget", default="2000000000", help="the GPU memory for the streamed index")
+    parser.add_argument("--budget", help="the GPU memory for the streamed index, such as 2000000000")
     main(parser.parse_args())

@@ -24,7 +24,6 @@ from gpusparse_pyserini._core.manifest import Source
 from gpusparse_pyserini._core.strings import StringTable
 from gpusparse_pyserini._encoders.tokens import count_tokens
 from gpusparse_pyserini._formats.topics.reader import read_topics
-from gpusparse_pyserini._util.compiled import compiled
 from gpusparse_pyserini._util.machine import core_count
 from gpusparse_pyserini._util.ranges import balanced_ranges, starts_of
 from gpusparse_pyserini._util.threads import parallel_map
@@ -57,10 +56,8 @@ def write_collection(output: Path, topics_dir: Path, size: int, kind: str = "ind
     density = np.maximum(density - topical_density, density / 100)
 
     def draw(rows: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        part = slice(*rows)
-        room = int((density[part] + topical_density[part]).sum() * size * 1.2) + rows[1] - rows[0] + 10_000
         starts = topic_starts[rows[0] : rows[1] + 1]
-        return _draw_lists(np.random.default_rng(rows[0]), density[part], starts, topic_ranges, size, room)
+        return _draw_lists(np.random.default_rng(rows[0]), density[slice(*rows)], starts, topic_ranges, size)
 
     tasks = balanced_ranges(starts_of(((density + topical_density) * size).astype(np.int64) + 1), _POSTINGS_PER_TASK)
     with writing_index(output, Source(f"synthetic {kind}")) as writer:
@@ -70,7 +67,7 @@ def write_collection(output: Path, topics_dir: Path, size: int, kind: str = "ind
                 writer.add_postings(docs, weights)
                 lengths.append(counts)
         writer.add_terms(StringTable.of(terms), np.concatenate(lengths))
-        writer.add_documents(StringTable(*_decimal_ids(size)))
+        writer.add_documents(StringTable.of(map(str, range(size))))
 
 
 def _wordpiece_vocabulary(topics_dir: Path) -> tuple[list[str], np.ndarray]:
@@ -117,56 +114,38 @@ def _topic_ranges(terms: list[str], topics: list[dict[str, int]], size: int) -> 
     return starts_of(list(map(len, rows))), flat
 
 
-@compiled
 def _draw_lists(
-    rng: np.random.Generator, density: np.ndarray, topic_starts: np.ndarray, ranges: np.ndarray, size: int, room: int
+    rng: np.random.Generator, density: np.ndarray, topic_starts: np.ndarray, ranges: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    docs, weights, counts = np.empty(room, np.int32), np.empty(room, np.uint16), np.empty(len(density), np.int64)
-    at = 0
-    for term in range(len(density)):
-        first, done = at, 0
-        for start, stop in ranges[topic_starts[term] : topic_starts[term + 1]]:
-            at = _draw_range(rng, density[term], 50.0, done, start, docs, weights, at)
-            at = _draw_range(rng, _TOPIC_DENSITY, 80.0, start, stop, docs, weights, at)
-            done = stop
-        at = _draw_range(rng, density[term], 50.0, done, size, docs, weights, at)
-        if at == first and at < room:  # every term is in some document
-            docs[at], weights[at] = rng.integers(0, size), 1
-            at += 1
-        counts[term] = at - first
-    return docs[:at], weights[:at], counts
+    """The documents and weights of some terms' lists, end to end, and the length of each."""
+    # A list is drawn as stretches of documents that are by turns outside and inside its term's topics.
+    topics, owners = ranges[topic_starts[0] : topic_starts[-1]], np.arange(len(density))
+    stretch_starts = 2 * (topic_starts - topic_starts[0]) + np.arange(len(topic_starts))
+    starts = np.insert(topics.ravel(), stretch_starts[:-1] - owners, 0)
+    stops = np.insert(topics.ravel(), stretch_starts[1:] - owners - 1, size)
+    terms = np.repeat(owners, np.diff(stretch_starts))
+    is_topic = (np.arange(len(terms)) - stretch_starts[terms]) % 2 == 1
+    docs, counts = _draw_stretches(rng, np.where(is_topic, _TOPIC_DENSITY, density[terms]), starts, stops)
+    means = np.repeat(np.where(is_topic, 80, 50).astype(np.float32), counts)
+    weights = (rng.standard_exponential(len(docs), np.float32) * means).astype(np.uint16) % 320 + 1
+    list_starts = starts_of(counts)[stretch_starts]
+    empty = list_starts[:-1][np.diff(list_starts) == 0]  # every term is in some document
+    docs, weights = np.insert(docs, empty, rng.integers(0, size, len(empty))), np.insert(weights, empty, 1)
+    return docs, weights, np.maximum(np.diff(list_starts), 1)
 
 
-@compiled
-def _draw_range(
-    rng: np.random.Generator,
-    density: float,
-    mean_weight: float,
-    start: int,
-    stop: int,
-    docs: np.ndarray,
-    weights: np.ndarray,
-    at: int,
-) -> int:
-    mean_gap = -1 / np.log1p(-density)
-    doc = start + int(rng.standard_exponential() * mean_gap)
-    while doc < stop and at < len(docs):
-        docs[at], weights[at] = doc, int(rng.standard_exponential() * mean_weight) % 320 + 1
-        doc += 1 + int(rng.standard_exponential() * mean_gap)
-        at += 1
-    return at
-
-
-@compiled
-def _decimal_ids(size: int) -> tuple[np.ndarray, np.ndarray]:
-    text, starts = np.empty(size * 10, np.uint8), np.zeros(size + 1, np.int64)
-    digits = 1
-    for doc in range(size):
-        digits += doc == 10**digits
-        starts[doc + 1] = starts[doc] + digits
-        for place in range(digits):
-            text[starts[doc + 1] - 1 - place] = 48 + doc // 10**place % 10
-    return text[: starts[-1]], starts
+def _draw_stretches(
+    rng: np.random.Generator, density: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choose each document of each stretch with that stretch's probability. Return them, and each stretch's count."""
+    expected = density * (stops - starts)
+    draws = (expected + 6 * np.sqrt(expected) + 3).astype(np.int64)  # enough to pass the stretch's end
+    firsts = starts_of(draws)
+    gaps = rng.standard_exponential(firsts[-1]) * np.repeat(-1 / np.log1p(-density), draws)
+    reached = starts_of(gaps.astype(np.int64) + 1)
+    docs = reached[1:] + np.repeat(starts - 1 - reached[firsts[:-1]], draws)
+    is_inside = docs < np.repeat(stops, draws)
+    return docs[is_inside].astype(np.int32), np.add.reduceat(is_inside, firsts[:-1], dtype=np.int64)
 
 
 if __name__ == "__main__":

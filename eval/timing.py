@@ -77,12 +77,16 @@ class Cost(NamedTuple):
 
 
 def run_python(*arguments: object) -> tuple[Cost, str]:
-    """What a new Python process costs from start to exit, and all that it prints. Exits if it fails."""
+    return run_program(sys.executable, *arguments)
+
+
+def run_program(*command: object) -> tuple[Cost, str]:
+    """What a new process costs from start to exit, and all that it prints. Exits if it fails."""
     cpu_start = cpu_seconds()
     with tempfile.TemporaryFile("w+") as messages:
 
         def run() -> tuple[int, int]:
-            child = psutil.Popen([sys.executable, *map(str, arguments)], stdout=messages, stderr=messages)
+            child = psutil.Popen(list(map(str, command)), stdout=messages, stderr=messages)
             return peak_memory(lambda: [child], lambda: child.poll() is not None), child.wait()
 
         wall, (peak, status) = clocked(run)

@@ -1,15 +1,13 @@
-"""What a user sees: the Python calls, the whole command, and memory. gpu_engine.py runs this."""
+"""GPU memory, and the times with fractional weights and with filters. gpu_engine.py runs this."""
 
-import tempfile
 from dataclasses import replace
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import synthetic
 import torch
 from gpu_setup import DEVICE, Results, batch_of, opened
-from timing import run_python, seconds, summary, timed
+from timing import timed
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher
 from gpusparse_pyserini._retrieval.filters import doc_sets
@@ -20,7 +18,9 @@ def measure(index: Path, topics_dir: Path, results: Results) -> None:
     queries = synthetic.read_queries(topics_dir, "splade-pp")
     with GpuImpactSearcher(index) as searcher:
         loaded = torch.cuda.memory_allocated()
-        _measure_calls(searcher, queries, results)
+        if DEVICE == "cuda":
+            torch.cuda.reset_peak_memory_stats()
+        searcher.search_arrays(queries, 1000)
         if DEVICE == "cuda":
             results.add(measure="index in GPU memory", gigabytes=loaded / 1e9)
             results.add(
@@ -28,20 +28,6 @@ def measure(index: Path, topics_dir: Path, results: Results) -> None:
             )
         with opened(index) as retriever:
             _measure_other_paths(searcher, retriever, queries[:500], results)
-    _measure_command(index, topics_dir / synthetic.TOPICS_FILES["splade-pp"], results)
-
-
-def _measure_calls(searcher: GpuImpactSearcher, queries: list[dict], results: Results) -> None:
-    latencies = [seconds(lambda: searcher.search(query, 10)) * 1e3 for query in queries[:1100]][100:]
-    results.add(measure="search, k=10", ms=summary(latencies), ms_p99=float(np.percentile(latencies, 99)))
-    for size in (500, len(queries)):
-        batches = cycle([queries[start : start + size] for start in range(0, len(queries) - size + 1, size)])
-        for name, call in [
-            ("search_arrays", lambda batch: searcher.search_arrays(batch, 1000)),
-            ("batch_search", lambda batch: searcher.batch_search(batch, range(len(batch)), 1000)),
-        ]:
-            time = timed(lambda: call(next(batches)), 1e6 / size)
-            results.add(measure=f"{name}, batch {size}", us_per_query=time)
 
 
 def _measure_other_paths(
@@ -64,12 +50,3 @@ def _measure_other_paths(
         engine = timed(lambda: retriever.engine.search(batch, 1000), 1e6 / len(queries))
         time = timed(lambda: searcher.search_arrays(queries, 1000, filter=doc_filter), 1e6 / len(queries))
         results.add(measure=f"search_arrays, {name}", us_per_query=time, engine_us_per_query=engine)
-
-
-def _measure_command(index: Path, topics: Path, results: Results) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        flags = ["--index", index, "--topics", topics, "--impact", "--output", f"{folder}/run.txt"]
-        costs, outputs = zip(*(run_python("-m", "gpusparse_pyserini.search", *flags) for _ in range(4)), strict=True)
-    times, _, peaks = zip(*costs, strict=True)
-    measured = {"seconds": summary(times[1:]), "first_seconds": times[0], "host_gigabytes": max(peaks) / 1e9}
-    results.add(measure="the search command", **measured, stages=outputs[-1].strip().rpartition(": ")[2])
