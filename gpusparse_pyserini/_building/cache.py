@@ -25,7 +25,7 @@ def load_index(folder: Path, verify: bool = True) -> Index:
     try:
         if read_folder(folder, lambda: _is_converted(folder)):
             return open_index(folder, verify)
-        return _open_if_current(folder, verify) or _convert_into_cache(folder)
+        return _open_if_current(folder, verify) or _convert_into_cache(folder, verify)
     except OSError as error:
         raise GpuSparseError(f"Cannot open {folder}: {error}. Nothing was changed, so try again.") from error
 
@@ -39,7 +39,7 @@ def _is_converted(folder: Path) -> bool:
     return False
 
 
-def _convert_into_cache(lucene_folder: Path) -> Index:
+def _convert_into_cache(lucene_folder: Path, verify: bool) -> Index:
     entry = _cache_entry(lucene_folder)
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
@@ -54,7 +54,7 @@ def _convert_into_cache(lucene_folder: Path) -> Index:
         _log.info("Converting %s into %s. This happens once.", lucene_folder, entry)
         with writing_index(entry, lucene_source(lucene_folder), is_ours=True) as writer:
             copy_lucene(lucene_folder, writer)
-        return open_index(entry)
+        return open_index(entry, verify)
 
 
 def _cache_entry(lucene_folder: Path) -> Path:
