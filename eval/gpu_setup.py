@@ -24,8 +24,13 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # the CPU serves only t
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = arguments_without_topics(description)
     parser.add_argument("--topics-dir", type=Path, required=True, help="holds Anserini's encoded topics files")
+    return parser
+
+
+def arguments_without_topics(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--work-dir", type=Path, required=True, help="keeps the synthetic indexes")
     parser.add_argument("--docs", type=int, default=synthetic.MS_MARCO_DOCS, help="of the full-size collections")
     parser.add_argument("--output", type=Path, required=True, help="the JSON file to write")

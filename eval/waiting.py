@@ -22,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 import synthetic
-from gpu_setup import DEVICE, Results, collection
+from gpu_setup import DEVICE, Results, arguments_without_topics, collection
 from timing import Cost, run_program, run_python, summary
 
 from gpusparse_pyserini._anserini.java import find_anserini_jar
@@ -128,11 +128,8 @@ def extract_trec_eval(folder: Path) -> Path:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = arguments_without_topics(__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--work-dir", type=Path, required=True, help="keeps the synthetic index")
-    parser.add_argument("--output", type=Path, required=True, help="the JSON file to write")
-    parser.add_argument("--docs", type=int, default=synthetic.MS_MARCO_DOCS)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--trec-eval", type=Path, help="the binary (default: the one in Anserini's jar)")
     main(parser.parse_args())

@@ -26,7 +26,6 @@ from .._formats.topics.reader import TopicSet
 from .._searchers.impact import GpuImpactSearcher, engine_name
 from .._searchers.slim import SlimSearcher
 from .._util.atomic import real_path
-from .._util.devices import has_driver
 from .._util.errors import InputError
 from .._workflows.inputs import open_topics
 from .._workflows.topic_encoding import TopicEncoder, Vectors
@@ -99,7 +98,7 @@ def _start(
     encoder = load_encoder(args.encoder or args.onnx_encoder or None, _encoder_type(args), options)
     topics = TopicEncoder(topic_set, encoder)
     finish_topics = topics.finish
-    if has_driver() and placement.device_names != "cpu":
+    if placement.may_start_a_gpu:
         index, passes = load_index(Path(folder), verify=False), 1 + (args.rm3 or args.rocchio)
         if placement.is_left_to_us and topics.is_small_job(index, args.hits, passes):
             _log.info("The CPU will finish this job before a GPU could start. To use one anyway, add --device cuda.")

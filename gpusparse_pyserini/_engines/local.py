@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .._core.index import Index
-from .._util.devices import NoGpu, UnusableGpu, has_driver, named_gpus
+from .._util.devices import NoGpu, UnusableGpu, named_gpus
 from .._util.errors import GpuSparseError
 from .._util.ranges import even_ranges, round_up, split_range
 from .._util.threads import in_background, side_by_side
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 def load_local_engine(load_index: Callable[[], Index], placement: Placement) -> tuple[Index, Engine]:
     """The index and an engine for it. While torch starts, other threads load the index and lay it out."""
-    if placement.device_names == "cpu" or not has_driver():
+    if not placement.may_start_a_gpu:
         index = load_index()
         return index, open_local_engine(index, range(index.num_docs), placement)
 
