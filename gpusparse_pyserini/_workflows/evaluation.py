@@ -77,6 +77,9 @@ def score_run(qrels: Qrels, run: Run, measures: Measures, options: Options) -> l
     def ranking(qid: str) -> Scores:
         return _best(_down_to_last_judged(hits[qid], judged[qid]) if is_cut else _scores(hits[qid]), options.depth)
 
+    def best_of(cutoff: int, qid: str) -> Scores:
+        return _best(ranking(qid), cutoff)
+
     values = _evaluate(qrels, qids, ranking, measures, options)
     if "num_ret" in measures and not options.judged_only:
         for qid, row in values.items():
@@ -86,7 +89,7 @@ def score_run(qrels: Qrels, run: Run, measures: Measures, options: Options) -> l
         for qid, found in _evaluate(qrels, qids, by_rank, {"recip_rank": ()}, Options(level=options.level)).items():
             values[qid][f"{MSMARCO_MRR}_{cutoff}"] = found["recip_rank"]
     for cutoff in _cutoffs(measures, CUT_RECIP_RANK):
-        best = partial(lambda depth, qid: _best(ranking(qid), depth), cutoff)
+        best = partial(best_of, cutoff)
         for qid, found in _evaluate(qrels, qids, best, {"recip_rank": ()}, options).items():
             values[qid][f"recip_rank_{cutoff}"] = found["recip_rank"]
 

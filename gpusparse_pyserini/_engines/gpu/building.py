@@ -9,7 +9,7 @@ import torch
 
 from ..._core.index import Index
 from ..._util.machine import core_count
-from ..._util.ranges import bounded_ranges, ceil_div, even_ranges, starts_of
+from ..._util.ranges import bounded_ranges, ceil_div, even_ranges, round_up, starts_of
 from ..._util.threads import parallel_map
 from .dealing import deal_segments, visit_postings
 from .layout import Layout, list_tasks
@@ -151,5 +151,5 @@ def _rows_by_list(layout: Layout) -> np.ndarray:
 
 def _split(count: int) -> tuple[int, int]:
     """Where the digits of so many postings start and end in their bytes. Both arrays are aligned for the kernels."""
-    middle = ceil_div(count, 4) * 16
+    middle = round_up(4 * count, 16)
     return middle, middle + 2 * count

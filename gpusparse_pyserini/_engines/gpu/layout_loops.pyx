@@ -9,10 +9,11 @@ import numpy as np
 from ..._core.postings cimport Postings, postings_of, weight_at
 from ..._util.loops cimport first_at_least
 
+from ..._util.ranges import ceil_div
 from . import packing
 
 cdef int32_t LANES = packing.LANES, COLUMNS = packing.COLUMNS, DIGIT_MASK = (1 << packing.DIGIT_BITS) - 1
-cdef const uint8_t[::1] COPIES = (-(-np.arange(DIGIT_MASK + 1) // packing.MAX_POSTING_WEIGHT)).astype(np.uint8)
+cdef const uint8_t[::1] COPIES = ceil_div(np.arange(DIGIT_MASK + 1), packing.MAX_POSTING_WEIGHT).astype(np.uint8)
 
 cdef enum:
     RECIPROCAL_BITS = 40  # enough to divide a document of 24 bits by up to 2**16 tiles exactly

@@ -88,9 +88,7 @@ class Shards:
 def fitting_layouts(index: Index, layouts: list[Layout], room: int, tuning: Tuning) -> list[Layout]:
     """These shards, or their documents in smaller ones, so that they fit in `room` bytes, together or in turns."""
     docs = range(layouts[0].docs.start, layouts[-1].docs.stop)
-    while True:
-        if _resident_count(layouts, room) is not None:
-            return layouts
+    while _resident_count(layouts, room) is None:
         largest, most = max(layout.nbytes for layout in layouts), ceil_div(len(docs), tuning.tile)
         if len(layouts) >= most:
             needed = min(_STREAM_BUFFERS, len(layouts)) * largest
@@ -100,6 +98,7 @@ def fitting_layouts(index: Index, layouts: list[Layout], room: int, tuning: Tuni
             )
         count = min(most, len(layouts) * largest * 4 // max(1, room) + 1)  # a quarter each, so some can stay
         layouts = lay_out_shards(index, docs, count, tuning.tile, tuning.dense_lists)
+    return layouts
 
 
 def _resident_count(layouts: list[Layout], room: int) -> int | None:

@@ -1,6 +1,7 @@
 """Copying to and from the GPU through pinned memory, which is three times as fast as a copy from ordinary memory."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -37,7 +38,7 @@ class Staging:
     def copy(self, target: torch.Tensor, values: np.ndarray) -> None:
         """Enqueue the copy of an array of any size to the start of `target`."""
         for start, stop in bounded_ranges(len(values), self._size // values.itemsize):
-            self.send(target[start:stop], lambda out, source=values[start:stop]: _copy(out, source))  # type: ignore[misc]
+            self.send(target[start:stop], partial(_copy, values=values[start:stop]))
 
     def fetch(self, values: np.ndarray, source: torch.Tensor) -> None:
         """Copy bytes from the GPU into an array, and wait for them."""
