@@ -15,6 +15,8 @@ _PLACES = {
     "matrix_batch": ["_building.matrix._POSTINGS_PER_BATCH"],
     "pyterrier_step": ["pyterrier._QUERIES_PER_STEP"],
     "record_lines": ["_formats.text.MAX_RECORD_LINES"],
+    "row_pace": ["_core.rows._COUNTING", "_core.rows._FILLING"],
+    "row_task": ["_core.rows._VECTORS_PER_TASK", "_core.rows._PAIRS_PER_TASK", "_core.rows._FEWEST_TASK_STEPS"],
     "run_block": ["_formats.plain_runs.BLOCK_BYTES"],
     "sorted_run": ["_building.transposer.RUN_POSTINGS"],
     "token_cache_bits": ["_formats.vector_parser.CACHE_BITS"],
