@@ -1,7 +1,7 @@
 """A batch of queries as arrays, which is all that an engine sees of them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -41,7 +41,11 @@ class QueryBatch:
 
     def slice(self, start: int, stop: int) -> "QueryBatch":
         """The batch of the queries from `start` up to `stop`."""
-        return self if stop - start == len(self) else self.take(np.arange(start, stop))
+        if stop - start == len(self):
+            return self
+        starts, entries = self.starts[start : stop + 1], slice(self.starts[start], self.starts[stop])
+        filters = self.filters and self.filters[start:stop]
+        return QueryBatch(starts - starts[0], self.terms[entries], self.weights[entries], filters)
 
 
 @dataclass(frozen=True)
@@ -50,16 +54,20 @@ class UnweighedBatch:
 
     vectors: Sequence[Vector]
     weigh: Callable[[Sequence[Vector]], QueryBatch]
+    filters: Sequence[DocSet | None] | None = None
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def slice(self, start: int, stop: int) -> QueryBatch:
-        return self.weigh(self.vectors[start:stop])
+        batch = self.weigh(self.vectors[start:stop])
+        return replace(batch, filters=self.filters[start:stop]) if self.filters else batch
 
 
 def join_batches(batches: Sequence[QueryBatch]) -> QueryBatch:
     """The queries of several batches as one."""
+    if len(batches) == 1:
+        return batches[0]
     lengths = [stop - start for batch in batches for start, stop in pairwise(batch.starts.tolist())]
     terms = np.concatenate([batch.terms for batch in batches])
     weights = np.concatenate([batch.weights for batch in batches])

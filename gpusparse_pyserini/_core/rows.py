@@ -4,7 +4,7 @@ An entry is `weight << term_bits | term`, and entry i of a vector is at bit `i *
 bits. A row starts on a new vector, and the unused entries at its end are 0. The GPU reads the same format.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._util.machine import core_count
-from .._util.ranges import balanced_ranges, bounded_ranges, ceil_div, round_up, split_range, starts_of
+from .._util.ranges import balanced_ranges, bounded_ranges, ceil_div, join_starts, round_up, split_range, starts_of
 from .._util.threads import parallel_map
 from . import rows_loops
 from .batch import QueryBatch
@@ -71,6 +71,20 @@ class Rows:
         return scores
 
 
+def join_rows(parts: Sequence[DocumentRows]) -> DocumentRows:
+    """The rows of one or more parts, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    starts, terms, weights = zip(*parts, strict=True)
+    return DocumentRows(join_starts(starts), np.concatenate(terms), np.concatenate(weights))
+
+
+def largest_weight(index: Index, docs: range) -> int:
+    """The largest weight in these documents, or 0. It reads only their part of each list."""
+    tasks = balanced_ranges(index.term_starts, _FILLING.task_steps)
+    return max(parallel_map(partial(rows_loops.largest_weight, index, docs), tasks), default=0)
+
+
 def row_format(term_count: int, max_weight: int) -> RowFormat:
     """The tightest format for term ids below `term_count` and weights up to `max_weight`."""
     term_bits = max(1, (term_count - 1).bit_length())
@@ -95,7 +109,7 @@ class _Pace(NamedTuple):
     task_steps: int  # postings that take about a tenth of a second, which is all that Ctrl-C has to wait for
 
 
-_COUNTING, _FILLING = _Pace(1 << 16, 1 << 26), _Pace(1 << 12, 1 << 24)
+_COUNTING, _FILLING = _Pace(1 << 17, 1 << 26), _Pace(1 << 13, 1 << 24)
 _FEWEST_TASK_STEPS = 1 << 16
 _SHORT_LIST_COST = 8  # in steps, of such a list or one of its postings, which miss the cache
 

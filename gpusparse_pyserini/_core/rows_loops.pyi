@@ -4,6 +4,7 @@ from .batch import QueryBatch
 from .index import Index
 from .rows import DocumentRows, Rows
 
+def largest_weight(index: Index, docs: range, bounds: tuple[int, int]) -> int: ...
 def count_postings(
     index: Index, first_doc: int, counts: np.ndarray, terms: np.ndarray, block: int, docs: range
 ) -> None: ...

@@ -45,6 +45,21 @@ cdef Packed _packed(rows) except *:
     return Packed(&starts[0], <uint64_t*>&vectors[0, 0], rows.format.per_vector, rows.format.term_bits)
 
 
+def largest_weight(index, docs, bounds):
+    """The largest weight that a (start, stop) range of terms has in a range of documents, or 0."""
+    cdef Postings postings = postings_of(index)
+    cdef int64_t term, at, start, stop, first_term = bounds[0], last_term = bounds[1]
+    cdef int64_t first_doc = docs.start, last_doc = docs.stop
+    cdef int32_t largest = 0
+    with nogil:
+        for term in range(first_term, last_term):
+            start = first_at_least(postings.docs, postings.term_starts[term], postings.term_starts[term + 1], first_doc)
+            stop = first_at_least(postings.docs, start, postings.term_starts[term + 1], last_doc)
+            for at in range(start, stop):
+                largest = max(largest, weight_at(postings, at))
+    return largest
+
+
 def count_postings(index, int64_t first_doc, int32_t[::1] counts, const int64_t[::1] terms, int64_t block, docs):
     """Add to `counts[doc - first_doc]` the postings that these terms have in a range of documents."""
     cdef Postings postings = postings_of(index)

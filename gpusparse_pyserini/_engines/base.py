@@ -7,12 +7,14 @@ from functools import partial
 import numpy as np
 
 from .._core.batch import QueryBatch
+from .._core.rows import DocumentRows
 
 
 class Engine(ABC):
     """Searches a range of an index's documents. Its `str` says where it runs."""
 
     part_size: int | None = None  # if `start` really starts the work: the fewest queries for which that pays
+    survives_forks = False  # whether a forked child may use it
 
     @abstractmethod
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
@@ -21,6 +23,17 @@ class Engine(ABC):
     def start(self, queries: QueryBatch, k: int) -> Callable[[], np.ndarray]:
         """Return a function that finishes `search`. The caller may do other work, or start more, before calling it."""
         return partial(self.search, queries, k)
+
+    @abstractmethod
+    def rows(self, docs: np.ndarray) -> DocumentRows:
+        """The rows of those `docs` that are in this engine's range. `docs` is int32, ascending and distinct."""
+
+    @abstractmethod
+    def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        """The float32 [pairs] scores, where query q is paired with `docs[starts[q] : starts[q + 1]]`.
+
+        `starts` is int64, and `docs` int32 in any order. A document outside this engine's range scores 0.
+        """
 
     @abstractmethod
     def close(self) -> None:

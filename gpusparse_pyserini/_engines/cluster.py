@@ -17,6 +17,7 @@ from .._core.batch import QueryBatch
 from .._core.index import Index, open_index
 from .._core.keys import merge_keys
 from .._core.manifest import Manifest, is_index
+from .._core.rows import DocumentRows, join_rows
 from .._util.errors import GpuSparseError
 from .._util.optional import import_optional
 from .._util.ranges import ceil_div, split_range
@@ -61,9 +62,18 @@ class _ShardActor:
             self._engine = self._open_engine(index)
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
+        return self._loaded().search(queries, k)
+
+    def rows(self, docs: np.ndarray) -> DocumentRows:
+        return self._loaded().rows(docs)
+
+    def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        return self._loaded().score(queries, starts, docs)
+
+    def _loaded(self) -> Engine:
         self.load()
         assert self._engine is not None
-        return self._engine.search(queries, k)
+        return self._engine
 
 
 class RayEngine(Engine):
@@ -80,6 +90,12 @@ class RayEngine(Engine):
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         return merge_keys(self._ask_all("search", self._ray.put(queries), k))
+
+    def rows(self, docs: np.ndarray) -> DocumentRows:
+        return join_rows(self._ask_all("rows", self._ray.put(docs)))
+
+    def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        return np.sum(self._ask_all("score", *map(self._ray.put, (queries, starts, docs))), axis=0)
 
     def close(self) -> None:
         if self._ray.is_initialized():

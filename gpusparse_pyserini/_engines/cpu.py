@@ -5,11 +5,13 @@ import numpy as np
 from .._core.batch import DocSet, QueryBatch
 from .._core.index import Index
 from .._core.keys import merge_keys
+from .._core.rows import DocumentRows
 from .._util.machine import core_count
 from .._util.ranges import even_ranges
 from .._util.threads import parallel_map
 from . import cpu_loops
 from .base import Engine
+from .cpu_rows import LazyRows
 
 TILE = 1 << 14
 _NO_FILTER = DocSet(np.empty(0, np.int32), is_allowed=False)
@@ -29,8 +31,11 @@ def _steps(index: Index, terms: np.ndarray, query_count: int, doc_count: int) ->
 
 
 class CpuEngine(Engine):
+    survives_forks = True
+
     def __init__(self, index: Index, docs: range, tile: int = TILE) -> None:
         self._index, self._docs, self._tile = index, docs, tile
+        self._rows = LazyRows(index, docs)
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         # Cores share the queries, and the documents too when there are few queries.
@@ -47,11 +52,17 @@ class CpuEngine(Engine):
         parallel_map(search_part, [(part, rows) for part in range(len(parts)) for rows in query_ranges])
         return merge_keys(list(keys))
 
+    def rows(self, docs: np.ndarray) -> DocumentRows:
+        return self._rows.rows(docs)
+
+    def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        return self._rows.score(queries, starts, docs)
+
     def __str__(self) -> str:
         return "cpu"
 
     def close(self) -> None:
-        pass
+        self._rows = LazyRows(self._index, self._docs)  # a call that is running keeps the old ones until it ends
 
     def _task_count(self, queries: QueryBatch) -> int:
         """Several tasks for each core, and more if one would take long."""

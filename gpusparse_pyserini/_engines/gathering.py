@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._core.batch import QueryBatch, join_batches
+from .._core.rows import DocumentRows
 from .base import Engine
 
 _MAX_GATHERED_KEYS = 1 << 20  # every query gets the largest k, so a deep call should not deepen many others
@@ -113,6 +114,12 @@ class GatheringEngine(Engine):
 
     def start(self, queries: QueryBatch, k: int) -> Callable[[], np.ndarray]:
         return self._engine.start(queries, k)
+
+    def rows(self, docs: np.ndarray) -> DocumentRows:
+        return self._engine.rows(docs)
+
+    def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        return self._engine.score(queries, starts, docs)
 
     def close(self) -> None:
         self._engine.close()

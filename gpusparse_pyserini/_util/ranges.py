@@ -3,6 +3,7 @@
 In a CSR array, rows lie end to end, and row r has the entries `starts[r] : starts[r + 1]`.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -54,6 +55,11 @@ def starts_of(lengths: np.ndarray | list[int]) -> np.ndarray:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
+
+
+def join_starts(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The offsets of one or more CSR arrays that are laid end to end."""
+    return starts_of(np.concatenate([starts[1:] - starts[:-1] for starts in parts]))
 
 
 def gather_rows(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,8 +11,10 @@ import torch
 from ..._core.batch import QueryBatch
 from ..._core.index import Index
 from ..._core.keys import NO_HIT, merge_keys
+from ..._core.rows import DocumentRows
 from ..._util.errors import GpuSparseError, closed_searcher
 from ..base import Engine
+from ..cpu import CpuEngine
 from .attempt import Answers, Sizes, Tuning, first_sizes
 from .launcher import Launcher, free_bytes
 from .layout import Layout
@@ -37,6 +39,7 @@ class GpuEngine(Engine):
         self._tuning = tuning or Tuning(ptx=ptx_capability(device))
         self._lock = threading.Lock()
         self._device, self._process = device, os.getpid()
+        self._on_cpu = CpuEngine(index, range(layouts[0].docs.start, layouts[-1].docs.stop))
         index_room, search_room = share_memory(device, budget)
         layouts = fitting_layouts(index, layouts, index_room, self._tuning)
         with self._on_device(), _outside_inference_mode():
@@ -81,7 +84,14 @@ class GpuEngine(Engine):
 
         return finish
 
+    def rows(self, docs: np.ndarray) -> DocumentRows:
+        return self._on_cpu.rows(docs)
+
+    def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        return self._on_cpu.score(queries, starts, docs)
+
     def close(self) -> None:
+        self._on_cpu.close()
         if os.getpid() != self._process:  # the memory is the parent's
             return
         with self._lock:
