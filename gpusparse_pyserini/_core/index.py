@@ -8,7 +8,7 @@ import numpy as np
 
 from .._util.atomic import read_folder
 from .._util.errors import InputError
-from .._util.ranges import even_ranges, gather_ranges
+from .._util.ranges import even_ranges
 from .._util.threads import parallel_map
 from .manifest import MANIFEST_NAME, Manifest, Source, array_path, checksum, damaged, map_array, read_manifest
 from .strings import StringTable
@@ -69,24 +69,29 @@ class Index:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(self.num_live_docs / self.doc_freqs)
 
-    def find_docs(self, docids: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The live documents with these ids, and for each the position of its id in `docids`."""
-        firsts, lasts = self.docids.find(StringTable.of(docids), self.tie_order)
-        _, ranks = gather_ranges(firsts, lasts)
-        docs, owners = self.tie_order[ranks], np.repeat(np.arange(len(docids)), lasts - firsts)
-        live = ~np.isin(docs, self.deleted)
-        return docs[live], owners[live]
+    def find_docs(self, docids: StringTable) -> tuple[np.ndarray, np.ndarray]:
+        """The int32 live documents with these ids, and for each the position of its id in `docids`, ascending."""
+        docs, owners = self.docids.find(docids, self.tie_order)
+        if not len(self.deleted):
+            return docs, owners
+        is_live = self._is_live[docs]
+        return docs[is_live], owners[is_live]
 
-    def docs_named(self, docids: list[str]) -> np.ndarray:
-        """The number of the first live document with each id. Raises an error for an unknown id."""
-        if not all(isinstance(docid, str) for docid in docids):
-            raise InputError("Docids must be strings, as `hit.docid` is.")
+    def docs_named(self, docids: StringTable) -> np.ndarray:
+        """The int32 number of the first live document with each id. Raises an error for an unknown id."""
         docs, owners = self.find_docs(docids)
-        found, firsts = np.unique(owners, return_index=True)
-        if len(found) < len(docids):
-            missing = docids[np.setdiff1d(np.arange(len(docids)), found)[0]]
+        if (is_repeat := owners[1:] == owners[:-1]).any():
+            docs = np.delete(docs, np.flatnonzero(is_repeat) + 1)
+        if len(docs) < len(docids):
+            missing = docids[np.setdiff1d(np.arange(len(docids)), owners)[0]]
             raise InputError(f"{self.path} has no document {missing!r}. Check that it is the right index.")
-        return docs[firsts]
+        return docs
+
+    @cached_property
+    def _is_live(self) -> np.ndarray:
+        is_live = np.ones(self.num_docs, bool)
+        is_live[self.deleted] = False
+        return is_live
 
 
 def index_files(folder: Path) -> set[Path]:

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._util.ranges import starts_of
+from .._util.ranges import bounded_ranges
+from .._util.threads import parallel_map
 from . import strings_loops
+
+_SEARCHES_PER_TASK = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,13 @@ class StringTable:
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> "StringTable":
-        encoded = [string.encode(errors="surrogatepass") for string in strings]
-        return cls(np.frombuffer(b"".join(encoded), np.uint8), starts_of(list(map(len, encoded))))
+        return cls.of_lists([strings])[1]
+
+    @classmethod
+    def of_lists(cls, lists: Iterable[Iterable[str]]) -> tuple[np.ndarray, "StringTable"]:
+        """The int64 [lists + 1] offsets of the lists, and all of their strings. Raises TypeError for any other item."""
+        offsets, text, starts = strings_loops.encode_lists(lists)
+        return offsets, cls(text, starts)
 
     @classmethod
     def joined(cls, tables: Iterable["StringTable"]) -> "StringTable":
@@ -68,9 +76,10 @@ class StringTable:
         return strings_loops.look_up(self, self.slots, wanted)
 
     def find(self, wanted: "StringTable", order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each wanted string, the start and stop of its equals in `order`, which is `byte_order()`."""
-        firsts, lasts = strings_loops.equal_ranges(self, order, wanted)
-        return firsts, lasts
+        """The int32 rows of each wanted string in turn, each with its place in `wanted`. `order` is `byte_order()`."""
+        tasks = bounded_ranges(len(wanted), _SEARCHES_PER_TASK)
+        rows, owners = zip(*parallel_map(partial(strings_loops.find, self, order, wanted), tasks), strict=True)
+        return np.concatenate(rows), np.concatenate(owners)
 
     @cached_property
     def slots(self) -> np.ndarray:

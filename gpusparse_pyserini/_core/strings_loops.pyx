@@ -1,6 +1,8 @@
 """The compiled part of strings.py. Each `table` is a StringTable."""
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.string cimport memcpy
 
 import numpy as np
@@ -9,8 +11,40 @@ from .._util.loops cimport prefetch, regain_gil, release_gil_for
 
 cnp.import_array()
 
+cdef extern from "Python.h":
+    PyObject* PyList_GetItem(list items, Py_ssize_t at) except NULL
+
 cdef enum:
     AHEAD = 32  # strings that are on their way from memory
+
+
+def encode_lists(lists):
+    """The offsets of some iterables of `str`, and the text and starts of all their strings."""
+    cdef list rows = [each if type(each) is list else list(each) for each in lists], strings
+    offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+    text, starts = np.empty(8 * offsets[len(rows)], np.uint8), np.zeros(offsets[len(rows)] + 1, np.int64)
+    cdef const int64_t[::1] firsts = offsets
+    cdef int64_t[::1] ends = starts[1:]
+    cdef uint8_t[::1] room = text
+    cdef Py_ssize_t row, at, count, size, end = 0
+    cdef const char* utf8
+    for row, strings in enumerate(rows):
+        count = firsts[row + 1] - firsts[row]
+        for at in range(count):
+            prefetch(<char*>PyList_GetItem(strings, min(at + AHEAD, count - 1)))
+            prefetch(<char*>PyList_GetItem(strings, min(at + AHEAD, count - 1)) + 56)  # where a short text may end
+            string = <object>PyList_GetItem(strings, at)
+            try:
+                utf8 = PyUnicode_AsUTF8AndSize(string, &size)
+            except UnicodeEncodeError:
+                string = str.encode(string, errors="surrogatepass")
+                utf8, size = string, len(string)
+            if end + size > room.shape[0]:
+                room = text = np.concatenate([text[:end], np.empty(end + size, np.uint8)])
+            memcpy(&room[end], utf8, size)
+            end += size
+            ends[firsts[row] + at] = end
+    return offsets, text[:end], starts
 
 
 def take(table, const int64_t[::1] rows):
@@ -96,25 +130,53 @@ def look_up(table, const int32_t[::1] slots, wanted_table):
     return found
 
 
-def equal_ranges(table, const int32_t[::1] order, wanted_table):
-    """An int64 [2, wanted] array: the start and stop of each wanted string's equals in the sorted `order`."""
+def find(table, const int32_t[::1] order, wanted_table, bounds):
+    """`StringTable.find` for a (start, stop) range of the wanted strings."""
     cdef Strings strings = strings_of(table), wanted = strings_of(wanted_table)
-    ranges = np.empty((2, wanted.count), np.int64)
-    cdef int64_t[:, ::1] out = ranges
-    cdef int64_t at, low, high, middle
-    with nogil:
-        for at in range(wanted.count):
-            low, high = 0, order.shape[0]
-            while low < high:
-                middle = (low + high) // 2
-                if _compare(strings, order[middle], wanted, at) < 0:
-                    low = middle + 1
-                else:
-                    high = middle
-            while high < order.shape[0] and not _compare(strings, order[high], wanted, at):
-                high += 1
-            out[0, at], out[1, at] = low, high
-    return ranges
+    cdef int64_t group, at, place, start = bounds[0], count = bounds[1] - start, total = 0
+    cdef int64_t[:, ::1] ranges = np.zeros((2, count), np.int64)
+    cdef int64_t* firsts = &ranges[0, 0]
+    cdef int64_t* lasts = &ranges[1, 0]
+    cdef void* thread = release_gil_for(count * 64)
+    for group in range((count + AHEAD - 1) // AHEAD):
+        at = group * AHEAD
+        _search_together(strings, &order[0], wanted, start + at, min(count - at, <int64_t>AHEAD), firsts + at)
+        for at in range(group * AHEAD, min((group + 1) * AHEAD, count)):
+            lasts[at] = firsts[at]
+            while lasts[at] < strings.count and not _compare(strings, order[lasts[at]], wanted, start + at):
+                lasts[at] += 1
+            total += lasts[at] - firsts[at]
+    regain_gil(thread)
+
+    found = np.empty(total, np.int32), np.empty(total, np.int64)
+    cdef int32_t[::1] rows = found[0]
+    cdef int64_t[::1] owners = found[1]
+    total = 0
+    for at in range(count):
+        for place in range(firsts[at], lasts[at]):
+            rows[total], owners[total] = order[place], start + at
+            total += 1
+    return found
+
+
+cdef void _search_together(
+    Strings strings, const int32_t* order, Strings wanted, int64_t start, int64_t count, int64_t* firsts
+) noexcept nogil:
+    """Raise `firsts[i]` from 0 to the first place in `order` whose string is not before the wanted one `start + i`.
+
+    A step of a binary search waits for three reads, one after another. Searches that keep in step wait together.
+    """
+    cdef int64_t i, half, span = strings.count + 1  # how many places each answer may still be at
+    while span > 1:
+        half = span >> 1
+        span -= half
+        for i in range(count):
+            prefetch(strings.starts + order[firsts[i] + half - 1])
+        for i in range(count):
+            prefetch(text_at(strings, order[firsts[i] + half - 1]))
+        for i in range(count):
+            firsts[i] += half & _compare(strings, order[firsts[i] + half - 1], wanted, start + i) >> 63
+            prefetch(order + firsts[i] + (span >> 1) - 1)
 
 
 cdef inline int64_t _compare(Strings left, int64_t left_row, Strings right, int64_t right_row) noexcept nogil:

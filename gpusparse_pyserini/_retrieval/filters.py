@@ -1,16 +1,18 @@
 """Restricting a search to some documents."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
-from weakref import WeakKeyDictionary
+from itertools import pairwise, repeat
+from weakref import ref
 
 import numpy as np
 
 from .._core.batch import DocSet
 from .._core.index import Index
+from .._core.strings import StringTable
+from .._util.distinct import distinct
 from .._util.errors import InputError
 from .._util.naming import public
-from .._util.ranges import starts_of
+from .._util.pairs import pack_pairs, unpack_pairs
 
 
 @public
@@ -27,10 +29,10 @@ class DocFilter:
             raise InputError("Give a DocFilter either `allow` or `exclude`.")
         is_collection = isinstance(docids, Iterable) and not isinstance(docids, str)
         self._docids = list(docids) if is_collection else []
-        if not is_collection or not all(isinstance(docid, str) for docid in self._docids):
+        if not is_collection or not all(map(isinstance, self._docids, repeat(str))):
             raise InputError("A DocFilter takes a collection of docids, each a string.")
         self._is_allowed = allow is not None
-        self._doc_sets: WeakKeyDictionary[Index, DocSet] = WeakKeyDictionary()
+        self._doc_sets: dict[ref[Index], DocSet] = {}  # a WeakKeyDictionary is several times slower
 
     def __repr__(self) -> str:
         return f"<DocFilter: {'allow' if self._is_allowed else 'exclude'} {len(self._docids):,} docids>"
@@ -40,7 +42,7 @@ class DocFilter:
 
     def __setstate__(self, state: tuple[list[str], bool]) -> None:
         self._docids, self._is_allowed = state
-        self._doc_sets = WeakKeyDictionary()
+        self._doc_sets = {}
 
 
 Filters = DocFilter | Sequence[DocFilter | None] | None
@@ -51,29 +53,35 @@ def doc_sets(filters: Filters, index: Index, query_count: int) -> list[DocSet | 
     if filters is None:
         return None
     if isinstance(filters, DocFilter):
-        _look_up([filters], index)
-        return [filters._doc_sets[index]] * query_count
+        return _doc_sets([filters], index) * query_count
     if (
         not isinstance(filters, Sequence)
         or len(filters) != query_count
-        or not all(each is None or isinstance(each, DocFilter) for each in filters)
+        or not all(map(isinstance, filters, repeat((DocFilter, type(None)))))
     ):
         raise InputError("`filter` must be a DocFilter, or a list with a DocFilter or None for each query.")
-    _look_up({each for each in filters if each is not None}, index)
-    return [None if each is None else each._doc_sets[index] for each in filters]
+    return _doc_sets(filters, index)
 
 
-def _look_up(filters: Iterable[DocFilter], index: Index) -> None:
-    """Find the documents of the filters that are new to this index, in one search for all of them."""
-    new = [each for each in filters if index not in each._doc_sets]
-    if new:
-        docs, owners = index.find_docs([docid for each in new for docid in each._docids])
-        cuts = np.searchsorted(owners, starts_of([len(each._docids) for each in new])).tolist()
-        for each, (start, stop) in zip(new, pairwise(cuts), strict=True):
-            each._doc_sets[index] = DocSet(_distinct(docs[start:stop]), each._is_allowed)
+def _doc_sets(filters: Sequence[DocFilter | None], index: Index) -> list[DocSet | None]:
+    key = ref(index)
+    try:
+        return [None if each is None else each._doc_sets[key] for each in filters]
+    except KeyError:
+        new = [each for each in dict.fromkeys(filters) if each is not None and key not in each._doc_sets]
+    for each, docs in zip(new, _look_up(new, index), strict=True):
+        for known in list(each._doc_sets):
+            if known() is None:  # that index is gone
+                each._doc_sets.pop(known, None)
+        each._doc_sets[key] = DocSet(docs, each._is_allowed)
+    return _doc_sets(filters, index)
 
 
-def _distinct(docs: np.ndarray) -> np.ndarray:
-    """The distinct values, ascending. `np.unique` hashes before it sorts, which takes many times as long."""
-    docs = np.sort(docs)
-    return np.concatenate([docs[:1], docs[1:][docs[1:] != docs[:-1]]])
+def _look_up(filters: Sequence[DocFilter], index: Index) -> list[np.ndarray]:
+    """Each filter's distinct int32 documents, ascending, from one search and one sort for all of them."""
+    starts, docids = StringTable.of_lists([each._docids for each in filters])
+    docs, places = index.find_docs(docids)
+    numbers = np.arange(len(starts))
+    pairs = distinct(pack_pairs(np.repeat(numbers[:-1], np.diff(starts))[places], docs))
+    owners, docs = unpack_pairs(pairs)
+    return [docs[start:stop].astype(np.int32) for start, stop in pairwise(owners.searchsorted(numbers).tolist())]

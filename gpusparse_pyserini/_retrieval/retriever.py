@@ -1,21 +1,24 @@
 """The search pipeline that every searcher, command and benchmark runs."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from .._core.arrays import SearchArrays, decode_keys
 from .._core.batch import QueryBatch, UnweighedBatch
 from .._core.index import Index
+from .._core.pairs import pair_scores, term_shares
 from .._engines.base import Engine
 from .._util.arguments import checked_positive
 from .._util.errors import closed_searcher
 from .._util.ranges import bounded_ranges
 from .feedback.expansion import Expander, Feedback
 from .filters import Filters, doc_sets
-from .pairs import named_documents, pair_scores, term_shares
+from .pairs import named_documents
 
 KEYS_PER_CALL = 1 << 23  # bounds the padded array that an engine returns, however large k is
 _MOST_PARTS = 12  # of a batch, where the host works while the engine does. Larger parts suit a GPU better
@@ -27,6 +30,7 @@ class Retriever:
     def __init__(self, index: Index, engine: Engine) -> None:
         self.index = index
         self._engine: Engine | None = engine
+        self._process = os.getpid()
         self._expanders: dict[bool, Expander] = {}  # by whether only alphanumeric terms may be added
 
     @property
@@ -40,21 +44,26 @@ class Retriever:
     ) -> SearchArrays:
         """The best k hits of each query. `filter` is one DocFilter or a list of them, and holds in both passes."""
         k = max(1, min(checked_positive("k", k), self.index.num_docs))
-        if filter is not None or feedback is not None:
-            queries = replace(queries.slice(0, len(queries)), filters=doc_sets(filter, self.index, len(queries)))
-            if feedback is not None:
-                queries = self._expander(feedback).expand(queries, k, feedback, self._top_keys)
+        if filter is not None:
+            queries = replace(queries, filters=doc_sets(filter, self.index, len(queries)))
+        if feedback is not None:
+            batch = queries.slice(0, len(queries))
+            queries = self._expander(feedback).expand(batch, k, feedback, self._top_keys, self.engine.rows)
         return decode_keys(self._top_keys(queries, k), self.index, min(len(queries) * k, KEYS_PER_CALL))
 
     def score(self, queries: QueryBatch, docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """For each query, the float32 scores of its own list of docids."""
-        counts, docs = named_documents(self.index, docids, len(queries))
-        scores = pair_scores(self.index, queries, np.repeat(np.arange(len(queries)), counts), docs)
-        return np.split(scores, counts.cumsum())[:-1]
+        """For each query, the float32 scores of its own list of docids. It works after `close` or a fork too."""
+        starts, docs = named_documents(self.index, docids, len(queries))
+        engine = self._engine
+        if engine is not None and (engine.survives_forks or os.getpid() == self._process):
+            scores = engine.score(queries, starts, docs)
+        else:  # the mapped index is enough
+            scores = pair_scores(self.index, queries, starts, docs)
+        return [scores[start:stop] for start, stop in pairwise(starts.tolist())]
 
     def explain(self, query: QueryBatch, docid: str) -> dict[str, float]:
         """For a batch of one query, what each matching term adds to a document's score, largest first."""
-        return term_shares(self.index, query, self.index.docs_named([docid])[0])
+        return term_shares(self.index, query, named_documents(self.index, [[docid]], 1)[1][0])
 
     def close(self) -> None:
         """Release the engine. `search` fails afterwards."""

@@ -89,6 +89,16 @@ def test_two_nodes_and_an_actor_killed_mid_search(address, index):
     assert not ray.is_initialized()
 
 
+def test_actors_score_their_own_documents(address, index):
+    vectors = dict(COLLECTION[::-7])
+    with GpuImpactSearcher(index, ray_address=address) as searcher:
+        scores = searcher.score(QUERIES, [list(vectors)] * len(QUERIES))
+    assert [row.dtype for row in scores] == ["float32"] * len(QUERIES)
+    assert [row.tolist() for row in scores] == [
+        [reference.raw_score(query, vector) for vector in vectors.values()] for query in QUERIES
+    ]
+
+
 def test_an_index_that_is_replaced_while_the_actors_start_is_refused(address, index):
     opened = open_index(index)
     write_index(index, COLLECTION[::-1])

@@ -3,11 +3,14 @@
 import random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher
-from support import reference
+from support import reference, reference_feedback
 from support.engines import ENGINES, use_engine
 from support.indexes import write_index
+from support.limits import lower
 from support.lucene import build_lucene_index, pyserini, pyserini_searcher
 from support.models import WORDS, word_collection
 from support.reference import triples
@@ -96,6 +99,49 @@ def test_an_analyzer_acts_on_the_query_that_feedback_expands(searchers, method):
     assert seen[0] != seen[2]
 
 
+@pytest.mark.pyserini
+@pytest.mark.parametrize("method", ["rm3", "rocchio"])
+def test_the_reference_equals_pyserini(tmp_path, method):
+    collection, queries = skewed_collection(0, range(1, 300)), skewed_queries(0)
+    searcher = pyserini_searcher(build_lucene_index(tmp_path / "lucene", collection, "-storeDocvectors"))
+    getattr(searcher, f"set_{method}")()
+    expanded = [getattr(reference_feedback, method)(collection, query, 10, 10) for query in queries]
+    assert results(searcher, 20, queries) == [reference.search(collection, query, 20) for query in expanded]
+
+
+def skewed_collection(seed, weights):
+    """Some terms are too common for feedback, and a few documents are long."""
+    rng = random.Random(seed)
+    sizes = rng.choices([1, 12, 40, 300], [2, 9, 9, 1], k=120)
+    return [
+        (str(number), {f"t{int(900 ** rng.random() ** 0.5)}": rng.choice(weights) for _ in range(size)})
+        for number, size in enumerate(sizes)
+    ]
+
+
+def skewed_queries(seed):
+    rng, terms = random.Random(seed), [f"t{term}" for term in range(20, 120)]
+    return [{term: rng.randint(1, 300) for term in rng.sample(terms, size)} for size in (1, 3, 9, 70, 2, 33)]
+
+
+@settings(max_examples=15)
+@given(
+    st.integers(0, 999),
+    st.sampled_from([[1, 2], range(1, 300), range(1, 2**31)]),
+    st.sampled_from([1, 10, 33, 10**30]),
+    st.sampled_from([1, 3]),
+)
+def test_feedback_equals_the_reference(tmp_path, monkeypatch, capsys, seed, weights, size, shards):
+    lower(monkeypatch, feedback_task=16, row_task=50)
+    collection, queries = skewed_collection(seed, weights), skewed_queries(seed)
+    searcher = GpuImpactSearcher(write_index(tmp_path / "index", collection), device="cpu", shards=shards)
+    for method in ("rm3", "rocchio"):
+        getattr(searcher, f"set_{method}")(size, 7, debug=True)
+        expanded = [getattr(reference_feedback, method)(collection, query, size, 7) for query in queries]
+        assert results(searcher, 20, queries) == [reference.search(collection, query, 20) for query in expanded]
+        assert capsys.readouterr().out.splitlines()[1::2] == [f"Expanded query: {query}" for query in expanded]
+
+
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory):
     return write_index(tmp_path_factory.mktemp("feedback") / "index", COLLECTION)
@@ -114,7 +160,6 @@ def test_a_batch_on_any_engine_equals_single_queries(converted, engine):
 
 
 def test_feedback_documents_give_the_same_terms_in_a_batch_of_any_size(tmp_path):
-    """Long lists are searched for one query's few documents, and scanned for a batch's many."""
     collection = [(str(n), {f"t{n % 11}": n + 1, f"u{n % 13}": 2, f"rare{n % 900}": 3, "all": 1}) for n in range(6000)]
     searcher = GpuImpactSearcher(write_index(tmp_path / "index", collection), device="cpu")
     searcher.set_rm3(fb_docs=1, original_query_weight=0)

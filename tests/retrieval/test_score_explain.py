@@ -40,6 +40,13 @@ def test_lists_of_any_length_and_documents_that_do_not_match(toy_index):
     assert searcher.explain("x", "b") == {}
 
 
+def test_a_closed_searcher_still_scores_and_explains(toy_index):
+    searcher = GpuImpactSearcher(toy_index)
+    searcher.close()
+    assert searcher.score(["x x z"], [["é", "b"]])[0].tolist() == [310, 0]
+    assert searcher.explain("y", "b") == {"y": 7}
+
+
 def test_queries_follow_the_rules_of_search(tmp_path):
     class Encoder:
         def encode(self, text):
@@ -55,6 +62,18 @@ def test_a_repeated_docid_means_its_first_document(tmp_path):
     searcher = GpuImpactSearcher(write_index(tmp_path / "index", [*TOY, ("b", {"y": 99})]))
     assert searcher.explain("y", "b") == {"y": 7}
     assert searcher.score(["y"], [["b", "9"]])[0].tolist() == [7, 1]
+    with pytest.raises(GpuSparseError, match="no document 'absent'"):
+        searcher.score(["y"], [["b", "absent"]])
+
+
+def test_enough_docids_for_several_tasks(tmp_path):
+    collection = [(f"a long common prefix {number}", {"x": number + 1}) for number in range(3000)]
+    searcher = GpuImpactSearcher(write_index(tmp_path / "index", collection, {collection[0][0]}), min_idf=-1)
+    numbers = np.random.default_rng(0).integers(1, 3000, (3, 3001))
+    scores = searcher.score(["x"] * 3, [[collection[number][0] for number in row] for row in numbers])
+    assert np.array_equal(scores, numbers + 1)
+    with pytest.raises(GpuSparseError, match="no document 'a long common prefix 0'"):
+        searcher.score(["x"], [[docid for docid, _ in collection]])
 
 
 @pytest.mark.parametrize(

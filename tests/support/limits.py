@@ -9,6 +9,7 @@ _PLACES = {
     "check_block": ["_core.index._CHECK_BLOCK"],
     "checksum_block": ["_core.manifest._CHECKSUM_BLOCK_BYTES"],
     "ciff_block": ["_formats.protobuf.BLOCK_BYTES"],
+    "feedback_task": ["_retrieval.feedback.expansion._HITS_PER_TASK"],
     "json_block": ["_formats.json_objects._CHARACTERS_PER_CUT"],
     "keys_per_call": ["_retrieval.retriever.KEYS_PER_CALL", "_workflows.topics_to_run.KEYS_PER_CALL"],
     "line_characters": ["_formats.text.MAX_LINE_CHARACTERS"],

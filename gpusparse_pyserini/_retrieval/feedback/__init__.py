@@ -1,1 +1,1 @@
-"""RM3 and Rocchio, with Anserini's arithmetic, from the postings alone."""
+"""RM3 and Rocchio, with Anserini's arithmetic, from the engine's rows."""

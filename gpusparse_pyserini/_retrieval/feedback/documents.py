@@ -1,18 +1,18 @@
-"""The vectors of feedback documents, gathered in one pass over the postings, with no transposed index."""
+"""The vectors of feedback documents, from their rows."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..._core.index import Index
+from ..._core.rows import DocumentRows
 from ..._core.strings import StringTable
-from ..._util.machine import core_count
-from ..._util.ranges import balanced_ranges, starts_of
-from ..._util.threads import parallel_map
-from .documents_loops import SCAN_STEPS_PER_SEARCH, by_document, find_postings
-from .vectors import DocumentVectors
+from ..._util.ranges import starts_of
+from .documents_loops import eligible_entries
+from .vectors import ALL, Vectors
 
 _SHORTEST_TERM, _LONGEST_TERM = 2, 20
 _COMMONEST_TERM = np.float32(0.1)  # as a share of the documents
-_STEPS_PER_TASK = 1 << 20
 
 
 class FeedbackTerms:
@@ -33,27 +33,22 @@ class FeedbackTerms:
 
         # UTF-16 differs from UTF-8 in sorting U+E000 to U+FFFF, whose first bytes are 0xEE and 0xEF, last.
         self.by_rank = StringTable(np.where(text >> 1 == 0xEE >> 1, text | 0xF0, text), starts).byte_order()
-        self.ranks = np.argsort(self.by_rank)
-        self._eligible = self.by_rank[eligible[self.by_rank]]
+        self.ranks = np.argsort(self.by_rank).astype(np.int32)
+        self.eligible_ranks = np.where(eligible, self.ranks, -1)
 
-    def vectors_of(self, docs: np.ndarray) -> DocumentVectors:
-        """The vectors of these documents, with only the eligible terms."""
-        index, terms = self._index, self._eligible
-        docs = np.unique(docs)
-        is_wanted = np.zeros(index.num_docs // 8 + 1, np.uint8)  # bits, so that it stays in the cache
-        np.bitwise_or.at(is_wanted, docs >> 3, (1 << (docs & 7)).astype(np.uint8))
-        slots = np.empty(index.num_docs, np.int32)
-        slots[docs] = np.arange(len(docs))
 
-        def gather(bounds: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            some = terms[slice(*bounds)]
-            counts, found = find_postings(index, some, docs, is_wanted)
-            term_ranks = np.repeat(self.ranks[some].astype(np.int32), counts)
-            return slots[index.docs[found]], term_ranks, index.weights[found].astype(np.float32)
+@dataclass(frozen=True)
+class Documents:
+    """Some documents, whose vectors have only the eligible terms."""
 
-        lengths = index.term_starts[terms + 1] - index.term_starts[terms]
-        steps = starts_of(np.minimum(lengths, len(docs) * SCAN_STEPS_PER_SEARCH))
-        tasks = balanced_ranges(steps, max(_STEPS_PER_TASK, steps[-1] // (4 * core_count()))) or [(0, 0)]
-        found_slots, term_ranks, weights = map(np.concatenate, zip(*parallel_map(gather, tasks), strict=True))
-        starts = starts_of(np.bincount(found_slots, minlength=len(docs)))
-        return DocumentVectors(docs, starts, *by_document(found_slots, term_ranks, weights, starts))
+    docs: np.ndarray  # ascending
+    rows: DocumentRows  # one for each of `docs`
+    eligible_ranks: np.ndarray  # int32 [terms], with -1 for a term that is not eligible
+
+    def whole(self, docs: np.ndarray) -> Vectors:
+        """A vector for each of `docs`. Its terms ascend wherever their order could change its norm."""
+        return Vectors(*eligible_entries(self, docs, 0))
+
+    def top(self, docs: np.ndarray, size: int) -> Vectors:
+        """`whole(docs).top(size)`, for a size of at least 1, without making the whole vectors."""
+        return Vectors(*eligible_entries(self, docs, min(size, ALL)))

@@ -1,76 +1,74 @@
 """The compiled part of documents.py."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 import numpy as np
 
-from ..._core.postings cimport Postings, postings_of
-from ..._util.loops cimport first_at_least
+from ..._core.keys_loops cimport SCORE_SHIFT, key_score, make_key
+from ..._util.loops cimport prefetch, regain_gil, release_gil_for
+from .vectors_loops cimport Entries, append_vector, entries_of, keep_largest, new_arrays, sort_descending, trimmed
 
-cpdef enum:
-    SCAN_STEPS_PER_SEARCH = 128  # postings that a scan reads in the time of one binary search
-
-
-def find_postings(index, const int32_t[::1] terms, const int32_t[::1] docs, const uint8_t[::1] is_wanted):
-    """How many postings of the wanted documents each term has, and where they are in the index.
-
-    `docs` lists those documents, and `is_wanted` has a bit for each document.
-    """
-    cdef Postings postings = postings_of(index)
-    all_counts, positions = np.empty(terms.shape[0], np.int64), np.empty(0, np.int64)
-    cdef int64_t[::1] counts = all_counts, found = positions
-    cdef int64_t i, start, stop, total = 0
-    with nogil:
-        for i in range(terms.shape[0]):
-            if total + docs.shape[0] >= found.shape[0]:
-                with gil:
-                    positions = np.concatenate([positions, np.empty(len(positions) + docs.shape[0] + 4096, np.int64)])
-                    found = positions
-            start, stop = postings.term_starts[terms[i]], postings.term_starts[terms[i] + 1]
-            if stop - start > docs.shape[0] * SCAN_STEPS_PER_SEARCH:
-                counts[i] = _search_list(postings.docs, start, stop, &docs[0], docs.shape[0], &found[total])
-            else:
-                counts[i] = _scan_list(postings.docs, start, stop, &is_wanted[0], &found[total])
-            total += counts[i]
-    return all_counts, positions[:total]
+cdef double EXACT_LIMIT = 2.0**53  # whole numbers whose sum is below this add exactly, in any order
 
 
-cdef int64_t _scan_list(
-    const int32_t* all_docs, int64_t start, int64_t stop, const uint8_t* is_wanted, int64_t* found
-) noexcept nogil:
-    """Write to `found` the positions of a list's postings whose document has its bit set, and return the count.
+def eligible_entries(documents, const int32_t[::1] docs, int64_t size):
+    """The vectors of `docs`, cut to their `size` largest values unless that is 0."""
+    cdef const int64_t[::1] starts = documents.rows.starts
+    cdef const int32_t[::1] terms = documents.rows.terms, weights = documents.rows.weights
+    cdef const int32_t[::1] all_docs = documents.docs, ranks = documents.eligible_ranks
+    cdef int64_t i, at, ahead, count, steps = 0, longest = 0
+    cdef int64_t[::1] chosen = np.empty(docs.shape[0], np.int64)
+    for i in range(docs.shape[0]):
+        chosen[i] = _place(&all_docs[0], all_docs.shape[0], docs[i])
+        count = starts[chosen[i] + 1] - starts[chosen[i]]
+        steps, longest = steps + count, max(longest, count)
+    arrays = new_arrays(docs.shape[0], min(steps, size * docs.shape[0]) if size else steps)
+    cdef Entries out = entries_of(arrays)
+    cdef int64_t[::1] keys = np.empty(2 * longest, np.int64)
+    cdef void* thread = release_gil_for(steps)
+    for i in range(docs.shape[0]):
+        ahead = chosen[min(i + 1, docs.shape[0] - 1)]
+        for at in range(starts[ahead], starts[ahead + 1], 16):
+            prefetch(&terms[at])
+            prefetch(&weights[at])
+        count = 0
+        for at in range(starts[chosen[i]], starts[chosen[i] + 1]):  # without a branch
+            keys[count] = make_key(<float>weights[at], ranks[terms[at]])
+            count += ranks[terms[at]] >= 0
+        if size:
+            count = keep_largest(&keys[0], count, size)
+        elif _sum_of_squares(&keys[0], count) >= EXACT_LIMIT:
+            _sort_by_term(&keys[0], count)
+        append_vector(out, i, &keys[0], count)
+    regain_gil(thread)
+    return trimmed(arrays)
 
-    `found` needs one spare place, since it is written without a branch.
-    """
-    cdef int64_t at, count = 0
-    for at in range(start, stop):
-        found[count] = at
-        count += is_wanted[all_docs[at] >> 3] >> (all_docs[at] & 7) & 1
-    return count
+
+cdef inline int64_t _place(const int32_t* values, int64_t count, int32_t wanted) noexcept nogil:
+    """Where ascending values have one that they are known to have. With no branch, it is quick in the cache."""
+    cdef int64_t half, place = 0
+    while count > 1:
+        half = count >> 1
+        place += half * (values[place + half] <= wanted)
+        count -= half
+    return place
 
 
-cdef int64_t _search_list(
-    const int32_t* all_docs, int64_t start, int64_t stop, const int32_t* docs, int64_t doc_count, int64_t* found
-) noexcept nogil:
-    """What `_scan_list` does, by a binary search for each of `docs`."""
-    cdef int64_t i, at, count = 0
-    for i in range(doc_count):
-        at = first_at_least(all_docs, start, stop, docs[i])
-        if at < stop and all_docs[at] == docs[i]:
-            found[count] = at
-            count += 1
-    return count
+cdef double _sum_of_squares(const int64_t* keys, int64_t count) noexcept nogil:
+    cdef double total = 0
+    cdef int64_t i
+    for i in range(count):
+        total += <double>key_score(keys[i]) * key_score(keys[i])
+    return total
 
 
-def by_document(const int32_t[::1] slots, const int32_t[::1] terms, const float[::1] weights, starts):
-    """The postings' terms and weights, sorted stably by their `slots`. `starts` has each slot's offset."""
-    ordered = np.empty(terms.shape[0], np.int32), np.empty(terms.shape[0], np.float32)
-    cdef int64_t[::1] ends = starts.copy()
-    cdef int32_t[::1] ordered_terms = ordered[0]
-    cdef float[::1] ordered_weights = ordered[1]
-    cdef int64_t at
-    with nogil:
-        for at in range(slots.shape[0]):
-            ordered_terms[ends[slots[at]]], ordered_weights[ends[slots[at]]] = terms[at], weights[at]
-            ends[slots[at]] += 1
-    return ordered
+cdef void _sort_by_term(int64_t* keys, int64_t count) noexcept nogil:
+    _swap_halves(keys, count)
+    sort_descending(keys, count)
+    _swap_halves(keys, count)
+
+
+cdef inline void _swap_halves(int64_t* keys, int64_t count) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        keys[i] = <uint64_t>keys[i] << SCORE_SHIFT | <uint64_t>keys[i] >> SCORE_SHIFT
