@@ -2,11 +2,12 @@
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-SYSTEMS = ["ours", "scatter-add", "doc-parallel", "index_add_", "cuSPARSE", "dense"]
+SYSTEMS = ["ours", "chunked", "scatter-add", "doc-parallel", "index_add_", "cuSPARSE", "dense"]
 CASE = ("collection", "docs", "queries", "batch", "k")
 
 
@@ -20,14 +21,18 @@ def main(results: Path, plot: Path) -> None:
     print_table(main_cases, ["Documents", "Batch", "k"], lambda case: [f"{case[1]:,}", f"{case[3]:,}", case[4]])
     compared = {case: times for case, times in cases.items() if case not in main_cases and len(times) > 1}
     print_table(compared, ["Collection", "Queries", "Batch"], lambda case: [case[0], case[2], case[3]])
-    draw(main_cases, report["machine"]["gpu"], plot)
+    if main_cases:
+        draw(main_cases, report["machine"]["gpu"], plot)
 
 
-def print_table(cases: dict, headings: list[str], describe) -> None:
+def print_table(cases: dict, headings: list[str], describe: Callable[[tuple], list]) -> None:
+    if not cases:
+        return
     systems = [system for system in SYSTEMS if any(system in times for times in cases.values())]
-    rows = [[*headings, *systems, "scatter-add ÷ ours"], ["---"] * (len(headings) + len(systems) + 1)]
+    rows = [[*headings, *systems, "fastest baseline ÷ ours"], ["---"] * (len(headings) + len(systems) + 1)]
     for case, times in cases.items():
-        ratio = f"{times['scatter-add']['median'] / times['ours']['median']:.1f}" if "scatter-add" in times else ""
+        baselines = [time["median"] for system, time in times.items() if system != "ours"]
+        ratio = f"{min(baselines) / times['ours']['median']:.1f}" if baselines else ""
         rows.append([*describe(case), *(cell(times[name]) if name in times else "" for name in systems), ratio])
     print(*("| " + " | ".join(map(str, row)) + " |" for row in rows), "", sep="\n")
 

@@ -3,6 +3,8 @@
 import argparse
 import json
 import platform
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib.metadata import version
@@ -38,10 +40,22 @@ def arguments_without_topics(description: str | None) -> argparse.ArgumentParser
 
 
 def collection(args: argparse.Namespace, size: int, kind: str = "independent") -> Path:
-    folder = args.work_dir / f"{kind}-{size}"
-    if not is_index(folder):
-        synthetic.write_collection(folder, args.topics_dir, size, kind)
-    return folder
+    return collections(args, [(kind, size)])[0]
+
+
+def collections(args: argparse.Namespace, wanted: Sequence[tuple[str, int]]) -> list[Path]:
+    """The folder of each (kind, size). Missing ones are written side by side, since each leaves many cores idle."""
+    folders = [args.work_dir / f"{kind}-{size}" for kind, size in wanted]
+    command = [sys.executable, synthetic.__file__, "--topics-dir", args.topics_dir]
+    writers = [
+        subprocess.Popen([*command, "--kind", kind, "--docs", str(size), "--output", folder])
+        for folder, (kind, size) in zip(folders, wanted, strict=True)
+        if not is_index(folder)
+    ]
+    statuses = [writer.wait() for writer in writers]
+    if any(statuses):
+        raise SystemExit("A synthetic collection could not be written.")
+    return folders
 
 
 @contextmanager
