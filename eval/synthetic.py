@@ -15,6 +15,7 @@ Weights are exponential with a mean of 50, up to 320. The same arguments give th
 import argparse
 from collections import Counter
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,9 @@ _POSTINGS_PER_TASK = 1 << 22
 
 
 @cache
-def read_queries(topics_dir: Path, model: str) -> list[dict[str, int]]:
-    return [count_tokens(topic.query) for topic in read_topics(topics_dir / TOPICS_FILES[model])]
+def read_queries(topics_dir: Path, model: str, count: int | None = None) -> list[dict[str, int]]:
+    """The first `count` queries of a model, or all of them."""
+    return [count_tokens(topic.query) for topic in islice(read_topics(topics_dir / TOPICS_FILES[model]), count)]
 
 
 def write_collection(output: Path, topics_dir: Path, size: int, kind: str = "independent") -> None:
