@@ -21,6 +21,7 @@ def main(argv: list[str]) -> None:
 
 
 def _describe(index: Index) -> dict[str, str]:
+    gpu_bytes, row_bytes = gpu_bytes_needed(index)
     return {
         "Index": str(index.path),
         "Source": index.source.kind + (f", {index.source.path}" if index.source.path else ""),
@@ -30,7 +31,8 @@ def _describe(index: Index) -> dict[str, str]:
         "Postings": f"{len(index.docs):,}",
         "Largest weight": f"{index.weights.max(initial=0):,}",
         "Size on disk": _size(sum(file.stat().st_size for file in index.path.iterdir())),
-        "GPU memory needed": _size(gpu_bytes_needed(index)),
+        "GPU memory needed": _size(gpu_bytes),
+        "With rows on the host": _size(gpu_bytes - row_bytes),
     }
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 DEVICE_NAMES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
 _OLDEST_CAPABILITY = (7, 0)
+_SHARED_MEMORY_ATTRIBUTE = 81  # CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR
 
 
 class UnusableGpu(GpuSparseError):
@@ -33,7 +34,7 @@ def named_gpus(device: Any) -> list["torch.device"]:
         return []
     if "torch" in sys.modules:
         return _ask_torch(names)
-    if not _driver_finds_a_gpu():  # torch would take seconds to say so
+    if not _gpu_count():  # torch would take seconds to say so
         raise NoGpu("NVIDIA's driver is missing, or finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
     with _context_made_meanwhile(int(names.partition(",")[0][5:] or 0)):
         return _ask_torch(names)
@@ -68,9 +69,20 @@ def has_driver() -> bool:
     return _driver() is not None
 
 
-def _driver_finds_a_gpu() -> bool:
+def least_shared_memory() -> int:
+    """The fewest bytes of shared memory that a multiprocessor of this machine's GPUs has, or 0 if it has none."""
+    driver, size, sizes = _driver(), ctypes.c_int(), []
+    for number in range(_gpu_count()):
+        assert driver is not None
+        driver.cuDeviceGetAttribute(ctypes.byref(size), _SHARED_MEMORY_ATTRIBUTE, number)
+        sizes.append(size.value)
+    return min(sizes, default=0)
+
+
+def _gpu_count() -> int:
     driver, count = _driver(), ctypes.c_int()
-    return driver is not None and not (driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))) and bool(count)
+    has_failed = driver is None or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return 0 if has_failed else count.value
 
 
 @contextmanager

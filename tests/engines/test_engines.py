@@ -39,8 +39,8 @@ def attempts(monkeypatch):
     """The sizes of each attempt that the GPU engine makes."""
     from gpusparse_pyserini._engines.gpu.launcher import Launcher
 
-    seen, run = [], Launcher.run
-    monkeypatch.setattr(Launcher, "run", lambda *arguments: seen.append(arguments[-1]) or run(*arguments))
+    seen, start = [], Launcher.start
+    monkeypatch.setattr(Launcher, "start", lambda *arguments: seen.append(arguments[-1]) or start(*arguments))
     return seen
 
 
@@ -137,7 +137,7 @@ def test_the_default_tile(tmp_path, engine):
     """Slots use all 13 bits, segments have many pieces, and a filter uses whole words."""
     collection = random_collection(5, 8193, terms=2)
     searcher = open_searcher(
-        tmp_path, collection[:8192], engine, tile=8192, threads=256, loads=4, block_candidates=8192
+        tmp_path, collection[:8192], engine, tile=8192, threads=256, block_keys=8192
     )
     query, allowed = {"t0": 3, "t1": 200}, {docid for docid, _ in collection[::3]}
     assert_exact(searcher, collection[:8192], [query], 20)
@@ -160,7 +160,7 @@ def test_a_batch_is_searched_in_parts_while_the_host_works(tmp_path, engine):
 @pytest.mark.parametrize("ptx", [0, 70])
 def test_the_kernels_for_other_gpus(tmp_path, ptx):
     collection, queries = random_collection(5, 9000), [*random_queries(5, 8), {"t0": 0.3, "t1": 2}]
-    searcher = open_searcher(tmp_path, collection, "ptx", ptx=ptx, tile=8192, threads=256, loads=4)
+    searcher = open_searcher(tmp_path, collection, "ptx", ptx=ptx, tile=8192, threads=256)
     assert_exact(searcher, collection, queries, 20)
 
 

@@ -3,57 +3,69 @@
 import os
 import re
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from support.commands import run_python
-
-POINTERS = {
-    "*i64": "vectors plan out keys candidates best banks shapes",
-    "*i32": "offsets allowed_bits allowed_rows thresholds counts scratch docs samples tie_ranks list_starts",
-    "*i16": "vector_tiles digits",
-}
+from support.indexes import random_collection, write_index
 
 
-def assembly(kernel, capability=90, warps=4, **constants):
+def compiled_for(call, capability):
+    import torch
     import triton
     from triton.backends.compiler import GPUTarget
+    from triton.runtime.jit import mangle_type
 
     from gpusparse_pyserini._engines.gpu.driver import Launch
     from gpusparse_pyserini._engines.gpu.toolchain import KERNEL_OPTIONS
 
-    types = {name: kind for kind, names in POINTERS.items() for name in names.split()}
-    signature = {name: "constexpr" if name in constants else types.get(name, "i32") for name in kernel.arg_names}
-    source = triton.compiler.ASTSource(kernel, signature, constants)
-    compiled = triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": warps, **KERNEL_OPTIONS})
-    # A CUDA graph passes the parameters itself, so it must know how this version of Triton lays them out.
-    passed = Launch(compiled, (1, 1), (0,) * len(signature)).parameters()
+    named = list(zip(call.kernel.params, call.arguments, strict=True))
+    constants = {each.name: value for each, value in named if each.is_constexpr or value is None}
+    signature = {each.name: "constexpr" if each.name in constants else mangle_type(value) for each, value in named}
+    aligned = {(each.num,): [["tt.divisibility", 16]] for each, value in named if torch.is_tensor(value)}
+    source = triton.compiler.ASTSource(call.kernel, signature, constants, aligned)
+    compiled = triton.compile(source, GPUTarget("cuda", capability, 32), {**call.options, **KERNEL_OPTIONS})
+    # We pass some kernels' parameters ourselves, so we must know how this version of Triton lays them out.
+    passed = Launch(compiled, call.grid, call.arguments).parameters()
     assert len(re.findall(r"^\s*\.param ", compiled.asm["ptx"], re.MULTILINE)) == len(passed)
     assert not compiled.metadata.global_scratch_size
-    return compiled.asm["ptx"]
+    return compiled
 
 
-def compile_all():
-    from gpusparse_pyserini._engines.gpu import dealing, scoring, selection
-    from gpusparse_pyserini._engines.gpu.attempt import Tuning
+def calls_for(index, capability, tile, is_usual):
+    """The kernels of a usual search, or those of the others: sparse lists, filters, one query, listed documents."""
+    import torch
 
-    tuning = Tuning(ptx=90)
-    shape = {"TILE": tuning.tile, "THREADS": tuning.threads, "LOADS": tuning.loads, "warps": tuning.threads // 32}
-    for capability, sample in [(75, True), (90, False)]:
-        assert "red.shared" in assembly(
-            scoring.score_tiles, capability, SAMPLE=sample, PTX=capability, SPARSE=sample, **shape
-        )
-    assert ".f64" in assembly(scoring.rescore, DOCS=8, SPARSE=True)
-    assert "atom." in assembly(dealing.deal_segments, ROWS=16)
-    for kernel, constants in [
-        (dealing.visit_postings, {"PLACE": True}),
-        (selection.choose_thresholds, {}),
-        (selection.keep_best, {"BOUNDED": True}),
-        (selection.keep_all, {"BOUNDED": False}),
-        (selection.order_keys, {}),
-        (selection.sort_keys, {}),
-    ]:
-        assert ".entry" in assembly(kernel, BLOCK=64, **constants)
+    from gpusparse_pyserini._engines.gpu.attempt import Attempt, Room
+    from gpusparse_pyserini._engines.gpu.building import Builder
+    from gpusparse_pyserini._engines.gpu.layout import lay_out
+    from gpusparse_pyserini._engines.gpu.shard import Shard
+    from gpusparse_pyserini._engines.gpu.sizes import Tuning, first_sizes, listed_sizes
+
+    tuning = Tuning(capability, tile, tile // 32)
+    layout = lay_out(index, range(index.num_docs), tile, 100 if is_usual else 1)
+    shard = Shard(layout, torch.empty(layout.nbytes, dtype=torch.uint8))
+    sizes = first_sizes(10**7, 1000, 0, is_usual, False, tuning)
+    if is_usual:
+        building = Builder(index, [layout], shard.buffer.device, 1 << 20).kernel_calls(shard)
+        return building + Attempt(shard, tuning, Room(64, 1, 1, 1), sizes).calls
+    filtered = Attempt(shard, tuning, Room(1, 1, 1, 1), sizes, torch.empty(1, dtype=torch.int32))
+    return filtered.calls + Attempt(shard, tuning, Room(1, 1, 1, 1), listed_sizes(10, 100)).calls
+
+
+def compile_all(folder):
+    from gpusparse_pyserini._core.index import open_index
+
+    index = open_index(write_index(folder, random_collection(0, 50)))
+    for capability, tile, is_usual in [(90, 16384, True), (75, 8192, False)]:
+        for call in calls_for(index, capability, tile, is_usual):
+            compiled = compiled_for(call, capability)
+            if call.kernel.__name__ in ("bound_tiles", "refine"):
+                # Their warps loop on their own, where a barrier of Triton's would hang, and the tile is all ours.
+                assert compiled.metadata.shared == 0
+                assert len(re.findall(r"\bbar(?:rier)?\.sync", compiled.asm["ptx"])) == (2 if call.tile_bytes else 0)
 
 
 @pytest.mark.slow
@@ -64,4 +76,5 @@ def test_the_kernels_compile():
 
 
 if __name__ == "__main__":
-    compile_all()
+    with tempfile.TemporaryDirectory() as temporary:
+        compile_all(Path(temporary))

@@ -14,12 +14,13 @@ DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device(
 
 
 def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **changes):
-    from gpusparse_pyserini._engines.gpu.attempt import Tuning
     from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
     from gpusparse_pyserini._engines.gpu.memory import lay_out_shards
+    from gpusparse_pyserini._engines.gpu.sizes import Tuning
 
     ptx = ptx_capability(DEVICE) if name == "ptx" else 0
-    tuning = replace(Tuning(ptx, tile=128, threads=32, loads=2, programs=2, block_candidates=256), **changes)
+    small = {"tile": 128, "threads": 32, "programs": 2, "sample_size": 512, "block_keys": 256, "most_excluded": 20}
+    tuning = replace(Tuning(ptx, **small, shared_pairs=0, row_cost=1), **changes)
     layouts = lay_out_shards(index, docs or range(index.num_docs), shards, tuning.tile, tuning.dense_lists)
     return GpuEngine(index, layouts, DEVICE, budget, tuning)
 

@@ -1,214 +1,204 @@
-"""One pass of the kernels over a shard: sample, guess thresholds, collect candidates, and choose among them."""
+"""One pass of the kernels over a shard: plan, guess thresholds, collect candidates, refine them, and choose."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from ..._util.ranges import ceil_div, next_power_of_two, round_up
-from .driver import Launch
-from .filters import Allowed
-from .layout import DENSE_LISTS, TILE
+from .grouping import FEATURES, MOST_GROUPS, compare_groups, join_groups, match_groups
+from .guessing import choose_sharing, choose_thresholds
 from .packing import LANES
-from .scoring import rescore, score_tiles
-from .selection import choose_thresholds, keep_all, keep_best, order_keys, sort_keys
+from .planning import plan_groups, plan_queries
+from .records import GROUP, MOST_SHARERS, NOTES
+from .refining import ROW_LANES, refine, shortlist
+from .request import Request
+from .selection import keep_best, order_keys, sort_keys
 from .shard import Shard
+from .sizes import Sizes, Tuning, first_sizes
+from .tiles import bound_tiles
 from .toolchain import KernelCall
 
-_SAMPLED_TILES = 16
-_BLOCK_CANDIDATES = 8192  # the most that one program selects from
-_MAX_ORDERED_KEYS = 2400  # beyond this, torch orders them
-_REGISTERS = 48  # for each thread, so that a multiprocessor holds five programs
+_REGISTERS = {256: 48, 512: 40}  # for each of a tile's threads, so that a multiprocessor holds five programs or three
 _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
-_USUAL_K, _USUAL_QUERIES = 1000, 64  # the search command's default, and enough to be ordered by sorting
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """The kernels' settings. Tests shrink them, to reach every edge with few documents."""
-
-    ptx: int  # the compute capability, or 0 for no inline PTX
-    tile: int = TILE
-    threads: int = 256
-    loads: int = 4  # in flight for each thread; a power of two
-    queries_per_program: int = 8
-    programs: int = 16384  # enough to load the GPU evenly; with more work than that, each takes several queries
-    graph_queries: int = 512  # the largest batch that is recorded as a CUDA graph
-    counted_pairs: int = 1 << 25  # of keys in a batch, beyond which sorting orders them sooner than counting
-    part_queries: int = 170  # the fewest in a part of a batch that is searched while the host prepares the next
-    part_pairs: int = 1 << 30  # and the fewest pairs of a query and a document: about a millisecond's work
-    dense_lists: int = DENSE_LISTS
-    block_candidates: int = _BLOCK_CANDIDATES
-    deviations: float = 4.5  # how far a guessed threshold errs toward too many candidates
-
-
-class Sizes(NamedTuple):
-    """The sizes of one attempt's arrays."""
-
-    k: int
-    capacity: int  # candidates for each query
-    sampled_tiles: int = 0  # none, if each query's floor is its threshold
-    sample_rank: int = 1
-    is_first: bool = False  # only then are a bounded query's candidates cut down before they are rescored
-
-    @property
-    def bytes_per_query(self) -> int:
-        """The GPU memory for one query's candidates, their keys and documents, its sample, and its best k."""
-        return 20 * self.capacity + 1024 * self.sampled_tiles + 40 * self.k
-
-
-@lru_cache(256)
-def first_sizes(docs: int, tiles: int, k: int, tuning: Tuning) -> Sizes:
-    """The sizes for a first attempt on a shard of `docs` documents in `tiles` tiles.
-
-    The threshold that they give nearly always lets through more than k candidates, and no more than the capacity.
-    Any tiles are a fair sample of the documents, so the number of the best k among them follows Poisson's law.
-    """
-    sampled = min(ceil_div(tiles, 8), _SAMPLED_TILES)
-    expected = _rescored(k) * sampled / tiles
-    rank = max(1, int(expected + tuning.deviations * (math.sqrt(expected) + 0.9)))
-    filled = rank / (sampled * tuning.threads)
-    if filled > 0.8:  # too many of the best would share a thread, which reports only one
-        return Sizes(k, max(docs, k), is_first=True)
-    likely = -math.log1p(-filled) * sampled * tuning.threads
-    capacity = int((likely + tuning.deviations * (math.sqrt(likely) + 1.5)) * tiles / sampled)
-    return Sizes(k, max(min(capacity, docs), k), sampled, rank, is_first=True)
-
-
-def _rescored(k: int) -> int:
-    """How many documents to rescore, so that the k-th score is likely to clear the bound of all the others."""
-    return k + k // 32 + 8
-
-
-class Answers(NamedTuple):
-    keys: np.ndarray  # int64 [queries, k]
-    counts: np.ndarray  # int32 [queries]: the candidates, including those that found no room
-    reached: np.ndarray  # int32 [queries]: the tile score from which every document was a candidate
-
+_USUAL_K, _USUAL_QUERIES = 1000, 512  # the search command's default, and a part of its topics
+_SORTED_QUERIES = 64  # enough for such keys to be ordered by sorting
 
 Allocate = Callable[[str, torch.dtype, tuple[int, ...]], torch.Tensor]  # from a purpose, a type and a shape
 
 
+class Room(NamedTuple):
+    """The largest request that an attempt has arrays for."""
+
+    queries: int
+    length: int
+    pieces: int
+    table_length: int
+
+    @classmethod
+    def of(cls, request: Request) -> "Room":
+        return cls(request.queries, request.length, 2 * request.piece_count, request.table_length)  # groups need more
+
+
 class Attempt:
-    """Enqueues the kernels for a plan that is on the device, without waiting for them."""
+    """The kernel calls that answer whatever is copied into `request`. It launches none of them itself."""
 
     def __init__(
         self,
         shard: Shard,
         tuning: Tuning,
-        plan: torch.Tensor,
-        queries: int,
+        room: Room,
         sizes: Sizes,
+        filter_bits: torch.Tensor | None = None,
         allocate: Allocate | None = None,
     ) -> None:
-        self._shard, self._tuning, self._plan, self._queries, self._sizes = shard, tuning, plan, queries, sizes
-        self._allocate = allocate
-        self.launches: list[Launch] = []  # what `run` enqueued, for a CUDA graph to repeat
-        self.report = self._new("report", torch.int32, 2, round_up(queries, 4))  # both rows aligned alike
-        self._counts, self._thresholds = self.report
+        self._shard, self._tuning, self._queries, self._sizes = shard, tuning, room.queries, sizes
+        self._filter_bits, self._allocate, self._is_cuda = filter_bits, allocate, shard.buffer.is_cuda
+        self.calls: list[KernelCall] = []
+        self.request = self._new("request", torch.int32, room.length)
+        self._notes = self._new("notes", torch.float64, room.queries, NOTES.value)
+        self._tables = self._new("tables", torch.int64, room.table_length)
+        self._pieces = (self._new("pieces", torch.int32, 3 * room.pieces + 1), room.pieces)
+        self._lone_groups = self._new("lone groups", torch.int32, room.queries, GROUP.value)
 
-    def run(self, bounded: bool, allowed: Allowed | None) -> torch.Tensor:
-        """Return the [queries, k] keys. The `counts` and `reached` of `Answers` will be in the rows of `report`."""
-        sizes, threads = self._sizes, self._tuning.threads
-        samples = self._new("samples", torch.int32, self._queries, max(1, sizes.sampled_tiles) * threads)
+        # What goes back to the host is one array, so that a small batch needs one copy.
+        report_length, width = 2 * round_up(room.queries, 2), sizes.k or sizes.capacity
+        self.output = self._new("output", torch.int64, report_length + room.queries * width)
+        self.report, self.best = self.output[:report_length], self.output[report_length:].view(room.queries, width)
+        missed, counts = self.report.view(2, -1)
+        self._missed, self._counts = missed.view(torch.float64), counts.view(torch.int32)
+
+        plans = (self._notes, self._tables, *self._pieces, self._lone_groups)
+        self._add(plan_queries, (room.queries, 1), self.request, *plans, self._counts, self._missed, 128)
+        self._keys = self._new("candidates", torch.int64, room.queries, sizes.capacity) if sizes.k else self.best
+        if not sizes.is_listed:
+            self._collect_candidates()
+        counts = self._refine_shortlists() if sizes.shortlisted else self._refine(None, self._counts)
+        if sizes.k and not sizes.needs_torch(tuning):
+            self._select(counts)
+
+    def run(self) -> None:
+        """Enqueue it all, one call after another."""
+        needs_torch = self._sizes.needs_torch(self._tuning)
+        if needs_torch:
+            self._keys.zero_()
+        for call in self.calls:
+            call.launch()
+        if needs_torch:
+            self.best.copy_(self._keys.topk(self._sizes.k).values)
+
+    def _collect_candidates(self) -> None:
+        sizes, grid, layout = self._sizes, (self._queries, 1), self._shard.layout
+        sample_size, groups = sizes.sampled_tiles * self._tuning.threads, (self._lone_groups, self.request)
+        samples = self._new("samples", torch.int32, self._queries, max(1, sample_size))
         if sizes.sampled_tiles:
-            self._score(sizes.sampled_tiles, allowed, samples, sample=True)
-        sample = (samples, sizes.sampled_tiles * threads, sizes.sample_rank)
-        arguments = (self._plan, *sample, self._thresholds, self._counts, _SAMPLED_TILES * threads)
-        self._launch(choose_thresholds, (self._queries, 1), *arguments)
-        candidates = self._new("candidates", torch.int64, self._queries, sizes.capacity)
-        self._score(self._shard.layout.tiles, allowed, candidates, sample=False)
-        return self._choose(candidates, bounded)
+            self._sum_tiles(sizes.sampled_tiles, groups, samples, sample=True)
+        sample, block = (self.request, self._notes, samples, sample_size, sizes.sample_rank), self._tuning.sample_size
+        self._add(choose_thresholds, grid, *sample, self._lone_groups, self._counts, self._missed, block)
+        if sizes.sharers > 1:
+            features = self._new("features", torch.float16, self._queries, FEATURES.value)
+            members = self._new("members", torch.int32, 1 + self._queries, MOST_SHARERS.value)
+            row_cost = self._tuning.row_cost_for(layout)
+            costs = (sizes.low_rank, sizes.sharers, len(layout.docs), layout.tiles, sizes.k, row_cost)
+            self._add(choose_sharing, grid, *sample, *costs, features, members, block)
+            groups = self._form_groups(features, members)
+        self._sum_tiles(layout.tiles, groups, self._keys, sample=False)
 
-    def _score(self, tiles: int, allowed: Allowed | None, out: torch.Tensor, sample: bool) -> None:
-        tuning, layout = self._tuning, self._shard.layout
+    def _form_groups(self, features: torch.Tensor, members: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The groups' records, and an array that starts with their count."""
+        queries, blocks = self._queries, ceil_div(self._queries, 64)
+        gains = (self._new("gains", torch.int32, queries, queries), queries)
+        suitors = self._new("suitors", torch.int32, queries)
+        for size in range(1, self._sizes.sharers // 2 + 1):
+            joined = self._new(f"members of {2 * size}", torch.int32, *members.shape)
+            self._add(compare_groups, (blocks, blocks), members, self._notes, features, size, *gains, suitors, 64, num_stages=2)
+            self._add(
+                match_groups, (queries, 1), members, *gains, suitors, 512 if queries <= 512 else MOST_GROUPS.value
+            )
+            self._add(join_groups, (1, 1), members, suitors, size, joined, num_warps=16)
+            members = joined
+        groups = self._new("groups", torch.int32, *self._lone_groups.shape)
+        plans = (self._notes, self._tables, *self._pieces, self._lone_groups, members, groups)
+        self._add(plan_groups, (queries, 1), self.request, *plans, self._missed, self._shard.layout.tiles)
+        return groups, members
+
+    def _sum_tiles(
+        self, tiles: int, groups: tuple[torch.Tensor, torch.Tensor], out: torch.Tensor, sample: bool
+    ) -> None:
+        tuning, queries = self._tuning, self._queries
+        fewest = 1 if sample else self._sizes.sharers // 2 or 1  # a program with no group would only take time
         if tuning.ptx:
-            per_program = max(1, min(self._queries * tiles // tuning.programs, tuning.queries_per_program))
+            programs = ceil_div(
+                queries, max(fewest, min(queries * tiles // tuning.programs, tuning.queries_per_program))
+            )
         else:
-            per_program = ceil_div(self._queries, max(1, _PORTABLE_PROGRAMS // tiles))
-        programs = ceil_div(self._queries, per_program)
-        scratch = None if tuning.ptx else self._new("tiles", torch.int32, programs * tiles, layout.tile_size)
-        self._launch(
-            score_tiles,
-            (programs, tiles),
-            *self._shard.postings,
-            self._plan,
-            *(allowed or (None, None)),
-            self._thresholds,
-            self._counts,
-            out,
-            out.shape[1],
-            per_program,
-            scratch,
-            layout.tile_size,
-            tuning.threads,
-            tuning.loads,
-            sample,
-            tuning.ptx,
-            num_warps=tuning.threads // LANES,
-            num_stages=1,
-            **({"maxnreg": _REGISTERS} if tuning.ptx else {}),
+            programs = min(queries, max(1, _PORTABLE_PROGRAMS // tiles))
+        scratch = None if tuning.ptx else self._new("tiles", torch.int32, programs * tiles, tuning.tile)
+        plans = (self.request, *self._pieces, self._filter_bits, *groups)
+        shape = (tuning.tile, tuning.threads, sample, tuning.ptx)
+        arguments = (*self._shard.postings, *plans, self._counts, out, out.shape[1], scratch, *shape)
+        options = {"num_warps": tuning.threads // LANES, "num_stages": 1}
+        if tuning.ptx and tuning.threads in _REGISTERS:
+            options["maxnreg"] = _REGISTERS[tuning.threads]
+        self.calls.append(
+            KernelCall(bound_tiles, (programs, tiles), arguments, options, tuning.ptx and 4 * tuning.tile)
         )
 
-    def _choose(self, candidates: torch.Tensor, bounded: bool) -> torch.Tensor:
-        plan, queries, (k, capacity, _, _, is_first) = self._plan, self._queries, self._sizes
-        found = (candidates, capacity, self._counts, self._shard.parts["tie_ranks"])
-        cuts = chooses_in_one_program(self._sizes, self._tuning) and (is_first or not bounded)
-        width = (min(_rescored(k), capacity) if bounded else k) if cuts else capacity
-        keys = self._new("keys", torch.int64, queries, width)
-        docs = self._new("docs", torch.int32, queries, width) if bounded else None
-        if cuts:
-            block = max(next_power_of_two(capacity), min(2048, self._tuning.block_candidates))
-            arguments = (plan, *found, self._thresholds, keys, docs, width, block, bounded)
-            self._launch(keep_best, (queries, 1), *arguments, num_warps=16)
-        else:
-            self._launch(keep_all, (ceil_div(capacity, 1024), queries), *found, keys, docs, 1024, bounded)
-        if bounded:
-            block = 8 if plan.is_cuda else 256  # the interpreter is slow with many programs
-            grid = (ceil_div(width, block), queries)
-            self._launch(rescore, grid, *self._shard.postings, plan, docs, keys, width, block, num_stages=1)
-        if not cuts:
-            return keys.topk(k).values
-        best = self._new("best", torch.int64, queries, k)
-        if queries * width**2 <= self._tuning.counted_pairs:
-            self._launch(order_keys, (ceil_div(width, 64), queries), plan, keys, width, best, k, 64)
-        else:
-            self._launch(sort_keys, (queries, 1), plan, keys, width, best, k, next_power_of_two(width), num_warps=4)
-        return best
+    def _refine_shortlists(self) -> torch.Tensor:
+        """Refine the best candidates, and then the others that could beat them. Returns each query's count of keys."""
+        sizes, width = self._sizes, self._tuning.block_keys
+        candidates, self._keys = self._keys, self._new("shortlists", torch.int64, self._queries, width)
+        starts, stops = (self._new(name, torch.int32, self._queries) for name in ("starts", "stops"))
+        lists = (candidates, sizes.capacity, self._counts, self._keys, width, starts, stops, self._missed)
+        for rank, is_first in ((sizes.shortlisted, 1), (sizes.k, 0)):
+            arguments = (self.request, self._notes, *lists, rank, is_first, width // 2)
+            self._add(shortlist, (self._queries, 1), *arguments, num_warps=8)
+            self._refine(starts, stops)
+        return stops
 
-    def _launch(self, kernel: Any, grid: tuple[int, int], *arguments: Any, **options: Any) -> None:
-        self._run(KernelCall(kernel, grid, arguments, options))
+    def _refine(self, starts: torch.Tensor | None, stops: torch.Tensor) -> torch.Tensor:
+        tuning, width = self._tuning, self._keys.shape[1]
+        threads = 128 if self._is_cuda else 2048  # the interpreter is slow with many programs
+        programs = min(ceil_div(width, threads // ROW_LANES.value), ceil_div(tuning.programs, self._queries))
+        lists = (self._keys, width, starts, stops, self._missed)
+        arguments = (*self._shard.rows, self.request, self._notes, self._tables, *lists)
+        self._add(
+            refine, (programs, self._queries), *arguments, self._sizes.is_listed, threads, tuning.ptx, num_stages=1
+        )
+        return stops
 
-    def _run(self, call: KernelCall) -> None:
-        self.launches.append(Launch(call.launch(), call.grid, call.arguments))
+    def _select(self, counts: torch.Tensor) -> None:
+        queries, k = self._queries, self._sizes.k
+        kept = self._new("kept", torch.int64, queries, k)
+        arguments = (self.request, self._keys, self._keys.shape[1], counts, kept, k, self._tuning.block_keys)
+        self._add(keep_best, (queries, 1), *arguments, num_warps=16)
+        if queries * k**2 <= self._tuning.counted_pairs:
+            self._add(order_keys, (ceil_div(k, 64), queries), self.request, kept, self.best, k, 64)
+        else:
+            self._add(sort_keys, (queries, 1), self.request, kept, self.best, k, next_power_of_two(k))
+
+    def _add(self, kernel: Any, grid: tuple[int, int], *arguments: Any, **options: Any) -> None:
+        self.calls.append(KernelCall(kernel, grid, arguments, options))
 
     def _new(self, purpose: str, dtype: torch.dtype, *shape: int) -> torch.Tensor:
         if self._allocate:
             return self._allocate(purpose, dtype, shape)
-        return torch.empty(shape, dtype=dtype, device=self._plan.device)
+        return torch.empty(shape, dtype=dtype, device=self._shard.buffer.device)
 
 
-class Rehearsal(Attempt):
-    """Collects in `calls` the kernels of a usual search of a shard, for compiling them. It launches none."""
-
-    def __init__(self, shard: Shard, tuning: Tuning) -> None:
-        def allocate(purpose: str, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
-            return torch.empty(1, dtype=dtype, device=shard.buffer.device).expand(shape)
-
-        self.calls: list[KernelCall] = []
-        docs = len(shard.layout.docs)
-        sizes = first_sizes(docs, shard.layout.tiles, max(1, min(_USUAL_K, docs)), tuning)
-        super().__init__(shard, tuning, allocate("plan", torch.int64, (1,)), _USUAL_QUERIES, sizes, allocate)
-        self.run(bounded=False, allowed=None)
-
-    def _run(self, call: KernelCall) -> None:
-        self.calls.append(call)
+def sizes_for(shard: Shard, tuning: Tuning, queries: int, k: int, excluded: int = 0) -> Sizes:
+    """The sizes for a first attempt of so many queries on the tiles of a shard."""
+    docs = len(shard.layout.docs)
+    may_share = queries > 1 and queries * docs >= tuning.shared_pairs
+    return first_sizes(docs, k, excluded, may_share, not shard.layout.holds_rows, tuning)
 
 
-def chooses_in_one_program(sizes: Sizes, tuning: Tuning) -> bool:
-    """Whether our own kernels select and order the best k. Otherwise `torch.topk` does."""
-    return sizes.capacity <= tuning.block_candidates and sizes.k <= _MAX_ORDERED_KEYS
+def usual_calls(shard: Shard, tuning: Tuning) -> list[KernelCall]:
+    """A call of each kernel of a usual search of a shard, for compiling them."""
+    sizes = sizes_for(shard, tuning, _USUAL_QUERIES, max(1, min(_USUAL_K, len(shard.layout.docs))))
+
+    def allocate(purpose: str, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
+        needed = shape if purpose == "output" else (1,)  # only that one is cut into views
+        return torch.empty(needed, dtype=dtype, device=shard.buffer.device).expand(shape)
+
+    return Attempt(shard, tuning, Room(_SORTED_QUERIES, 1, 1, 1), sizes, allocate=allocate).calls

@@ -15,13 +15,13 @@ from .dealing import deal_segments, visit_postings
 from .layout import Layout, list_tasks
 from .layout_loops import SegmentCounter, copy_postings
 from .packing import LANES
+from .request import MAX_WEIGHT, SEGMENT
 from .shard import Shard
 from .staging import STEP_BYTES, Staging
 from .toolchain import KernelCall
 
-_POSTING_BYTES = 6  # a document and a digit
-_ROW_BYTES = 8 * LANES + 8 + 4  # its banks, its shape, and at most one list's start
-_MAX_POSTINGS, _MAX_ROWS = STEP_BYTES // _POSTING_BYTES, 1 << 19  # in a step
+_LINE_BYTES = 8 * LANES + 8 + 12  # its banks, its shape, and at most one list
+_MAX_LINES = 1 << 19  # in a step
 _POSTINGS_PER_TASK = 1 << 18
 
 
@@ -30,7 +30,7 @@ class _Group(NamedTuple):
 
     lists: np.ndarray
     starts: np.ndarray  # of their postings, end to end
-    rows: int
+    lines: int  # of `banks`
     is_sparse: bool
 
 
@@ -40,29 +40,35 @@ class Builder:
     def __init__(self, index: Index, layouts: list[Layout], device: torch.device, room: int) -> None:
         self._index, self._device = index, device
         self._blocks = (512, 16) if device.type == "cuda" else (4096, 256)  # the interpreter is slow with many programs
-        rows = [_rows_by_list(layout) for layout in layouts]
-        row_count = min(room // 2 // _ROW_BYTES, _MAX_ROWS, max(int(each.sum()) for each in rows))
-        self._row_count = max(row_count, *(int(each.max(initial=1)) for each in rows))
+        lines = [_lines_by_list(layout) for layout in layouts]
+        line_count = min(room // 2 // _LINE_BYTES, _MAX_LINES, max(int(each.sum()) for each in lines))
+        self._line_count = max(line_count, *(int(each.max(initial=1)) for each in lines))
         largest = max(layout.nbytes for layout in layouts)
-        self._posting_count = max(1024, min(room // 2 // _POSTING_BYTES, _MAX_POSTINGS, largest)) // 16 * 16
+        posting_bytes = 4 + index.weights.itemsize
+        self._posting_count = max(1024, min(min(room // 2, STEP_BYTES) // posting_bytes, largest)) // 16 * 16
 
         empty = partial(torch.empty, device=device)
-        self._banks = empty(self._row_count * LANES, dtype=torch.int64)
-        self._shapes = empty(self._row_count, dtype=torch.int64)
-        self._list_starts = empty(self._row_count, dtype=torch.int32)
-        self._postings = empty(self._posting_count * _POSTING_BYTES, dtype=torch.uint8)
+        self._banks = empty(self._line_count * LANES, dtype=torch.int64)
+        self._shapes = empty(self._line_count, dtype=torch.int64)
+        self._lists = empty(self._line_count, 3, dtype=torch.int32)
+        self._postings = empty(self._posting_count * posting_bytes, dtype=torch.uint8)
         self._staging = Staging(device, len(self._postings))
 
     def fill(self, shard: Shard) -> None:
-        """Enqueue all that writes the shard's arrays."""
+        """Enqueue all that writes the shard's arrays. Rows that it does not hold are left to the host."""
         layout, parts = shard.layout, shard.parts
         lists = layout.lists[np.argsort(layout.lists["segment"], kind="stable")]
         parts["vectors"].zero_()
         self._staging.copy(parts["offsets"], layout.offsets)
-        self._staging.copy(parts["tie_ranks"], self._index.tie_ranks[layout.docs.start : layout.docs.stop])
+        self._staging.copy(parts["row_starts"], layout.row_starts.astype(np.int32))
         self._staging.copy(parts["vector_tiles"], self._vector_tiles(layout, lists[: layout.sparse_lists]))
+        if layout.holds_rows:
+            parts["rows"].zero_()
+            parts["tie_ranks"].zero_()  # they count each row's entries until all are placed
         for group in self._groups(layout, lists):
             self._pack(shard, group)
+        if layout.holds_rows:
+            self._staging.copy(parts["tie_ranks"], self._index.tie_ranks[layout.docs.start : layout.docs.stop])
 
     def fill_on_host(self, on_host: Shard, passing: Shard) -> None:
         """Fill a shard in host memory, by way of one with the same layout on the GPU."""
@@ -86,23 +92,25 @@ class Builder:
 
     def _groups(self, layout: Layout, lists: np.ndarray) -> Iterator[_Group]:
         """As many lists at a time as there is room for. Only a list on its own may take several steps."""
-        starts, rows = starts_of(lists["stop"] - lists["start"]), starts_of(_rows_by_list(layout))
+        starts, lines = starts_of(lists["stop"] - lists["start"]), starts_of(_lines_by_list(layout))
         first = 0
         while first < len(lists):
             is_sparse = first < layout.sparse_lists
             last = min(
                 layout.sparse_lists if is_sparse else len(lists),
-                int(rows.searchsorted(rows[first] + self._row_count, "right")) - 1,
+                int(lines.searchsorted(lines[first] + self._line_count, "right")) - 1,
                 max(int(starts.searchsorted(starts[first] + self._posting_count, "right")) - 1, first + 1),
-                first + self._row_count,
+                first + self._line_count,
             )
-            row_count = int(rows[last] - rows[first])
-            yield _Group(lists[first:last], starts[first : last + 1] - starts[first], row_count, is_sparse)
+            line_count = int(lines[last] - lines[first])
+            yield _Group(lists[first:last], starts[first : last + 1] - starts[first], line_count, is_sparse)
             first = last
 
     def _pack(self, shard: Shard, group: _Group) -> None:
-        self._list_starts[: len(group.lists)].copy_(torch.from_numpy(group.starts[:-1].astype(np.int32)), True)
-        self._banks[: group.rows * LANES].zero_()
+        terms = group.lists["term"]
+        lists = np.stack([group.starts[:-1], terms, shard.layout.terms[terms, MAX_WEIGHT - SEGMENT]], 1, dtype=np.int32)
+        self._lists[: len(lists)].copy_(torch.from_numpy(lists), True)
+        self._banks[: group.lines * LANES].zero_()
         steps = bounded_ranges(int(group.starts[-1]), self._posting_count)
         for place in (False, True):
             if place:
@@ -110,46 +118,47 @@ class Builder:
             for start, stop in steps:
                 if not place or len(steps) > 1:
                     fill = partial(self._copy_postings, group, start, stop)
-                    self._staging.send(self._postings[: _split(stop - start)[1]], fill)
+                    self._staging.send(self._postings[: self._split(stop - start)[1]], fill)
                 self._visit(shard, group, start, stop, place).launch()
 
     def _copy_postings(self, group: _Group, start: int, stop: int, out: np.ndarray) -> None:
-        """Write the documents, and then the digits, of a group's postings from `start` up to `stop`."""
-        middle, _ = _split(stop - start)
-        docs, digits = out[:middle].view(np.int32), out[middle:].view(np.int16)
+        """Write the documents, and then the weights, of a group's postings from `start` up to `stop`."""
+        middle, _ = self._split(stop - start)
+        docs, weights = out[:middle].view(np.int32), out[middle:].view(self._index.weights.dtype)
 
         def copy(bounds: tuple[int, int]) -> None:
             first, part = int(group.starts.searchsorted(start + bounds[0], "right")) - 1, slice(*bounds)
             skipped = start + bounds[0] - group.starts[first]
-            copy_postings(self._index, group.lists[first:], skipped, docs[part], digits[part])
+            copy_postings(self._index, group.lists[first:], skipped, docs[part], weights[part].view(np.uint8))
 
         parallel_map(copy, even_ranges(stop - start, min(core_count(), 1 + (stop - start) // _POSTINGS_PER_TASK)))
 
     def _visit(self, shard: Shard, group: _Group, start: int, stop: int, place: bool) -> KernelCall:
-        middle, _ = _split(stop - start)
-        tiles = (shard.parts["vector_tiles"], shard.layout.docs.start, shard.layout.tiles, group.rows.bit_length())
-        lists = (self._list_starts, len(group.lists), (len(group.lists) - 1).bit_length())
-        postings = (self._postings.view(torch.int32), self._postings[middle:].view(torch.int16), start, stop - start)
-        arguments = (*self._segments(shard, group), *tiles, *lists, *postings, place, self._blocks[0])
+        middle, _ = self._split(stop - start)
+        tiles = (shard.parts["vector_tiles"], shard.layout.docs.start, shard.layout.tiles, group.lines.bit_length())
+        lists = (self._lists, len(group.lists), (len(group.lists) - 1).bit_length())
+        weights = self._postings[middle:].view(torch.uint16 if self._index.weights.itemsize == 2 else torch.int32)
+        postings = (self._postings.view(torch.int32), weights, start, stop - start)
+        rows = shard.rows if shard.layout.holds_rows else (None, None, None, 0, 0)
+        arguments = (*self._segments(shard, group), *tiles, *lists, *postings, *rows, place, self._blocks[0])
         return KernelCall(visit_postings, (ceil_div(stop - start, self._blocks[0]), 1), arguments, {})
 
     def _deal(self, shard: Shard, group: _Group) -> KernelCall:
-        arguments = (*self._segments(shard, group), group.rows, self._blocks[1])
-        return KernelCall(deal_segments, (ceil_div(group.rows, self._blocks[1]), 1), arguments, {})
+        arguments = (*self._segments(shard, group), group.lines, self._blocks[1])
+        return KernelCall(deal_segments, (ceil_div(group.lines, self._blocks[1]), 1), arguments, {})
 
     def _segments(self, shard: Shard, group: _Group) -> tuple:
         """The first arguments of both kernels."""
         arrays = (shard.parts["vectors"], shard.parts["offsets"], self._banks, self._shapes)
         return *arrays, int(group.lists["segment"][0]), int(group.is_sparse)
 
+    def _split(self, count: int) -> tuple[int, int]:
+        """Where the weights of so many postings start and end in their bytes, aligned for the kernels."""
+        middle = round_up(4 * count, 16)
+        return middle, middle + self._index.weights.itemsize * count
 
-def _rows_by_list(layout: Layout) -> np.ndarray:
-    """The rows of `banks` that each list needs, in the order of their segments."""
+
+def _lines_by_list(layout: Layout) -> np.ndarray:
+    """The lines of `banks` that each list needs, in the order of their segments."""
     dense = np.full(len(layout.lists) - layout.sparse_lists, layout.tiles)
     return np.concatenate([np.diff(layout.offsets[: layout.sparse_lists + 1]), dense])
-
-
-def _split(count: int) -> tuple[int, int]:
-    """Where the digits of so many postings start and end in their bytes. Both arrays are aligned for the kernels."""
-    middle = round_up(4 * count, 16)
-    return middle, middle + 2 * count

@@ -3,16 +3,22 @@
 import triton.language as tl
 
 from ..._core import keys
-from . import packing, plan
+from . import packing, request
 
 SCORE_SHIFT, RANK_MASK = map(tl.constexpr, (keys.SCORE_SHIFT, keys.RANK_MASK))
 
 LANES, LANE_BITS = map(tl.constexpr, (packing.LANES, packing.LANE_BITS))
 PLACES, COLUMNS = map(tl.constexpr, (packing.PLACES, packing.COLUMNS))
 SLOT_SHIFTS, SLOT_MASK = map(tl.constexpr, (packing.SLOT_SHIFTS, (1 << packing.SLOT_BITS) - 1))
-WEIGHT_BITS, MAX_POSTING_WEIGHT = map(tl.constexpr, (packing.WEIGHT_BITS, packing.MAX_POSTING_WEIGHT))
+CODE_SHIFTS, SHARED_MASK = map(tl.constexpr, (packing.CODE_SHIFTS, (1 << packing.SHARED_BITS) - 1))
+MAX_CODE, TOP_CODE = map(tl.constexpr, (packing.MAX_CODE, packing.TOP_CODE))
 
-ROW, TO_NOTE, FLOOR, SEARCH_STEPS = map(tl.constexpr, (plan.ROW, plan.TO_NOTE, plan.FLOOR, plan.SEARCH_STEPS))
-FIRST_PIECE, LAST_PIECE = map(tl.constexpr, (plan.FIRST_PIECE, plan.LAST_PIECE))
-UPPER_HALF, NUMBER_SHIFT = map(tl.constexpr, (plan.UPPER_HALF, plan.NUMBER_SHIFT))
-MAX_TILE_WEIGHT = tl.constexpr(plan.MAX_TILE_WEIGHT)
+HEADER, QUERY_COUNT, PIECE_COUNT = map(tl.constexpr, (request.HEADER, request.QUERY_COUNT, request.PIECE_COUNT))
+FIRST_ENTRY, ENTRY_COUNT = map(tl.constexpr, (request.FIRST_ENTRY, request.ENTRY_COUNT))
+FIRST_PIECE, SEARCH_STEPS, FLOOR = map(tl.constexpr, (request.FIRST_PIECE, request.SEARCH_STEPS, request.FLOOR))
+TABLE_START, HASH_BITS = map(tl.constexpr, (request.TABLE_START, request.HASH_BITS))
+FIRST_LISTED, LISTED_COUNT = map(tl.constexpr, (request.FIRST_LISTED, request.LISTED_COUNT))
+FILTER_ROW = tl.constexpr(request.FILTER_ROW)
+
+ENTRY, TERM, WEIGHT, SEGMENT = map(tl.constexpr, (request.ENTRY, request.TERM, request.WEIGHT, request.SEGMENT))
+PIECES, MAX_WEIGHT, LENGTH, RANK = map(tl.constexpr, (request.PIECES, request.MAX_WEIGHT, request.LENGTH, request.RANK))

@@ -1,8 +1,8 @@
-"""The kernels that turn plain postings into the vectors of packing.py, for a group of lists at a time.
+"""The kernels that turn plain postings into the vectors of packing.py and into rows, for a group of lists at a time.
 
-Each segment of the group has a row in `banks`, with an int64 for each bank of shared memory. `visit_postings` counts
+Each segment of the group has a line in `banks`, with an int64 for each bank of shared memory. `visit_postings` counts
 the postings of each. `deal_segments` then shares out the segment's places among its banks, and `visit_postings` comes
-again to put every posting in its bank's next place. A dense list has a row for each tile. A sparse list has one for
+again to put every posting in its bank's next place. A dense list has a line for each tile. A sparse list has one for
 each vector, and a segment uses that of its first.
 
 As many columns as possible are *singles*, with no two postings in a bank. The places of the singles, and then those of
@@ -12,8 +12,8 @@ the other columns, are numbered lane by lane. A bank gets a run of each, which s
 import triton
 import triton.language as tl
 
-from .constants import COLUMNS, LANES, MAX_POSTING_WEIGHT, PLACES, SLOT_SHIFTS, UPPER_HALF, WEIGHT_BITS
-from .scoring import narrow_to_tile
+from .constants import CODE_SHIFTS, COLUMNS, LANES, PLACES, SHARED_MASK, SLOT_SHIFTS, TOP_CODE
+from .tiles import narrow_to_tile
 
 # Once dealt, a bank has four fields: its postings so far, its quota in the singles, and where its two runs start.
 # A segment's shape has its singles, its size in vectors, and in the upper half its first vector.
@@ -21,11 +21,10 @@ _FIELD_BITS = tl.constexpr(16)
 _FIELD_MASK = tl.constexpr((1 << 16) - 1)
 _NONE = tl.constexpr(1 << 30)
 _GROUP = ["first_segment", "is_sparse"]
+_STEP = ["list_count", "list_steps", "skipped", "count"]
 
 
-@triton.jit(
-    do_not_specialize=[*_GROUP, "first_doc", "tiles", "tile_steps", "list_count", "list_steps", "skipped", "count"]
-)
+@triton.jit(do_not_specialize=[*_GROUP, *_STEP, "first_doc", "tiles", "tile_steps", "term_bits"])
 def visit_postings(
     vectors: tl.tensor,
     offsets: tl.tensor,
@@ -37,45 +36,71 @@ def visit_postings(
     first_doc: tl.tensor,
     tiles: tl.tensor,
     tile_steps: tl.tensor,
-    list_starts: tl.tensor,
+    lists: tl.tensor,
     list_count: tl.tensor,
     list_steps: tl.tensor,
     docs: tl.tensor,
-    digits: tl.tensor,
+    weights: tl.tensor,
     skipped: tl.tensor,
     count: tl.tensor,
+    rows: tl.tensor,
+    row_starts: tl.tensor,
+    row_lengths: tl.tensor,
+    term_bits: tl.tensor,
+    PER_VECTOR: tl.constexpr,
     PLACE: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Count `count` postings in `banks`, or with PLACE write them to `vectors`, which start as zeros.
+    """Count `count` postings in `banks`, or with PLACE write them to `vectors` and to any `rows`.
 
-    They follow the group's first `skipped`, and `list_starts` has each list's first. The steps are those of a binary
-    search among the lists, and among a sparse list's vectors. The grid is [blocks of postings].
+    Those and `row_lengths` start as zeros. The postings follow the group's first `skipped`. `lists` is [list_count, 3]:
+    each list's first posting, term and largest weight. The steps are those of a binary search among the lists, and
+    among a sparse list's vectors. The grid is [blocks of postings].
     """
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     doc = tl.load(docs + at, at < count, first_doc) - first_doc
-    remaining = tl.load(digits + at, at < count, 0).to(tl.int32)
     number = tl.zeros_like(at)
     for step in range(list_steps):
         later = number + (1 << list_steps - 1 - step)
-        number = tl.where(tl.load(list_starts + later, later < list_count, _NONE) <= skipped + at, later, number)
+        number = tl.where(tl.load(lists + later * 3, later < list_count, _NONE) <= skipped + at, later, number)
     tile, slot = doc % tiles, doc // tiles
-    row = number * tiles + tile
+    line = number * tiles + tile
     if is_sparse:
         start, stop = tl.load(offsets + first_segment + number), tl.load(offsets + first_segment + number + 1)
-        row = narrow_to_tile(vector_tiles, start, stop, tile, remaining > 0, tile_steps)[0]
-        row -= tl.load(offsets + first_segment)
-    bank = banks + row.to(tl.int64) * LANES + slot % LANES
-    copies = (remaining + (MAX_POSTING_WEIGHT - 1)) // MAX_POSTING_WEIGHT
-    before = tl.atomic_add(bank, copies.to(tl.int64), remaining > 0, "relaxed")
+        line = narrow_to_tile(vector_tiles, start, stop, tile, at < count, tile_steps)[0]
+        line -= tl.load(offsets + first_segment)
+    bank = banks + line.to(tl.int64) * LANES + slot % LANES
+    fields = tl.atomic_add(bank, 1, at < count, "relaxed")
     if PLACE:
-        shape = tl.load(shapes + row, remaining > 0, 0)
-        for copy in range(tl.max(copies)):
-            _place(vectors, shape, before + copy, slot, tl.minimum(remaining, MAX_POSTING_WEIGHT), remaining > 0)
-            remaining -= MAX_POSTING_WEIGHT
+        weight = tl.load(weights + at, at < count, 0).to(tl.int64)
+        largest = tl.load(lists + number * 3 + 2)
+        code = ((weight * TOP_CODE + largest - 1) // largest).to(tl.int32)
+        _place(vectors, tl.load(shapes + line, at < count, 0), fields, slot, code, at < count)
+        if rows is not None:
+            entry = weight << term_bits | tl.load(lists + number * 3 + 1)
+            _append_to_rows(rows, row_starts, row_lengths, doc, entry, at < count, PER_VECTOR)
 
 
-@triton.jit(do_not_specialize=[*_GROUP, "row_count"])
+@triton.jit
+def _append_to_rows(
+    rows: tl.tensor,
+    row_starts: tl.tensor,
+    row_lengths: tl.tensor,
+    doc: tl.tensor,
+    entry: tl.tensor,
+    mask: tl.tensor,
+    PER_VECTOR: tl.constexpr,
+) -> None:
+    """Write each entry to the next place in its document's row, in the format of `_core/rows.py`."""
+    place = tl.atomic_add(row_lengths + doc, 1, mask, "relaxed")
+    bit = place % PER_VECTOR * (128 // PER_VECTOR)
+    half = rows + (tl.load(row_starts + doc) + place // PER_VECTOR).to(tl.int64) * 2 + bit // 64
+    tl.atomic_or(half, entry << bit % 64, mask, "relaxed")
+    rest = entry.to(tl.uint64) >> 1 >> (63 - bit % 64).to(tl.uint64)
+    tl.atomic_or(half + 1, rest.to(tl.int64), mask & (rest != 0), "relaxed")
+
+
+@triton.jit(do_not_specialize=[*_GROUP, "line_count"])
 def deal_segments(
     vectors: tl.tensor,
     offsets: tl.tensor,
@@ -83,13 +108,13 @@ def deal_segments(
     shapes: tl.tensor,
     first_segment: tl.tensor,
     is_sparse: tl.tensor,
-    row_count: tl.tensor,
-    ROWS: tl.constexpr,
+    line_count: tl.tensor,
+    LINES: tl.constexpr,
 ) -> None:
     """Replace the counts in `banks` with their fields, set `shapes`, and write the padding. The grid is [blocks]."""
-    row, bank = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, LANES)[None, :]
-    at = banks + row.to(tl.int64) * LANES + bank
-    totals = tl.load(at, row < row_count, 0).to(tl.int32)
+    line, bank = tl.program_id(0) * LINES + tl.arange(0, LINES)[:, None], tl.arange(0, LANES)[None, :]
+    at = banks + line.to(tl.int64) * LANES + bank
+    totals = tl.load(at, line < line_count, 0).to(tl.int32)
     count = tl.sum(totals, 1, keep_dims=True)
     size = (count + (COLUMNS - 1)) // COLUMNS
     padding = tl.zeros_like(totals)  # which goes to the banks that have least
@@ -104,10 +129,10 @@ def deal_segments(
     fields = quotas.to(tl.int64) << _FIELD_BITS
     fields |= (tl.cumsum(quotas, 1) - quotas).to(tl.int64) << 2 * _FIELD_BITS
     fields |= (tl.cumsum(others, 1) - others).to(tl.int64) << 3 * _FIELD_BITS
-    first = tl.load(offsets + first_segment + row * (1 - is_sparse), row < row_count, 0) + row * is_sparse
-    shape = first.to(tl.int64) << UPPER_HALF | (size << _FIELD_BITS | singles).to(tl.int64)
+    first = tl.load(offsets + first_segment + line * (1 - is_sparse), line < line_count, 0) + line * is_sparse
+    shape = first.to(tl.int64) << 2 * _FIELD_BITS | (size << _FIELD_BITS | singles).to(tl.int64)
     tl.store(at, fields + padding, totals > 0)
-    tl.store(shapes + row, shape, row < row_count)
+    tl.store(shapes + line, shape, line < line_count)
     _place(vectors, shape, fields, bank, tl.zeros_like(totals), padding > 0)
 
 
@@ -151,7 +176,7 @@ def _quotas(totals: tl.tensor, singles: tl.tensor, places: tl.tensor) -> tl.tens
 
 @triton.jit
 def _place(
-    vectors: tl.tensor, shape: tl.tensor, fields: tl.tensor, slot: tl.tensor, weight: tl.tensor, mask: tl.tensor
+    vectors: tl.tensor, shape: tl.tensor, fields: tl.tensor, slot: tl.tensor, code: tl.tensor, mask: tl.tensor
 ) -> None:
     """Write a posting to the place that its segment's shape and its bank's fields give."""
     singles, size = _field(shape, 0), _field(shape, 1)
@@ -162,9 +187,10 @@ def _place(
     columns = tl.maximum(tl.where(is_single, singles, pieces * COLUMNS - singles), 1)
     lane, column = number // columns, number % columns + tl.where(is_single, 0, singles)
     piece, half, place = column // COLUMNS, column % COLUMNS // PLACES, column % PLACES
-    vector = (shape >> UPPER_HALF) + piece * lanes + tl.minimum(piece, longer_pieces) + lane
+    vector = (shape >> 2 * _FIELD_BITS) + piece * lanes + tl.minimum(piece, longer_pieces) + lane
     shift = tl.where(place == 0, SLOT_SHIFTS[0], tl.where(place == 1, SLOT_SHIFTS[1], SLOT_SHIFTS[2]))
-    bits = slot.to(tl.int64) << shift.to(tl.int64) | (weight << place * WEIGHT_BITS).to(tl.int64)
+    code += tl.where(place == 0, (slot >> CODE_SHIFTS[0] - SLOT_SHIFTS[0]) - code & SHARED_MASK, 0)
+    bits = slot.to(tl.int64) << shift.to(tl.int64) | code.to(tl.int64) << (CODE_SHIFTS[0] + 8 * place).to(tl.int64)
     tl.atomic_or(vectors + vector * 2 + half, bits, mask, "relaxed")
 
 

@@ -20,9 +20,3 @@ def pack_key(score_bits: tl.tensor, tie_rank: tl.tensor) -> tl.tensor:
 @triton.jit
 def score_bits_of(key: tl.tensor) -> tl.tensor:
     return (key >> SCORE_SHIFT).to(tl.int32)
-
-
-@triton.jit
-def with_score_bits(key: tl.tensor, score_bits: tl.tensor) -> tl.tensor:
-    """The key of the same document with another score."""
-    return score_bits.to(tl.int64) << SCORE_SHIFT | key & RANK_MASK

@@ -1,4 +1,4 @@
-"""Building a CUDA graph node by node, with the driver's own calls.
+"""What torch and Triton cannot do for us, with the driver's own calls: graphs, large tiles, and pinning many bytes.
 
 torch builds graphs by capturing a stream. While that lasts, CUDA fails any thread of the program that synchronises
 the device or draws random numbers, and the capture fails too. A graph that is built from nodes disturbs nothing.
@@ -14,10 +14,13 @@ from typing import Any, NamedTuple
 import torch
 import triton
 
+from ..._util.errors import GpuSparseError
 from .packing import LANES
 
 _HOST_MEMORY, _DEVICE_MEMORY = 1, 2  # CUmemorytype
 _OUT_OF_MEMORY = 2  # CUresult
+_MAX_DYNAMIC_SHARED_BYTES = 8  # CUfunction_attribute
+_PORTABLE_AND_MAPPED = 3  # flags of cuMemHostAlloc
 _SCRATCH_PARAMETERS = 2  # pointers that Triton appends to a kernel's own, and that ours never use
 
 
@@ -27,6 +30,7 @@ class Launch(NamedTuple):
     compiled: Any  # what the call returned
     grid: tuple[int, int]
     arguments: tuple[Any, ...]  # all of them, in order
+    tile_bytes: int = 0  # of dynamic shared memory, for a kernel in which Triton uses none
 
     def parameters(self) -> list[int]:
         """The addresses and integers that the machine code takes. Constants are compiled into it."""
@@ -34,6 +38,13 @@ class Launch(NamedTuple):
         passed = [value for value, kind in typed if kind != "constexpr"]
         own = [value.data_ptr() if isinstance(value, torch.Tensor) else int(value) for value in passed]
         return own + [0] * _SCRATCH_PARAMETERS
+
+    def enqueue(self) -> None:
+        """Launch it on torch's current stream."""
+        node, _values = _kernel_node(self)
+        stream = c_void_p(torch.cuda.current_stream().cuda_stream)
+        shape = (*node.grid, *node.block, node.shared_bytes)
+        _call("cuLaunchKernel", c_void_p(node.function), *shape, stream, node.parameters, None)
 
 
 class Copy(NamedTuple):
@@ -57,11 +68,13 @@ class _KernelNode(ctypes.Structure):
 
 
 class CudaGraph:
-    """Steps that run one after another. Each kernel must have been launched once, by this thread."""
+    """Steps that run one after another."""
 
-    def __init__(self, steps: Sequence[Launch | Copy]) -> None:
+    def __init__(self, steps: Sequence[Launch | Copy], device: torch.device) -> None:
+        self._device = device
         self._steps = steps  # which keep their tensors and kernels alive
         self._context, self._executable, graph = c_void_p(), c_void_p(), c_void_p()
+        torch.cuda.current_stream(device).query()  # which gives a new thread its context
         _call("cuCtxGetCurrent", byref(self._context))
         _call("cuGraphCreate", byref(graph), 0)
         try:
@@ -72,30 +85,33 @@ class CudaGraph:
                 if isinstance(step, Copy):
                     _call("cuGraphAddMemcpyNode", *place, _copy_node(step), self._context)
                 else:
-                    _add_kernel_node(place, step)
+                    kernel, _values = _kernel_node(step)
+                    _call("cuGraphAddKernelNode", *place, byref(kernel))
                 previous = node
             _call("cuGraphInstantiateWithFlags", byref(self._executable), graph, c_uint64(0))
         finally:
             _driver().cuGraphDestroy(graph)
         weakref.finalize(self, _driver().cuGraphExecDestroy, self._executable).atexit = False
 
-    def launch(self, device: torch.device, wait: bool) -> None:
+    def launch(self, wait: bool) -> None:
         """Enqueue the steps on torch's current stream, and perhaps wait for them."""
         _call("cuCtxSetCurrent", self._context)  # a new thread has none yet
-        stream = triton.runtime.driver.active.get_current_stream(device.index)
+        stream = triton.runtime.driver.active.get_current_stream(self._device.index)
         _call("cuGraphLaunch", self._executable, c_void_p(stream))
         if wait:
             _call("cuStreamSynchronize", c_void_p(stream))
 
 
-def _add_kernel_node(place: tuple, launch: Launch) -> None:
+def _kernel_node(launch: Launch) -> tuple[_KernelNode, list[c_uint64]]:
+    """A launch as the driver takes it, and the values of its parameters, which the caller must keep alive."""
     values = [c_uint64(value) for value in launch.parameters()]  # little-endian, so these serve as int32 too
     addresses = (c_void_p * len(values))(*map(ctypes.addressof, values))
     facts = launch.compiled.metadata
-    node = _KernelNode(
-        launch.compiled.function, (*launch.grid, 1), (facts.num_warps * LANES, 1, 1), facts.shared, addresses
-    )
-    _call("cuGraphAddKernelNode", *place, byref(node))
+    if launch.tile_bytes:
+        assert not facts.shared, "the tile would overlap Triton's own shared memory"
+        _call("cuFuncSetAttribute", c_void_p(launch.compiled.function), _MAX_DYNAMIC_SHARED_BYTES, launch.tile_bytes)
+    threads, shared = facts.num_warps * LANES, launch.tile_bytes or facts.shared
+    return _KernelNode(launch.compiled.function, (*launch.grid, 1), (threads, 1, 1), shared, addresses), values
 
 
 def _copy_node(copy: Copy) -> ctypes.Array:
@@ -108,6 +124,24 @@ def _copy_node(copy: Copy) -> ctypes.Array:
 
     fields = [*side(copy.source), *side(copy.target), copy.source.nbytes, 1, 1]  # then width, height and depth
     return (c_uint64 * len(fields))(*fields)
+
+
+def pinned_bytes(count: int, device: torch.device) -> torch.Tensor:
+    """Host memory that kernels can read. torch's own would be rounded up to a power of two, and never be freed."""
+    if device.type != "cuda":
+        return torch.empty(count, dtype=torch.uint8, device=device)
+    address = c_void_p()
+    torch.cuda.synchronize(device)  # which gives a new thread its context
+    try:
+        _call("cuMemHostAlloc", byref(address), c_size_t(count), _PORTABLE_AND_MAPPED)
+    except torch.OutOfMemoryError:
+        raise GpuSparseError(
+            f"The documents' rows do not fit on {device}, and {count:,} bytes of host memory cannot be pinned for "
+            "them. Free some of either, or use --device cpu."
+        ) from None
+    memory = (ctypes.c_uint8 * count).from_address(address.value or 0)
+    weakref.finalize(memory, _driver().cuMemFreeHost, address).atexit = False
+    return torch.frombuffer(memory, dtype=torch.uint8)
 
 
 @cache

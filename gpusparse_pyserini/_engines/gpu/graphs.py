@@ -2,56 +2,63 @@
 
 import math
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 
 from ..._util.ranges import next_power_of_two
-from .attempt import Allocate, Answers, Attempt, Sizes, Tuning
+from .attempt import Allocate, Attempt, Room
 from .driver import Copy, CudaGraph, Launch
-from .plan import Plan
+from .request import Request
 from .shard import Shard, host_tensor
+from .sizes import Sizes, Tuning
+from .toolchain import load_side_by_side
+from .transfers import Answers, Download, read_report, upload
 
-_MIN_PLAN_LENGTH = 1024
+_SHORTEST_REQUEST = 1024
+_TABLES_PER_REQUEST = 8  # about how their lengths compare, so that one size stands for all of a graph's room
 _KEPT_GRAPHS = 64
 _FEW_KEYS = 1 << 12  # which the host copies again in less time than torch takes to copy them once
 
 
 class _Shape(NamedTuple):
-    """A graph serves every plan that is no larger than its shape."""
+    """A graph serves every request that is no larger than its shape."""
 
     shard: Shard
     queries: int
-    plan_length: int
+    size: int
     sizes: Sizes
-    is_bounded: bool
 
 
 class _Graph:
-    def __init__(self, shape: _Shape, tuning: Tuning, allocate: Allocate) -> None:
-        """Run an attempt on an empty plan, which loads its kernels, and make a graph of the same launches."""
-        device_plan = allocate("plan", torch.int64, (shape.plan_length,)).zero_()
-        attempt = Attempt(shape.shard, tuning, device_plan, shape.queries, shape.sizes, allocate)
-        self._shape, self._device, self._keys = shape, device_plan.device, attempt.run(shape.is_bounded, None)
-        plan, report = (host_tensor(each.shape, each.dtype, pinned=True) for each in (device_plan, attempt.report))
-        self._plan, self._report = plan.numpy(), report.numpy()
-        steps: list[Copy | Launch] = [Copy(plan, device_plan), *attempt.launches, Copy(attempt.report, report)]
-        self._few_keys = None
-        if self._keys.numel() <= _FEW_KEYS:
-            steps.append(Copy(self._keys, keys := host_tensor(self._keys.shape, torch.int64, pinned=True)))
-            self._few_keys = keys.numpy()
-        self._graph = CudaGraph(steps)
+    """A graph with few keys makes its own copies, and is waited for at once."""
 
-    def run(self, plan: Plan) -> Answers:
-        plan.write(self._plan)
-        self._graph.launch(self._device, wait=self._few_keys is not None)
-        if self._few_keys is not None:
-            keys = self._few_keys[: plan.queries].copy()
-        else:
-            pinned = host_tensor((plan.queries, self._shape.sizes.k), torch.int64, pinned=True)
-            keys = pinned.copy_(self._keys[: plan.queries]).numpy()  # which waits for the graph
-        report = self._report[:, : plan.queries].copy()
-        return Answers(keys, report[0], report[1])  # unpacking an array takes a microsecond longer
+    def __init__(self, shape: _Shape, tuning: Tuning, allocate: Allocate) -> None:
+        room = Room(shape.queries, shape.size, shape.size, _TABLES_PER_REQUEST * shape.size)
+        self._attempt = attempt = Attempt(shape.shard, tuning, room, shape.sizes, allocate=allocate)
+        self._device, output = attempt.request.device, attempt.output
+        steps: list[Copy | Launch] = [*load_side_by_side(attempt.calls, self._device)]
+        self.waits = len(output) <= _FEW_KEYS
+        if self.waits:
+            request, copy = (host_tensor(each.shape, each.dtype, pinned=True) for each in (attempt.request, output))
+            self._request, self._report = request.numpy(), copy[: len(attempt.report)].numpy()
+            self._keys = copy[len(attempt.report) :].view(attempt.best.shape).numpy()
+            steps = [Copy(request, attempt.request), *steps, Copy(output, copy)]
+        self._graph = CudaGraph(steps, self._device)
+
+    def start(self, request: Request) -> Callable[[], Answers]:
+        attempt, queries = self._attempt, request.queries
+        if not self.waits:
+            upload(request, attempt)
+            self._graph.launch(wait=False)
+            download = Download(queries, attempt.best.shape[1], self._device)
+            download.add(attempt, queries)
+            return download.wait
+        request.write(self._request)
+        self._graph.launch(wait=True)
+        answers = Answers(self._keys[:queries].copy(), *read_report(self._report.copy(), queries))
+        return lambda: answers
 
 
 class Graphs:
@@ -61,16 +68,23 @@ class Graphs:
         self._device, self._tuning = device, tuning
         self._graphs: OrderedDict[_Shape, _Graph] = OrderedDict()
         self._buffers: dict[str, torch.Tensor] = {}  # of bytes, by purpose
+        self._busy_stream: torch.cuda.Stream | None = None  # where a graph may still be running
 
-    def run(self, shard: Shard, plan: Plan, sizes: Sizes) -> Answers:
-        plan_length = next_power_of_two(max(plan.length, _MIN_PLAN_LENGTH))
-        shape = _Shape(shard, next_power_of_two(plan.queries), plan_length, sizes, plan.is_bounded)
+    def start(self, shard: Shard, request: Request, sizes: Sizes) -> Callable[[], Answers]:
+        """Launch an attempt, and return a function that waits for its answers."""
+        if self._busy_stream is not None and self._busy_stream != torch.cuda.current_stream():
+            self._busy_stream.synchronize()
+        queries, length, pieces, table_length = Room.of(request)
+        size = next_power_of_two(max(length, pieces, table_length // _TABLES_PER_REQUEST + 1, _SHORTEST_REQUEST))
+        shape = _Shape(shard, next_power_of_two(queries), size, sizes)
         if shape not in self._graphs:
             self._graphs[shape] = _Graph(shape, self._tuning, self._allocate)
             if len(self._graphs) > _KEPT_GRAPHS:
                 self._graphs.popitem(last=False)
         self._graphs.move_to_end(shape)
-        return self._graphs[shape].run(plan)
+        graph = self._graphs[shape]
+        self._busy_stream = None if graph.waits else torch.cuda.current_stream()
+        return graph.start(request)
 
     def _allocate(self, purpose: str, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
         size = math.prod(shape) * dtype.itemsize

@@ -8,91 +8,72 @@ import torch
 from ..._core.batch import QueryBatch
 from ..._util.errors import GpuSparseError
 from ..._util.ranges import bounded_ranges
-from .attempt import Answers, Attempt, Sizes, Tuning, chooses_in_one_program
-from .filters import FilterBits
+from .attempt import Attempt, Room
+from .filters import ShardFilters
 from .graphs import Graphs
-from .plan import Plan
+from .request import Request
 from .residency import Shards
-from .shard import Shard, host_tensor
+from .shard import Shard
+from .sizes import MOST_QUERIES, Sizes, Tuning
+from .transfers import Answers, Download, upload
 
-_MAX_QUERIES_PER_LAUNCH = 1024  # the host plans the next launch while this one runs
+_BYTES_PER_TERM = 256  # in a query's entries, table and pieces
 
 
 class Launcher:
     def __init__(self, shards: Shards, tuning: Tuning, room: int) -> None:
-        self._device, self._resident, self._tuning, self._room = shards.device, shards.resident, tuning, room
-        self._is_cuda = self._device.type == "cuda"  # not so in Triton's interpreter
-        self._graphs = Graphs(self._device, tuning) if self._is_cuda else None
-        self._filter_bits = FilterBits(self._device, tuning.threads)
+        self._device, self._resident, self.tuning, self.room = shards.device, shards.resident, tuning, room
+        self._graphs = Graphs(self._device, tuning) if self._device.type == "cuda" else None  # not in the interpreter
+        self._filters = ShardFilters(self._device, tuning)
 
-    def run(self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes) -> Answers:
-        """One attempt's answers. `units` and `floors` are [queries], and the queries are all exact or all bounded."""
-        return self.start(shard, queries, units, floors, sizes, self._suits_a_graph(shard, queries, sizes))()
+    def has_rows_of(self, shard: Shard) -> bool:
+        """Whether a shard's rows stay in GPU memory."""
+        return shard.layout.holds_rows and shard in self._resident
 
-    def start(
-        self,
-        shard: Shard,
-        queries: QueryBatch,
-        units: np.ndarray,
-        floors: np.ndarray,
-        sizes: Sizes,
-        use_graph: bool = False,
-    ) -> Callable[[], Answers]:
-        """Enqueue an attempt, and return a function that waits for its answers. A graph is waited for at once."""
-        query_bytes = sizes.bytes_per_query + self._filter_bits.bytes_per_query(queries.filters, shard.layout)
-        per_launch = max(1, min(self._room // query_bytes, _MAX_QUERIES_PER_LAUNCH))
-        use_graph &= 4 * len(queries) * query_bytes <= self._room
+    def start(self, shard: Shard, queries: QueryBatch, floors: np.ndarray, sizes: Sizes) -> Callable[[], Answers]:
+        """Enqueue an attempt, and return a function that waits for its answers. `floors` is float32 [queries]."""
+        long_filters = len(self._filters.long_ones(queries.filters)) if queries.filters and not sizes.is_listed else 0
+        query_bytes = sizes.bytes_per_query(self.tuning) + _BYTES_PER_TERM * len(queries.terms) // len(queries)
+        query_bytes += shard.layout.tiles * self.tuning.tile // 8 if long_filters > 1 else 0
+        per_launch = max(1, min(self.room // query_bytes, MOST_QUERIES))
+        as_graph = not long_filters and 2 * len(queries) <= per_launch and self._suits_a_graph(shard, sizes)
         while True:
             try:
-                if self._graphs and use_graph:
-                    plan = Plan(shard.layout, queries, range(len(queries)), units, floors)
-                    answers = self._graphs.run(shard, plan, sizes)
-                    return lambda: answers  # noqa: B023 - it returns at once
-                return self._launch(shard, queries, units, floors, sizes, per_launch)
+                if self._graphs and as_graph:
+                    request, _ = self._request(shard, queries, range(len(queries)), floors, sizes)
+                    return self._graphs.start(shard, request, sizes)
+                download = Download(len(queries), sizes.k or sizes.capacity, self._device)
+                for start, stop in bounded_ranges(len(queries), per_launch):
+                    download.add(self._launch(shard, queries, range(start, stop), floors, sizes), stop - start)
+                return download.wait
             except torch.OutOfMemoryError:  # others may use this GPU too
-                if per_launch == 1 and not use_graph:
+                if per_launch == 1 and not as_graph:
                     raise GpuSparseError(
                         f"One query needs {query_bytes:,} bytes of GPU memory, and {free_bytes(self._device):,} are "
                         "free. Free some, lower --hits, or leave more room with a smaller --gpu-memory."
                     ) from None
-                per_launch, use_graph = max(1, min(per_launch, len(queries)) // 2), False
+                per_launch, as_graph = max(1, min(per_launch, len(queries)) // 2), False
 
-    def _suits_a_graph(self, shard: Shard, queries: QueryBatch, sizes: Sizes) -> bool:
-        return (
-            len(queries) <= self._tuning.graph_queries
-            and queries.filters is None
-            and sizes.is_first
-            and chooses_in_one_program(sizes, self._tuning)
-            and shard in self._resident
+    def _suits_a_graph(self, shard: Shard, sizes: Sizes) -> bool:
+        return sizes.is_first and not sizes.needs_torch(self.tuning) and shard in self._resident
+
+    def _launch(self, shard: Shard, queries: QueryBatch, rows: range, floors: np.ndarray, sizes: Sizes) -> Attempt:
+        request, filter_bits = self._request(shard, queries, rows, floors, sizes)
+        attempt = Attempt(shard, self.tuning, Room.of(request), sizes, filter_bits)
+        upload(request, attempt)
+        attempt.run()
+        return attempt
+
+    def _request(
+        self, shard: Shard, queries: QueryBatch, rows: range, floors: np.ndarray, sizes: Sizes
+    ) -> tuple[Request, torch.Tensor | None]:
+        """The request for some of the queries, and the bits of their filters."""
+        if not queries.filters:
+            return Request(shard.layout, queries, rows, floors, None), None
+        restrictions = self._filters.restrictions(
+            queries.filters[rows.start : rows.stop], shard.layout, sizes.is_listed
         )
-
-    def _launch(
-        self, shard: Shard, queries: QueryBatch, units: np.ndarray, floors: np.ndarray, sizes: Sizes, per_launch: int
-    ) -> Callable[[], Answers]:
-        keys = host_tensor((len(queries), sizes.k), torch.int64, pinned=self._is_cuda)
-        reports = []
-        for start, stop in bounded_ranges(len(queries), per_launch):
-            plan = Plan(shard.layout, queries, range(start, stop), units, floors)
-            allowed = self._filter_bits.of(queries.filters[start:stop], shard.layout) if queries.filters else None
-            attempt = Attempt(shard, self._tuning, self._upload(plan), plan.queries, sizes)
-            keys[start:stop].copy_(attempt.run(plan.is_bounded, allowed), non_blocking=True)
-            reports.append(attempt.report[:, : stop - start])
-        report = host_tensor((2, len(queries)), torch.int32, pinned=self._is_cuda)
-        report.copy_(torch.cat(reports, 1), non_blocking=True)
-        done = torch.cuda.current_stream().record_event() if self._is_cuda else None
-
-        def wait() -> Answers:
-            if done:
-                done.synchronize()
-            return Answers(keys.numpy(), *report.numpy())
-
-        return wait
-
-    def _upload(self, plan: Plan) -> torch.Tensor:
-        # A copy from pageable memory would wait for the previous launch.
-        staged = host_tensor((plan.length,), torch.int64, pinned=self._is_cuda)
-        plan.write(staged.numpy())
-        return staged.to(self._device, non_blocking=True)
+        return Request(shard.layout, queries, rows, floors, restrictions), restrictions.bits
 
 
 def free_bytes(device: torch.device) -> int:

@@ -1,27 +1,27 @@
-"""Where the lists of one shard, a range of documents, lie in GPU memory."""
+"""Where the lists and the rows of one shard, a range of documents, lie in memory."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._core.index import Index
+from ..._core.rows import RowFormat, row_format, row_starts
 from ..._util.ranges import balanced_ranges, ceil_div, round_up, starts_of
 from ..._util.threads import parallel_map
 from .layout_loops import SegmentCounter, accumulate, find_extents
-from .packing import DIGIT_BITS, SLOT_BITS
 
-TILE = 1 << SLOT_BITS
 MAX_SHARD_DOCS = 1 << 24
 DENSE_LISTS = 1 << 15  # all of BERT's vocabulary
 VECTOR_BYTES = 16
 
 _ALIGNMENT = 256  # bytes
 _POSTINGS_PER_TASK = 1 << 22
+_MAX_ROW_VECTORS = 2**31 - 256  # the kernels count in int32, and look a little past a row's end
 _LIST = np.dtype(
     [
         ("start", np.int64),  # its postings in the index
         ("stop", np.int64),
-        ("shift", np.int32),  # which digit of their weights it holds
+        ("term", np.int32),
         ("segment", np.int32),  # its first place in `offsets`
         ("pieces", np.int32),  # in its longest segment
     ],
@@ -31,51 +31,66 @@ _LIST = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The position of every list and segment of a shard among its vectors.
+    """The position of every list, segment and row of a shard among its vectors.
 
-    A term has one list for each 10-bit digit of its largest weight, which nearly always means one. The longest lists
-    are dense: they have an offset for every tile. The others are sparse: they come first, have one offset each, and
-    are searched by the tile that is noted for each of their vectors.
+    Each term that the shard has is a list. The longest lists are dense: they have an offset for every tile. The others
+    are sparse: they come first, have one offset each, and are searched by the tile that is noted for each vector.
     """
 
     docs: range
     tile_size: int
     tiles: int
-    term_lists: np.ndarray  # term t has lists[term_lists[t] : term_lists[t + 1]]
-    max_weights: np.ndarray  # by term
     lists: np.ndarray
+    terms: np.ndarray  # int32 [terms, 5]: its list's segment, pieces, largest weight, length, and rank by length
     sparse_lists: int
     offsets: np.ndarray  # in vectors
+    row_format: RowFormat
+    row_starts: np.ndarray  # in vectors
+    holds_rows: bool = True  # or else they stay in pinned host memory, and the GPU reads them there
 
     @property
-    def part_sizes(self) -> dict[str, int]:
-        """The bytes of each array that the GPU holds, rounded up to keep them aligned."""
-        sizes = {
-            "vectors": int(self.offsets[-1]) * VECTOR_BYTES,
-            "offsets": self.offsets.nbytes,
-            "vector_tiles": int(self.offsets[self.sparse_lists]) * 2,
-            "tie_ranks": len(self.docs) * 4,
-        }
-        return {name: round_up(size + 1, _ALIGNMENT) for name, size in sizes.items()}
+    def list_parts(self) -> dict[str, int]:
+        """The bytes of each array that must be in GPU memory for a search."""
+        return _aligned(
+            vectors=int(self.offsets[-1]) * VECTOR_BYTES,
+            offsets=self.offsets.nbytes,
+            vector_tiles=int(self.offsets[self.sparse_lists]) * 2,
+            row_starts=len(self.row_starts) * 4,
+        )
+
+    @property
+    def row_parts(self) -> dict[str, int]:
+        """The bytes of each array that only candidates are looked up in."""
+        return _aligned(rows=int(self.row_starts[-1]) * VECTOR_BYTES, tie_ranks=len(self.docs) * 4)
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(self.row_parts.values())
 
     @property
     def nbytes(self) -> int:
-        return sum(self.part_sizes.values())
+        """What the shard takes in GPU memory."""
+        return sum(self.list_parts.values()) + self.holds_rows * self.row_bytes
 
 
-def lay_out(index: Index, docs: range, tile_size: int = TILE, dense_lists: int = DENSE_LISTS) -> Layout:
-    """Work out the layout of the shard with these documents. It reads their postings, and stores none."""
+def _aligned(**sizes: int) -> dict[str, int]:
+    return {name: round_up(size + 1, _ALIGNMENT) for name, size in sizes.items()}
+
+
+def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_LISTS) -> Layout:
+    """Work out the layout of the shard with these documents. It reads their postings, and stores none.
+
+    Raises OverflowError if the shard is too large.
+    """
     tiles = max(1, ceil_div(len(docs), tile_size))
     starts, stops, max_weights = _term_extents(index, docs)
-    digits = ceil_div(np.frexp(max_weights)[1], DIGIT_BITS)
-    term_lists, terms = starts_of(digits), np.repeat(np.arange(len(digits)), digits)
-    lists = np.zeros(len(terms), _LIST)
-    lists["start"], lists["stop"] = starts[terms], stops[terms]
-    lists["shift"] = (np.arange(len(terms)) - term_lists[terms]) * DIGIT_BITS
+    present = np.flatnonzero(stops > starts)
+    lists = np.zeros(len(present), _LIST)
+    lists["start"], lists["stop"], lists["term"] = starts[present], stops[present], present
+    ranks = np.empty(len(lists), np.int32)
+    ranks[np.argsort(lists["start"] - lists["stop"], kind="stable")] = np.arange(len(lists))
 
-    sparse_lists = max(0, len(lists) - dense_lists)
-    is_dense = np.ones(len(lists), bool)
-    is_dense[np.argsort(lists["stop"] - lists["start"], kind="stable")[:sparse_lists]] = False
+    sparse_lists, is_dense = max(0, len(lists) - dense_lists), ranks < dense_lists
     lists["segment"][~is_dense] = np.arange(sparse_lists)
     lists["segment"][is_dense] = sparse_lists + np.arange(len(lists) - sparse_lists) * tiles
     offsets = np.zeros(sparse_lists + (len(lists) - sparse_lists) * tiles + 1, np.int32)
@@ -85,7 +100,15 @@ def lay_out(index: Index, docs: range, tile_size: int = TILE, dense_lists: int =
 
     parallel_map(count, list_tasks(lists))
     accumulate(offsets)
-    return Layout(docs, tile_size, tiles, term_lists, max_weights, lists, sparse_lists, offsets)
+    terms = np.zeros((len(index.terms), 5), np.int32)
+    facts = (lists["segment"], lists["pieces"], max_weights[present], lists["stop"] - lists["start"], ranks)
+    terms[present] = np.stack(facts, 1, dtype=np.int32)
+
+    format = row_format(len(index.terms), max_weights.max(initial=1))
+    rows = row_starts(index, docs, format)
+    if rows[-1] > _MAX_ROW_VECTORS:
+        raise OverflowError("a shard's rows are too long for 32-bit offsets")
+    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows)
 
 
 def list_tasks(lists: np.ndarray) -> list[tuple[int, int]]:

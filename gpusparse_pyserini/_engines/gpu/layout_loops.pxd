@@ -4,6 +4,6 @@ from libc.stdint cimport int32_t, int64_t
 ctypedef struct List:
     int64_t start
     int64_t stop
-    int32_t shift
+    int32_t term
     int32_t segment
     int32_t pieces

@@ -9,11 +9,9 @@ import numpy as np
 from ..._core.postings cimport Postings, postings_of, weight_at
 from ..._util.loops cimport first_at_least
 
-from ..._util.ranges import ceil_div
 from . import packing
 
-cdef int32_t LANES = packing.LANES, COLUMNS = packing.COLUMNS, DIGIT_MASK = (1 << packing.DIGIT_BITS) - 1
-cdef const uint8_t[::1] COPIES = ceil_div(np.arange(DIGIT_MASK + 1), packing.MAX_POSTING_WEIGHT).astype(np.uint8)
+cdef int32_t LANES = packing.LANES, COLUMNS = packing.COLUMNS
 
 cdef enum:
     RECIPROCAL_BITS = 40  # enough to divide a document of 24 bits by up to 2**16 tiles exactly
@@ -86,20 +84,17 @@ cdef class SegmentCounter:
         """Fill `_counts` and `_used` for a list, and return how many tiles it uses."""
         cdef Postings postings = self._postings
         cdef int32_t* counts = &self._counts[0]
-        cdef const uint8_t* copies_of = &COPIES[0]
         cdef uint64_t doc, tile, first_doc = self._first_doc, tiles = self._tiles
         cdef uint64_t reciprocal = (1ULL << RECIPROCAL_BITS) // tiles + 1
-        cdef int64_t at, copies, used = 0
-        cdef int32_t digit_mask = DIGIT_MASK
+        cdef int64_t at, used = 0
         cdef bint is_short = entry.stop - entry.start < self._tiles  # millions of these cannot each scan all tiles
         for at in range(entry.start, entry.stop):
             doc = postings.docs[at] - first_doc
             tile = doc - (doc * reciprocal >> RECIPROCAL_BITS) * tiles
-            copies = copies_of[weight_at(postings, at) >> entry.shift & digit_mask]
             if is_short:
                 self._used[used] = tile
-                used += (copies != 0) & (counts[tile] == 0)
-            counts[tile] += copies
+                used += counts[tile] == 0
+            counts[tile] += 1
         if not is_short:
             for tile in range(tiles):
                 self._used[used] = tile
@@ -127,16 +122,14 @@ def accumulate(int32_t[::1] sizes):
         raise OverflowError("a shard has too many postings for 32-bit offsets")
 
 
-def copy_postings(index, const List[::1] lists, int64_t skipped, int32_t[::1] docs, int16_t[::1] digits):
-    """Fill `docs` and `digits` from the lists, end to end, after the first list's first `skipped` postings."""
+def copy_postings(index, const List[::1] lists, int64_t skipped, int32_t[::1] docs, uint8_t[::1] weights):
+    """Fill `docs` and the bytes of `weights` from the lists, end to end, after the first list's first `skipped`."""
     cdef Postings postings = postings_of(index)
-    cdef int64_t start, count, at, number = 0, done = 0
-    cdef int32_t shift, digit_mask = DIGIT_MASK
+    cdef int64_t start, count, number = 0, done = 0, width = index.weights.itemsize
     with nogil:
         while done < docs.shape[0]:
-            start, shift = lists[number].start + skipped, lists[number].shift
+            start = lists[number].start + skipped
             count = min(lists[number].stop - start, docs.shape[0] - done)
             memcpy(&docs[done], postings.docs + start, count * sizeof(int32_t))
-            for at in range(count):
-                digits[done + at] = weight_at(postings, start + at) >> shift & digit_mask
+            memcpy(&weights[done * width], <const uint8_t*>postings.weights + start * width, count * width)
             number, skipped, done = number + 1, 0, done + count

@@ -1,28 +1,30 @@
 """Keeping in GPU memory the shards that fit, and streaming the others through it."""
 
 import logging
-import os
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
-import numpy as np
 import torch
 
 from ..._core.index import Index
+from ..._core.rows import fill_rows
+from ..._util.allocation import large_bytes
 from ..._util.errors import GpuSparseError
 from ..._util.machine import memory_bytes
 from ..._util.ranges import ceil_div
 from ..._util.threads import in_background, submit
-from .attempt import Rehearsal, Tuning
+from .attempt import usual_calls
 from .building import Builder
+from .driver import pinned_bytes
 from .layout import Layout
 from .memory import lay_out_shards
 from .shard import Shard
+from .sizes import Tuning
 from .staging import STEP_BYTES, Staging
-from .toolchain import compile_side_by_side
+from .toolchain import load_side_by_side
 
 _log = logging.getLogger(__name__)
 _STREAM_BUFFERS = 2  # one is scored while the other is filled
@@ -37,42 +39,49 @@ class Shards:
         assert resident is not None
         streamed = layouts[resident:]
         self.device = device
-        self.resident = [Shard(layout, self._bytes(layout.nbytes)) for layout in layouts[:resident]]
-        self._on_host = _host_shards(streamed)
+        self.resident = [self._shard(layout, self._bytes(layout.nbytes)) for layout in layouts[:resident]]
+        ends = list(accumulate((layout.nbytes for layout in streamed), initial=0))
+        buffer = torch.from_numpy(large_bytes(ends[-1], "Streaming the index"))
+        self.on_host = [self._shard(layout, buffer[start:]) for layout, start in zip(streamed, ends, strict=False)]
         self._buffers = [self._bytes(max(layout.nbytes for layout in streamed)) for _ in streamed[:_STREAM_BUFFERS]]
+        if not layouts[0].holds_rows:
+            _log.info("The documents' rows do not fit on %s, so they stay in host memory.", device)
         if streamed:
             _log.info("%d of the index's %d shards will be streamed through %s.", len(streamed), len(layouts), device)
 
     def fill(self, index: Index, room: int, tuning: Tuning) -> None:
         """Build every shard on the GPU, with `room` further bytes there. The search's kernels compile meanwhile."""
-        passing = [Shard(each.layout, self._buffers[0]) for each in self._on_host]
+        passing = [each.on(self._buffers[0]) for each in self.on_host]
         shards = self.resident + passing
         builder = Builder(index, [shard.layout for shard in shards], self.device, room)
-        with in_background(partial(compile_side_by_side, Rehearsal(shards[0], tuning).calls, self.device)):
-            compile_side_by_side(builder.kernel_calls(shards[0]), self.device)
+        with in_background(partial(load_side_by_side, usual_calls(shards[0], tuning), self.device)):
+            load_side_by_side(builder.kernel_calls(shards[0]), self.device)
             for shard in self.resident:
                 builder.fill(shard)
-            for shard, on_host in zip(passing, self._on_host, strict=True):
+            for shard, on_host in zip(passing, self.on_host, strict=True):
                 builder.fill_on_host(on_host, shard)
+            for shard in shards:
+                if not shard.layout.holds_rows:
+                    _fill_pinned_rows(index, shard)
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
     def __iter__(self) -> Iterator[Shard]:
-        return self._with_streaming() if self._on_host else iter(self.resident)
+        return self._with_streaming() if self.on_host else iter(self.resident)
 
     def _with_streaming(self) -> Iterator[Shard]:
         with ThreadPoolExecutor(1) as copier:
             upload = partial(self._upload, Staging(self.device, min(STEP_BYTES, len(self._buffers[0]))))
             upcoming = submit(copier, upload, 0)
             yield from self.resident
-            for number in range(1, len(self._on_host)):
+            for number in range(1, len(self.on_host)):
                 current, upcoming = upcoming.result(), submit(copier, upload, number)
                 yield current
             yield upcoming.result()
 
     def _upload(self, staging: Staging, number: int) -> Shard:
-        source = self._on_host[number]
-        shard = Shard(source.layout, self._buffers[number % _STREAM_BUFFERS])
+        source = self.on_host[number]
+        shard = source.on(self._buffers[number % _STREAM_BUFFERS])
         if self.device.type == "cuda":
             with torch.cuda.stream(stream := torch.cuda.Stream(self.device)):  # beside the kernels, not behind them
                 staging.copy(shard.buffer, source.buffer.numpy())
@@ -81,14 +90,21 @@ class Shards:
             staging.copy(shard.buffer, source.buffer.numpy())
         return shard
 
+    def _shard(self, layout: Layout, buffer: torch.Tensor) -> Shard:
+        return Shard(layout, buffer, None if layout.holds_rows else pinned_bytes(layout.row_bytes, self.device))
+
     def _bytes(self, count: int) -> torch.Tensor:
         return torch.empty(count, dtype=torch.uint8, device=self.device)
 
 
 def fitting_layouts(index: Index, layouts: list[Layout], room: int, tuning: Tuning) -> list[Layout]:
-    """These shards, or their documents in smaller ones, so that they fit in `room` bytes, together or in turns."""
-    docs = range(layouts[0].docs.start, layouts[-1].docs.stop)
-    while _resident_count(layouts, room) is None:
+    """These shards, or their documents in smaller ones, so that they fit in `room` bytes, together or in turns.
+
+    Rows are the first to stay in host memory, unless they would pin more than half of it.
+    """
+    docs, row_bytes = range(layouts[0].docs.start, layouts[-1].docs.stop), sum(each.row_bytes for each in layouts)
+    holds_rows = sum(layout.nbytes for layout in layouts) <= room or row_bytes > memory_bytes() // 2
+    while _resident_count(layouts := [replace(each, holds_rows=holds_rows) for each in layouts], room) is None:
         largest, most = max(layout.nbytes for layout in layouts), ceil_div(len(docs), tuning.tile)
         if len(layouts) >= most:
             needed = min(_STREAM_BUFFERS, len(layouts)) * largest
@@ -110,19 +126,7 @@ def _resident_count(layouts: list[Layout], room: int) -> int | None:
     return sum(total <= room for total in accumulate(sizes)) if room >= 0 else None
 
 
-def _host_shards(layouts: list[Layout]) -> list[Shard]:
-    """Empty shards in host memory, or in a mapped temporary file if they would take more than half of it."""
-    ends = list(accumulate((layout.nbytes for layout in layouts), initial=0))
-    if ends[-1] <= memory_bytes() // 2:
-        buffer = np.empty(ends[-1], np.uint8)
-    else:
-        with tempfile.TemporaryFile() as file:
-            try:
-                os.posix_fallocate(file.fileno(), 0, ends[-1])  # a full disk would otherwise show as SIGBUS
-            except OSError as error:
-                raise GpuSparseError(
-                    f"Streaming the index needs {ends[-1]:,} bytes in {tempfile.gettempdir()}: {error.strerror}. "
-                    "Set TMPDIR to a folder with that much space."
-                ) from error
-            buffer = np.memmap(file, np.uint8, "r+")
-    return [Shard(layout, torch.from_numpy(buffer[start:])) for layout, start in zip(layouts, ends, strict=False)]
+def _fill_pinned_rows(index: Index, shard: Shard) -> None:
+    docs = shard.layout.docs
+    fill_rows(index, docs, shard.host_rows())
+    shard.parts["tie_ranks"].numpy()[: len(docs)] = index.tie_ranks[docs.start : docs.stop]

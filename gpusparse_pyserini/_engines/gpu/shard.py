@@ -5,23 +5,38 @@ from itertools import accumulate
 
 import torch
 
+from ..._core.rows import Rows
 from .layout import Layout
 
-_PART_TYPES = {"vectors": torch.int64, "offsets": torch.int32, "vector_tiles": torch.int16, "tie_ranks": torch.int32}
+_PART_TYPES = {"vectors": torch.int64, "rows": torch.int64, "vector_tiles": torch.int16}  # the others are int32
 
 
 class Shard:
-    def __init__(self, layout: Layout, buffer: torch.Tensor) -> None:
-        """View the first `layout.nbytes` of a buffer of bytes."""
-        self.layout, self.buffer = layout, buffer[: layout.nbytes]
-        sizes = layout.part_sizes
-        self.parts = {
-            name: self.buffer[stop - size : stop].view(_PART_TYPES[name])
-            for (name, size), stop in zip(sizes.items(), accumulate(sizes.values()), strict=True)
-        }
-        # The first arguments of each kernel that reads postings.
-        lists = (self.parts["vectors"], self.parts["offsets"], self.parts["vector_tiles"])
-        self.postings = (*lists, layout.sparse_lists, layout.tiles, layout.sparse_lists > 0)
+    def __init__(self, layout: Layout, buffer: torch.Tensor, pinned_rows: torch.Tensor | None = None) -> None:
+        """View the first `layout.nbytes` of a buffer of bytes. If it does not hold the rows, `pinned_rows` does."""
+        self.layout, self.buffer, self.pinned_rows = layout, buffer[: layout.nbytes], pinned_rows
+        row_buffer = self.buffer[-layout.row_bytes :] if pinned_rows is None else pinned_rows
+        self.parts = parts = _views(self.buffer, layout.list_parts) | _views(row_buffer, layout.row_parts)
+        # The first arguments of the kernels that read postings, and of those that read rows.
+        lists, sparse_lists = (parts["vectors"], parts["offsets"], parts["vector_tiles"]), layout.sparse_lists
+        self.postings = (*lists, sparse_lists, layout.tiles, sparse_lists > 0)
+        per_vector, term_bits = layout.row_format
+        self.rows = (parts["rows"], parts["row_starts"], parts["tie_ranks"], term_bits, per_vector)
+
+    def on(self, buffer: torch.Tensor) -> "Shard":
+        """The same shard in another buffer."""
+        return Shard(self.layout, buffer, self.pinned_rows)
+
+    def host_rows(self) -> Rows:
+        """The rows, which must be in host memory."""
+        return Rows(self.layout.row_format, self.layout.row_starts, self.parts["rows"].numpy().reshape(-1, 2))
+
+
+def _views(buffer: torch.Tensor, sizes: dict[str, int]) -> dict[str, torch.Tensor]:
+    return {
+        name: buffer[stop - size : stop].view(_PART_TYPES.get(name, torch.int32))
+        for (name, size), stop in zip(sizes.items(), accumulate(sizes.values()), strict=True)
+    }
 
 
 def host_tensor(shape: Sequence[int], dtype: torch.dtype, pinned: bool) -> torch.Tensor:

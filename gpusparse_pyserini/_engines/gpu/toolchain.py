@@ -4,11 +4,14 @@ import subprocess
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._util.devices import UnusableGpu
 from ..._util.errors import brief_reason
 from ..._util.threads import side_by_side
+
+if TYPE_CHECKING:
+    from .driver import Launch
 
 KERNEL_OPTIONS = {"enable_fp_fusion": False}  # a fused multiply-add would round differently from Lucene
 
@@ -21,27 +24,46 @@ class KernelCall(NamedTuple):
     grid: tuple[int, int]
     arguments: tuple[Any, ...]
     options: dict[str, Any]
+    tile_bytes: int = 0  # of shared memory, which Triton does not know of
 
-    def launch(self) -> Any:
-        """Enqueue the kernel, and return its compiled form."""
+    def launch(self) -> None:
+        """Enqueue the kernel."""
+        if self.tile_bytes:
+            self.load().enqueue()
+        else:
+            self._call(self.grid)
+
+    def load(self) -> "Launch":
+        """Compile the kernel for the current GPU, or fetch it from Triton's cache. An empty grid runs nothing."""
+        from .driver import Launch
+
+        return Launch(self._call((0, 0)), self.grid, self.arguments, self.tile_bytes)
+
+    def _call(self, grid: tuple[int, int]) -> Any:
         try:
-            return self.kernel[self.grid](*self.arguments, **KERNEL_OPTIONS, **self.options)
+            return self.kernel[grid](*self.arguments, **KERNEL_OPTIONS, **self.options)
         except _BUILD_ERRORS as error:
             _explain_build_error(error)
             raise
 
 
-def compile_side_by_side(calls: Sequence[KernelCall], device: Any) -> None:
-    """Compile and load kernels for a GPU, or fetch them from Triton's cache. An empty grid runs nothing."""
+def load_side_by_side(calls: Sequence[KernelCall], device: Any) -> list["Launch"]:
+    """Load kernels for a GPU, and compile at the same time those that need it. The interpreter needs none."""
     import torch
 
-    def compile_one(call: KernelCall) -> None:
+    def load(call: KernelCall) -> "Launch":
         with torch.cuda.device(device):
-            call._replace(grid=(0, 0)).launch()
+            return call.load()
 
-    if device.type == "cuda":
-        prepare_triton()
-        side_by_side(compile_one, calls)
+    def form(call: KernelCall) -> tuple:
+        typed = zip(call.arguments, call.kernel.params, strict=True)
+        return call.kernel, *(argument for argument, parameter in typed if parameter.is_constexpr)
+
+    if device.type != "cuda":
+        return []
+    prepare_triton()
+    side_by_side(load, list({form(call): call for call in calls}.values()))
+    return list(map(load, calls))
 
 
 def prepare_triton() -> None:

@@ -1,0 +1,104 @@
+"""The kernels that join the groups of queries that have most work in common, two by two.
+
+`members` is int32 [1 + queries, MOST_SHARERS]: the number of groups, and then each group's queries, padded with -1.
+`features` is float16 [queries, FEATURES]: for each of the longest lists, the root of its cost if the query adds it.
+"""
+
+import triton
+import triton.language as tl
+
+from .records import MOST_SHARERS, SHARERS, note
+
+FEATURES = tl.constexpr(1024)  # two queries seldom share a shorter list, and gain little if they do
+MAX_FEATURE = tl.constexpr(45)  # features are whole, so their products add up exactly, to less than 2**19
+
+_GROUP_BITS = tl.constexpr(11)
+MOST_GROUPS = tl.constexpr(1 << _GROUP_BITS.value)
+_STEP = tl.constexpr(64)
+
+
+@triton.jit
+def _joiners(members: tl.tensor, notes: tl.tensor, group: tl.tensor, size: tl.tensor) -> tl.tuple:
+    """Each group's first and last query and their SHARERS, or 0 for that unless it has `size` and should grow."""
+    row = members + (1 + group) * MOST_SHARERS
+    first, last = tl.load(row, group < tl.load(members), 0), tl.load(row + size - 1, group < tl.load(members), -1)
+    sharers = note(notes, first, SHARERS).to(tl.int32)
+    return first, tl.maximum(last, 0), tl.where((last >= 0) & (sharers > size), sharers, 0)
+
+
+@triton.jit
+def _features_of(features: tl.tensor, first: tl.tensor, last: tl.tensor, start: tl.tensor) -> tl.tensor:
+    at = features + start + tl.arange(0, _STEP)[None, :]
+    return tl.maximum(tl.load(at + first[:, None] * FEATURES), tl.load(at + last[:, None] * FEATURES)).to(tl.float16)
+
+
+@triton.jit(do_not_specialize=["size", "width"])
+def compare_groups(
+    members: tl.tensor,
+    notes: tl.tensor,
+    features: tl.tensor,
+    size: tl.tensor,
+    gains: tl.tensor,
+    width: tl.tensor,
+    suitors: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
+    """Set the int32 [width, width] `gains` of joining groups of `size`, or 0 where two may not join; clear `suitors`.
+
+    The grid is [blocks of groups, blocks of groups].
+    """
+    count = tl.load(members)
+    if tl.maximum(tl.program_id(0), tl.program_id(1)) * BLOCK >= count:
+        return
+    left, right = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    left_first, left_last, left_kind = _joiners(members, notes, left, size)
+    right_first, right_last, right_kind = _joiners(members, notes, right, size)
+    shared = tl.zeros([BLOCK, BLOCK], tl.float32)
+    for start in range(0, FEATURES, _STEP):
+        others = _features_of(features, right_first, right_last, start)
+        shared = tl.dot(_features_of(features, left_first, left_last, start), others.T, shared)
+    may_join = (
+        (left_kind[:, None] == right_kind[None, :]) & (left_kind[:, None] > 0) & (left[:, None] != right[None, :])
+    )
+    at = gains + left[:, None] * width + right[None, :]
+    tl.store(at, tl.where(may_join, shared.to(tl.int32) + 1, 0), (left[:, None] < count) & (right[None, :] < count))
+    tl.store(suitors + left, 0, left < count)
+
+
+@triton.jit(do_not_specialize=["width"])
+def match_groups(
+    members: tl.tensor, gains: tl.tensor, width: tl.tensor, suitors: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    """Pair groups as taking the largest gain again and again would, by Manne and Halappanavar's Suitor algorithm.
+
+    A group proposes to its best partner that has no better suitor, and the program goes on for the suitor that it
+    displaces. `suitors[g]` ends as gain << _GROUP_BITS | partner, or 0. The grid is [groups].
+    """
+    count, other = tl.load(members), tl.arange(0, BLOCK)
+    group = tl.program_id(0)
+    while group < count:
+        gain = tl.load(gains + group * width + other, other < count, 0) << _GROUP_BITS
+        is_open = (gain > 0) & (gain | group > tl.load(suitors + other, other < count, 0, volatile=True))
+        best = tl.max(tl.where(is_open, gain | other, 0))
+        partner = best % MOST_GROUPS
+        offer = best - partner + group
+        if best > 0:
+            earlier = tl.atomic_max(suitors + partner, offer, sem="relaxed")
+            group = tl.where(earlier == 0, count, tl.where(earlier < offer, earlier % MOST_GROUPS, group))
+        else:
+            group = count
+
+
+@triton.jit(do_not_specialize=["size"])
+def join_groups(members: tl.tensor, suitors: tl.tensor, size: tl.tensor, joined: tl.tensor) -> None:
+    """Write to `joined` the members of the groups once those that chose each other are one. The grid is [1]."""
+    count, group = tl.load(members), tl.arange(0, MOST_GROUPS)
+    suitor = tl.load(suitors + group, group < count, 0)
+    partner = suitor % MOST_GROUPS
+    is_paired = (suitor > 0) & (tl.load(suitors + partner, suitor > 0, 0) == suitor - partner + group)
+    leads = (group < count) & (~is_paired | (group < partner))
+    row = joined + tl.cumsum(leads.to(tl.int32), 0) * MOST_SHARERS
+    for member in tl.static_range(MOST_SHARERS):
+        source = members + (1 + tl.where(member < size, group, partner)) * MOST_SHARERS + member % size
+        tl.store(row + member, tl.load(source, leads & (member < tl.where(is_paired, 2 * size, size)), -1), leads)
+    tl.store(joined, tl.sum(leads.to(tl.int32)))

@@ -1,0 +1,198 @@
+"""The kernels that take candidates to exact keys: one chooses those worth reading, the other scores their rows."""
+
+import triton
+import triton.language as tl
+
+from .constants import ENTRY, ENTRY_COUNT, FIRST_ENTRY, FIRST_LISTED, LISTED_COUNT, QUERY_COUNT, TERM, WEIGHT
+from .device_keys import bits_of, pack_key, score_bits_of
+from .lookup import is_present, look_up, table_of
+from .primitives import any_in_warp, load_vector
+from .records import NEEDS_ORDER, POINT, PROBES, SHORTLISTED, SKIPPED, header, least_sum, note, set_note
+from .selection import lower_bound_of_best
+from .tiles import SUM_SHIFT
+
+ROW_LANES = tl.constexpr(8)  # threads that share a row, and read a cache line of it at a time
+
+_ANY_SUM = tl.constexpr(2**31 - 1)
+
+
+@triton.jit(do_not_specialize=["capacity", "width", "rank", "is_first"])
+def shortlist(
+    request: tl.tensor,
+    notes: tl.tensor,
+    candidates: tl.tensor,
+    capacity: tl.tensor,
+    counts: tl.tensor,
+    keys: tl.tensor,
+    width: tl.tensor,
+    starts: tl.tensor,
+    stops: tl.tensor,
+    missed: tl.tensor,
+    rank: tl.tensor,
+    is_first: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
+    """Append some of each query's candidates to its [queries, width] `keys`, from `starts` up to `stops`, for `refine`.
+
+    The first time these are about the best `rank` by their bounds. The second time they are the others whose bounds
+    reach the score at `rank` among the first. The grid is [queries].
+    """
+    query, place = tl.program_id(0), tl.arange(0, BLOCK)
+    if query >= tl.load(request + QUERY_COUNT):
+        return
+    count = tl.minimum(tl.load(counts + query), capacity)
+    candidates += query.to(tl.int64) * capacity
+    keys += query.to(tl.int64) * width
+    if is_first:
+        start, most = 0, _ANY_SUM
+        sums = (tl.load(candidates + place, place < count, 0) >> SUM_SHIFT).to(tl.int32)
+        least = lower_bound_of_best(sums, tl.cdiv(rank * BLOCK, tl.maximum(count, BLOCK)), 8)
+        set_note(notes, query, SHORTLISTED, least)
+    else:
+        start, most = tl.load(stops + query), note(notes, query, SHORTLISTED).to(tl.int32) - 1
+        reached = lower_bound_of_best(score_bits_of(tl.load(keys + place, place < start, 0)), rank, 16)
+        score = (reached - 1).to(tl.float32, bitcast=True).to(tl.float64)
+        least = least_sum(score, note(notes, query, SKIPPED), note(notes, query, POINT), _ANY_SUM)
+    stop = start
+    for first in range(0, count, BLOCK):
+        candidate = tl.load(candidates + first + place, first + place < count, 0)
+        is_chosen = (candidate >> SUM_SHIFT >= least) & (candidate >> SUM_SHIFT <= most)
+        at = stop + tl.cumsum(is_chosen.to(tl.int32), 0) - 1
+        tl.store(keys + at, candidate, is_chosen & (at < width))
+        stop += tl.sum(is_chosen.to(tl.int32))
+    tl.debug_barrier()
+    tl.store(starts + query, start)
+    tl.store(stops + query, tl.minimum(stop, width))
+    tl.store(missed + query, float("inf"), (stop > width) | (tl.load(counts + query) > capacity))
+
+
+@triton.jit(do_not_specialize=["term_bits", "width"])
+def refine(
+    rows: tl.tensor,
+    row_starts: tl.tensor,
+    tie_ranks: tl.tensor,
+    term_bits: tl.tensor,
+    PER_VECTOR: tl.constexpr,
+    request: tl.tensor,
+    notes: tl.tensor,
+    tables: tl.tensor,
+    keys: tl.tensor,
+    width: tl.tensor,
+    starts: tl.tensor,
+    stops: tl.tensor,
+    missed: tl.tensor,
+    LISTED: tl.constexpr,
+    THREADS: tl.constexpr,
+    PTX: tl.constexpr,
+) -> None:
+    """Replace the candidates in [queries, width] `keys` with their keys, from `starts` (or 0) up to `stops`.
+
+    A document that the query's filter lists gets NO_HIT. With LISTED those are the candidates instead, and the ones
+    that match no term get it. The grid is [programs that share a query, queries].
+    """
+    query, thread = tl.program_id(1), tl.arange(0, THREADS)
+    if query >= tl.load(request + QUERY_COUNT):
+        return
+    start, stop = 0 if starts is None else tl.load(starts + query), tl.load(stops + query)
+    tl.store(missed + query, float("inf"), stop > width)
+    stop = tl.minimum(stop, width)
+    keys += query.to(tl.int64) * width
+    listed, listed_count = request + header(request, query, FIRST_LISTED), header(request, query, LISTED_COUNT)
+    table, probes = table_of(request, tables, query), note(notes, query, PROBES).to(tl.int32)
+    needs_order = note(notes, query, NEEDS_ORDER) != 0
+    DOCS: tl.constexpr = THREADS // ROW_LANES
+    for first in range(start + tl.program_id(0) * DOCS, stop, tl.num_programs(0) * DOCS):
+        place = first + thread // ROW_LANES
+        doc = (
+            tl.load(listed + place, place < stop, 0) if LISTED else tl.load(keys + place, place < stop, 0).to(tl.int32)
+        )
+        is_writer = (place < stop) & (thread % ROW_LANES == 0)
+        tie_rank = tl.load(tie_ranks + doc, is_writer, 0)
+        row_start, row_stop = tl.load(row_starts + doc, place < stop, 0), tl.load(row_starts + doc + 1, place < stop, 0)
+        row = (rows, row_start + thread % ROW_LANES, row_stop, term_bits)
+        if needs_order:
+            total, matches = _score_in_order(row, request, query, PER_VECTOR, PTX)
+        else:
+            total, matches = _score(row, table, probes, PER_VECTOR, PTX)
+        is_hit = _row_total(matches) > 0 if LISTED else ~_is_among(listed, listed_count, doc)
+        tl.store(keys + place, tl.where(is_hit, pack_key(bits_of(total), tie_rank), 0), is_writer)
+
+
+@triton.jit
+def _score(row: tl.tuple, table: tl.tuple, probes: tl.tensor, PER_VECTOR: tl.constexpr, PTX: tl.constexpr) -> tl.tuple:
+    """The float64 sum of each row's products in any order, and how many of them each thread made."""
+    rows, at, stop, term_bits = row
+    total, matches = tl.zeros(at.shape, tl.float64), tl.zeros_like(at)
+    vector = load_vector(rows, at, at < stop, PTX)
+    while any_in_warp(at < stop, PTX):
+        upcoming = load_vector(rows, at + ROW_LANES, at + ROW_LANES < stop, PTX)
+        terms, weights = _entries(vector, at < stop, term_bits, PER_VECTOR)
+        query_weights = look_up(table, probes, terms, weights)
+        for place in tl.static_range(PER_VECTOR):
+            total += _posting_score(query_weights[place], weights[place])
+            matches += is_present(query_weights[place]).to(tl.int32)
+        vector, at = upcoming, at + ROW_LANES
+    return _row_total(total), matches
+
+
+@triton.jit
+def _score_in_order(
+    row: tl.tuple, request: tl.tensor, query: tl.tensor, PER_VECTOR: tl.constexpr, PTX: tl.constexpr
+) -> tl.tuple:
+    """What `_score` does, in the order of the query's terms. It reads the rows once for each of them."""
+    rows, start, stop, term_bits = row
+    total, matches = tl.zeros(start.shape, tl.float64), tl.zeros_like(start)
+    for number in range(header(request, query, ENTRY_COUNT)):
+        entry = request + header(request, query, FIRST_ENTRY) + number * ENTRY
+        at, found = start, tl.zeros_like(start)
+        while any_in_warp(at < stop, PTX):
+            vector = load_vector(rows, at, at < stop, PTX)
+            terms, weights = _entries(vector, at < stop, term_bits, PER_VECTOR)
+            for place in tl.static_range(PER_VECTOR):
+                found += tl.where(terms[place] == tl.load(entry + TERM), weights[place], 0)
+            at += ROW_LANES
+        total += _posting_score(tl.load(entry + WEIGHT).to(tl.float32, bitcast=True), _row_total(found))
+        matches += (found > 0).to(tl.int32)
+    return total, matches
+
+
+@triton.jit
+def _posting_score(query_weight: tl.tensor, document_weight: tl.tensor) -> tl.tensor:
+    """`posting_score` of postings.pxd, widened for the sum."""
+    return (query_weight * document_weight.to(tl.float32)).to(tl.float64)
+
+
+@triton.jit
+def _entries(vector: tl.tuple, mask: tl.tensor, term_bits: tl.tensor, PER_VECTOR: tl.constexpr) -> tl.tuple:
+    """The terms and the weights in a vector of a row, as two tuples. The weights are 0 where the mask is off."""
+    BITS: tl.constexpr = 128 // PER_VECTOR
+    low, high = tl.where(mask, vector[0], 0).to(tl.uint64), tl.where(mask, vector[1], 0).to(tl.uint64)
+    terms, weights = (), ()
+    for place in tl.static_range(PER_VECTOR):
+        if place * BITS >= 64:
+            entry = high >> place * BITS - 64
+        elif (place + 1) * BITS > 64:
+            entry = low >> place * BITS | high << 64 - place * BITS
+        else:
+            entry = low >> place * BITS
+        entry = (entry & (1 << BITS) - 1).to(tl.uint32 if BITS <= 32 else tl.uint64)
+        terms += (entry.to(tl.int32) & (1 << term_bits) - 1,)
+        weights += ((entry >> term_bits.to(tl.uint32)).to(tl.int32),)
+    return terms, weights
+
+
+@triton.jit
+def _row_total(values: tl.tensor) -> tl.tensor:
+    """Give each thread the sum of the values of the threads that share its row."""
+    by_row = values.reshape(values.shape[0] // ROW_LANES, ROW_LANES)
+    return tl.broadcast_to(tl.sum(by_row, 1, keep_dims=True), by_row.shape).reshape(values.shape)
+
+
+@triton.jit
+def _is_among(listed: tl.tensor, count: tl.tensor, docs: tl.tensor) -> tl.tensor:
+    """Whether each document is one of `count` that ascend, by binary search."""
+    at, remaining = tl.zeros_like(docs), count
+    while remaining > 1:
+        at += tl.where(tl.load(listed + at + remaining // 2) <= docs, remaining // 2, 0)
+        remaining -= remaining // 2
+    return tl.load(listed + at, count > 0, -1) == docs

@@ -1,0 +1,40 @@
+from typing import Any
+
+import numpy as np
+
+from ..._core.batch import QueryBatch
+from .layout import Layout
+
+HEADER: int
+QUERY_COUNT: int
+PIECE_COUNT: int
+FIRST_ENTRY: int
+ENTRY_COUNT: int
+FIRST_PIECE: int
+SEARCH_STEPS: int
+FLOOR: int
+TABLE_START: int
+HASH_BITS: int
+FIRST_LISTED: int
+LISTED_COUNT: int
+FILTER_ROW: int
+ENTRY: int
+TERM: int
+WEIGHT: int
+SEGMENT: int
+PIECES: int
+MAX_WEIGHT: int
+LENGTH: int
+RANK: int
+
+class Request:
+    queries: int
+    length: int
+    piece_count: int
+    table_length: int
+    def __init__(
+        self, layout: Layout, queries: QueryBatch, rows: range, floors: np.ndarray, restrictions: Any
+    ) -> None: ...
+    def write(self, out: np.ndarray) -> None: ...
+
+def unproved(keys: np.ndarray, missed: np.ndarray, floors: np.ndarray) -> list[int]: ...

@@ -1,0 +1,46 @@
+"""`Engine.rows` and `Engine.score` for one shard, wherever its rows are."""
+
+import numpy as np
+import torch
+
+from ..._core.batch import DocSet, QueryBatch
+from ..._core.keys import key_score
+from ..._core.rows import DocumentRows, Rows
+from ..._util.ranges import bounded_ranges, ceil_div, gather_ranges, gather_rows, starts_of
+from .launcher import Launcher
+from .layout import VECTOR_BYTES
+from .shard import Shard, host_tensor
+from .sizes import listed_sizes
+
+_PAIRS_PER_PART = 1024  # a query with more is scored as several, so that others are not padded to its length
+
+
+def read_rows(launcher: Launcher, shard: Shard, docs: np.ndarray) -> DocumentRows:
+    """The rows of those of the ascending `docs` that are in the shard."""
+    layout = shard.layout
+    start, stop = docs.searchsorted([layout.docs.start, layout.docs.stop])
+    own = docs[start:stop] - layout.docs.start
+    if not launcher.has_rows_of(shard):
+        return shard.host_rows().take(own).unpacked()
+    starts, places = gather_rows(layout.row_starts, own)
+    rows = shard.parts["rows"].view(-1, 2)
+    vectors = host_tensor((len(places), 2), torch.int64, pinned=rows.is_cuda)
+    for start, stop in bounded_ranges(len(places), launcher.room // (2 * VECTOR_BYTES)):
+        vectors[start:stop].copy_(rows[torch.from_numpy(places[start:stop]).to(rows.device)])
+    return Rows(layout.row_format, starts, vectors.numpy()).unpacked()
+
+
+def score_pairs(
+    launcher: Launcher, shard: Shard, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray
+) -> np.ndarray:
+    """The scores of pairs whose documents are all in the shard."""
+    if not launcher.has_rows_of(shard):
+        return shard.host_rows().score(queries, starts, docs - shard.layout.docs.start)
+    part_counts = ceil_div(np.diff(starts), _PAIRS_PER_PART)
+    owners, numbers = np.repeat(np.arange(len(queries)), part_counts), gather_ranges(0 * part_counts, part_counts)[1]
+    lengths = np.minimum(np.diff(starts)[owners] - numbers * _PAIRS_PER_PART, _PAIRS_PER_PART)
+    parts = queries.take(owners)
+    lists = [DocSet(each, is_allowed=True) for each in np.split(docs, starts_of(lengths)[1:-1])]
+    parts = QueryBatch(parts.starts, parts.terms, parts.weights, lists)
+    keys = launcher.start(shard, parts, np.zeros(len(parts), np.float32), listed_sizes(0, int(lengths.max())))().keys
+    return key_score(keys[np.arange(keys.shape[1]) < lengths[:, None]])

@@ -1,0 +1,51 @@
+"""Copying a request to an attempt, and its answers back, through pinned memory, so that neither waits for the GPU."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .attempt import Attempt
+from .request import Request
+from .shard import host_tensor
+
+
+class Answers(NamedTuple):
+    keys: np.ndarray  # int64 [queries, k]
+    missed: np.ndarray  # float64 [queries]: a bound of the scores of the matches that were not considered, or -1
+    counts: np.ndarray  # int32 [queries]: the candidates, including those that found no room
+
+
+def read_report(report: np.ndarray, queries: int) -> tuple[np.ndarray, np.ndarray]:
+    """`missed` and `counts`, from a copy of an attempt's report."""
+    return report[:queries].view(np.float64), report[len(report) // 2 :].view(np.int32)[:queries]
+
+
+def upload(request: Request, attempt: Attempt) -> None:
+    staged = host_tensor((request.length,), torch.int32, pinned=attempt.request.is_cuda)
+    request.write(staged.numpy())
+    attempt.request[: request.length].copy_(staged, non_blocking=True)
+
+
+class Download:
+    """Collects the answers to a batch from one attempt after another. It keeps none of their memory."""
+
+    def __init__(self, queries: int, width: int, device: torch.device) -> None:
+        self._is_cuda, self._done = device.type == "cuda", 0
+        self._keys = host_tensor((queries, width), torch.int64, self._is_cuda)
+        self._reports: list[tuple[np.ndarray, np.ndarray]] = []
+        self._copied = torch.cuda.Event() if self._is_cuda else None
+
+    def add(self, attempt: Attempt, queries: int) -> None:
+        """Enqueue the copy of the answers to the batch's next queries."""
+        report = host_tensor(attempt.report.shape, torch.int64, self._is_cuda).copy_(attempt.report, non_blocking=True)
+        self._reports.append(read_report(report.numpy(), queries))
+        self._keys[self._done : self._done + queries].copy_(attempt.best[:queries], non_blocking=True)
+        self._done += queries
+        if self._copied:
+            self._copied.record()
+
+    def wait(self) -> Answers:
+        if self._copied:
+            self._copied.synchronize()
+        return Answers(self._keys.numpy(), *map(np.concatenate, zip(*self._reports, strict=True)))
