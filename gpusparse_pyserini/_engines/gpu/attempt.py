@@ -13,7 +13,7 @@ from .planning import plan_groups, plan_queries
 from .records import GROUP, MOST_SHARERS, NOTES
 from .refining import ROW_LANES, refine, shortlist
 from .request import Request
-from .selection import keep_best, order_keys, sort_keys
+from .selection import RANKED_KEYS, keep_best, rank_keys, sort_keys
 from .shard import Shard
 from .sizes import Sizes, Tuning, first_sizes
 from .tiles import bound_tiles
@@ -23,6 +23,7 @@ _REGISTERS = {256: 48, 512: 40}  # for each of a tile's threads, so that a multi
 _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
 _USUAL_K, _USUAL_QUERIES = 1000, 512  # the search command's default, and a part of its topics
 _SORTED_QUERIES = 64  # enough for such keys to be ordered by sorting
+_FEWEST_KEYS = 256  # that a query is expected to choose from
 
 Allocate = Callable[[str, torch.dtype, tuple[int, ...]], torch.Tensor]  # from a purpose, a type and a shape
 
@@ -106,15 +107,15 @@ class Attempt:
 
     def _form_groups(self, features: torch.Tensor, members: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The groups' records, and an array that starts with their count."""
-        queries, blocks = self._queries, ceil_div(self._queries, 64)
+        queries = self._queries
+        block, most = (32, _USUAL_QUERIES) if queries <= _USUAL_QUERIES else (64, MOST_GROUPS.value)
+        pairs = (ceil_div(queries, block), ceil_div(queries, block))
         gains = (self._new("gains", torch.int32, queries, queries), queries)
         suitors = self._new("suitors", torch.int32, queries)
         for size in range(1, self._sizes.sharers // 2 + 1):
             joined = self._new(f"members of {2 * size}", torch.int32, *members.shape)
-            self._add(compare_groups, (blocks, blocks), members, self._notes, features, size, *gains, suitors, 64, num_stages=2)
-            self._add(
-                match_groups, (queries, 1), members, *gains, suitors, 512 if queries <= 512 else MOST_GROUPS.value
-            )
+            self._add(compare_groups, pairs, members, self._notes, features, size, *gains, suitors, block, num_stages=2)
+            self._add(match_groups, (queries, 1), members, *gains, suitors, most)
             self._add(join_groups, (1, 1), members, suitors, size, joined, num_warps=16)
             members = joined
         groups = self._new("groups", torch.int32, *self._lone_groups.shape)
@@ -158,7 +159,7 @@ class Attempt:
 
     def _refine(self, starts: torch.Tensor | None, stops: torch.Tensor) -> torch.Tensor:
         tuning, width = self._tuning, self._keys.shape[1]
-        threads = 128 if self._is_cuda else 2048  # the interpreter is slow with many programs
+        threads = 128 if self._is_cuda or tuning.ptx else 2048  # the interpreter is slow with many programs
         programs = min(ceil_div(width, threads // ROW_LANES.value), ceil_div(tuning.programs, self._queries))
         lists = (self._keys, width, starts, stops, self._missed)
         arguments = (*self._shard.rows, self.request, self._notes, self._tables, *lists)
@@ -168,13 +169,14 @@ class Attempt:
         return stops
 
     def _select(self, counts: torch.Tensor) -> None:
-        queries, k = self._queries, self._sizes.k
-        kept = self._new("kept", torch.int64, queries, k)
-        arguments = (self.request, self._keys, self._keys.shape[1], counts, kept, k, self._tuning.block_keys)
-        self._add(keep_best, (queries, 1), *arguments, num_warps=16)
-        if queries * k**2 <= self._tuning.counted_pairs:
-            self._add(order_keys, (ceil_div(k, 64), queries), self.request, kept, self.best, k, 64)
+        queries, k, tuning = self._queries, self._sizes.k, self._tuning
+        keys = (self.request, self._keys, self._keys.shape[1], counts)
+        if queries * max(k, _FEWEST_KEYS) ** 2 <= tuning.counted_pairs:
+            programs = min(ceil_div(keys[2], RANKED_KEYS.value), ceil_div(tuning.programs, 4 * queries))
+            self._add(rank_keys, (programs, queries), *keys, self.best, k)
         else:
+            kept = self._new("kept", torch.int64, queries, k)
+            self._add(keep_best, (queries, 1), *keys, kept, k, tuning.block_keys, num_warps=16)
             self._add(sort_keys, (queries, 1), self.request, kept, self.best, k, next_power_of_two(k))
 
     def _add(self, kernel: Any, grid: tuple[int, int], *arguments: Any, **options: Any) -> None:

@@ -14,7 +14,7 @@ MAX_FEATURE = tl.constexpr(45)  # features are whole, so their products add up e
 
 _GROUP_BITS = tl.constexpr(11)
 MOST_GROUPS = tl.constexpr(1 << _GROUP_BITS.value)
-_STEP = tl.constexpr(64)
+_JITTER = tl.constexpr(32)
 
 
 @triton.jit
@@ -27,8 +27,8 @@ def _joiners(members: tl.tensor, notes: tl.tensor, group: tl.tensor, size: tl.te
 
 
 @triton.jit
-def _features_of(features: tl.tensor, first: tl.tensor, last: tl.tensor, start: tl.tensor) -> tl.tensor:
-    at = features + start + tl.arange(0, _STEP)[None, :]
+def _features_of(features: tl.tensor, first: tl.tensor, last: tl.tensor, columns: tl.tensor) -> tl.tensor:
+    at = features + columns[None, :]
     return tl.maximum(tl.load(at + first[:, None] * FEATURES), tl.load(at + last[:, None] * FEATURES)).to(tl.float16)
 
 
@@ -54,14 +54,18 @@ def compare_groups(
     left_first, left_last, left_kind = _joiners(members, notes, left, size)
     right_first, right_last, right_kind = _joiners(members, notes, right, size)
     shared = tl.zeros([BLOCK, BLOCK], tl.float32)
-    for start in range(0, FEATURES, _STEP):
-        others = _features_of(features, right_first, right_last, start)
-        shared = tl.dot(_features_of(features, left_first, left_last, start), others.T, shared)
+    STEP: tl.constexpr = 4096 // BLOCK
+    for start in range(0, FEATURES, STEP):
+        columns = start + tl.arange(0, STEP)
+        others = _features_of(features, right_first, right_last, columns)
+        shared = tl.dot(_features_of(features, left_first, left_last, columns), others.T, shared)
+    # Where many gains are equal, every group would propose to the same partner, one after another.
+    gain = shared.to(tl.int32) + 1 + (left[:, None] ^ right[None, :]) % _JITTER
     may_join = (
         (left_kind[:, None] == right_kind[None, :]) & (left_kind[:, None] > 0) & (left[:, None] != right[None, :])
     )
     at = gains + left[:, None] * width + right[None, :]
-    tl.store(at, tl.where(may_join, shared.to(tl.int32) + 1, 0), (left[:, None] < count) & (right[None, :] < count))
+    tl.store(at, tl.where(may_join, gain, 0), (left[:, None] < count) & (right[None, :] < count))
     tl.store(suitors + left, 0, left < count)
 
 

@@ -38,6 +38,13 @@ def _sampled_score(sample: tl.tensor, rank: tl.tensor, point: tl.tensor) -> tl.t
     return (lower_bound_of_best(sample, rank, 8) - 1) * point * _DEFLATION
 
 
+@triton.jit
+def _sorted_pairs(first: tl.tensor, second: tl.tensor) -> tl.tuple:
+    """Two tensors of float32 values from 0 up, in the order of the first."""
+    pairs = tl.sort(first.to(tl.int32, bitcast=True).to(tl.int64) << 32 | second.to(tl.int32, bitcast=True))
+    return (pairs >> 32).to(tl.int32).to(tl.float32, bitcast=True), pairs.to(tl.int32).to(tl.float32, bitcast=True)
+
+
 @triton.jit(do_not_specialize=["sample_size", "rank"])
 def choose_thresholds(
     request: tl.tensor,
@@ -103,10 +110,10 @@ def choose_sharing(
     # From here on scores are shares of the threshold. Each list stands for skipping those of less worth.
     per_score = 1 / tl.where(threshold > 0, threshold, _NEVER)
     bounds, leeway = (bounds * per_score).to(tl.float32), (1 - low * per_score).to(tl.float32)
-    cutoffs = worth * (threshold > 0).to(tl.float32)
-    is_less = worth[None, :] < cutoffs[:, None]
-    skipped = tl.sum(tl.where(is_less, bounds[None, :], 0.0), 1)
-    kept_costs = tl.sum(tl.where(is_less, 0.0, costs[None, :]), 1)
+    cutoffs, sorted_costs = _sorted_pairs(worth, costs)
+    sorted_bounds = cutoffs * sorted_costs * per_score.to(tl.float32)
+    skipped = tl.maximum(tl.cumsum(sorted_bounds, 0) - sorted_bounds, 0.0)
+    kept_costs = tl.cumsum(sorted_costs, 0, reverse=True)
     total = tl.sum(bounds)
     matches = tl.minimum(2 * total / tl.maximum(tl.sum(bounds * bounds), 1e-9), count)  # of a document near the top
     rounding = matches * tl.maximum(total - skipped, 2.0) / tl.maximum(255 - count // 2, 1)
@@ -119,7 +126,7 @@ def choose_sharing(
         cost = kept_costs * (0.8 if level == 1 else 0.7) + (docs >> level)
         cost += row_costs * tl.exp(tl.minimum(growth * looseness, 20.0))
         is_possible = (count <= GROUP_ENTRIES >> level) & (1 << level <= most_sharers)
-        cost = tl.where(mask & is_possible & (looseness <= leeway) & (skipped < 0.5), cost, _NEVER)
+        cost = tl.where(is_possible & (looseness <= leeway) & (skipped < 0.5), cost, _NEVER)
         if tl.min(cost) < least_cost:
             least_cost, sharers = tl.min(cost), 1 << level
             cutoff = tl.min(tl.where(cost == least_cost, cutoffs, _NEVER))

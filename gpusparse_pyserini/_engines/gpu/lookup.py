@@ -1,13 +1,14 @@
 """Each query's hash table, from a term to its weight.
 
-A slot is an int64: term + 1 above the weight's float32 bits. A term lies at its hash, or after larger terms. Most
-terms that are looked up are absent, so each hash also has a bit, its *mark*, which a warp reads from one cache line.
+A slot is an int64: a term above its weight's float32 bits, or -1. A term lies at its hash, or after larger terms.
+Most terms of a row are absent, so 1,024 bits, the *marks*, tell which values a present term's last ten bits may have.
 """
 
 import triton
 import triton.language as tl
 
-from .constants import HASH_BITS, TABLE_START
+from .constants import HASH_BITS, LANE_BITS, LANES, TABLE_START
+from .primitives import any_in_warp, from_lane
 from .records import header
 
 _ABSENT = tl.constexpr(-(1 << 31))  # the bits of -0.0, which no weight has and which adds nothing
@@ -15,59 +16,78 @@ _ABSENT = tl.constexpr(-(1 << 31))  # the bits of -0.0, which no weight has and 
 
 @triton.jit
 def table_of(request: tl.tensor, tables: tl.tensor, query: tl.tensor) -> tl.tuple:
-    """The slots, marks and hash bits of a query's table, or of several."""
-    slots, hash_bits = tables + header(request, query, TABLE_START), header(request, query, HASH_BITS)
-    return slots, (slots + (9 << hash_bits - 3)).to(tl.pointer_type(tl.int32)), hash_bits
+    """The slots and the hash bits of a query's table, or of several. The marks come before the slots."""
+    return tables + header(request, query, TABLE_START) + LANES // 2, header(request, query, HASH_BITS)
 
 
 @triton.jit
-def _hash(terms: tl.tensor, hash_bits: tl.tensor) -> tl.tensor:
-    return (terms.to(tl.uint32) * 0x61C88647 >> (32 - hash_bits).to(tl.uint32)).to(tl.int32)
+def _mark_words(table: tl.tuple, lanes: tl.tensor) -> tl.tensor:
+    return table[0].to(tl.pointer_type(tl.int32)) - LANES + (lanes & LANES - 1)
+
+
+@triton.jit
+def _home(table: tl.tuple, terms: tl.tensor) -> tl.tensor:
+    slots, hash_bits = table
+    return slots + (terms.to(tl.uint32) * 0x61C88647 >> (32 - hash_bits).to(tl.uint32)).to(tl.int32)
 
 
 @triton.jit
 def clear_table(table: tl.tuple, BLOCK: tl.constexpr) -> None:
-    slots, _, hash_bits = table
-    length = (9 << hash_bits - 3) + (1 << hash_bits - 6)
+    slots, hash_bits = table
+    length = 9 << hash_bits - 3
+    tl.store(_mark_words(table, tl.arange(0, LANES)), 0)
     for first in range(0, length, BLOCK):
         place = first + tl.arange(0, BLOCK)
-        tl.store(slots + place, 0, place < length)
+        tl.store(slots + place, -1, place < length)
 
 
 @triton.jit
-def insert(table: tl.tuple, terms: tl.tensor, weights: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    """Add distinct terms. Returns the number of rounds, in each of which a term moves on by at most one slot."""
-    slots, marks, hash_bits = table
-    at = _hash(terms, hash_bits)
-    tl.atomic_or(marks + (at >> 5), 1 << (at & 31), mask, "relaxed")
-    held = tl.where(mask, (terms + 1).to(tl.int64) << 32 | weights.to(tl.int32, bitcast=True), 0)
-    rounds = 0
-    while tl.max(held) > 0:
-        held = tl.where(held > 0, tl.minimum(held, tl.atomic_max(slots + at, held, held > 0, "relaxed")), 0)
+def insert(table: tl.tuple, terms: tl.tensor, weights: tl.tensor, mask: tl.tensor) -> None:
+    """Add distinct terms."""
+    tl.atomic_or(_mark_words(table, terms), 1 << (terms >> LANE_BITS & 31), mask, "relaxed")
+    at, held = _home(table, terms), tl.where(mask, terms.to(tl.int64) << 32 | weights.to(tl.int32, bitcast=True), -1)
+    while tl.max(held) >= 0:
+        held = tl.where(held >= 0, tl.minimum(held, tl.atomic_max(at, held, held >= 0, "relaxed")), -1)
         at += 1
-        rounds += 1
-    return rounds
 
 
 @triton.jit
-def look_up(table: tl.tuple, probes: tl.tensor, terms: tl.tuple, wanted: tl.tuple) -> tl.tuple:
-    """The float32 weights of several tensors of terms, where `wanted` is not 0. See `is_present` for absent terms."""
-    slots, marks, hash_bits = table
-    homes, sought, found = (), (), ()
+def marks_of(table: tl.tuple, THREADS: tl.constexpr) -> tl.tensor:
+    """A table's marks, with a word in each thread of every warp."""
+    return tl.load(_mark_words(table, tl.arange(0, THREADS)))
+
+
+@triton.jit
+def is_marked(marks: tl.tensor, terms: tl.tensor, mask: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
+    word = from_lane(marks, terms if PTX else terms % LANES, PTX)
+    return word >> (terms >> LANE_BITS & 31) & mask.to(tl.int32) != 0
+
+
+@triton.jit
+def look_up(table: tl.tuple, terms: tl.tuple, sought: tl.tuple, PTX: tl.constexpr) -> tl.tuple:
+    """The float32 weights of several tensors of terms, where they are `sought`. See `is_present` for the others."""
+    found = ()
     for each in tl.static_range(len(terms)):
-        at = _hash(terms[each], hash_bits)
-        homes += (slots + at,)
-        sought += ((wanted[each] != 0) & (tl.load(marks + (at >> 5)) >> (at & 31) & 1 != 0),)
-        found += (tl.full(at.shape, _ABSENT, tl.int32).to(tl.float32, bitcast=True),)
-    for probe in range(probes):
-        still_sought, now_found = (), ()
-        for each in tl.static_range(len(terms)):
-            slot = tl.load(homes[each] + probe, sought[each], 0)
-            held, weight = (slot >> 32).to(tl.int32) - 1, slot.to(tl.int32).to(tl.float32, bitcast=True)
-            still_sought += (held > terms[each],)
-            now_found += (tl.where(held == terms[each], weight, found[each]),)
-        sought, found = still_sought, now_found
+        found += (tl.full(sought[each].shape, _ABSENT, tl.int32).to(tl.float32, bitcast=True),)
+    found, sought, any_sought = _probe(table, 0, terms, sought, found)
+    distance = 1
+    while any_in_warp(any_sought, PTX):
+        found, sought, any_sought = _probe(table, distance, terms, sought, found)
+        distance += 1
     return found
+
+
+@triton.jit
+def _probe(table: tl.tuple, distance: tl.tensor, terms: tl.tuple, sought: tl.tuple, found: tl.tuple) -> tl.tuple:
+    """Look at one slot for each term. Returns what is found so far, what is still sought, and where anything is."""
+    now_found, still_sought, excess = (), (), tl.zeros(sought[0].shape, tl.int32)
+    for each in tl.static_range(len(terms)):
+        slot = tl.load(_home(table, terms[each]) + distance, sought[each], -1)
+        held, weight = (slot >> 32).to(tl.int32), slot.to(tl.int32).to(tl.float32, bitcast=True)
+        now_found += (tl.where(held == terms[each], weight, found[each]),)
+        still_sought += (held > terms[each],)
+        excess = tl.maximum(excess, held - terms[each])
+    return now_found, still_sought, excess > 0
 
 
 @triton.jit

@@ -6,7 +6,7 @@ from ..._util.ranges import ceil_div, split_range
 from .layout import DENSE_LISTS, MAX_SHARD_DOCS, Layout, lay_out
 from .packing import SLOT_BITS
 
-SEARCH_BYTES = 512 << 20  # what a search would like beside the index; with less, its batches shrink
+SEARCH_BYTES = 1 << 30  # what a search would like beside the index; with less, its batches shrink
 
 _LARGE_TILE = 1 << SLOT_BITS
 

@@ -36,7 +36,6 @@ from .records import (
     PIECES_START,
     PIECES_STOP,
     POINT,
-    PROBES,
     SKIPPED,
     STEPS,
     THRESHOLD,
@@ -90,16 +89,15 @@ def plan_queries(
     tl.debug_barrier()
 
     start = header(request, query, FIRST_PIECE)
-    stop, probes = start, 0
+    stop = start
     for first in range(0, count, BLOCK):
         entries, mask = entries_at(request, query, first + place)
         factors = (bounds_of(entries, mask) * scale).to(tl.int32) + 1
         stop = _write_pieces(pieces + stop, piece_room, entries, mask, factors) + stop
-        probes += insert(table, tl.load(entries + TERM, mask, 0), weights_of(entries, mask), mask)
+        insert(table, tl.load(entries + TERM, mask, 0), weights_of(entries, mask), mask)
 
     set_note(notes, query, POINT, 1 / (scale * TOP_CODE))
     set_note(notes, query, SKIPPED, 0.0)
-    set_note(notes, query, PROBES, probes)
     set_note(notes, query, NEEDS_ORDER, (total > tl.min(lightest).to(tl.float64) * _EXACT_RANGE).to(tl.int32))
     _write_group(groups + query * GROUP, start, stop, header(request, query, SEARCH_STEPS), 5, -(1 << 31))
     tl.store(groups + query * GROUP + MEMBERS, query)
@@ -142,9 +140,8 @@ def plan_groups(
     place = tl.arange(0, GROUP_ENTRIES)[None, :]
     owner = place * size // GROUP_ENTRIES
     entries, mask = entries_at(request, tl.load(row + owner), place * size % GROUP_ENTRIES // size)
-    probes = tl.max(note(notes, query, PROBES)).to(tl.int32)
     terms = tl.load(entries + TERM, mask, 0)
-    weights = look_up(table_of(request, tables, query), probes, (terms,), ((mask & is_member).to(tl.int32),))[0]
+    weights = look_up(table_of(request, tables, query), (terms,), (mask & is_member,), 0)[0]
     mask &= tl.min(tl.where(is_present(weights), member, MOST_SHARERS), 0, keep_dims=True) == owner
     has = mask & is_present(weights)
     bounds = weights.to(tl.float64) * tl.load(entries + MAX_WEIGHT, mask, 0)

@@ -58,6 +58,17 @@ def open_tile(scratch: tl.tensor, TILE: tl.constexpr, THREADS: tl.constexpr, PTX
 
 
 @triton.jit
+def from_lane(values: tl.tensor, threads: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
+    """Give each thread the value of another. With PTX that is the thread of its own warp in the same lane as it."""
+    if PTX:
+        shuffle: tl.constexpr = "shfl.sync.idx.b32 $0, $1, $2, 31, -1;"
+        values = tl.inline_asm_elementwise(shuffle, "=r,r,r", [values, threads], tl.int32, False, 1)
+    else:
+        values = tl.gather(values, threads, 0)
+    return values
+
+
+@triton.jit
 def from_lanes(
     values: tl.tensor, lanes: tl.tensor, FIRST: tl.constexpr, COUNT: tl.constexpr, PTX: tl.constexpr
 ) -> tl.tensor:
@@ -79,13 +90,7 @@ def from_lanes(
     else:
         joined = tl.zeros_like(values)
         for step in tl.static_range(COUNT):
-            source = tl.arange(0, values.shape[0]) - lanes + (FIRST + step)
-            if PTX:
-                joined |= tl.inline_asm_elementwise(
-                    "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", "=r,r,r", [values, source], tl.int32, False, 1
-                )
-            else:
-                joined |= tl.gather(values, source, 0)
+            joined |= from_lane(values, tl.arange(0, values.shape[0]) - lanes + (FIRST + step), PTX)
     return joined
 
 

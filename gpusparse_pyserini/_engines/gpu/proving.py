@@ -64,6 +64,12 @@ def _until_proved(
     if not (again := unproved(keys, missed, floors)):
         return keys
     floors = np.maximum(floors, key_score(keys[:, -1]))
+    if sizes.sharers > 1:
+        rows, alone = np.array(again), sizes._replace(sharers=1)
+        some = queries.take(rows)
+        answers = launcher.start(shard, some, floors[rows], alone)()
+        keys[rows] = _until_proved(launcher, shard, some, floors[rows], alone, answers)
+        return keys
     guesses_again = (keys[:, -1] == NO_HIT) & np.isfinite(missed) & sizes.is_first
     thresholds = np.maximum(floors, np.where(guesses_again, missed * _SECOND_GUESS, 0).astype(np.float32))
     capacities = 2 ** np.ceil(np.log2(np.maximum(counts[again], 4 * sizes.k))).astype(np.int64)

@@ -6,15 +6,14 @@ import triton.language as tl
 from .constants import ENTRY, ENTRY_COUNT, FIRST_ENTRY, HEADER, MAX_WEIGHT, WEIGHT
 
 # A query's notes are float64.
-NOTES = tl.constexpr(8)
+NOTES = tl.constexpr(7)
 POINT = tl.constexpr(0)  # the most that one point of its tile sums adds to a score
 SKIPPED = tl.constexpr(1)  # the most that its skipped lists add to a score
 THRESHOLD = tl.constexpr(2)  # the score from which every document must be a candidate
 CUTOFF = tl.constexpr(3)  # it may skip the lists whose worth is below this
 SHARERS = tl.constexpr(4)  # the most queries that its group should have
-PROBES = tl.constexpr(5)  # in its table
-NEEDS_ORDER = tl.constexpr(6)  # whether the order of its terms can change a float64 sum of their products
-SHORTLISTED = tl.constexpr(7)  # the tile sum from which its candidates are on its shortlist
+NEEDS_ORDER = tl.constexpr(5)  # whether the order of its terms can change a float64 sum of their products
+SHORTLISTED = tl.constexpr(6)  # the tile sum from which its candidates are on its shortlist
 
 # A group's record is int32. Member m has the bits of each sum from m << FIELD_SHIFT up to the next member's.
 GROUP = tl.constexpr(12)

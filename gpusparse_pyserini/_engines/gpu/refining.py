@@ -5,13 +5,14 @@ import triton.language as tl
 
 from .constants import ENTRY, ENTRY_COUNT, FIRST_ENTRY, FIRST_LISTED, LISTED_COUNT, QUERY_COUNT, TERM, WEIGHT
 from .device_keys import bits_of, pack_key, score_bits_of
-from .lookup import is_present, look_up, table_of
-from .primitives import any_in_warp, load_vector
-from .records import NEEDS_ORDER, POINT, PROBES, SHORTLISTED, SKIPPED, header, least_sum, note, set_note
+from .lookup import is_marked, is_present, look_up, marks_of, table_of
+from .primitives import any_in_warp, from_lane, load_vector
+from .records import NEEDS_ORDER, POINT, SHORTLISTED, SKIPPED, header, least_sum, note, set_note
 from .selection import lower_bound_of_best
 from .tiles import SUM_SHIFT
 
-ROW_LANES = tl.constexpr(8)  # threads that share a row, and read a cache line of it at a time
+_ROW_LANE_BITS = tl.constexpr(3)
+ROW_LANES = tl.constexpr(1 << _ROW_LANE_BITS.value)  # threads that share a row, and read a cache line of it at a time
 
 _ANY_SUM = tl.constexpr(2**31 - 1)
 
@@ -98,8 +99,8 @@ def refine(
     stop = tl.minimum(stop, width)
     keys += query.to(tl.int64) * width
     listed, listed_count = request + header(request, query, FIRST_LISTED), header(request, query, LISTED_COUNT)
-    table, probes = table_of(request, tables, query), note(notes, query, PROBES).to(tl.int32)
-    needs_order = note(notes, query, NEEDS_ORDER) != 0
+    table, needs_order = table_of(request, tables, query), note(notes, query, NEEDS_ORDER) != 0
+    marks = marks_of(table, THREADS)
     DOCS: tl.constexpr = THREADS // ROW_LANES
     for first in range(start + tl.program_id(0) * DOCS, stop, tl.num_programs(0) * DOCS):
         place = first + thread // ROW_LANES
@@ -113,26 +114,29 @@ def refine(
         if needs_order:
             total, matches = _score_in_order(row, request, query, PER_VECTOR, PTX)
         else:
-            total, matches = _score(row, table, probes, PER_VECTOR, PTX)
-        is_hit = _row_total(matches) > 0 if LISTED else ~_is_among(listed, listed_count, doc)
+            total, matches = _score(row, table, marks, PER_VECTOR, PTX)
+        is_hit = _row_total(matches, PTX) > 0 if LISTED else ~_is_among(listed, listed_count, doc)
         tl.store(keys + place, tl.where(is_hit, pack_key(bits_of(total), tie_rank), 0), is_writer)
 
 
 @triton.jit
-def _score(row: tl.tuple, table: tl.tuple, probes: tl.tensor, PER_VECTOR: tl.constexpr, PTX: tl.constexpr) -> tl.tuple:
+def _score(row: tl.tuple, table: tl.tuple, marks: tl.tensor, PER_VECTOR: tl.constexpr, PTX: tl.constexpr) -> tl.tuple:
     """The float64 sum of each row's products in any order, and how many of them each thread made."""
     rows, at, stop, term_bits = row
     total, matches = tl.zeros(at.shape, tl.float64), tl.zeros_like(at)
     vector = load_vector(rows, at, at < stop, PTX)
     while any_in_warp(at < stop, PTX):
         upcoming = load_vector(rows, at + ROW_LANES, at + ROW_LANES < stop, PTX)
-        terms, weights = _entries(vector, at < stop, term_bits, PER_VECTOR)
-        query_weights = look_up(table, probes, terms, weights)
+        terms, weights = _entries(vector, term_bits, PER_VECTOR)
+        sought = ()
+        for place in tl.static_range(PER_VECTOR):
+            sought += (is_marked(marks, terms[place], at < stop, PTX),)
+        query_weights = look_up(table, terms, sought, PTX)
         for place in tl.static_range(PER_VECTOR):
             total += _posting_score(query_weights[place], weights[place])
-            matches += is_present(query_weights[place]).to(tl.int32)
+            matches += (is_present(query_weights[place]) & (weights[place] > 0)).to(tl.int32)
         vector, at = upcoming, at + ROW_LANES
-    return _row_total(total), matches
+    return _row_total(total, PTX), matches
 
 
 @triton.jit
@@ -147,11 +151,11 @@ def _score_in_order(
         at, found = start, tl.zeros_like(start)
         while any_in_warp(at < stop, PTX):
             vector = load_vector(rows, at, at < stop, PTX)
-            terms, weights = _entries(vector, at < stop, term_bits, PER_VECTOR)
+            terms, weights = _entries(vector, term_bits, PER_VECTOR)
             for place in tl.static_range(PER_VECTOR):
-                found += tl.where(terms[place] == tl.load(entry + TERM), weights[place], 0)
+                found += tl.where((at < stop) & (terms[place] == tl.load(entry + TERM)), weights[place], 0)
             at += ROW_LANES
-        total += _posting_score(tl.load(entry + WEIGHT).to(tl.float32, bitcast=True), _row_total(found))
+        total += _posting_score(tl.load(entry + WEIGHT).to(tl.float32, bitcast=True), _row_total(found, PTX))
         matches += (found > 0).to(tl.int32)
     return total, matches
 
@@ -163,10 +167,10 @@ def _posting_score(query_weight: tl.tensor, document_weight: tl.tensor) -> tl.te
 
 
 @triton.jit
-def _entries(vector: tl.tuple, mask: tl.tensor, term_bits: tl.tensor, PER_VECTOR: tl.constexpr) -> tl.tuple:
-    """The terms and the weights in a vector of a row, as two tuples. The weights are 0 where the mask is off."""
+def _entries(vector: tl.tuple, term_bits: tl.tensor, PER_VECTOR: tl.constexpr) -> tl.tuple:
+    """The terms and the weights in a vector of a row, as two tuples."""
     BITS: tl.constexpr = 128 // PER_VECTOR
-    low, high = tl.where(mask, vector[0], 0).to(tl.uint64), tl.where(mask, vector[1], 0).to(tl.uint64)
+    low, high = vector[0].to(tl.uint64), vector[1].to(tl.uint64)
     terms, weights = (), ()
     for place in tl.static_range(PER_VECTOR):
         if place * BITS >= 64:
@@ -182,10 +186,17 @@ def _entries(vector: tl.tuple, mask: tl.tensor, term_bits: tl.tensor, PER_VECTOR
 
 
 @triton.jit
-def _row_total(values: tl.tensor) -> tl.tensor:
-    """Give each thread the sum of the values of the threads that share its row."""
-    by_row = values.reshape(values.shape[0] // ROW_LANES, ROW_LANES)
-    return tl.broadcast_to(tl.sum(by_row, 1, keep_dims=True), by_row.shape).reshape(values.shape)
+def _row_total(values: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
+    """Give each thread the sum of the int32 or float64 values of the threads that share its row."""
+    for step in tl.static_range(_ROW_LANE_BITS):
+        other = tl.arange(0, values.shape[0]) ^ 1 << step
+        if values.dtype == tl.float64:
+            bits = values.to(tl.int64, bitcast=True)
+            low, high = from_lane(bits.to(tl.int32), other, PTX), from_lane((bits >> 32).to(tl.int32), other, PTX)
+            values += (high.to(tl.int64) << 32 | low.to(tl.uint32).to(tl.int64)).to(tl.float64, bitcast=True)
+        else:
+            values += from_lane(values, other, PTX)
+    return values
 
 
 @triton.jit

@@ -36,7 +36,7 @@ cpdef enum:
     RANK = 6
 
 cdef enum:
-    FEWEST_HASH_BITS = 10  # the marks of such a table fill one cache line
+    FEWEST_HASH_BITS = 10  # so that a usual query's terms seldom collide
     SLOTS_PER_TERM = 8
 
 
@@ -106,8 +106,8 @@ cdef class Request:
 
 
 cdef inline int64_t _table_length(int32_t hash_bits) noexcept:
-    """The slots, an eighth more for probes that pass their end, and an eighth for the marks."""
-    return 5 << hash_bits - 2
+    """The slots, an eighth more for terms that are pushed past their end, and the marks."""
+    return (9 << hash_bits - 3) + 16
 
 
 cdef inline int32_t _bit_length(int64_t value) noexcept:

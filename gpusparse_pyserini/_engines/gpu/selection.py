@@ -5,6 +5,10 @@ import triton.language as tl
 
 from .constants import QUERY_COUNT
 
+RANKED_KEYS = tl.constexpr(16)  # by one program at a time
+
+_COMPARED_KEYS = tl.constexpr(256)
+
 
 @triton.jit
 def lower_bound_of_best(values: tl.tensor, wanted: tl.tensor, BITS: tl.constexpr) -> tl.tensor:
@@ -59,29 +63,36 @@ def _keep_best(keys: tl.tensor, count: tl.tensor, best: tl.tensor, k: tl.tensor,
 
 
 @triton.jit(do_not_specialize=["k"])
-def order_keys(request: tl.tensor, keys: tl.tensor, best: tl.tensor, k: tl.tensor, BLOCK: tl.constexpr) -> None:
-    """Write the [queries, k] `keys` to `best` in descending order, by counting larger keys.
-
-    The grid is [blocks of keys, queries], so even one query uses much of the GPU.
-    """
-    query, place = tl.program_id(1).to(tl.int64), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    if query >= tl.load(request + QUERY_COUNT):
-        return
-    row = keys + query * k
-    key = tl.load(row + place, place < k, 0)
-    larger = tl.zeros([BLOCK, BLOCK], tl.int32)
-    for first in range(0, k, BLOCK):
-        others = first + tl.arange(0, BLOCK)
-        larger += (tl.load(row + others, others < k, 0)[:, None] > key[None, :]).to(tl.int32)
-    rank = tl.where(key == 0, place, tl.sum(larger, 0))
-    tl.store(best + query * k + rank, key, place < k)
-
-
-@triton.jit(do_not_specialize=["k"])
 def sort_keys(request: tl.tensor, keys: tl.tensor, best: tl.tensor, k: tl.tensor, BLOCK: tl.constexpr) -> None:
-    """What `order_keys` does, by sorting. That is less work, but the grid is only [queries]."""
+    """Write the [queries, k] `keys` to `best` in descending order. The grid is [queries]."""
     query, place = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     if query >= tl.load(request + QUERY_COUNT):
         return
     key = tl.load(keys + query * k + place, place < k, 0)
     tl.store(best + query * k + place, tl.sort(key, descending=True), place < k)
+
+
+@triton.jit(do_not_specialize=["width", "k"])
+def rank_keys(
+    request: tl.tensor, keys: tl.tensor, width: tl.tensor, counts: tl.tensor, best: tl.tensor, k: tl.tensor
+) -> None:
+    """What `keep_best` and `sort_keys` do together, by counting the keys that are larger than each.
+
+    That is more work, but the grid is [programs that share a query, queries], so even one query fills the GPU.
+    """
+    query = tl.program_id(1).to(tl.int64)
+    if query >= tl.load(request + QUERY_COUNT):
+        return
+    keys, best, count = keys + query * width, best + query * k, tl.minimum(tl.load(counts + query), width)
+    for first in range(tl.program_id(0) * RANKED_KEYS, tl.maximum(count, k), tl.num_programs(0) * RANKED_KEYS):
+        place = first + tl.arange(0, RANKED_KEYS)
+        key = tl.load(keys + place, place < count, 0)
+        larger, hits = tl.zeros([RANKED_KEYS, _COMPARED_KEYS], tl.int32), tl.zeros([_COMPARED_KEYS], tl.int32)
+        for start in range(0, count, _COMPARED_KEYS):
+            other = start + tl.arange(0, _COMPARED_KEYS)
+            others = tl.load(keys + other, other < count, 0)
+            larger += (others[None, :] > key[:, None]).to(tl.int32)
+            hits += (others > 0).to(tl.int32)
+        rank = tl.sum(larger, 1)
+        tl.store(best + rank, key, (key > 0) & (rank < k))
+        tl.store(best + place, 0, (place >= tl.sum(hits)) & (place < k))

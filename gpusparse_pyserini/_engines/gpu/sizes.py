@@ -28,6 +28,9 @@ class Tuning:
     block_keys: int = 8192  # the most that one program selects from
     counted_pairs: int = 1 << 25  # of keys in a batch, beyond which sorting orders them sooner than counting
     most_sharers: int = 4
+    spare: float = 0.5
+    roomier: int = 4
+    fill: float = 0.35
     shared_pairs: int = 1 << 27  # the fewest pairs of a query and a document for which forming groups pays
     row_cost: int = 800  # the time that refining a candidate takes, in postings
     pinned_row_cost: int = 50_000  # the same, where rows are in host memory
@@ -93,11 +96,11 @@ def first_sizes(docs: int, k: int, excluded: int, may_share: bool, spares_rows: 
     if depth > tuning.most_ordered:
         return sizes
     if may_share and sizes.sampled_tiles:
-        capacity = max(min(2 * sizes.capacity, docs), k)
-        low_rank = int(0.7 * min(capacity * sampled / tiles, sample_size, rank * tuning.block_keys / depth))
+        capacity = max(min(tuning.roomier * sizes.capacity, docs), k)
+        low_rank = int(min(tuning.fill * capacity * sampled / tiles, 0.7 * sample_size, 0.7 * rank * tuning.block_keys / depth))
         sizes = sizes._replace(capacity=capacity, sharers=tuning.most_sharers, low_rank=max(rank, low_rank))
     if sizes.sharers > 1 or spares_rows or sizes.capacity > tuning.block_keys:
-        sizes = sizes._replace(shortlisted=depth + depth // (8 if spares_rows else 2) + tuning.block_keys // 128)
+        sizes = sizes._replace(shortlisted=depth + int(depth * (1 / 8 if spares_rows else tuning.spare)) + tuning.block_keys // 128)
     return sizes
 
 
