@@ -19,7 +19,7 @@ def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **ch
     from gpusparse_pyserini._engines.gpu.sizes import Tuning
 
     ptx = ptx_capability(DEVICE) if name == "ptx" else 0
-    small = {"tile": 128, "threads": 32, "programs": 2, "sample_size": 512, "block_keys": 256, "most_excluded": 20}
+    small = {"tile": 128, "threads": 32, "programs": 2, "sample_size": 512, "block_keys": 128, "most_excluded": 20}
     tuning = replace(Tuning(ptx, **small, shared_pairs=0, row_cost=1), **changes)
     layouts = lay_out_shards(index, docs or range(index.num_docs), shards, tuning.tile, tuning.dense_lists)
     return GpuEngine(index, layouts, DEVICE, budget, tuning)

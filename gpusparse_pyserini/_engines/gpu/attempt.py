@@ -69,8 +69,9 @@ class Attempt:
         missed, counts = self.report.view(2, -1)
         self._missed, self._counts = missed.view(torch.float64), counts.view(torch.int32)
 
+        lists = (shard.parts["terms"], shard.layout.sparse_lists)
         plans = (self._notes, self._tables, *self._pieces, self._lone_groups)
-        self._add(plan_queries, (room.queries, 1), self.request, *plans, self._counts, self._missed, 128)
+        self._add(plan_queries, (room.queries, 1), *lists, self.request, *plans, self._counts, self._missed, 128)
         self._keys = self._new("candidates", torch.int64, room.queries, sizes.capacity) if sizes.k else self.best
         if not sizes.is_listed:
             self._collect_candidates()
@@ -147,12 +148,12 @@ class Attempt:
 
     def _refine_shortlists(self) -> torch.Tensor:
         """Refine the best candidates, and then the others that could beat them. Returns each query's count of keys."""
-        sizes, width = self._sizes, self._tuning.block_keys
-        candidates, self._keys = self._keys, self._new("shortlists", torch.int64, self._queries, width)
+        sizes, block = self._sizes, self._tuning.block_keys
+        candidates, self._keys = self._keys, self._new("shortlists", torch.int64, *self._keys.shape)
         starts, stops = (self._new(name, torch.int32, self._queries) for name in ("starts", "stops"))
-        lists = (candidates, sizes.capacity, self._counts, self._keys, width, starts, stops, self._missed)
+        lists = (candidates, sizes.capacity, self._counts, self._keys, starts, stops, self._missed)
         for rank, is_first in ((sizes.shortlisted, 1), (sizes.k, 0)):
-            arguments = (self.request, self._notes, *lists, rank, is_first, width // 2)
+            arguments = (self.request, self._notes, *lists, rank, is_first, block // 2 if 3 * sizes.shortlisted <= block else block)
             self._add(shortlist, (self._queries, 1), *arguments, num_warps=8)
             self._refine(starts, stops)
         return stops
@@ -171,13 +172,13 @@ class Attempt:
     def _select(self, counts: torch.Tensor) -> None:
         queries, k, tuning = self._queries, self._sizes.k, self._tuning
         keys = (self.request, self._keys, self._keys.shape[1], counts)
-        if queries * max(k, _FEWEST_KEYS) ** 2 <= tuning.counted_pairs:
+        if queries * max(k, _FEWEST_KEYS) ** 2 <= tuning.counted_pairs and keys[2] <= tuning.usual_capacity:
             programs = min(ceil_div(keys[2], RANKED_KEYS.value), ceil_div(tuning.programs, 4 * queries))
             self._add(rank_keys, (programs, queries), *keys, self.best, k)
         else:
             kept = self._new("kept", torch.int64, queries, k)
-            self._add(keep_best, (queries, 1), *keys, kept, k, tuning.block_keys, num_warps=16)
-            self._add(sort_keys, (queries, 1), self.request, kept, self.best, k, next_power_of_two(k))
+            self._add(keep_best, (queries, 1), *keys, kept, k, tuning.block_keys, num_warps=8, maxnreg=80)
+            self._add(sort_keys, (queries, 1), self.request, kept, self.best, k, next_power_of_two(k), num_warps=8)
 
     def _add(self, kernel: Any, grid: tuple[int, int], *arguments: Any, **options: Any) -> None:
         self.calls.append(KernelCall(kernel, grid, arguments, options))

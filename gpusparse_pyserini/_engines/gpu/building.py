@@ -60,6 +60,7 @@ class Builder:
         lists = layout.lists[np.argsort(layout.lists["segment"], kind="stable")]
         parts["vectors"].zero_()
         self._staging.copy(parts["offsets"], layout.offsets)
+        self._staging.copy(parts["terms"], layout.terms.ravel())
         self._staging.copy(parts["row_starts"], layout.row_starts.astype(np.int32))
         self._staging.copy(parts["vector_tiles"], self._vector_tiles(layout, lists[: layout.sparse_lists]))
         if layout.holds_rows:

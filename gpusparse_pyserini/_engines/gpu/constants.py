@@ -14,8 +14,9 @@ CODE_SHIFTS, SHARED_MASK = map(tl.constexpr, (packing.CODE_SHIFTS, (1 << packing
 MAX_CODE, TOP_CODE = map(tl.constexpr, (packing.MAX_CODE, packing.TOP_CODE))
 
 HEADER, QUERY_COUNT, PIECE_COUNT = map(tl.constexpr, (request.HEADER, request.QUERY_COUNT, request.PIECE_COUNT))
+TERM_COUNT, FIRST_TERM, OWN_TERMS = map(tl.constexpr, (request.TERM_COUNT, request.FIRST_TERM, request.OWN_TERMS))
 FIRST_ENTRY, ENTRY_COUNT = map(tl.constexpr, (request.FIRST_ENTRY, request.ENTRY_COUNT))
-FIRST_PIECE, SEARCH_STEPS, FLOOR = map(tl.constexpr, (request.FIRST_PIECE, request.SEARCH_STEPS, request.FLOOR))
+SEARCH_STEPS, FLOOR = map(tl.constexpr, (request.SEARCH_STEPS, request.FLOOR))
 TABLE_START, HASH_BITS = map(tl.constexpr, (request.TABLE_START, request.HASH_BITS))
 FIRST_LISTED, LISTED_COUNT = map(tl.constexpr, (request.FIRST_LISTED, request.LISTED_COUNT))
 FILTER_ROW = tl.constexpr(request.FILTER_ROW)

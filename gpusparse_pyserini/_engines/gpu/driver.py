@@ -1,4 +1,4 @@
-"""What torch and Triton cannot do for us, with the driver's own calls: graphs, large tiles, and pinning many bytes.
+"""What torch and Triton cannot do for us, with the driver's own calls: graphs, large tiles, quick copies, pinning.
 
 torch builds graphs by capturing a stream. While that lasts, CUDA fails any thread of the program that synchronises
 the device or draws random numbers, and the capture fails too. A graph that is built from nodes disturbs nothing.
@@ -6,21 +6,25 @@ the device or draws random numbers, and the capture fails too. A graph that is b
 
 import ctypes
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import triton
 
 from ..._util.errors import GpuSparseError
+from ..._util.ranges import next_power_of_two
 from .packing import LANES
+from .shard import host_tensor
 
 _HOST_MEMORY, _DEVICE_MEMORY = 1, 2  # CUmemorytype
 _OUT_OF_MEMORY = 2  # CUresult
 _MAX_DYNAMIC_SHARED_BYTES = 8  # CUfunction_attribute
 _PORTABLE_AND_MAPPED = 3  # flags of cuMemHostAlloc
+_UNTIMED = 2  # a flag of cuEventCreate
 _SCRATCH_PARAMETERS = 2  # pointers that Triton appends to a kernel's own, and that ours never use
 
 
@@ -42,7 +46,7 @@ class Launch(NamedTuple):
     def enqueue(self) -> None:
         """Launch it on torch's current stream."""
         node, _values = _kernel_node(self)
-        stream = c_void_p(torch.cuda.current_stream().cuda_stream)
+        stream = c_void_p(current_stream(torch.cuda.current_device()))
         shape = (*node.grid, *node.block, node.shared_bytes)
         _call("cuLaunchKernel", c_void_p(node.function), *shape, stream, node.parameters, None)
 
@@ -73,9 +77,7 @@ class CudaGraph:
     def __init__(self, steps: Sequence[Launch | Copy], device: torch.device) -> None:
         self._device = device
         self._steps = steps  # which keep their tensors and kernels alive
-        self._context, self._executable, graph = c_void_p(), c_void_p(), c_void_p()
-        torch.cuda.current_stream(device).query()  # which gives a new thread its context
-        _call("cuCtxGetCurrent", byref(self._context))
+        self._context, self._executable, graph = _context_of(device), c_void_p(), c_void_p()
         _call("cuGraphCreate", byref(graph), 0)
         try:
             previous = c_void_p()
@@ -96,10 +98,49 @@ class CudaGraph:
     def launch(self, wait: bool) -> None:
         """Enqueue the steps on torch's current stream, and perhaps wait for them."""
         _call("cuCtxSetCurrent", self._context)  # a new thread has none yet
-        stream = triton.runtime.driver.active.get_current_stream(self._device.index)
+        stream = current_stream(self._device.index)
         _call("cuGraphLaunch", self._executable, c_void_p(stream))
         if wait:
-            _call("cuStreamSynchronize", c_void_p(stream))
+            wait_for_stream(stream)
+
+
+class Uplink:
+    """Small copies to the GPU through one pinned buffer. torch's own calls take several times as long."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._context, self._copied = device, _context_of(device), c_void_p()
+        self._buffer, self._address = np.empty(0, np.int32), c_void_p()
+        _call("cuEventCreate", byref(self._copied), _UNTIMED)
+        weakref.finalize(self, _driver().cuEventDestroy_v2, self._copied).atexit = False
+
+    def send(self, target: torch.Tensor, length: int, fill: Callable[[np.ndarray], object]) -> None:
+        """Let `fill` write so many int32 values, and enqueue their copy to the start of `target`."""
+        _call("cuCtxSetCurrent", self._context)  # a new thread has none yet
+        _call("cuEventSynchronize", self._copied)
+        if len(self._buffer) < length:
+            self._buffer = host_tensor((next_power_of_two(length),), torch.int32, pinned=True).numpy()
+            self._address = c_void_p(self._buffer.ctypes.data)
+        fill(self._buffer)
+        stream = c_void_p(current_stream(self._device.index))
+        _call("cuMemcpyHtoDAsync_v2", c_uint64(target.data_ptr()), self._address, c_size_t(4 * length), stream)
+        _call("cuEventRecord", self._copied, stream)
+
+
+def current_stream(device_index: int) -> int:
+    """The handle of torch's current stream."""
+    return triton.runtime.driver.active.get_current_stream(device_index)
+
+
+def wait_for_stream(stream: int) -> None:
+    _call("cuStreamSynchronize", c_void_p(stream))
+
+
+def _context_of(device: torch.device) -> c_void_p:
+    """The context of a device, which must be the current one."""
+    context = c_void_p()
+    torch.cuda.current_stream(device).query()  # which gives a new thread its context
+    _call("cuCtxGetCurrent", byref(context))
+    return context
 
 
 def _kernel_node(launch: Launch) -> tuple[_KernelNode, list[c_uint64]]:

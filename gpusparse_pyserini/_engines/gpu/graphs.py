@@ -9,12 +9,12 @@ import torch
 
 from ..._util.ranges import next_power_of_two
 from .attempt import Allocate, Attempt, Room
-from .driver import Copy, CudaGraph, Launch
+from .driver import Copy, CudaGraph, Launch, Uplink, current_stream, wait_for_stream
 from .request import Request
 from .shard import Shard, host_tensor
 from .sizes import Sizes, Tuning
 from .toolchain import load_side_by_side
-from .transfers import Answers, Download, read_report, upload
+from .transfers import Answers, answers_in, download_at_once, upload
 
 _SHORTEST_REQUEST = 1024
 _TABLES_PER_REQUEST = 8  # about how their lengths compare, so that one size stands for all of a graph's room
@@ -42,49 +42,45 @@ class _Graph:
         self.waits = len(output) <= _FEW_KEYS
         if self.waits:
             request, copy = (host_tensor(each.shape, each.dtype, pinned=True) for each in (attempt.request, output))
-            self._request, self._report = request.numpy(), copy[: len(attempt.report)].numpy()
-            self._keys = copy[len(attempt.report) :].view(attempt.best.shape).numpy()
+            self._request, self._output = request.numpy(), copy.numpy()
             steps = [Copy(request, attempt.request), *steps, Copy(output, copy)]
         self._graph = CudaGraph(steps, self._device)
 
-    def start(self, request: Request) -> Callable[[], Answers]:
-        attempt, queries = self._attempt, request.queries
+    def start(self, request: Request, uplink: Uplink) -> Callable[[], Answers]:
         if not self.waits:
-            upload(request, attempt)
+            upload(request, self._attempt, uplink)
             self._graph.launch(wait=False)
-            download = Download(queries, attempt.best.shape[1], self._device)
-            download.add(attempt, queries)
-            return download.wait
+            return download_at_once(self._attempt, request.queries)
         request.write(self._request)
         self._graph.launch(wait=True)
-        answers = Answers(self._keys[:queries].copy(), *read_report(self._report.copy(), queries))
+        answers = answers_in(self._output.copy(), self._attempt, request.queries)
         return lambda: answers
 
 
 class Graphs:
     """The most recently used graphs. They run one at a time, so they share their device memory."""
 
-    def __init__(self, device: torch.device, tuning: Tuning) -> None:
-        self._device, self._tuning = device, tuning
+    def __init__(self, device: torch.device, tuning: Tuning, uplink: Uplink) -> None:
+        self._device, self._tuning, self._uplink = device, tuning, uplink
         self._graphs: OrderedDict[_Shape, _Graph] = OrderedDict()
         self._buffers: dict[str, torch.Tensor] = {}  # of bytes, by purpose
-        self._busy_stream: torch.cuda.Stream | None = None  # where a graph may still be running
+        self._busy_stream: int | None = None  # where a graph may still be running
 
     def start(self, shard: Shard, request: Request, sizes: Sizes) -> Callable[[], Answers]:
         """Launch an attempt, and return a function that waits for its answers."""
-        if self._busy_stream is not None and self._busy_stream != torch.cuda.current_stream():
-            self._busy_stream.synchronize()
+        stream = current_stream(self._device.index)
+        if self._busy_stream is not None and self._busy_stream != stream:
+            wait_for_stream(self._busy_stream)
         queries, length, pieces, table_length = Room.of(request)
         size = next_power_of_two(max(length, pieces, table_length // _TABLES_PER_REQUEST + 1, _SHORTEST_REQUEST))
         shape = _Shape(shard, next_power_of_two(queries), size, sizes)
-        if shape not in self._graphs:
-            self._graphs[shape] = _Graph(shape, self._tuning, self._allocate)
+        if (graph := self._graphs.get(shape)) is None:
+            graph = self._graphs[shape] = _Graph(shape, self._tuning, self._allocate)
             if len(self._graphs) > _KEPT_GRAPHS:
                 self._graphs.popitem(last=False)
         self._graphs.move_to_end(shape)
-        graph = self._graphs[shape]
-        self._busy_stream = None if graph.waits else torch.cuda.current_stream()
-        return graph.start(request)
+        self._busy_stream = None if graph.waits else stream
+        return graph.start(request, self._uplink)
 
     def _allocate(self, purpose: str, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
         size = math.prod(shape) * dtype.itemsize

@@ -6,7 +6,7 @@ Nothing here can make an answer wrong. A bad guess costs time, and at worst anot
 import triton
 import triton.language as tl
 
-from .constants import ENTRY_COUNT, FLOOR, QUERY_COUNT, RANK
+from .constants import ENTRY_COUNT, FLOOR, LENGTH, QUERY_COUNT, RANK
 from .grouping import FEATURES, MAX_FEATURE
 from .planning import GROUP_ENTRIES, cost_of, worth_of
 from .records import (
@@ -115,15 +115,16 @@ def choose_sharing(
     skipped = tl.maximum(tl.cumsum(sorted_bounds, 0) - sorted_bounds, 0.0)
     kept_costs = tl.cumsum(sorted_costs, 0, reverse=True)
     total = tl.sum(bounds)
-    matches = tl.minimum(2 * total / tl.maximum(tl.sum(bounds * bounds), 1e-9), count)  # of a document near the top
+    by_chance = tl.sum(tl.load(entries + LENGTH, mask, 0).to(tl.float32)) / docs
+    matches = tl.minimum(2 + by_chance, count)  # of a document near the top
     rounding = matches * tl.maximum(total - skipped, 2.0) / tl.maximum(255 - count // 2, 1)
     growth = tl.log(low_rank.to(tl.float32) / rank) / tl.maximum(leeway, 1e-3)
 
     row_costs = k.to(tl.float32) * row_cost
     least_cost, sharers, cutoff = tl.sum(costs) + docs + row_costs, 1, 0.0
     for level in tl.static_range(1, 3):
-        looseness = skipped + rounding * (0.25 if level == 1 else 0.75)
-        cost = kept_costs * (0.8 if level == 1 else 0.7) + (docs >> level)
+        looseness = 0.6 * skipped + rounding * (0.14 if level == 1 else 0.7)
+        cost = kept_costs * (0.8 if level == 1 else 0.73) + (docs >> level)
         cost += row_costs * tl.exp(tl.minimum(growth * looseness, 20.0))
         is_possible = (count <= GROUP_ENTRIES >> level) & (1 << level <= most_sharers)
         cost = tl.where(is_possible & (looseness <= leeway) & (skipped < 0.5), cost, _NEVER)

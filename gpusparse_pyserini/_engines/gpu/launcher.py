@@ -9,6 +9,7 @@ from ..._core.batch import QueryBatch
 from ..._util.errors import GpuSparseError
 from ..._util.ranges import bounded_ranges
 from .attempt import Attempt, Room
+from .driver import Uplink
 from .filters import ShardFilters
 from .graphs import Graphs
 from .request import Request
@@ -23,7 +24,8 @@ _BYTES_PER_TERM = 256  # in a query's entries, table and pieces
 class Launcher:
     def __init__(self, shards: Shards, tuning: Tuning, room: int) -> None:
         self._device, self._resident, self.tuning, self.room = shards.device, shards.resident, tuning, room
-        self._graphs = Graphs(self._device, tuning) if self._device.type == "cuda" else None  # not in the interpreter
+        self._uplink = Uplink(self._device) if self._device.type == "cuda" else None  # not in the interpreter
+        self._graphs = Graphs(self._device, tuning, self._uplink) if self._uplink else None
         self._filters = ShardFilters(self._device, tuning)
 
     def has_rows_of(self, shard: Shard) -> bool:
@@ -60,7 +62,7 @@ class Launcher:
     def _launch(self, shard: Shard, queries: QueryBatch, rows: range, floors: np.ndarray, sizes: Sizes) -> Attempt:
         request, filter_bits = self._request(shard, queries, rows, floors, sizes)
         attempt = Attempt(shard, self.tuning, Room.of(request), sizes, filter_bits)
-        upload(request, attempt)
+        upload(request, attempt, self._uplink)
         attempt.run()
         return attempt
 

@@ -55,6 +55,7 @@ class Layout:
             vectors=int(self.offsets[-1]) * VECTOR_BYTES,
             offsets=self.offsets.nbytes,
             vector_tiles=int(self.offsets[self.sparse_lists]) * 2,
+            terms=self.terms.nbytes,
             row_starts=len(self.row_starts) * 4,
         )
 

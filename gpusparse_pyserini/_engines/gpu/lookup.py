@@ -58,36 +58,21 @@ def marks_of(table: tl.tuple, THREADS: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def is_marked(marks: tl.tensor, terms: tl.tensor, mask: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
+def mark_of(marks: tl.tensor, terms: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
+    """1 as a uint32 where a term may be in the table, and otherwise 0."""
     word = from_lane(marks, terms if PTX else terms % LANES, PTX)
-    return word >> (terms >> LANE_BITS & 31) & mask.to(tl.int32) != 0
+    return (word >> (terms >> LANE_BITS & 31) & 1).to(tl.uint32)
 
 
 @triton.jit
-def look_up(table: tl.tuple, terms: tl.tuple, sought: tl.tuple, PTX: tl.constexpr) -> tl.tuple:
-    """The float32 weights of several tensors of terms, where they are `sought`. See `is_present` for the others."""
-    found = ()
-    for each in tl.static_range(len(terms)):
-        found += (tl.full(sought[each].shape, _ABSENT, tl.int32).to(tl.float32, bitcast=True),)
-    found, sought, any_sought = _probe(table, 0, terms, sought, found)
-    distance = 1
-    while any_in_warp(any_sought, PTX):
-        found, sought, any_sought = _probe(table, distance, terms, sought, found)
-        distance += 1
-    return found
-
-
-@triton.jit
-def _probe(table: tl.tuple, distance: tl.tensor, terms: tl.tuple, sought: tl.tuple, found: tl.tuple) -> tl.tuple:
-    """Look at one slot for each term. Returns what is found so far, what is still sought, and where anything is."""
-    now_found, still_sought, excess = (), (), tl.zeros(sought[0].shape, tl.int32)
-    for each in tl.static_range(len(terms)):
-        slot = tl.load(_home(table, terms[each]) + distance, sought[each], -1)
-        held, weight = (slot >> 32).to(tl.int32), slot.to(tl.int32).to(tl.float32, bitcast=True)
-        now_found += (tl.where(held == terms[each], weight, found[each]),)
-        still_sought += (held > terms[each],)
-        excess = tl.maximum(excess, held - terms[each])
-    return now_found, still_sought, excess > 0
+def look_up(table: tl.tuple, terms: tl.tensor, sought: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
+    """The float32 weights of terms, where they are `sought`. See `is_present` for the others."""
+    at = _home(table, terms)
+    slot = tl.load(at, sought, -1)
+    while any_in_warp((slot >> 32).to(tl.int32) > terms, PTX):
+        at += 1
+        slot = tl.load(at, (slot >> 32).to(tl.int32) > terms, slot)
+    return tl.where((slot >> 32).to(tl.int32) == terms, slot.to(tl.int32), _ABSENT).to(tl.float32, bitcast=True)
 
 
 @triton.jit

@@ -10,7 +10,11 @@ import triton.language as tl
 
 from .constants import (
     ENTRY_COUNT,
-    FIRST_PIECE,
+    ENTRY,
+    FIRST_TERM,
+    OWN_TERMS,
+    TERM_COUNT,
+    WEIGHT,
     LENGTH,
     LISTED_COUNT,
     MAX_CODE,
@@ -46,6 +50,7 @@ from .records import (
     least_sum,
     most_missed,
     note,
+    set_header,
     set_note,
     weights_of,
 )
@@ -57,8 +62,10 @@ _LONE_FACTORS = tl.constexpr((2**31 - 1) // MAX_CODE.value - 1)  # the most that
 _EXACT_RANGE = tl.constexpr(2.0**28)  # float64 adds float32 values exactly while their sum is within this of the least
 
 
-@triton.jit(do_not_specialize=["piece_room"])
+@triton.jit(do_not_specialize=["sparse_lists", "piece_room"])
 def plan_queries(
+    lists: tl.tensor,
+    sparse_lists: tl.tensor,
     request: tl.tensor,
     notes: tl.tensor,
     tables: tl.tensor,
@@ -69,15 +76,18 @@ def plan_queries(
     missed: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Give each query its table, its pieces, and in `groups` a group of its own. The grid is [queries].
+    """Give each query its entries, its table, its pieces, and in `groups` a group of its own. The grid is [queries].
 
-    Until `choose_thresholds` runs, `counts` and `missed` say that its listed documents are its candidates.
+    `lists` is `Layout.terms`. Until `choose_thresholds` runs, `counts` and `missed` say that its listed documents are its candidates.
     """
     query, place = tl.program_id(0), tl.arange(0, BLOCK)
     if query >= tl.load(request + QUERY_COUNT):
         return
-    table, count = table_of(request, tables, query), header(request, query, ENTRY_COUNT)
+    count, piece_count, search_steps = _write_entries(lists, sparse_lists, request, query, BLOCK)
+    start = tl.atomic_add(request + PIECE_COUNT, piece_count, sem="relaxed")
+    table = table_of(request, tables, query)
     clear_table(table, BLOCK)
+    tl.debug_barrier()
     bounds, lightest = tl.zeros([BLOCK], tl.float64), tl.full([BLOCK], float("inf"), tl.float32)
     for first in range(0, count, BLOCK):
         entries, mask = entries_at(request, query, first + place)
@@ -86,9 +96,7 @@ def plan_queries(
         lightest = tl.where(weights > 0, tl.minimum(lightest, weights), lightest)
     total = tl.sum(bounds)
     scale = (-count + _LONE_FACTORS) / tl.where(total > 0, total, 1.0)
-    tl.debug_barrier()
 
-    start = header(request, query, FIRST_PIECE)
     stop = start
     for first in range(0, count, BLOCK):
         entries, mask = entries_at(request, query, first + place)
@@ -99,10 +107,35 @@ def plan_queries(
     set_note(notes, query, POINT, 1 / (scale * TOP_CODE))
     set_note(notes, query, SKIPPED, 0.0)
     set_note(notes, query, NEEDS_ORDER, (total > tl.min(lightest).to(tl.float64) * _EXACT_RANGE).to(tl.int32))
-    _write_group(groups + query * GROUP, start, stop, header(request, query, SEARCH_STEPS), 5, -(1 << 31))
+    _write_group(groups + query * GROUP, start, stop, search_steps, 5, -(1 << 31))
     tl.store(groups + query * GROUP + MEMBERS, query)
     tl.store(counts + query, header(request, query, LISTED_COUNT))
     tl.store(missed + query, -1.0)
+
+
+@triton.jit
+def _write_entries(
+    lists: tl.tensor, sparse_lists: tl.tensor, request: tl.tensor, query: tl.tensor, BLOCK: tl.constexpr
+) -> tl.tuple:
+    """Write a query's entries and the planned fields of its header. Returns its entries, pieces and search steps."""
+    count, pieces, longest_sparse = 0, tl.zeros([BLOCK], tl.int32), tl.zeros([BLOCK], tl.int32)
+    for first in range(0, header(request, query, OWN_TERMS), BLOCK):
+        place = first + tl.arange(0, BLOCK)
+        sent, mask = request + header(request, query, FIRST_TERM) + place, place < header(request, query, OWN_TERMS)
+        terms = tl.load(sent, mask, 0)
+        fields = (terms, tl.load(sent + tl.load(request + TERM_COUNT), mask, 0))
+        for field in tl.static_range(ENTRY - SEGMENT):
+            fields += (tl.load(lists + terms.to(tl.int64) * (ENTRY - SEGMENT) + field, mask, 0),)
+        is_in_shard = (fields[LENGTH] > 0).to(tl.int32)
+        entries = entries_at(request, query, count + tl.cumsum(is_in_shard, 0) - 1)[0]
+        for field in tl.static_range(ENTRY):
+            tl.store(entries + field, fields[field], is_in_shard != 0)
+        count, pieces = count + tl.sum(is_in_shard), pieces + fields[PIECES]
+        longest_sparse = tl.maximum(longest_sparse, tl.where(fields[SEGMENT] < sparse_lists, fields[LENGTH], 0))
+    search_steps = tl.sum((tl.max(longest_sparse) >> tl.arange(0, 32) > 0).to(tl.int32))
+    set_header(request, query, ENTRY_COUNT, count)
+    set_header(request, query, SEARCH_STEPS, search_steps)
+    return count, tl.sum(pieces), search_steps
 
 
 @triton.jit(do_not_specialize=["piece_room", "tiles"])
@@ -141,7 +174,7 @@ def plan_groups(
     owner = place * size // GROUP_ENTRIES
     entries, mask = entries_at(request, tl.load(row + owner), place * size % GROUP_ENTRIES // size)
     terms = tl.load(entries + TERM, mask, 0)
-    weights = look_up(table_of(request, tables, query), (terms,), (mask & is_member,), 0)[0]
+    weights = look_up(table_of(request, tables, query), terms, mask & is_member, 0)
     mask &= tl.min(tl.where(is_present(weights), member, MOST_SHARERS), 0, keep_dims=True) == owner
     has = mask & is_present(weights)
     bounds = weights.to(tl.float64) * tl.load(entries + MAX_WEIGHT, mask, 0)
@@ -191,7 +224,7 @@ def _shared_factors(bounds: tl.tensor, has: tl.tensor, needed: tl.tensor, size: 
         enough = tl.where(tl.sum(factors, 1, keep_dims=True) <= budget, enough - step, enough)
         step /= 2
     scale = (budget - enough) / total
-    scale = tl.where(needed * scale * points_per_factor > top - 1, (top - 1) / (needed * points_per_factor), scale)
+    scale /= tl.maximum(needed * scale * points_per_factor / (top - 1), 1.0)
     return tl.where(has, (bounds * scale).to(tl.int32) + 1, 0), 1 / (scale * points_per_factor)
 
 

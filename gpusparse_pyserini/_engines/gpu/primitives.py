@@ -108,6 +108,13 @@ def any_in_warp(flags: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def lowest_bit(bits: tl.tensor) -> tl.tensor:
+    """The number of the lowest bit that is set, or 0 if none is. It is the exponent of that bit as a float."""
+    lowest = (bits ^ bits & bits - 1).to(tl.uint32)
+    return tl.maximum((lowest.to(tl.float32).to(tl.int32, bitcast=True) >> 23) - 127, 0)
+
+
+@triton.jit
 def warp_share(total: tl.tensor, per_warp: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
     """How many of `total` pieces this warp adds, if each warp in turn takes `per_warp`. Without PTX, `per_warp`."""
     if PTX:

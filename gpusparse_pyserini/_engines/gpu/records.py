@@ -33,6 +33,11 @@ def header(request: tl.tensor, query: tl.tensor, FIELD: tl.constexpr) -> tl.tens
 
 
 @triton.jit
+def set_header(request: tl.tensor, query: tl.tensor, FIELD: tl.constexpr, value: tl.tensor) -> None:
+    tl.store(request + (1 + query) * HEADER + FIELD, value)
+
+
+@triton.jit
 def entries_at(request: tl.tensor, query: tl.tensor, place: tl.tensor) -> tl.tuple:
     """The addresses of a query's entries in these places, and whether it has them."""
     return request + header(request, query, FIRST_ENTRY) + place * ENTRY, place < header(request, query, ENTRY_COUNT)

@@ -5,8 +5,8 @@ import triton.language as tl
 
 from .constants import ENTRY, ENTRY_COUNT, FIRST_ENTRY, FIRST_LISTED, LISTED_COUNT, QUERY_COUNT, TERM, WEIGHT
 from .device_keys import bits_of, pack_key, score_bits_of
-from .lookup import is_marked, is_present, look_up, marks_of, table_of
-from .primitives import any_in_warp, from_lane, load_vector
+from .lookup import is_present, look_up, mark_of, marks_of, table_of
+from .primitives import any_in_warp, from_lane, load_vector, lowest_bit
 from .records import NEEDS_ORDER, POINT, SHORTLISTED, SKIPPED, header, least_sum, note, set_note
 from .selection import lower_bound_of_best
 from .tiles import SUM_SHIFT
@@ -14,10 +14,11 @@ from .tiles import SUM_SHIFT
 _ROW_LANE_BITS = tl.constexpr(3)
 ROW_LANES = tl.constexpr(1 << _ROW_LANE_BITS.value)  # threads that share a row, and read a cache line of it at a time
 
+_VECTORS = tl.constexpr(4)  # that a thread reads at a time
 _ANY_SUM = tl.constexpr(2**31 - 1)
 
 
-@triton.jit(do_not_specialize=["capacity", "width", "rank", "is_first"])
+@triton.jit(do_not_specialize=["capacity", "rank", "is_first"])
 def shortlist(
     request: tl.tensor,
     notes: tl.tensor,
@@ -25,7 +26,6 @@ def shortlist(
     capacity: tl.tensor,
     counts: tl.tensor,
     keys: tl.tensor,
-    width: tl.tensor,
     starts: tl.tensor,
     stops: tl.tensor,
     missed: tl.tensor,
@@ -33,17 +33,17 @@ def shortlist(
     is_first: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Append some of each query's candidates to its [queries, width] `keys`, from `starts` up to `stops`, for `refine`.
+    """Append some of each query's candidates to its `keys`, from `starts` up to `stops`, for `refine`.
 
     The first time these are about the best `rank` by their bounds. The second time they are the others whose bounds
-    reach the score at `rank` among the first. The grid is [queries].
+    reach the score at `rank` among the first. Both arrays are [queries, capacity]. The grid is [queries].
     """
     query, place = tl.program_id(0), tl.arange(0, BLOCK)
     if query >= tl.load(request + QUERY_COUNT):
         return
     count = tl.minimum(tl.load(counts + query), capacity)
     candidates += query.to(tl.int64) * capacity
-    keys += query.to(tl.int64) * width
+    keys += query.to(tl.int64) * capacity
     if is_first:
         start, most = 0, _ANY_SUM
         sums = (tl.load(candidates + place, place < count, 0) >> SUM_SHIFT).to(tl.int32)
@@ -59,12 +59,12 @@ def shortlist(
         candidate = tl.load(candidates + first + place, first + place < count, 0)
         is_chosen = (candidate >> SUM_SHIFT >= least) & (candidate >> SUM_SHIFT <= most)
         at = stop + tl.cumsum(is_chosen.to(tl.int32), 0) - 1
-        tl.store(keys + at, candidate, is_chosen & (at < width))
+        tl.store(keys + at, candidate, is_chosen)
         stop += tl.sum(is_chosen.to(tl.int32))
     tl.debug_barrier()
     tl.store(starts + query, start)
-    tl.store(stops + query, tl.minimum(stop, width))
-    tl.store(missed + query, float("inf"), (stop > width) | (tl.load(counts + query) > capacity))
+    tl.store(stops + query, stop)
+    tl.store(missed + query, float("inf"), tl.load(counts + query) > capacity)
 
 
 @triton.jit(do_not_specialize=["term_bits", "width"])
@@ -121,21 +121,30 @@ def refine(
 
 @triton.jit
 def _score(row: tl.tuple, table: tl.tuple, marks: tl.tensor, PER_VECTOR: tl.constexpr, PTX: tl.constexpr) -> tl.tuple:
-    """The float64 sum of each row's products in any order, and how many of them each thread made."""
+    """The float64 sum of each row's products in any order, and how many of them each thread made.
+
+    A thread first notes which entries of its vectors are marked. Those are few, and it then looks up one at a time.
+    """
     rows, at, stop, term_bits = row
     total, matches = tl.zeros(at.shape, tl.float64), tl.zeros_like(at)
-    vector = load_vector(rows, at, at < stop, PTX)
     while any_in_warp(at < stop, PTX):
-        upcoming = load_vector(rows, at + ROW_LANES, at + ROW_LANES < stop, PTX)
-        terms, weights = _entries(vector, term_bits, PER_VECTOR)
-        sought = ()
-        for place in tl.static_range(PER_VECTOR):
-            sought += (is_marked(marks, terms[place], at < stop, PTX),)
-        query_weights = look_up(table, terms, sought, PTX)
-        for place in tl.static_range(PER_VECTOR):
-            total += _posting_score(query_weights[place], weights[place])
-            matches += (is_present(query_weights[place]) & (weights[place] > 0)).to(tl.int32)
-        vector, at = upcoming, at + ROW_LANES
+        vectors, marked = (), tl.zeros_like(at).to(tl.uint32)  # a byte for each vector, and a bit for each entry
+        for step in tl.static_range(_VECTORS):
+            vectors += (load_vector(rows, at + step * ROW_LANES, at + step * ROW_LANES < stop, PTX),)
+        for step in tl.static_range(_VECTORS):
+            bits = tl.zeros_like(marked)
+            for place in tl.static_range(PER_VECTOR):
+                bits += mark_of(marks, _entry(vectors[step], place, term_bits, PER_VECTOR)[0], PTX) << place
+            marked += tl.where(at + step * ROW_LANES < stop, bits << 8 * step, 0)
+        while any_in_warp(marked != 0, PTX):
+            bit = lowest_bit(marked)
+            vector = load_vector(rows, at + (bit >> 3) * ROW_LANES, marked != 0, PTX)
+            term, weight = _entry(vector, bit & 7, term_bits, PER_VECTOR)
+            query_weight = look_up(table, term, (marked != 0) & (weight > 0), PTX)
+            total += _posting_score(query_weight, weight)
+            matches += is_present(query_weight).to(tl.int32)
+            marked &= marked - 1
+        at += _VECTORS * ROW_LANES
     return _row_total(total, PTX), matches
 
 
@@ -151,9 +160,9 @@ def _score_in_order(
         at, found = start, tl.zeros_like(start)
         while any_in_warp(at < stop, PTX):
             vector = load_vector(rows, at, at < stop, PTX)
-            terms, weights = _entries(vector, term_bits, PER_VECTOR)
             for place in tl.static_range(PER_VECTOR):
-                found += tl.where((at < stop) & (terms[place] == tl.load(entry + TERM)), weights[place], 0)
+                term, weight = _entry(vector, place, term_bits, PER_VECTOR)
+                found += tl.where((at < stop) & (term == tl.load(entry + TERM)), weight, 0)
             at += ROW_LANES
         total += _posting_score(tl.load(entry + WEIGHT).to(tl.float32, bitcast=True), _row_total(found, PTX))
         matches += (found > 0).to(tl.int32)
@@ -167,22 +176,14 @@ def _posting_score(query_weight: tl.tensor, document_weight: tl.tensor) -> tl.te
 
 
 @triton.jit
-def _entries(vector: tl.tuple, term_bits: tl.tensor, PER_VECTOR: tl.constexpr) -> tl.tuple:
-    """The terms and the weights in a vector of a row, as two tuples."""
+def _entry(vector: tl.tuple, place: tl.tensor, term_bits: tl.tensor, PER_VECTOR: tl.constexpr) -> tl.tuple:
+    """The term and the weight in one place of a row's vector."""
     BITS: tl.constexpr = 128 // PER_VECTOR
     low, high = vector[0].to(tl.uint64), vector[1].to(tl.uint64)
-    terms, weights = (), ()
-    for place in tl.static_range(PER_VECTOR):
-        if place * BITS >= 64:
-            entry = high >> place * BITS - 64
-        elif (place + 1) * BITS > 64:
-            entry = low >> place * BITS | high << 64 - place * BITS
-        else:
-            entry = low >> place * BITS
-        entry = (entry & (1 << BITS) - 1).to(tl.uint32 if BITS <= 32 else tl.uint64)
-        terms += (entry.to(tl.int32) & (1 << term_bits) - 1,)
-        weights += ((entry >> term_bits.to(tl.uint32)).to(tl.int32),)
-    return terms, weights
+    start = (tl.zeros(low.shape, tl.int32) + place * BITS).to(tl.uint64)
+    entry = tl.where(start < 64, low, high) >> (start & 63) | tl.where(start < 64, high << 1 << (63 - start & 63), 0)
+    entry = (entry & (1 << BITS) - 1).to(tl.uint32 if BITS <= 32 else tl.uint64)
+    return entry.to(tl.int32) & (1 << term_bits) - 1, (entry >> term_bits.to(tl.uint32)).to(tl.int32)
 
 
 @triton.jit

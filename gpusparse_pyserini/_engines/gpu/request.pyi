@@ -7,10 +7,12 @@ from .layout import Layout
 
 HEADER: int
 QUERY_COUNT: int
+TERM_COUNT: int
 PIECE_COUNT: int
+FIRST_TERM: int
+OWN_TERMS: int
 FIRST_ENTRY: int
 ENTRY_COUNT: int
-FIRST_PIECE: int
 SEARCH_STEPS: int
 FLOOR: int
 TABLE_START: int
@@ -29,6 +31,7 @@ RANK: int
 
 class Request:
     queries: int
+    sent_length: int
     length: int
     piece_count: int
     table_length: int

@@ -39,18 +39,21 @@ def keep_best(
 ) -> None:
     """Write the best of the first `counts` of [queries, width] `keys` to [queries, k] `best`, unordered.
 
-    NO_HIT follows them. Neither `width` nor k is above BLOCK. The grid is [queries].
+    NO_HIT follows them. k is below BLOCK, and the keys are overwritten if there are more than that. The grid is
+    [queries].
     """
     query = tl.program_id(0).to(tl.int64)
     if query >= tl.load(request + QUERY_COUNT):
         return
-    count = tl.minimum(tl.load(counts + query), width)
-    if tl.maximum(count, k) <= BLOCK // 8:
-        _keep_best(keys + query * width, count, best + query * k, k, BLOCK // 8)
-    elif tl.maximum(count, k) <= BLOCK // 2:
-        _keep_best(keys + query * width, count, best + query * k, k, BLOCK // 2)
+    keys, count = keys + query * width, tl.minimum(tl.load(counts + query), width)
+    while count > BLOCK:
+        _keep_best(keys + count - BLOCK, BLOCK, keys + count - BLOCK, k, BLOCK)
+        count -= BLOCK - k
+        tl.debug_barrier()
+    if tl.maximum(count, k) <= BLOCK // 2:
+        _keep_best(keys, count, best + query * k, k, BLOCK // 2)
     else:
-        _keep_best(keys + query * width, count, best + query * k, k, BLOCK)
+        _keep_best(keys, count, best + query * k, k, BLOCK)
 
 
 @triton.jit

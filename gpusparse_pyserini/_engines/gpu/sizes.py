@@ -12,6 +12,8 @@ from .layout import DENSE_LISTS, Layout
 SLOTS_PER_THREAD = 32
 MOST_QUERIES = 2048  # in one attempt
 
+_MOST_BLOCKS = 32  # of keys, beyond which torch selects sooner than one program
+
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
@@ -25,14 +27,14 @@ class Tuning:
     programs: int = 8192  # enough to load the GPU evenly; with more work than that, each takes several queries
     sample_size: int = 4096  # sums, one from each thread of the sampled tiles
     deviations: float = 4.5  # how far a guessed threshold errs toward too many candidates
-    block_keys: int = 8192  # the most that one program selects from
-    counted_pairs: int = 1 << 25  # of keys in a batch, beyond which sorting orders them sooner than counting
+    block_keys: int = 4096  # that one program selects from at a time
+    counted_pairs: int = 1 << 23  # of keys in a batch, beyond which sorting orders them sooner than counting
     most_sharers: int = 4
-    spare: float = 0.5
-    roomier: int = 4
-    fill: float = 0.35
-    shared_pairs: int = 1 << 27  # the fewest pairs of a query and a document for which forming groups pays
-    row_cost: int = 800  # the time that refining a candidate takes, in postings
+    spare: float = 0.15
+    roomier: int = 3
+    fill: float = 0.5
+    shared_pairs: int = 1 << 29  # the fewest pairs of a query and a document for which forming groups pays
+    row_cost: int = 1000  # the time that refining a candidate takes, in postings
     pinned_row_cost: int = 50_000  # the same, where rows are in host memory
     most_excluded: int = 1024  # documents that a query looks up in a list; a longer one becomes bits
     part_queries: int = 170  # the fewest in a part of a batch that is searched while the host prepares the next
@@ -41,7 +43,12 @@ class Tuning:
     @property
     def most_ordered(self) -> int:
         """The largest k for our own selection kernels."""
-        return self.block_keys * 3 // 10
+        return self.block_keys * 6 // 10
+
+    @property
+    def usual_capacity(self) -> int:
+        """The least room for a query's candidates, which is enough for the ties that short queries often have."""
+        return 2 * self.block_keys
 
     def row_cost_for(self, layout: Layout) -> int:
         return self.row_cost if layout.holds_rows else self.pinned_row_cost
@@ -66,13 +73,11 @@ class Sizes(NamedTuple):
 
     def needs_torch(self, tuning: Tuning) -> bool:
         """Whether there are too many keys for our own selection kernels."""
-        return self.k > tuning.most_ordered or (
-            self.k > 0 and not self.shortlisted and self.capacity > tuning.block_keys
-        )
+        return self.k > tuning.most_ordered or (self.k > 0 and self.capacity > _MOST_BLOCKS * tuning.block_keys)
 
     def bytes_per_query(self, tuning: Tuning) -> int:
         """The GPU memory for one query's candidates, shortlist, sample, best k, and table and plan of usual sizes."""
-        shortlist = tuning.block_keys if self.shortlisted else 0
+        shortlist = self.capacity if self.shortlisted else 0
         return 8 * (self.capacity + shortlist) + 4 * self.sampled_tiles * tuning.threads + 40 * self.k + 24_000
 
 
@@ -92,15 +97,15 @@ def first_sizes(docs: int, k: int, excluded: int, may_share: bool, spares_rows: 
     else:
         likely = -math.log1p(-rank / sample_size) * sample_size
         needed = int((likely + tuning.deviations * (math.sqrt(likely) + 1.5)) * tiles / sampled * 1.25)
-        sizes = Sizes(k, max(min(max(needed, tuning.block_keys), docs), k), False, True, sampled, rank)
-    if depth > tuning.most_ordered:
+        sizes = Sizes(k, max(min(max(needed, tuning.usual_capacity), docs), k), False, True, sampled, rank)
+    if depth > tuning.most_ordered or sizes.needs_torch(tuning):
         return sizes
     if may_share and sizes.sampled_tiles:
-        capacity = max(min(tuning.roomier * sizes.capacity, docs), k)
-        low_rank = int(min(tuning.fill * capacity * sampled / tiles, 0.7 * sample_size, 0.7 * rank * tuning.block_keys / depth))
+        capacity = max(min(tuning.roomier * sizes.capacity, docs, _MOST_BLOCKS * tuning.block_keys), k)
+        low_rank = int(min(tuning.fill * capacity * sampled / tiles, 0.7 * sample_size))
         sizes = sizes._replace(capacity=capacity, sharers=tuning.most_sharers, low_rank=max(rank, low_rank))
-    if sizes.sharers > 1 or spares_rows or sizes.capacity > tuning.block_keys:
-        sizes = sizes._replace(shortlisted=depth + int(depth * (1 / 8 if spares_rows else tuning.spare)) + tuning.block_keys // 128)
+    if sizes.sharers > 1 or spares_rows or sizes.capacity > tuning.usual_capacity:
+        sizes = sizes._replace(shortlisted=depth + int(depth * (1 / 8 if spares_rows else tuning.spare)) + tuning.block_keys // 64)
     return sizes
 
 

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from .constants import FILTER_ROW, HEADER, LANE_BITS, LANES
-from .primitives import add_vector, any_in_warp, from_lanes, load_vector, open_tile, put_four, take_four, warp_share
+from .primitives import add_vector, any_in_warp, from_lanes, load_vector, lowest_bit, open_tile, put_four, take_four, warp_share
 from .records import FIELD_SHIFT, GAPS, GROUP, MEMBERS, PIECES_START, PIECES_STOP, STEPS, TOPS
 
 SUM_SHIFT = tl.constexpr(32)  # a candidate is an int64: its tile sum above its document
@@ -187,12 +187,12 @@ def _keep_candidates(
         steps |= tl.where(carries & tops != 0, 1 << step, 0)
 
     while any_in_warp(steps != 0, PTX):
-        slot, field_shift = (_lowest_bit(steps) * THREADS + thread) * 4, tl.load(record + FIELD_SHIFT)
+        slot, field_shift = (lowest_bit(steps) * THREADS + thread) * 4, tl.load(record + FIELD_SHIFT)
         sums, passing = take_four(tile, slot, PTX), tl.zeros_like(thread).to(tl.uint32)
         for place in tl.static_range(4):  # a field's top four bits stand for the four sums
             passing |= ((sums[place] | (sums[place] & ~tops) + gaps) & tops).to(tl.uint32) >> 3 - place
         while any_in_warp(passing != 0, PTX):
-            bit = _lowest_bit(passing)
+            bit = lowest_bit(passing)
             member, which = bit >> field_shift, bit & 3
             query = tl.load(record + MEMBERS + member, passing != 0, 0)
             is_kept = (passing != 0) & (_allowed_from(filters, query, slot + which, TILE) & 1 != 0)
@@ -203,10 +203,3 @@ def _keep_candidates(
             tl.store(candidates + query.to(tl.int64) * capacity + at, candidate, is_kept & (at < capacity))
             passing &= passing - 1
         steps &= steps - 1
-
-
-@triton.jit
-def _lowest_bit(bits: tl.tensor) -> tl.tensor:
-    """The number of the lowest bit that is set, or 0 if none is. It is the exponent of that bit as a float."""
-    lowest = (bits ^ bits & bits - 1).to(tl.uint32)
-    return tl.maximum((lowest.to(tl.float32).to(tl.int32, bitcast=True) >> 23) - 127, 0)

@@ -1,11 +1,13 @@
 """Copying a request to an attempt, and its answers back, through pinned memory, so that neither waits for the GPU."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from .attempt import Attempt
+from .driver import Uplink
 from .request import Request
 from .shard import host_tensor
 
@@ -16,15 +18,38 @@ class Answers(NamedTuple):
     counts: np.ndarray  # int32 [queries]: the candidates, including those that found no room
 
 
-def read_report(report: np.ndarray, queries: int) -> tuple[np.ndarray, np.ndarray]:
+def _read_report(report: np.ndarray, queries: int) -> tuple[np.ndarray, np.ndarray]:
     """`missed` and `counts`, from a copy of an attempt's report."""
     return report[:queries].view(np.float64), report[len(report) // 2 :].view(np.int32)[:queries]
 
 
-def upload(request: Request, attempt: Attempt) -> None:
-    staged = host_tensor((request.length,), torch.int32, pinned=attempt.request.is_cuda)
-    request.write(staged.numpy())
-    attempt.request[: request.length].copy_(staged, non_blocking=True)
+def upload(request: Request, attempt: Attempt, uplink: Uplink | None) -> None:
+    """Triton's interpreter has no uplink."""
+    if uplink:
+        uplink.send(attempt.request, request.sent_length, request.write)
+    else:
+        request.write(attempt.request.numpy())
+
+
+def answers_in(output: np.ndarray, attempt: Attempt, queries: int) -> Answers:
+    """Views of a copy of an attempt's output, which may end after these queries' keys."""
+    report_length, width = len(attempt.report), attempt.best.shape[1]
+    keys = output[report_length : report_length + queries * width].reshape(queries, width)
+    return Answers(keys, *_read_report(output[:report_length], queries))
+
+
+def download_at_once(attempt: Attempt, queries: int) -> Callable[[], Answers]:
+    """Enqueue one copy of the answers to a whole batch from a GPU, and return a function that waits for them."""
+    output = attempt.output[: len(attempt.report) + queries * attempt.best.shape[1]]
+    copy, copied = host_tensor(output.shape, torch.int64, pinned=True), torch.cuda.Event()
+    answers = answers_in(copy.copy_(output, non_blocking=True).numpy(), attempt, queries)
+    copied.record()
+
+    def wait() -> Answers:
+        copied.synchronize()
+        return answers
+
+    return wait
 
 
 class Download:
@@ -39,7 +64,7 @@ class Download:
     def add(self, attempt: Attempt, queries: int) -> None:
         """Enqueue the copy of the answers to the batch's next queries."""
         report = host_tensor(attempt.report.shape, torch.int64, self._is_cuda).copy_(attempt.report, non_blocking=True)
-        self._reports.append(read_report(report.numpy(), queries))
+        self._reports.append(_read_report(report.numpy(), queries))
         self._keys[self._done : self._done + queries].copy_(attempt.best[:queries], non_blocking=True)
         self._done += queries
         if self._copied:
