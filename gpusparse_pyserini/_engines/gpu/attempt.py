@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..._util.ranges import ceil_div, next_power_of_two, round_up
+from ..._util.ranges import ceil_div, next_power_of_two
 from .grouping import FEATURES, MOST_GROUPS, compare_groups, join_groups, match_groups
 from .guessing import choose_sharing, choose_thresholds
 from .packing import LANES
 from .planning import plan_groups, plan_queries
-from .records import GROUP, MOST_SHARERS, NOTES
+from .records import COUNT, GROUP, MOST_SHARERS, NOTES, REPORT, START, STOP
 from .refining import ROW_LANES, refine, shortlist
 from .request import Request
 from .selection import RANKED_KEYS, keep_best, rank_keys, sort_keys
@@ -63,11 +63,11 @@ class Attempt:
         self._lone_groups = self._new("lone groups", torch.int32, room.queries, GROUP.value)
 
         # What goes back to the host is one array, so that a small batch needs one copy.
-        report_length, width = 2 * round_up(room.queries, 2), sizes.k or sizes.capacity
+        report_length, width = room.queries * REPORT.value // 2, sizes.k or sizes.capacity
         self.output = self._new("output", torch.int64, report_length + room.queries * width)
         self.report, self.best = self.output[:report_length], self.output[report_length:].view(room.queries, width)
-        missed, counts = self.report.view(2, -1)
-        self._missed, self._counts = missed.view(torch.float64), counts.view(torch.int32)
+        self._missed, fields = self.report.view(torch.float64), self.report.view(torch.int32)
+        self._counts, self._starts, self._stops = fields[COUNT:], fields[START:], fields[STOP:]
 
         lists = (shard.parts["terms"], shard.layout.sparse_lists)
         plans = (self._notes, self._tables, *self._pieces, self._lone_groups)
@@ -150,13 +150,12 @@ class Attempt:
         """Refine the best candidates, and then the others that could beat them. Returns each query's count of keys."""
         sizes, block = self._sizes, self._tuning.block_keys
         candidates, self._keys = self._keys, self._new("shortlists", torch.int64, *self._keys.shape)
-        starts, stops = (self._new(name, torch.int32, self._queries) for name in ("starts", "stops"))
-        lists = (candidates, sizes.capacity, self._counts, self._keys, starts, stops, self._missed)
+        lists = (candidates, sizes.capacity, self._counts, self._keys, self._starts, self._stops, self._missed)
         for rank, is_first in ((sizes.shortlisted, 1), (sizes.k, 0)):
             arguments = (self.request, self._notes, *lists, rank, is_first, block // 2 if 3 * sizes.shortlisted <= block else block)
             self._add(shortlist, (self._queries, 1), *arguments, num_warps=8)
-            self._refine(starts, stops)
-        return stops
+            self._refine(self._starts, self._stops)
+        return self._stops
 
     def _refine(self, starts: torch.Tensor | None, stops: torch.Tensor) -> torch.Tensor:
         tuning, width = self._tuning, self._keys.shape[1]

@@ -68,8 +68,7 @@ class Builder:
             parts["tie_ranks"].zero_()  # they count each row's entries until all are placed
         for group in self._groups(layout, lists):
             self._pack(shard, group)
-        if layout.holds_rows:
-            self._staging.copy(parts["tie_ranks"], self._index.tie_ranks[layout.docs.start : layout.docs.stop])
+        self._staging.copy(parts["tie_ranks"], self._index.tie_ranks[layout.docs.start : layout.docs.stop])
 
     def fill_on_host(self, on_host: Shard, passing: Shard) -> None:
         """Fill a shard in host memory, by way of one with the same layout on the GPU."""

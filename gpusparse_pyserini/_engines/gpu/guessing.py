@@ -6,15 +6,17 @@ Nothing here can make an answer wrong. A bad guess costs time, and at worst anot
 import triton
 import triton.language as tl
 
-from .constants import ENTRY_COUNT, FLOOR, LENGTH, QUERY_COUNT, RANK
+from .constants import ENTRY_COUNT, FLOOR, QUERY_COUNT, RANK
 from .grouping import FEATURES, MAX_FEATURE
 from .planning import GROUP_ENTRIES, cost_of, worth_of
+from .primitives import MATCHES
 from .records import (
     CUTOFF,
     GAPS,
     GROUP,
     MOST_SHARERS,
     POINT,
+    REPORT,
     SHARERS,
     THRESHOLD,
     bounds_of,
@@ -70,8 +72,8 @@ def choose_thresholds(
     least = least_sum(threshold, 0.0, point, _LARGEST_SUM)
     set_note(notes, query, THRESHOLD, threshold)
     tl.store(groups + query * GROUP + GAPS, -least & _LARGEST_SUM)
-    tl.store(missed + query, most_missed(threshold, least, 0.0, point))
-    tl.store(counts + query, 0)
+    tl.store(missed + query * (REPORT // 2), most_missed(threshold, least, 0.0, point))
+    tl.store(counts + query * REPORT, 0)
 
 
 @triton.jit(do_not_specialize=["sample_size", "rank", "low_rank", "most_sharers", "docs", "tiles", "k", "row_cost"])
@@ -115,15 +117,15 @@ def choose_sharing(
     skipped = tl.maximum(tl.cumsum(sorted_bounds, 0) - sorted_bounds, 0.0)
     kept_costs = tl.cumsum(sorted_costs, 0, reverse=True)
     total = tl.sum(bounds)
-    by_chance = tl.sum(tl.load(entries + LENGTH, mask, 0).to(tl.float32)) / docs
-    matches = tl.minimum(2 + by_chance, count)  # of a document near the top
+    is_near_top = sample * note(notes, query, POINT) * _DEFLATION > low
+    matches = tl.sum(tl.where(is_near_top, sample & MATCHES, 0)) / tl.maximum(tl.sum(is_near_top.to(tl.int32)), 1)
     rounding = matches * tl.maximum(total - skipped, 2.0) / tl.maximum(255 - count // 2, 1)
     growth = tl.log(low_rank.to(tl.float32) / rank) / tl.maximum(leeway, 1e-3)
 
     row_costs = k.to(tl.float32) * row_cost
     least_cost, sharers, cutoff = tl.sum(costs) + docs + row_costs, 1, 0.0
     for level in tl.static_range(1, 3):
-        looseness = 0.6 * skipped + rounding * (0.14 if level == 1 else 0.7)
+        looseness = 0.6 * skipped + rounding * (0.12 if level == 1 else 0.6)
         cost = kept_costs * (0.8 if level == 1 else 0.73) + (docs >> level)
         cost += row_costs * tl.exp(tl.minimum(growth * looseness, 20.0))
         is_possible = (count <= GROUP_ENTRIES >> level) & (1 << level <= most_sharers)

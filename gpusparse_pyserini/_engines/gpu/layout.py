@@ -49,7 +49,7 @@ class Layout:
     holds_rows: bool = True  # or else they stay in pinned host memory, and the GPU reads them there
 
     @property
-    def list_parts(self) -> dict[str, int]:
+    def parts(self) -> dict[str, int]:
         """The bytes of each array that must be in GPU memory for a search."""
         return _aligned(
             vectors=int(self.offsets[-1]) * VECTOR_BYTES,
@@ -57,21 +57,17 @@ class Layout:
             vector_tiles=int(self.offsets[self.sparse_lists]) * 2,
             terms=self.terms.nbytes,
             row_starts=len(self.row_starts) * 4,
+            tie_ranks=len(self.docs) * 4,
         )
 
     @property
-    def row_parts(self) -> dict[str, int]:
-        """The bytes of each array that only candidates are looked up in."""
-        return _aligned(rows=int(self.row_starts[-1]) * VECTOR_BYTES, tie_ranks=len(self.docs) * 4)
-
-    @property
     def row_bytes(self) -> int:
-        return sum(self.row_parts.values())
+        return _aligned(rows=int(self.row_starts[-1]) * VECTOR_BYTES)["rows"]
 
     @property
     def nbytes(self) -> int:
         """What the shard takes in GPU memory."""
-        return sum(self.list_parts.values()) + self.holds_rows * self.row_bytes
+        return sum(self.parts.values()) + self.holds_rows * self.row_bytes
 
 
 def _aligned(**sizes: int) -> dict[str, int]:

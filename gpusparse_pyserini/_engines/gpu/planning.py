@@ -40,6 +40,7 @@ from .records import (
     PIECES_START,
     PIECES_STOP,
     POINT,
+    REPORT,
     SKIPPED,
     STEPS,
     THRESHOLD,
@@ -109,8 +110,8 @@ def plan_queries(
     set_note(notes, query, NEEDS_ORDER, (total > tl.min(lightest).to(tl.float64) * _EXACT_RANGE).to(tl.int32))
     _write_group(groups + query * GROUP, start, stop, search_steps, 5, -(1 << 31))
     tl.store(groups + query * GROUP + MEMBERS, query)
-    tl.store(counts + query, header(request, query, LISTED_COUNT))
-    tl.store(missed + query, -1.0)
+    tl.store(counts + query * REPORT, header(request, query, LISTED_COUNT))
+    tl.store(missed + query * (REPORT // 2), -1.0)
 
 
 @triton.jit
@@ -191,7 +192,7 @@ def plan_groups(
     least = least_sum(threshold, skipped, point, top)
     tl.store(notes + query * NOTES + POINT, point, is_member)
     tl.store(notes + query * NOTES + SKIPPED, skipped, is_member)
-    tl.store(missed + query, most_missed(threshold, least, skipped, point), is_member)
+    tl.store(missed + query * (REPORT // 2), most_missed(threshold, least, skipped, point), is_member)
     tl.store(record + MEMBERS + member, query)
     tl.store(record + GAPS, tl.sum(tl.where(is_member, top - least << (shift & 31), 0)))
 

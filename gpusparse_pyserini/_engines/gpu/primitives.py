@@ -10,6 +10,9 @@ import triton.language as tl
 from . import packing
 from .constants import CODE_SHIFTS, LANE_BITS, LANES, MAX_CODE, PLACES, SLOT_MASK, SLOT_SHIFTS
 
+PRODUCTS, COUNTED_PRODUCTS, HIGH_BYTES = map(tl.constexpr, range(3))  # what `add_vector` adds
+MATCHES = tl.constexpr(127)  # the bits of a sum of COUNTED_PRODUCTS that count them
+
 
 def _add_vector(product: str) -> tl.constexpr:
     """PTX that adds the six postings of $2 and $3 to the tile $1, if $5. `product` makes `value` from `code`.
@@ -32,6 +35,9 @@ def _add_vector(product: str) -> tl.constexpr:
 
 
 _ADD_PRODUCTS = _add_vector("mul.lo.u32 value, code, $4;")
+_ADD_AND_COUNT = _add_vector(
+    f"mul.lo.u32 value, code, $4; lop3.b32 value, value, {~MATCHES.value}, 1, 0xEA;"
+)
 _ADD_HIGH_BYTES = _add_vector(
     "mad.lo.u32 value, code, even, 0xFF00FF; mad.lo.u32 other, code, odd, 0xFF00FF; "
     "prmt.b32 value, value, other, 0x7351;"
@@ -145,25 +151,26 @@ def load_vector(vectors: tl.tensor, number: tl.tensor, wanted: tl.tensor, PTX: t
 
 @triton.jit
 def add_vector(
-    tile: tl.tensor, vector: tl.tuple, factors: tl.tensor, wanted: tl.tensor, FOUR: tl.constexpr, PTX: tl.constexpr
+    tile: tl.tensor, vector: tl.tuple, factors: tl.tensor, wanted: tl.tensor, FORM: tl.constexpr, PTX: tl.constexpr
 ) -> None:
     """Add the six codes of each thread's vector, times `factors`, to their slots in the tile.
 
-    With FOUR, each byte of `factors` is one, and gives the high byte of its product, rounded up.
+    With HIGH_BYTES, each byte of `factors` is one, and gives the high byte of its product, rounded up.
     """
     if PTX:
         operands = [tile, vector[0], vector[1], factors, wanted]
-        tl.inline_asm_elementwise(
-            _ADD_HIGH_BYTES if FOUR else _ADD_PRODUCTS, "=r,r,l,l,r,r", operands, tl.int32, False, 1
-        )
+        text: tl.constexpr = (_ADD_PRODUCTS, _ADD_AND_COUNT, _ADD_HIGH_BYTES)[FORM]
+        tl.inline_asm_elementwise(text, "=r,r,l,l,r,r", operands, tl.int32, False, 1)
     else:
         even, odd = factors & 0xFF00FF, factors >> 8 & 0xFF00FF
         for half in tl.static_range(2):
             for place in tl.static_range(PLACES):
                 slot = (vector[half] >> SLOT_SHIFTS[place]).to(tl.int32) & SLOT_MASK
                 code = (vector[half] >> CODE_SHIFTS[place]).to(tl.int32) & MAX_CODE
-                if FOUR:
+                if FORM == HIGH_BYTES:
                     value = code * even + 0xFF00FF >> 8 & 0xFF00FF | code * odd + 0xFF00FF & ~0xFF00FF
+                elif FORM == COUNTED_PRODUCTS:
+                    value = (code * factors | MATCHES) - (MATCHES - 1)
                 else:
                     value = code * factors
                 tl.atomic_add(tile + slot, value, wanted != 0, "relaxed", "cta")

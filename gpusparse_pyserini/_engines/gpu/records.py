@@ -24,6 +24,10 @@ GAPS = tl.constexpr(5)  # added to a field, these carry into its top bit if it i
 MEMBERS = tl.constexpr(8)  # up to MOST_SHARERS queries
 MOST_SHARERS = tl.constexpr(4)
 
+# A query's report is int32. It has a cache line to itself, or all tiles would queue for the few lines that have counts.
+REPORT = tl.constexpr(32)
+COUNT, START, STOP = 4, 8, 12  # where the kernels' `counts`, `starts` and `stops` begin; the float64 `missed` is first
+
 _MARGIN = tl.constexpr(1 + 2.0**-20)  # covers Lucene's rounding of each weight, each product and the sum
 
 

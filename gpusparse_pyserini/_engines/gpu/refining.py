@@ -7,7 +7,7 @@ from .constants import ENTRY, ENTRY_COUNT, FIRST_ENTRY, FIRST_LISTED, LISTED_COU
 from .device_keys import bits_of, pack_key, score_bits_of
 from .lookup import is_present, look_up, mark_of, marks_of, table_of
 from .primitives import any_in_warp, from_lane, load_vector, lowest_bit
-from .records import NEEDS_ORDER, POINT, SHORTLISTED, SKIPPED, header, least_sum, note, set_note
+from .records import NEEDS_ORDER, POINT, REPORT, SHORTLISTED, SKIPPED, header, least_sum, note, set_note
 from .selection import lower_bound_of_best
 from .tiles import SUM_SHIFT
 
@@ -41,7 +41,7 @@ def shortlist(
     query, place = tl.program_id(0), tl.arange(0, BLOCK)
     if query >= tl.load(request + QUERY_COUNT):
         return
-    count = tl.minimum(tl.load(counts + query), capacity)
+    count = tl.minimum(tl.load(counts + query * REPORT), capacity)
     candidates += query.to(tl.int64) * capacity
     keys += query.to(tl.int64) * capacity
     if is_first:
@@ -50,7 +50,7 @@ def shortlist(
         least = lower_bound_of_best(sums, tl.cdiv(rank * BLOCK, tl.maximum(count, BLOCK)), 8)
         set_note(notes, query, SHORTLISTED, least)
     else:
-        start, most = tl.load(stops + query), note(notes, query, SHORTLISTED).to(tl.int32) - 1
+        start, most = tl.load(stops + query * REPORT), note(notes, query, SHORTLISTED).to(tl.int32) - 1
         reached = lower_bound_of_best(score_bits_of(tl.load(keys + place, place < start, 0)), rank, 16)
         score = (reached - 1).to(tl.float32, bitcast=True).to(tl.float64)
         least = least_sum(score, note(notes, query, SKIPPED), note(notes, query, POINT), _ANY_SUM)
@@ -62,9 +62,9 @@ def shortlist(
         tl.store(keys + at, candidate, is_chosen)
         stop += tl.sum(is_chosen.to(tl.int32))
     tl.debug_barrier()
-    tl.store(starts + query, start)
-    tl.store(stops + query, stop)
-    tl.store(missed + query, float("inf"), tl.load(counts + query) > capacity)
+    tl.store(starts + query * REPORT, start)
+    tl.store(stops + query * REPORT, stop)
+    tl.store(missed + query * (REPORT // 2), float("inf"), tl.load(counts + query * REPORT) > capacity)
 
 
 @triton.jit(do_not_specialize=["term_bits", "width"])
@@ -94,8 +94,8 @@ def refine(
     query, thread = tl.program_id(1), tl.arange(0, THREADS)
     if query >= tl.load(request + QUERY_COUNT):
         return
-    start, stop = 0 if starts is None else tl.load(starts + query), tl.load(stops + query)
-    tl.store(missed + query, float("inf"), stop > width)
+    start, stop = 0 if starts is None else tl.load(starts + query * REPORT), tl.load(stops + query * REPORT)
+    tl.store(missed + query * (REPORT // 2), float("inf"), stop > width)
     stop = tl.minimum(stop, width)
     keys += query.to(tl.int64) * width
     listed, listed_count = request + header(request, query, FIRST_LISTED), header(request, query, LISTED_COUNT)

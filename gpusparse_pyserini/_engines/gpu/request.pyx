@@ -106,7 +106,7 @@ cdef inline int64_t _table_length(int32_t hash_bits) noexcept:
     return (9 << hash_bits - 3) + 16
 
 
-def unproved(const int64_t[:, ::1] keys, const double[::1] missed, const float[::1] floors):
+def unproved(const int64_t[:, ::1] keys, const double[:] missed, const float[::1] floors):
     """The queries that may have missed a document which is not below both their floor and the last of their keys."""
     cdef Py_ssize_t row
     return [

@@ -62,7 +62,7 @@ class Shards:
                 builder.fill_on_host(on_host, shard)
             for shard in shards:
                 if not shard.layout.holds_rows:
-                    _fill_pinned_rows(index, shard)
+                    fill_rows(index, shard.layout.docs, shard.host_rows())
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
@@ -124,9 +124,3 @@ def _resident_count(layouts: list[Layout], room: int) -> int | None:
         return len(sizes)
     room -= _STREAM_BUFFERS * max(sizes)
     return sum(total <= room for total in accumulate(sizes)) if room >= 0 else None
-
-
-def _fill_pinned_rows(index: Index, shard: Shard) -> None:
-    docs = shard.layout.docs
-    fill_rows(index, docs, shard.host_rows())
-    shard.parts["tie_ranks"].numpy()[: len(docs)] = index.tie_ranks[docs.start : docs.stop]

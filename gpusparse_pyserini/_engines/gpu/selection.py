@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 
 from .constants import QUERY_COUNT
+from .records import REPORT
 
 RANKED_KEYS = tl.constexpr(16)  # by one program at a time
 
@@ -45,7 +46,7 @@ def keep_best(
     query = tl.program_id(0).to(tl.int64)
     if query >= tl.load(request + QUERY_COUNT):
         return
-    keys, count = keys + query * width, tl.minimum(tl.load(counts + query), width)
+    keys, count = keys + query * width, tl.minimum(tl.load(counts + query * REPORT), width)
     while count > BLOCK:
         _keep_best(keys + count - BLOCK, BLOCK, keys + count - BLOCK, k, BLOCK)
         count -= BLOCK - k
@@ -86,7 +87,7 @@ def rank_keys(
     query = tl.program_id(1).to(tl.int64)
     if query >= tl.load(request + QUERY_COUNT):
         return
-    keys, best, count = keys + query * width, best + query * k, tl.minimum(tl.load(counts + query), width)
+    keys, best, count = keys + query * width, best + query * k, tl.minimum(tl.load(counts + query * REPORT), width)
     for first in range(tl.program_id(0) * RANKED_KEYS, tl.maximum(count, k), tl.num_programs(0) * RANKED_KEYS):
         place = first + tl.arange(0, RANKED_KEYS)
         key = tl.load(keys + place, place < count, 0)

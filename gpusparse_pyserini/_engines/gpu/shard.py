@@ -8,7 +8,7 @@ import torch
 from ..._core.rows import Rows
 from .layout import Layout
 
-_PART_TYPES = {"vectors": torch.int64, "rows": torch.int64, "vector_tiles": torch.int16}  # the others are int32
+_PART_TYPES = {"vectors": torch.int64, "vector_tiles": torch.int16}  # the others are int32
 
 
 class Shard:
@@ -16,7 +16,7 @@ class Shard:
         """View the first `layout.nbytes` of a buffer of bytes. If it does not hold the rows, `pinned_rows` does."""
         self.layout, self.buffer, self.pinned_rows = layout, buffer[: layout.nbytes], pinned_rows
         row_buffer = self.buffer[-layout.row_bytes :] if pinned_rows is None else pinned_rows
-        self.parts = parts = _views(self.buffer, layout.list_parts) | _views(row_buffer, layout.row_parts)
+        self.parts = parts = _views(self.buffer, layout.parts) | {"rows": row_buffer.view(torch.int64)}
         # The first arguments of the kernels that read postings, and of those that read rows.
         lists, sparse_lists = (parts["vectors"], parts["offsets"], parts["vector_tiles"]), layout.sparse_lists
         self.postings = (*lists, sparse_lists, layout.tiles, sparse_lists > 0)

@@ -30,11 +30,11 @@ class Tuning:
     block_keys: int = 4096  # that one program selects from at a time
     counted_pairs: int = 1 << 23  # of keys in a batch, beyond which sorting orders them sooner than counting
     most_sharers: int = 4
-    spare: float = 0.15
+    spare: float = 0.2
     roomier: int = 3
     fill: float = 0.5
     shared_pairs: int = 1 << 29  # the fewest pairs of a query and a document for which forming groups pays
-    row_cost: int = 1000  # the time that refining a candidate takes, in postings
+    row_cost: int = 2000  # the time that refining a candidate takes, in postings
     pinned_row_cost: int = 50_000  # the same, where rows are in host memory
     most_excluded: int = 1024  # documents that a query looks up in a list; a longer one becomes bits
     part_queries: int = 170  # the fewest in a part of a batch that is searched while the host prepares the next

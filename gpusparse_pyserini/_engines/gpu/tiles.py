@@ -4,8 +4,8 @@ import triton
 import triton.language as tl
 
 from .constants import FILTER_ROW, HEADER, LANE_BITS, LANES
-from .primitives import add_vector, any_in_warp, from_lanes, load_vector, lowest_bit, open_tile, put_four, take_four, warp_share
-from .records import FIELD_SHIFT, GAPS, GROUP, MEMBERS, PIECES_START, PIECES_STOP, STEPS, TOPS
+from .primitives import COUNTED_PRODUCTS, HIGH_BYTES, PRODUCTS, add_vector, any_in_warp, from_lanes, load_vector, lowest_bit, open_tile, put_four, take_four, warp_share
+from .records import FIELD_SHIFT, GAPS, GROUP, MEMBERS, PIECES_START, PIECES_STOP, REPORT, STEPS, TOPS
 
 SUM_SHIFT = tl.constexpr(32)  # a candidate is an int64: its tile sum above its document
 
@@ -59,7 +59,7 @@ def bound_tiles(
             start, size = _find_piece(shard, segment, number, is_piece, tile_number, tl.load(record + STEPS), SPARSE)
             count, is_four = warp_share(stop - first, per_warp, PTX), tl.load(record + FIELD_SHIFT) == 3
             tl.debug_barrier()
-            _add_pieces(tile, vectors, start, size, factors, count, is_four & (not SAMPLE), PTX)
+            _add_pieces(tile, vectors, start, size, factors, count, is_four, SAMPLE, PTX)
 
         filters = (request, filter_bits, tiles)
         if SAMPLE:
@@ -117,6 +117,7 @@ def _add_pieces(
     factors: tl.tensor,
     count: tl.tensor,
     is_four: tl.tensor,
+    SAMPLE: tl.constexpr,
     PTX: tl.constexpr,
 ) -> None:
     """Add the pieces that the first `count` lanes of each warp describe, with several loads in flight."""
@@ -128,12 +129,26 @@ def _add_pieces(
         for piece in tl.static_range(_LOADS):
             wanted += (has_vectors & tl.full([], 0x80, tl.int32) << 8 * piece,)
             loaded += (load_vector(vectors + lane * 2, from_lanes(starts, lanes, piece, 1, PTX), wanted[piece], PTX),)
-        if is_four:
-            for piece in tl.static_range(_LOADS):
-                add_vector(tile, loaded[piece], from_lanes(factors, lanes, piece, 1, PTX), wanted[piece], True, PTX)
+        if SAMPLE:
+            _add_vectors(tile, loaded, wanted, factors, lanes, COUNTED_PRODUCTS, PTX)
+        elif is_four:
+            _add_vectors(tile, loaded, wanted, factors, lanes, HIGH_BYTES, PTX)
         else:
-            for piece in tl.static_range(_LOADS):
-                add_vector(tile, loaded[piece], from_lanes(factors, lanes, piece, 1, PTX), wanted[piece], False, PTX)
+            _add_vectors(tile, loaded, wanted, factors, lanes, PRODUCTS, PTX)
+
+
+@triton.jit
+def _add_vectors(
+    tile: tl.tensor,
+    loaded: tl.tuple,
+    wanted: tl.tuple,
+    factors: tl.tensor,
+    lanes: tl.tensor,
+    FORM: tl.constexpr,
+    PTX: tl.constexpr,
+) -> None:
+    for piece in tl.static_range(_LOADS):
+        add_vector(tile, loaded[piece], from_lanes(factors, lanes, piece, 1, PTX), wanted[piece], FORM, PTX)
 
 
 @triton.jit
@@ -196,7 +211,7 @@ def _keep_candidates(
             member, which = bit >> field_shift, bit & 3
             query = tl.load(record + MEMBERS + member, passing != 0, 0)
             is_kept = (passing != 0) & (_allowed_from(filters, query, slot + which, TILE) & 1 != 0)
-            at = tl.atomic_add(counts + query, 1, is_kept, "relaxed")
+            at = tl.atomic_add(counts + query * REPORT, 1, is_kept, "relaxed")
             word = tl.where(which < 2, tl.where(which == 0, sums[0], sums[1]), tl.where(which == 2, sums[2], sums[3]))
             field = word >> (member << field_shift) & (tops & -tops) * 2 - 1
             candidate = field.to(tl.int64) << SUM_SHIFT | (slot + which) * filters[2] + tl.program_id(1)

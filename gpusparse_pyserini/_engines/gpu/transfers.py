@@ -8,6 +8,7 @@ import torch
 
 from .attempt import Attempt
 from .driver import Uplink
+from .records import COUNT, REPORT
 from .request import Request
 from .shard import host_tensor
 
@@ -20,7 +21,8 @@ class Answers(NamedTuple):
 
 def _read_report(report: np.ndarray, queries: int) -> tuple[np.ndarray, np.ndarray]:
     """`missed` and `counts`, from a copy of an attempt's report."""
-    return report[:queries].view(np.float64), report[len(report) // 2 :].view(np.int32)[:queries]
+    own = report[: queries * REPORT.value // 2]
+    return own.view(np.float64)[:: REPORT.value // 2], own.view(np.int32)[COUNT :: REPORT.value]
 
 
 def upload(request: Request, attempt: Attempt, uplink: Uplink | None) -> None:
