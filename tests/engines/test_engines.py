@@ -136,9 +136,7 @@ def test_a_large_batch_sorts_its_keys(tmp_path, engine, size):
 def test_the_default_tile(tmp_path, engine):
     """Slots use all 13 bits, segments have many pieces, and a filter uses whole words."""
     collection = random_collection(5, 8193, terms=2)
-    searcher = open_searcher(
-        tmp_path, collection[:8192], engine, tile=8192, threads=256, block_keys=8192
-    )
+    searcher = open_searcher(tmp_path, collection[:8192], engine, tile=8192, threads=256, block_keys=8192)
     query, allowed = {"t0": 3, "t1": 200}, {docid for docid, _ in collection[::3]}
     assert_exact(searcher, collection[:8192], [query], 20)
     expected = reference.search(collection[:8192], query, 20, allowed.__contains__)

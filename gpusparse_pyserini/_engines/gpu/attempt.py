@@ -20,6 +20,7 @@ from .tiles import bound_tiles
 from .toolchain import KernelCall
 
 _REGISTERS = {256: 48, 512: 40}  # for each of a tile's threads, so that a multiprocessor holds five programs or three
+_QUERIES_PER_PROGRAM = 16  # at most
 _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
 _USUAL_K, _USUAL_QUERIES = 1000, 512  # the search command's default, and a part of its topics
 _SORTED_QUERIES = 64  # enough for such keys to be ordered by sorting
@@ -100,8 +101,9 @@ class Attempt:
         if sizes.sharers > 1:
             features = self._new("features", torch.float16, self._queries, FEATURES.value)
             members = self._new("members", torch.int32, 1 + self._queries, MOST_SHARERS.value)
-            row_cost = self._tuning.row_cost_for(layout)
-            costs = (sizes.low_rank, sizes.sharers, len(layout.docs), layout.tiles, sizes.k, row_cost)
+            # A small k would make rows seem free, and bounds so loose that the candidates overflow.
+            row_costs = max(sizes.k, self._tuning.block_keys // 8) * self._tuning.row_cost_for(layout)
+            costs = (sizes.low_rank, sizes.sharers, len(layout.docs), layout.tiles, row_costs)
             self._add(choose_sharing, grid, *sample, *costs, features, members, block)
             groups = self._form_groups(features, members)
         self._sum_tiles(layout.tiles, groups, self._keys, sample=False)
@@ -130,9 +132,7 @@ class Attempt:
         tuning, queries = self._tuning, self._queries
         fewest = 1 if sample else self._sizes.sharers // 2 or 1  # a program with no group would only take time
         if tuning.ptx:
-            programs = ceil_div(
-                queries, max(fewest, min(queries * tiles // tuning.programs, tuning.queries_per_program))
-            )
+            programs = ceil_div(queries, max(fewest, min(queries * tiles // tuning.programs, _QUERIES_PER_PROGRAM)))
         else:
             programs = min(queries, max(1, _PORTABLE_PROGRAMS // tiles))
         scratch = None if tuning.ptx else self._new("tiles", torch.int32, programs * tiles, tuning.tile)
@@ -148,11 +148,12 @@ class Attempt:
 
     def _refine_shortlists(self) -> torch.Tensor:
         """Refine the best candidates, and then the others that could beat them. Returns each query's count of keys."""
-        sizes, block = self._sizes, self._tuning.block_keys
+        sizes, most = self._sizes, self._tuning.block_keys
+        block = most // 2 if 3 * sizes.shortlisted <= most else most
         candidates, self._keys = self._keys, self._new("shortlists", torch.int64, *self._keys.shape)
         lists = (candidates, sizes.capacity, self._counts, self._keys, self._starts, self._stops, self._missed)
         for rank, is_first in ((sizes.shortlisted, 1), (sizes.k, 0)):
-            arguments = (self.request, self._notes, *lists, rank, is_first, block // 2 if 3 * sizes.shortlisted <= block else block)
+            arguments = (self.request, self._notes, *lists, rank, is_first, block)
             self._add(shortlist, (self._queries, 1), *arguments, num_warps=8)
             self._refine(self._starts, self._stops)
         return self._stops
@@ -191,8 +192,7 @@ class Attempt:
 def sizes_for(shard: Shard, tuning: Tuning, queries: int, k: int, excluded: int = 0) -> Sizes:
     """The sizes for a first attempt of so many queries on the tiles of a shard."""
     docs = len(shard.layout.docs)
-    may_share = queries > 1 and queries * docs >= tuning.shared_pairs
-    return first_sizes(docs, k, excluded, may_share, not shard.layout.holds_rows, tuning)
+    return first_sizes(docs, k, excluded, tuning.sharers_for(queries, docs), not shard.layout.holds_rows, tuning)
 
 
 def usual_calls(shard: Shard, tuning: Tuning) -> list[KernelCall]:

@@ -76,7 +76,7 @@ def choose_thresholds(
     tl.store(counts + query * REPORT, 0)
 
 
-@triton.jit(do_not_specialize=["sample_size", "rank", "low_rank", "most_sharers", "docs", "tiles", "k", "row_cost"])
+@triton.jit(do_not_specialize=["sample_size", "rank", "low_rank", "most_sharers", "docs", "tiles", "row_costs"])
 def choose_sharing(
     request: tl.tensor,
     notes: tl.tensor,
@@ -87,8 +87,7 @@ def choose_sharing(
     most_sharers: tl.tensor,
     docs: tl.tensor,
     tiles: tl.tensor,
-    k: tl.tensor,
-    row_cost: tl.tensor,
+    row_costs: tl.tensor,
     features: tl.tensor,
     members: tl.tensor,
     BLOCK: tl.constexpr,
@@ -97,7 +96,7 @@ def choose_sharing(
 
     Narrow fields and skipped lists save time in the tiles, and loosen the bounds, so that more rows are read. The
     scores at `rank` and `low_rank` of the sample tell how many more, and bounds may not be looser than they differ.
-    Costs are in postings. The grid is [queries].
+    Costs are in postings, and `row_costs` is that of the rows if bounds were exact. The grid is [queries].
     """
     query, place = tl.program_id(0), tl.arange(0, BLOCK)
     if query >= tl.load(request + QUERY_COUNT):
@@ -122,7 +121,6 @@ def choose_sharing(
     rounding = matches * tl.maximum(total - skipped, 2.0) / tl.maximum(255 - count // 2, 1)
     growth = tl.log(low_rank.to(tl.float32) / rank) / tl.maximum(leeway, 1e-3)
 
-    row_costs = k.to(tl.float32) * row_cost
     least_cost, sharers, cutoff = tl.sum(costs) + docs + row_costs, 1, 0.0
     for level in tl.static_range(1, 3):
         looseness = 0.6 * skipped + rounding * (0.12 if level == 1 else 0.6)

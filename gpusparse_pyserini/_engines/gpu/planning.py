@@ -9,22 +9,21 @@ import triton
 import triton.language as tl
 
 from .constants import (
-    ENTRY_COUNT,
     ENTRY,
+    ENTRY_COUNT,
     FIRST_TERM,
-    OWN_TERMS,
-    TERM_COUNT,
-    WEIGHT,
     LENGTH,
     LISTED_COUNT,
     MAX_CODE,
     MAX_WEIGHT,
+    OWN_TERMS,
     PIECE_COUNT,
     PIECES,
     QUERY_COUNT,
     SEARCH_STEPS,
     SEGMENT,
     TERM,
+    TERM_COUNT,
     TOP_CODE,
 )
 from .lookup import clear_table, insert, is_present, look_up, table_of
@@ -79,7 +78,8 @@ def plan_queries(
 ) -> None:
     """Give each query its entries, its table, its pieces, and in `groups` a group of its own. The grid is [queries].
 
-    `lists` is `Layout.terms`. Until `choose_thresholds` runs, `counts` and `missed` say that its listed documents are its candidates.
+    `lists` is `Layout.terms`. Until `choose_thresholds` runs, `counts` and `missed` say that a query's listed
+    documents are its candidates.
     """
     query, place = tl.program_id(0), tl.arange(0, BLOCK)
     if query >= tl.load(request + QUERY_COUNT):

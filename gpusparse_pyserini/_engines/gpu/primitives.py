@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from . import packing
-from .constants import CODE_SHIFTS, LANE_BITS, LANES, MAX_CODE, PLACES, SLOT_MASK, SLOT_SHIFTS
+from .constants import CODE_SHIFTS, LANE_BITS, MAX_CODE, PLACES, SLOT_MASK, SLOT_SHIFTS
 
 PRODUCTS, COUNTED_PRODUCTS, HIGH_BYTES = map(tl.constexpr, range(3))  # what `add_vector` adds
 MATCHES = tl.constexpr(127)  # the bits of a sum of COUNTED_PRODUCTS that count them
@@ -35,9 +35,7 @@ def _add_vector(product: str) -> tl.constexpr:
 
 
 _ADD_PRODUCTS = _add_vector("mul.lo.u32 value, code, $4;")
-_ADD_AND_COUNT = _add_vector(
-    f"mul.lo.u32 value, code, $4; lop3.b32 value, value, {~MATCHES.value}, 1, 0xEA;"
-)
+_ADD_AND_COUNT = _add_vector(f"mul.lo.u32 value, code, $4; lop3.b32 value, value, {~MATCHES.value}, 1, 0xEA;")
 _ADD_HIGH_BYTES = _add_vector(
     "mad.lo.u32 value, code, even, 0xFF00FF; mad.lo.u32 other, code, odd, 0xFF00FF; "
     "prmt.b32 value, value, other, 0x7351;"

@@ -57,8 +57,8 @@ def _until_proved(
 ) -> np.ndarray:
     """Take an attempt's answers, and attempt the queries again wherever a better document may have been missed.
 
-    Any k real hits raise a query's floor, and only one more guess is made without them. So the third attempt starts
-    from the floor, and the fourth knows how much room that takes, since no later attempt shares sums.
+    A query that fails in a group starts again alone. Any k real hits raise its floor, and only one more guess is made
+    without them. So its third attempt alone starts from the floor, and the fourth knows how much room that takes.
     """
     keys, missed, counts = answers
     if not (again := unproved(keys, missed, floors)):

@@ -6,7 +6,7 @@ import torch
 from ..._core.batch import DocSet, QueryBatch
 from ..._core.keys import key_score
 from ..._core.rows import DocumentRows, Rows
-from ..._util.ranges import bounded_ranges, ceil_div, gather_ranges, gather_rows, starts_of
+from ..._util.ranges import balanced_ranges, ceil_div, gather_ranges, starts_of
 from .launcher import Launcher
 from .layout import VECTOR_BYTES
 from .shard import Shard, host_tensor
@@ -22,11 +22,14 @@ def read_rows(launcher: Launcher, shard: Shard, docs: np.ndarray) -> DocumentRow
     own = docs[start:stop] - layout.docs.start
     if not launcher.has_rows_of(shard):
         return shard.host_rows().take(own).unpacked()
-    starts, places = gather_rows(layout.row_starts, own)
-    rows = shard.parts["rows"].view(-1, 2)
-    vectors = host_tensor((len(places), 2), torch.int64, pinned=rows.is_cuda)
-    for start, stop in bounded_ranges(len(places), launcher.room // (2 * VECTOR_BYTES)):
-        vectors[start:stop].copy_(rows[torch.from_numpy(places[start:stop]).to(rows.device)])
+    rows, firsts = shard.parts["rows"].view(-1, 2), layout.row_starts[own]
+    starts = starts_of(lengths := layout.row_starts[own + 1] - firsts)
+    spans = torch.from_numpy(np.stack([firsts - starts[:-1], lengths])).to(rows.device)
+    vectors = host_tensor((starts[-1], 2), torch.int64, pinned=rows.is_cuda)
+    for first, last in balanced_ranges(starts, launcher.room // (4 * VECTOR_BYTES)):
+        start, stop = starts[[first, last]].tolist()
+        shifts = spans[0, first:last].repeat_interleave(spans[1, first:last], output_size=stop - start)
+        vectors[start:stop].copy_(rows[shifts + torch.arange(start, stop, device=rows.device)])
     return Rows(layout.row_format, starts, vectors.numpy()).unpacked()
 
 

@@ -13,6 +13,7 @@ SLOTS_PER_THREAD = 32
 MOST_QUERIES = 2048  # in one attempt
 
 _MOST_BLOCKS = 32  # of keys, beyond which torch selects sooner than one program
+_LOOSE_ROOM = 3  # times the usual capacity, for a group's bounds, which are planned to fill half of it at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,18 +24,13 @@ class Tuning:
     tile: int
     threads: int  # that share a tile
     dense_lists: int = DENSE_LISTS
-    queries_per_program: int = 16
     programs: int = 8192  # enough to load the GPU evenly; with more work than that, each takes several queries
     sample_size: int = 4096  # sums, one from each thread of the sampled tiles
     deviations: float = 4.5  # how far a guessed threshold errs toward too many candidates
     block_keys: int = 4096  # that one program selects from at a time
     counted_pairs: int = 1 << 23  # of keys in a batch, beyond which sorting orders them sooner than counting
-    most_sharers: int = 4
-    spare: float = 0.2
-    roomier: int = 3
-    fill: float = 0.5
-    shared_pairs: int = 1 << 29  # the fewest pairs of a query and a document for which forming groups pays
-    row_cost: int = 2000  # the time that refining a candidate takes, in postings
+    shared_pairs: int = 1 << 28  # the fewest pairs of a query and a document for which groups of two pay
+    row_cost: int = 3000  # the time that refining a candidate takes, in postings
     pinned_row_cost: int = 50_000  # the same, where rows are in host memory
     most_excluded: int = 1024  # documents that a query looks up in a list; a longer one becomes bits
     part_queries: int = 170  # the fewest in a part of a batch that is searched while the host prepares the next
@@ -52,6 +48,11 @@ class Tuning:
 
     def row_cost_for(self, layout: Layout) -> int:
         return self.row_cost if layout.holds_rows else self.pinned_row_cost
+
+    def sharers_for(self, queries: int, docs: int) -> int:
+        """The most queries in a group. Forming groups takes a fixed time, and twice that for groups of four."""
+        pairs = queries * docs
+        return 1 if queries == 1 or pairs < self.shared_pairs else 2 if pairs < 4 * self.shared_pairs else 4
 
     def needs_bits(self, doc_set: DocSet) -> bool:
         """Whether the tiles apply this filter. Otherwise each candidate is looked up in its list."""
@@ -82,7 +83,7 @@ class Sizes(NamedTuple):
 
 
 @lru_cache(256)
-def first_sizes(docs: int, k: int, excluded: int, may_share: bool, spares_rows: bool, tuning: Tuning) -> Sizes:
+def first_sizes(docs: int, k: int, excluded: int, sharers: int, spares_rows: bool, tuning: Tuning) -> Sizes:
     """The sizes for a first attempt on a shard of `docs` documents, by queries that each exclude so many at most.
 
     The threshold that they give nearly always lets through enough candidates, and no more than the capacity.
@@ -100,12 +101,12 @@ def first_sizes(docs: int, k: int, excluded: int, may_share: bool, spares_rows: 
         sizes = Sizes(k, max(min(max(needed, tuning.usual_capacity), docs), k), False, True, sampled, rank)
     if depth > tuning.most_ordered or sizes.needs_torch(tuning):
         return sizes
-    if may_share and sizes.sampled_tiles:
-        capacity = max(min(tuning.roomier * sizes.capacity, docs, _MOST_BLOCKS * tuning.block_keys), k)
-        low_rank = int(min(tuning.fill * capacity * sampled / tiles, 0.7 * sample_size))
-        sizes = sizes._replace(capacity=capacity, sharers=tuning.most_sharers, low_rank=max(rank, low_rank))
+    if sharers > 1 and sizes.sampled_tiles:
+        capacity = max(min(_LOOSE_ROOM * sizes.capacity, docs, _MOST_BLOCKS * tuning.block_keys), k)
+        low_rank = int(min(capacity / 2 * sampled / tiles, 0.7 * sample_size))
+        sizes = sizes._replace(capacity=capacity, sharers=sharers, low_rank=max(rank, low_rank))
     if sizes.sharers > 1 or spares_rows or sizes.capacity > tuning.usual_capacity:
-        sizes = sizes._replace(shortlisted=depth + int(depth * (1 / 8 if spares_rows else tuning.spare)) + tuning.block_keys // 64)
+        sizes = sizes._replace(shortlisted=depth + depth // (8 if spares_rows else 4) + tuning.block_keys // 64)
     return sizes
 
 

@@ -4,7 +4,20 @@ import triton
 import triton.language as tl
 
 from .constants import FILTER_ROW, HEADER, LANE_BITS, LANES
-from .primitives import COUNTED_PRODUCTS, HIGH_BYTES, PRODUCTS, add_vector, any_in_warp, from_lanes, load_vector, lowest_bit, open_tile, put_four, take_four, warp_share
+from .primitives import (
+    COUNTED_PRODUCTS,
+    HIGH_BYTES,
+    PRODUCTS,
+    add_vector,
+    any_in_warp,
+    from_lanes,
+    load_vector,
+    lowest_bit,
+    open_tile,
+    put_four,
+    take_four,
+    warp_share,
+)
 from .records import FIELD_SHIFT, GAPS, GROUP, MEMBERS, PIECES_START, PIECES_STOP, REPORT, STEPS, TOPS
 
 SUM_SHIFT = tl.constexpr(32)  # a candidate is an int64: its tile sum above its document

@@ -19,7 +19,7 @@ from .documents import Documents, FeedbackTerms
 from .methods import Hits, Rm3, Rocchio
 from .vectors import Vectors
 
-_HITS_PER_TASK = 600  # so that a task spends little of its time with the GIL, and its arrays stay in the cache
+_HITS_PER_TASK = 1200  # so that a task spends little of its time with the GIL, and its arrays stay in the cache
 
 
 @dataclass(frozen=True)

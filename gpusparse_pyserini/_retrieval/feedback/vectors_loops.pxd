@@ -1,6 +1,6 @@
 """What the loops of feedback share. They sort an entry as a key: its value is the score, and its term the tie rank."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
 from ..._core.keys_loops cimport key_score, key_tie_rank
@@ -37,18 +37,31 @@ cdef inline int64_t keep_largest(int64_t* keys, int64_t count, int64_t size) noe
     """Move the `size` largest keys to the front, descending, and return their number. It needs 2 * count places."""
     cdef int64_t i, at, key
     size = min(size, count)
+    if size and count > 2 * size:
+        count = _drop_small(keys, count, size)
     if size > FEW:
         sort_descending(keys, count)
         return size
-    for i in range(1, count):
+    for i in range(count):  # with no branch, since the keys' order would defeat its prediction
         key = keys[i]
-        if i < size or key > keys[size - 1]:
-            at = min(i, size - 1)
-            while at and keys[at - 1] < key:
-                keys[at] = keys[at - 1]
-                at -= 1
-            keys[at] = key
+        for at in range(min(i, size)):
+            keys[at], key = max(keys[at], key), min(keys[at], key)
+        keys[i] = key
     return size
+
+
+cdef inline int64_t _drop_small(int64_t* keys, int64_t count, int64_t size) noexcept nogil:
+    """Keep the keys that reach the least maximum of `size` runs, which the largest do, and return their number."""
+    cdef int64_t i, run, most, least = INT64_MAX, kept = 0, length = count // size
+    for run in range(size):
+        most = keys[run * length]
+        for i in range(1, length):
+            most = max(most, keys[run * length + i])
+        least = min(least, most)
+    for i in range(count):
+        keys[kept] = keys[i]
+        kept += keys[i] >= least
+    return kept
 
 
 cdef inline void sort_descending(int64_t* keys, int64_t count) noexcept nogil:
