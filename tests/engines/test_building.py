@@ -1,12 +1,14 @@
 """What the GPU packs, read back in plain Python."""
 
-from collections import Counter
+from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._core.rows import Rows
 from gpusparse_pyserini._engines.gpu.layout import lay_out
-from gpusparse_pyserini._engines.gpu.packing import SLOT_SHIFTS
+from gpusparse_pyserini._engines.gpu.packing import CODE_SHIFTS, SLOT_SHIFTS
 from support.engines import DEVICE
 from support.indexes import random_collection, write_index
 
@@ -25,37 +27,41 @@ def built(index, layout, room):
 
 
 def vector_at(parts, number):
-    """Its six (slot, weight) pairs."""
+    """Its six (slot, code) pairs."""
     halves = parts["vectors"][2 * number : 2 * number + 2]
-    return [
-        (half >> shift & 8191, half >> 8 * place & 255) for half in halves for place, shift in enumerate(SLOT_SHIFTS)
-    ]
+    shifts = list(zip(SLOT_SHIFTS, CODE_SHIFTS, strict=True))
+    return [(half >> slot & 16_383, half >> code & 255) for half in halves for slot, code in shifts]
 
 
-def weights_in(parts, layout, term):
-    weights, offsets = Counter(), parts["offsets"]
-    for entry in layout.lists[layout.term_lists[term] : layout.term_lists[term + 1]]:
-        segment, is_sparse = int(entry["segment"]), entry["segment"] < layout.sparse_lists
-        for tile in range(1 if is_sparse else layout.tiles):
-            for number in range(offsets[segment + tile], offsets[segment + tile + 1]):
-                first = layout.docs.start + (parts["vector_tiles"][number] if is_sparse else tile)
-                for slot, weight in vector_at(parts, number):
-                    weights[first + slot * layout.tiles] += weight << int(entry["shift"])
-    return +weights
+def codes_in(parts, layout, term):
+    """The (document, code) of each of a term's postings."""
+    segment, offsets = int(layout.terms[term, 0]), parts["offsets"]
+    is_sparse = segment < layout.sparse_lists
+    for tile in range(1 if is_sparse else layout.tiles):
+        for number in range(offsets[segment + tile], offsets[segment + tile + 1]):
+            first = layout.docs.start + (parts["vector_tiles"][number] if is_sparse else tile)
+            yield from ((first + slot * layout.tiles, code) for slot, code in vector_at(parts, number) if code)
 
 
 @pytest.mark.parametrize("room", [1, 1 << 30], ids=["in steps", "at once"])
-def test_a_shard_holds_exactly_its_postings(tmp_path, room):
+def test_a_shard_has_a_bound_of_each_weight_in_its_lists_and_the_weight_in_its_rows(tmp_path, room):
     """With the least room, a list of over 1,024 postings is sent in several steps."""
     collection = random_collection(2, 2600, terms=3, weights=[1, 255, 256, 1023, 1024, 70_000])
     index = open_index(write_index(tmp_path, collection))
-    layout = lay_out(index, range(7, 2590), tile_size=1024, dense_lists=3)
+    layout = lay_out(index, range(7, 2590), tile_size=1024, dense_lists=2)
     assert max(layout.lists["stop"] - layout.lists["start"]) > 1024
     parts = built(index, layout, room)
     assert parts["tie_ranks"][: len(layout.docs)] == index.tie_ranks[7:2590].tolist()
-    for term, name in enumerate(index.terms.tolist()):
+    names = index.terms.tolist()
+    for term, name in enumerate(names):
         expected = {doc: collection[doc][1][name] for doc in layout.docs if name in collection[doc][1]}
-        assert weights_in(parts, layout, term) == expected
+        codes, largest = sorted(codes_in(parts, layout, term)), max(expected.values())
+        assert [doc for doc, _ in codes] == list(expected)
+        assert all(0 <= code - 252 * expected[doc] / largest < 4 for doc, code in codes)
+    starts, terms, weights = Rows(layout.row_format, layout.row_starts, np.reshape(parts["rows"], (-1, 2))).unpacked()
+    entries = [(names[term], weight) for term, weight in zip(terms, weights, strict=True)]
+    rows = [sorted(entries[start:stop]) for start, stop in pairwise(starts)]
+    assert rows == [sorted(vector.items()) for _, vector in collection[7:2590]]
 
 
 def test_the_postings_of_one_step_are_in_different_banks(tmp_path):
@@ -63,7 +69,7 @@ def test_the_postings_of_one_step_are_in_different_banks(tmp_path):
     index = open_index(
         write_index(tmp_path, [(str(doc), {"x": 1} if doc % 32 < 25 else {"y": 1}) for doc in range(190)])
     )
-    layout = lay_out(index, range(190))
+    layout = lay_out(index, range(190), tile_size=1024)
     parts = built(index, layout, 1 << 30)
     vectors = [vector_at(parts, number) for number in range(layout.offsets[1])]
     assert [len({slot % 32 for slot, _ in column}) for column in zip(*vectors, strict=True)] == [25] * 6

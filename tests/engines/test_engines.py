@@ -10,38 +10,17 @@ from hypothesis import strategies as st
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
 from support import reference
-from support.engines import ENGINES, use_engine
+from support.engines import (
+    DOCUMENT_WEIGHTS,
+    ENGINES,
+    EXAMPLES,
+    QUERY_WEIGHTS,
+    assert_exact,
+    assert_same_arrays,
+    open_searcher,
+    search_all,
+)
 from support.indexes import random_collection, random_queries, write_index
-
-EXAMPLES = 60 if torch.cuda.is_available() else 10  # the interpreter is slow
-
-DOCUMENT_WEIGHTS = [[1], [1, 2], range(1, 300), [254, 255, 256, 1023, 1024], [1, 65_536, 2**24 + 1, 2**31 - 1]]
-QUERY_WEIGHTS = [[1], range(1, 4000), [0, 0, 3], [1, 65_535, 65_536, 2**30], [0.1, 0.75, 1 / 3, 2.5], [1e-30, 1e-28]]
-
-
-def open_searcher(folder, collection, engine, **options):
-    searcher = GpuImpactSearcher(write_index(folder, collection), min_idf=-1, device="cpu", fractional_weights=True)
-    return use_engine(searcher, engine, **options)
-
-
-def search_all(searcher, queries, k, **options):
-    return [
-        reference.triples(hits) for hits in searcher.batch_search(queries, range(len(queries)), k, **options).values()
-    ]
-
-
-def assert_exact(searcher, collection, queries, k):
-    assert search_all(searcher, queries, k) == [reference.search(collection, query, k) for query in queries]
-
-
-@pytest.fixture
-def attempts(monkeypatch):
-    """The sizes of each attempt that the GPU engine makes."""
-    from gpusparse_pyserini._engines.gpu.launcher import Launcher
-
-    seen, start = [], Launcher.start
-    monkeypatch.setattr(Launcher, "start", lambda *arguments: seen.append(arguments[-1]) or start(*arguments))
-    return seen
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -134,18 +113,18 @@ def test_a_large_batch_sorts_its_keys(tmp_path, engine, size):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_default_tile(tmp_path, engine):
-    """Slots use all 13 bits, segments have many pieces, and a filter uses whole words."""
-    collection = random_collection(5, 8193, terms=2)
-    searcher = open_searcher(tmp_path, collection[:8192], engine, tile=8192, threads=256, block_keys=8192)
+    """Slots use all 14 bits, segments have many pieces, and a filter uses whole words."""
+    collection = random_collection(5, 16_384, terms=2)
+    searcher = open_searcher(tmp_path, collection, engine, tile=16_384, threads=512, sample_size=4096, block_keys=4096)
     query, allowed = {"t0": 3, "t1": 200}, {docid for docid, _ in collection[::3]}
-    assert_exact(searcher, collection[:8192], [query], 20)
-    expected = reference.search(collection[:8192], query, 20, allowed.__contains__)
+    assert_exact(searcher, collection, [query], 20)
+    expected = reference.search(collection, query, 20, allowed.__contains__)
     assert search_all(searcher, [query], 20, filter=DocFilter(allow=allowed)) == [expected]
 
 
 @pytest.mark.parametrize("engine", ENGINES[1:])
 def test_a_batch_is_searched_in_parts_while_the_host_works(tmp_path, engine):
-    """One part needs a second attempt, one mixes exact and bounded queries, and one has few hits."""
+    """One part needs a second attempt, one mixes whole and fractional weights, and one has few hits."""
     collection = [(str(number), {"x": 5, f"t{number % 200}": 1 + number % 3}) for number in range(512)]
     searcher = open_searcher(tmp_path, collection, engine, part_queries=2, part_pairs=0, deviations=1)
     assert searcher._retriever.engine.part_size == 2
@@ -158,7 +137,7 @@ def test_a_batch_is_searched_in_parts_while_the_host_works(tmp_path, engine):
 @pytest.mark.parametrize("ptx", [0, 70])
 def test_the_kernels_for_other_gpus(tmp_path, ptx):
     collection, queries = random_collection(5, 9000), [*random_queries(5, 8), {"t0": 0.3, "t1": 2}]
-    searcher = open_searcher(tmp_path, collection, "ptx", ptx=ptx, tile=8192, threads=256)
+    searcher = open_searcher(tmp_path, collection, "ptx", ptx=ptx, tile=8192, threads=256, sample_size=4096)
     assert_exact(searcher, collection, queries, 20)
 
 
@@ -187,9 +166,7 @@ def test_default_settings_on_the_gpu_equal_the_cpu(tmp_path_factory, large_index
     options = {"min_idf": -1, "fractional_weights": True}
     cpu, gpu = (GpuImpactSearcher(large_index, device=device, **options) for device in ("cpu", "cuda"))
     for batch in (queries[:1], queries[30:33], queries[100:140], queries[::7] if k > 5000 else queries * 8):
-        expected, found = cpu.search_arrays(batch, k), gpu.search_arrays(batch, k)
-        for name in ("offsets", "lucene_docids", "scores"):
-            assert getattr(found, name).tobytes() == getattr(expected, name).tobytes()
+        assert_same_arrays(gpu.search_arrays(batch, k), cpu.search_arrays(batch, k))
 
 
 @pytest.mark.gpu

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
+from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
 from gpusparse_pyserini._engines.gpu.memory import gpu_bytes_needed, lay_out_shards
 from gpusparse_pyserini._engines.groups import SplitDocuments, SplitQueries
 from gpusparse_pyserini._engines.local import open_gpu_engine
@@ -34,6 +34,19 @@ def search(searcher):
     return [reference.triples(hits) for hits in searcher.batch_search(QUERIES, range(2), 9).values()]
 
 
+def assert_like_the_cpu(searcher, index):
+    """In everything that reads rows."""
+    assert search(searcher) == EXPECTED
+    docids = [docid for docid, _ in COLLECTION[::9]]
+    assert searcher.score(QUERIES[1:], [docids])[0].tolist() == [
+        reference.raw_score(QUERIES[1], vector) for _, vector in COLLECTION[::9]
+    ]
+    cpu, options = GpuImpactSearcher(index, device="cpu"), {"filter": DocFilter(allow=docids)}
+    for each in (searcher, cpu):
+        each.set_rm3()
+    assert searcher.search(QUERIES[1], **options) == cpu.search(QUERIES[1], **options) != []
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("feedback", [[], ["--rm3"], ["--rocchio", "--rocchio-use-negative"]])
 def test_the_run_is_the_same_from_any_number_of_shards(index, tmp_path, device, feedback):
@@ -56,13 +69,26 @@ def test_more_shards_than_documents(toy_index):
 
 
 @pytest.mark.parametrize("engine", ENGINES[1:])
-@pytest.mark.parametrize("host_memory", [1 << 40, 0], ids=["from memory", "from a file"])
-def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, caplog, monkeypatch):
-    monkeypatch.setattr("gpusparse_pyserini._engines.gpu.residency.memory_bytes", lambda: host_memory)
+@pytest.mark.parametrize(("host_memory", "budget"), [(1 << 40, 8500), (0, 14_000)], ids=["from memory", "from a file"])
+def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, budget, caplog, monkeypatch):
+    for module in ("_engines.gpu.residency", "_util.allocation"):
+        monkeypatch.setattr(f"gpusparse_pyserini.{module}.memory_bytes", lambda: host_memory)
     with caplog.at_level(logging.INFO):
-        searcher = use_engine(GpuImpactSearcher(index, device="cpu"), engine, budget=6500)
+        searcher = use_engine(GpuImpactSearcher(index, device="cpu"), engine, budget=budget)
     assert "will be streamed" in caplog.text
-    assert search(searcher) == EXPECTED
+    assert ("stay in host memory" in caplog.text) == bool(host_memory)
+    assert_like_the_cpu(searcher, index)
+
+
+@pytest.mark.parametrize("engine", ENGINES[1:])
+def test_an_index_whose_lists_fit_is_not_streamed_for_its_rows(index, engine, caplog):
+    searcher = GpuImpactSearcher(index, device="cpu")
+    [layout] = lay_out_shards(searcher._retriever.index, range(len(COLLECTION)), tile_size=128)
+    with caplog.at_level(logging.INFO):
+        use_engine(searcher, engine, budget=(layout.nbytes - layout.row_bytes) * 8 // 7)  # an eighth is for searching
+    assert "stay in host memory" in caplog.text
+    assert "streamed" not in caplog.text
+    assert_like_the_cpu(searcher, index)
 
 
 @pytest.mark.parametrize("engine", ENGINES[1:])
@@ -97,7 +123,7 @@ def test_device_names(index, device):
 def test_the_reported_size_is_what_the_gpu_holds_and_close_frees_it(index):
     before = torch.cuda.memory_allocated()
     with GpuImpactSearcher(index) as searcher:
-        assert 0 <= torch.cuda.memory_allocated() - before - gpu_bytes_needed(searcher._retriever.index) < 512
+        assert 0 <= torch.cuda.memory_allocated() - before - gpu_bytes_needed(searcher._retriever.index)[0] < 512
     assert torch.cuda.memory_allocated() == before
 
 

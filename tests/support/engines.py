@@ -2,15 +2,23 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
+from gpusparse_pyserini import GpuImpactSearcher
 from gpusparse_pyserini._engines.cpu import CpuEngine
 from gpusparse_pyserini._retrieval.retriever import Retriever
+from support import reference
+from support.indexes import write_index
 
 ENGINES = ["cpu", pytest.param("portable", marks=pytest.mark.slow), pytest.param("ptx", marks=pytest.mark.gpu)]
 
 DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")  # Triton's interpreter
+EXAMPLES = 60 if torch.cuda.is_available() else 10  # the interpreter is slow
+
+DOCUMENT_WEIGHTS = [[1], [1, 2], range(1, 300), [254, 255, 256, 1023, 1024], [1, 65_536, 2**24 + 1, 2**31 - 1]]
+QUERY_WEIGHTS = [[1], range(1, 4000), [0, 0, 3], [1, 65_535, 65_536, 2**30], [0.1, 0.75, 1 / 3, 2.5], [1e-30, 1e-28]]
 
 
 def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **changes):
@@ -31,3 +39,23 @@ def use_engine(searcher, name, **options):
     small_cpu = CpuEngine(index, range(index.num_docs), tile=16)
     searcher._retriever = Retriever(index, small_cpu if name == "cpu" else gpu_engine(index, name, **options))
     return searcher
+
+
+def open_searcher(folder, collection, engine, **options):
+    searcher = GpuImpactSearcher(write_index(folder, collection), min_idf=-1, device="cpu", fractional_weights=True)
+    return use_engine(searcher, engine, **options)
+
+
+def search_all(searcher, queries, k, **options):
+    return [
+        reference.triples(hits) for hits in searcher.batch_search(queries, range(len(queries)), k, **options).values()
+    ]
+
+
+def assert_exact(searcher, collection, queries, k):
+    assert search_all(searcher, queries, k) == [reference.search(collection, query, k) for query in queries]
+
+
+def assert_same_arrays(found, expected):
+    for name in ("offsets", "lucene_docids", "scores"):
+        assert np.array_equal(getattr(found, name), getattr(expected, name))
