@@ -1,4 +1,4 @@
-"""Run every kernel at its default settings on a small index, for compute-sanitizer to watch:
+"""Run every kernel on a small index with tiles of the default size, for compute-sanitizer to watch:
 
 PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck python tests/engines/sanitize.py
 compute-sanitizer --tool racecheck python tests/engines/sanitize.py
@@ -13,28 +13,39 @@ import numpy as np
 import torch
 
 from gpusparse_pyserini._core.batch import DocSet
-from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._core.index import Index, open_index
 from gpusparse_pyserini._core.scoring import ImpactModel
+from gpusparse_pyserini._engines.base import Engine
 from gpusparse_pyserini._engines.cpu import CpuEngine
-from gpusparse_pyserini._engines.gpu.attempt import Tuning
 from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
 from gpusparse_pyserini._engines.gpu.memory import lay_out_shards
+from gpusparse_pyserini._engines.gpu.sizes import SLOTS_PER_THREAD, Tuning
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.indexes import random_collection, random_queries, write_index  # noqa: E402
 
+DOCS = 40_000
+
+
+def answers(index: Index, engine: Engine) -> list[np.ndarray]:
+    queries = random_queries(2, 7) + random_queries(3, 3, weights=[0.3, 0]) + [{"t0": 2**30, "t1": 1e-3}]
+    batch, docs = ImpactModel(index, True).weigh(queries, 0), np.arange(0, DOCS, 3, dtype=np.int32)
+    filters = [DocSet(docs, True), DocSet(docs[:50], True), DocSet(docs[:50], False), *[None] * (len(batch) - 3)]
+    searches = [(batch, 10), (replace(batch, filters=filters), 10), (batch, 100), (batch, 3000), (batch.take([0]), 10)]
+    scores = engine.score(batch, np.arange(len(batch) + 1) * 9, docs[: 9 * len(batch)])
+    return [*(engine.search(*search) for search in searches), scores, np.sort(engine.rows(docs[:20]).weights)]
+
 
 def main(folder: Path) -> None:
-    index = open_index(write_index(folder, random_collection(1, 20_000)))
-    docs = range(index.num_docs)
-    device = torch.device("cuda", 0)
-    # Some lists are sparse, programs take several queries, and only the unfiltered batches with a small k are graphs.
-    tuning = Tuning(ptx_capability(device), dense_lists=6, programs=2, counted_pairs=1000)
-    engine = GpuEngine(index, lay_out_shards(index, docs, dense_lists=tuning.dense_lists), device, tuning=tuning)
-    mixed = ImpactModel(index, True).weigh(random_queries(2, 3) + random_queries(3, 3, weights=[0.3, 0]), 0)
-    filtered = replace(mixed, filters=[DocSet(np.arange(0, 20_000, 3, dtype=np.int32), True), None] * 3)
-    for batch, k in [(mixed, 10), (filtered, 10), (mixed, 100), (mixed, 3000)]:
-        if not np.array_equal(engine.search(batch, k), CpuEngine(index, docs).search(batch, k)):
+    index, device = open_index(write_index(folder, random_collection(1, DOCS))), torch.device("cuda", 0)
+    expected = answers(index, CpuEngine(index, range(DOCS)))
+    [layout] = lay_out_shards(index, range(DOCS), dense_lists=6)  # so that some lists are sparse
+    usual = Tuning(ptx_capability(device), layout.tile_size, layout.tile_size // SLOTS_PER_THREAD)
+    # Queries share sums, programs take several groups, and keys are sorted unless they are very few.
+    tuning = replace(usual, shared_pairs=0, row_cost=1, programs=2, counted_pairs=100_000)
+    for holds_rows in (True, False):
+        engine = GpuEngine(index, [replace(layout, holds_rows=holds_rows)], device, tuning=tuning)
+        if not all(map(np.array_equal, answers(index, engine), expected)):
             raise SystemExit("The GPU and the CPU disagree.")
     print("The GPU and the CPU agree.")
 

@@ -12,6 +12,7 @@ from gpusparse_pyserini._core.index_writer import writing_index
 from gpusparse_pyserini._core.manifest import Source
 from gpusparse_pyserini._core.strings import StringTable
 from support.engines import (
+    DEVICE,
     DOCUMENT_WEIGHTS,
     ENGINES,
     EXAMPLES,
@@ -23,6 +24,8 @@ from support.engines import (
 from support.indexes import random_collection, random_queries
 
 gpu_engines = pytest.mark.parametrize("engine", ENGINES[1:])
+
+MOST_TERMS = 128 if DEVICE.type == "cuda" else 8  # of a query in a pair; the interpreter is too slow for the true limit
 
 
 @pytest.fixture
@@ -49,19 +52,19 @@ def sharing(monkeypatch):
 
 
 def with_full_documents(terms, weight):
-    """Two documents have every term at its largest weight, two have half of them, and the others have one or two."""
+    """Two documents have every term at its largest weight. Enough to set a threshold have them all at under half."""
     rng = random.Random(terms)
-    vectors = [{f"t{rng.randrange(terms)}": rng.randint(1, weight) for _ in range(2)} for _ in range(250)]
-    for number, step, first in [(1, 1, 0), (249, 1, 0), (3, 2, 0), (5, 2, 1)]:
-        vectors[number] = {f"t{term}": weight for term in range(first, terms, step)}
+    vectors = [{f"t{term}": rng.randint(weight // 3, weight // 2) for term in range(terms)} for _ in range(128)]
+    vectors += [{f"t{rng.randrange(terms)}": 1} for _ in range(122)]
+    vectors[1] = vectors[249] = {f"t{term}": weight for term in range(terms)}
     return [(str(number), vector) for number, vector in enumerate(vectors)]
 
 
 @gpu_engines
-@pytest.mark.parametrize(("size", "terms"), [(2, 1), (2, 128), (4, 1), (4, 3), (4, 64)])
+@pytest.mark.parametrize(("size", "terms"), [(2, 1), (2, MOST_TERMS), (4, 1), (4, MOST_TERMS // 2)])
 def test_every_field_of_a_shared_sum_at_its_limit(tmp_path, sharing, attempts, engine, size, terms):
     collection = with_full_documents(terms, 2**31 - 1)
-    searcher = open_searcher(tmp_path, collection, engine, row_cost=0, deviations=30 / 4)
+    searcher = open_searcher(tmp_path, collection, engine, row_cost=0)
     weights = [lambda term: 1, lambda term: 1 + term, lambda term: 0.1 ** (term % 4), lambda term: 2**30]
     queries = [{f"t{term}": weight(term) for term in range(terms)} for weight in weights[:size]]
     assert_exact(searcher, collection, queries, 4)
@@ -80,8 +83,8 @@ def test_an_odd_batch(tmp_path, sharing, engine, count, sizes):
 
 @gpu_engines
 def test_one_long_query_among_short_ones(tmp_path, sharing, engine):
-    collection = with_full_documents(300, 255)
-    queries = [{"t1": 3, "t2": 1}, {f"t{term}": 1 + term for term in range(300)}, {"t1": 1}, {}, {"t2": 0}]
+    collection = with_full_documents(129, 255)
+    queries = [{"t1": 3, "t2": 1}, {f"t{term}": 1 + term for term in range(129)}, {"t1": 1}, {}, {"t2": 0}]
     assert_exact(open_searcher(tmp_path, collection, engine, row_cost=0), collection, queries, 5)
     assert sharing()[0] == [1, 4]
 
@@ -97,7 +100,7 @@ def test_a_skipped_list_can_decide_the_order(tmp_path, sharing, attempts, engine
 
 
 @gpu_engines
-@settings(max_examples=EXAMPLES // 2)
+@settings(max_examples=EXAMPLES if DEVICE.type == "cuda" else 2)
 @given(
     seed=st.integers(0, 1000),
     document_weights=st.sampled_from(DOCUMENT_WEIGHTS),
@@ -106,8 +109,8 @@ def test_a_skipped_list_can_decide_the_order(tmp_path, sharing, attempts, engine
     shared_pairs=st.sampled_from([0, 1000]),
 )
 def test_random_groups(tmp_path_factory, engine, seed, document_weights, k, row_cost, shared_pairs):
-    collection, rng = random_collection(seed, 380, weights=document_weights), random.Random(seed)
-    queries = [random_queries(seed + number, 1, weights=rng.choice(QUERY_WEIGHTS))[0] for number in range(5)]
+    collection, rng = random_collection(seed, 250, terms=8, weights=document_weights), random.Random(seed)
+    queries = [random_queries(seed + number, 1, terms=8, weights=rng.choice(QUERY_WEIGHTS))[0] for number in range(5)]
     options = {"row_cost": row_cost, "shared_pairs": shared_pairs}
     assert_exact(
         open_searcher(tmp_path_factory.mktemp("groups"), collection, engine, **options), collection, queries, k

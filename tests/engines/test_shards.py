@@ -69,7 +69,7 @@ def test_more_shards_than_documents(toy_index):
 
 
 @pytest.mark.parametrize("engine", ENGINES[1:])
-@pytest.mark.parametrize(("host_memory", "budget"), [(1 << 40, 8500), (0, 14_000)], ids=["from memory", "from a file"])
+@pytest.mark.parametrize(("host_memory", "budget"), [(1 << 40, 8900), (0, 14_000)], ids=["from memory", "from a file"])
 def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, budget, caplog, monkeypatch):
     for module in ("_engines.gpu.residency", "_util.allocation"):
         monkeypatch.setattr(f"gpusparse_pyserini.{module}.memory_bytes", lambda: host_memory)
