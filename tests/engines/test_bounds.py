@@ -91,10 +91,11 @@ def test_one_long_query_among_short_ones(tmp_path, sharing, engine):
 
 @gpu_engines
 def test_a_skipped_list_can_decide_the_order(tmp_path, sharing, attempts, engine):
-    vectors = [{"common": 1 + number % 5, "rare": 20 + number // 4 * 3 % 190} for number in range(500)]
+    vectors = [{"light": 1 + number % 5, "heavy": 20 + number // 4 * 3 % 190} for number in range(500)]
+    vectors[7] = {"light": 50, "heavy": 162}  # the best, though far below the threshold without its light term
     collection = [(str(number), vector) for number, vector in enumerate(vectors)]
-    queries = [{"rare": 1, "common": 1}, {"rare": 1, "common": 2}]
-    assert_exact(open_searcher(tmp_path, collection, engine, row_cost=0), collection, queries, 9)
+    queries = [{"heavy": 1, "light": 1}, {"heavy": 9, "light": 10}]
+    assert_exact(open_searcher(tmp_path, collection, engine, row_cost=0), collection, queries, 3)
     assert sharing() == ([2], [0, 1])
     assert len(attempts) == 1
 
