@@ -56,7 +56,7 @@ def add_device_flags(parser: argparse.ArgumentParser) -> None:
     """Flags that `device_options` turns into keywords of `GpuImpactSearcher`."""
     group = parser.add_argument_group("where to search")
     group.add_argument(
-        "--device", help="cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU, if it is worth starting)"
+        "--device", help="cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU; `search` skips it for a small job)"
     )
     group.add_argument("--gpu-memory", metavar="SIZE", help="the most to use on each GPU, such as 8G")
     group.add_argument("--shards", type=positive_integer, metavar="N", help="cut the index into N ranges")

@@ -31,7 +31,13 @@ def answers(index: Index, engine: Engine) -> list[np.ndarray]:
     queries = random_queries(2, 7) + random_queries(3, 3, weights=[0.3, 0]) + [{"t0": 2**30, "t1": 1e-3}]
     batch, docs = ImpactModel(index, True).weigh(queries, 0), np.arange(0, DOCS, 3, dtype=np.int32)
     filters = [DocSet(docs, True), DocSet(docs[:50], True), DocSet(docs[:50], False), *[None] * (len(batch) - 3)]
-    searches = [(batch, 10), (replace(batch, filters=filters), 10), (batch, 100), (batch, 3000), (batch.take([0]), 10)]
+    searches = [
+        (batch, 10),
+        (replace(batch, filters=filters), 10),
+        (batch, 100),
+        (batch, 3000),
+        (batch.slice(0, 1), 10),
+    ]
     scores = engine.score(batch, np.arange(len(batch) + 1) * 9, docs[: 9 * len(batch)])
     return [*(engine.search(*search) for search in searches), scores, np.sort(engine.rows(docs[:20]).weights)]
 

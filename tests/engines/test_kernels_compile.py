@@ -42,17 +42,20 @@ def calls_for(index, capability, tile, is_usual):
     from gpusparse_pyserini._engines.gpu.building import Builder
     from gpusparse_pyserini._engines.gpu.layout import lay_out
     from gpusparse_pyserini._engines.gpu.shard import Shard
+    from gpusparse_pyserini._engines.gpu.shard_rows import copy_rows
     from gpusparse_pyserini._engines.gpu.sizes import Tuning, first_sizes, listed_sizes
+    from gpusparse_pyserini._engines.gpu.toolchain import KernelCall
 
     tuning = Tuning(capability, tile, tile // 32)
     layout = lay_out(index, range(index.num_docs), tile, 100 if is_usual else 1)
     shard = Shard(layout, torch.empty(layout.nbytes, dtype=torch.uint8))
-    sizes = first_sizes(10**7, 1000, 0, is_usual, False, tuning)
+    sizes = first_sizes(10**7, 1000, 0, 4 if is_usual else 1, False, tuning)
     if is_usual:
         building = Builder(index, [layout], shard.buffer.device, 1 << 20).kernel_calls(shard)
         return building + Attempt(shard, tuning, Room(64, 1, 1, 1), sizes).calls
     filtered = Attempt(shard, tuning, Room(1, 1, 1, 1), sizes, torch.empty(1, dtype=torch.int32))
-    return filtered.calls + Attempt(shard, tuning, Room(1, 1, 1, 1), listed_sizes(10, 100)).calls
+    listed = Attempt(shard, tuning, Room(1, 1, 1, 1), listed_sizes(10, 100))
+    return [*filtered.calls, *listed.calls, KernelCall(copy_rows, (1, 1), (shard.parts["rows"],) * 3, {})]
 
 
 def compile_all(folder):

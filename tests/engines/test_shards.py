@@ -1,5 +1,6 @@
 """However the documents are divided, among shards, devices or turns in memory, the hits are the same."""
 
+import gc
 import logging
 from contextlib import suppress
 
@@ -121,6 +122,7 @@ def test_device_names(index, device):
 
 @pytest.mark.gpu
 def test_the_reported_size_is_what_the_gpu_holds_and_close_frees_it(index):
+    gc.collect()  # or an earlier test's searcher might be freed meanwhile
     before = torch.cuda.memory_allocated()
     with GpuImpactSearcher(index) as searcher:
         assert 0 <= torch.cuda.memory_allocated() - before - gpu_bytes_needed(searcher._retriever.index)[0] < 512

@@ -76,7 +76,7 @@ def test_torchs_modes_change_no_hit(index, mode, options):
 def test_an_index_that_is_opened_in_inference_mode_can_be_streamed(tmp_path, engine):
     collection = random_collection(11, 420, terms=30, weights=[1, 2])
     with torch.inference_mode():
-        searcher = use_engine(GpuImpactSearcher(write_index(tmp_path, collection), device="cpu"), engine, budget=6500)
+        searcher = use_engine(GpuImpactSearcher(write_index(tmp_path, collection), device="cpu"), engine, budget=8900)
         assert triples(searcher.search({"t1": 1})) == reference.search(collection, {"t1": 1}, 10)
 
 

@@ -23,7 +23,7 @@ _BYTES_PER_TERM = 256  # in a query's entries, table and pieces
 
 class Launcher:
     def __init__(self, shards: Shards, tuning: Tuning, room: int) -> None:
-        self._device, self._resident, self.tuning, self.room = shards.device, shards.resident, tuning, room
+        self._device, self._resident, self.tuning, self._room = shards.device, shards.resident, tuning, room
         self._uplink = Uplink(self._device) if self._device.type == "cuda" else None  # not in the interpreter
         self._graphs = Graphs(self._device, tuning, self._uplink) if self._uplink else None
         self._filters = ShardFilters(self._device, tuning)
@@ -37,7 +37,7 @@ class Launcher:
         long_filters = len(self._filters.long_ones(queries.filters)) if queries.filters and not sizes.is_listed else 0
         query_bytes = sizes.bytes_per_query(self.tuning) + _BYTES_PER_TERM * len(queries.terms) // len(queries)
         query_bytes += shard.layout.tiles * self.tuning.tile // 8 if long_filters > 1 else 0
-        per_launch = max(1, min(self.room // query_bytes, MOST_QUERIES))
+        per_launch = max(1, min(self._room // query_bytes, MOST_QUERIES))
         as_graph = not long_filters and 2 * len(queries) <= per_launch and self._suits_a_graph(shard, sizes)
         while True:
             try:

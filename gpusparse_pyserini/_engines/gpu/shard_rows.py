@@ -2,17 +2,21 @@
 
 import numpy as np
 import torch
+import triton
+import triton.language as tl
 
 from ..._core.batch import DocSet, QueryBatch
 from ..._core.keys import key_score
 from ..._core.rows import DocumentRows, Rows
-from ..._util.ranges import balanced_ranges, ceil_div, gather_ranges, starts_of
+from ..._util.ranges import ceil_div, gather_ranges, starts_of
+from .driver import current_stream, wait_for_stream
 from .launcher import Launcher
-from .layout import VECTOR_BYTES
 from .shard import Shard, host_tensor
 from .sizes import listed_sizes
+from .toolchain import KernelCall
 
 _PAIRS_PER_PART = 1024  # a query with more is scored as several, so that others are not padded to its length
+_COPIED_WORDS = tl.constexpr(128)  # at a time, two to a vector
 
 
 def read_rows(launcher: Launcher, shard: Shard, docs: np.ndarray) -> DocumentRows:
@@ -22,15 +26,26 @@ def read_rows(launcher: Launcher, shard: Shard, docs: np.ndarray) -> DocumentRow
     own = docs[start:stop] - layout.docs.start
     if not launcher.has_rows_of(shard):
         return shard.host_rows().take(own).unpacked()
-    rows, firsts = shard.parts["rows"].view(-1, 2), layout.row_starts[own]
-    starts = starts_of(lengths := layout.row_starts[own + 1] - firsts)
-    spans = torch.from_numpy(np.stack([firsts - starts[:-1], lengths])).to(rows.device)
-    vectors = host_tensor((starts[-1], 2), torch.int64, pinned=rows.is_cuda)
-    for first, last in balanced_ranges(starts, launcher.room // (4 * VECTOR_BYTES)):
-        start, stop = starts[[first, last]].tolist()
-        shifts = spans[0, first:last].repeat_interleave(spans[1, first:last], output_size=stop - start)
-        vectors[start:stop].copy_(rows[shifts + torch.arange(start, stop, device=rows.device)])
+    firsts, rows = layout.row_starts[own], shard.parts["rows"]
+    starts = starts_of(layout.row_starts[own + 1] - firsts)
+    spans, vectors = (host_tensor(shape, torch.int64, rows.is_cuda) for shape in [(len(starts), 2), (starts[-1], 2)])
+    if starts[-1]:
+        spans.numpy()[:, 0], spans.numpy()[:-1, 1] = starts, firsts
+        KernelCall(copy_rows, (len(own), 1), (rows, spans, vectors), {"num_warps": 2}).launch()
+        if rows.is_cuda:
+            wait_for_stream(current_stream(rows.device.index))
     return Rows(layout.row_format, starts, vectors.numpy()).unpacked()
+
+
+@triton.jit
+def copy_rows(rows: tl.tensor, spans: tl.tensor, out: tl.tensor) -> None:
+    """Copy rows end to end. `spans` is each one's first vector in `out` and in `rows`. The grid is [rows]."""
+    span = spans + 2 * tl.program_id(0)
+    start, source, stop = tl.load(span), tl.load(span + 1), tl.load(span + 2)
+    for first in range(0, 2 * (stop - start), _COPIED_WORDS):
+        word = first + tl.arange(0, _COPIED_WORDS)
+        is_in_row = word < 2 * (stop - start)
+        tl.store(out + 2 * start + word, tl.load(rows + 2 * source + word, is_in_row), is_in_row)
 
 
 def score_pairs(
