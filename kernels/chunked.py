@@ -108,11 +108,11 @@ class Chunked(Baseline):
         self.postings = postings
 
     def settings(self, queries: Queries) -> list[Setting]:
-        """Around 2**23 scores at a time, the best on an H100 for 500 queries. Small batches are quick to try more."""
-        powers = range(20 if queries.count <= 32 else 22, 25)
+        """Around 2**22 scores at a time, the best on an H100 for 500 queries. Small batches are quick to try more."""
+        powers = range(20, 25) if queries.count <= 32 else range(21, 24)
         chunks = {min(2**power // triton.next_power_of_2(queries.count), self.postings.size) for power in powers}
         shapes = [(16384, 256), (16384, 1024), (4096, 128), (4096, 512)]  # documents for each program, and its block
-        return [Setting(chunk, triton.cdiv(chunk, docs), block) for chunk in sorted(chunks) for docs, block in shapes]
+        return sorted({Setting(chunk, triton.cdiv(chunk, docs), block) for chunk in chunks for docs, block in shapes})
 
     def prepare(self, queries: Queries, k: int, setting: Setting) -> Callable[[], Top]:
         setting = setting._replace(chunk=min(max(setting.chunk, k), self.postings.size))
