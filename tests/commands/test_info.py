@@ -26,7 +26,8 @@ def test_it_prints_counts_source_and_sizes(tmp_path, capsys):
     call("info", index)
     printed = facts(capsys.readouterr().out)
     assert byte_count(printed.pop("Size on disk")) == sum(len(file.read_bytes()) for file in index.iterdir())
-    assert byte_count(printed.pop("GPU memory needed")) == 4 * 256  # four arrays, each padded to 256 bytes
+    assert byte_count(printed.pop("GPU memory needed")) == 7 * 256  # seven arrays, each padded to 256 bytes
+    assert byte_count(printed.pop("With rows on the host")) == 6 * 256
     assert printed == {
         "Index": str(index),
         "Source": f"vectors, {source}",
