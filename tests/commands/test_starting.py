@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
 DRIVER = """
 int cuInit(int flags) { return 0; }
 int cuDeviceGetCount(int* count) { *count = GPUS; return 0; }
+int cuDeviceGetAttribute(int* value, int attribute, int device) { *value = 1 << 17; return 0; }
 int cuDevicePrimaryCtxRetain(void** context, int device) { return 1; }
 """
 COMMAND = """
