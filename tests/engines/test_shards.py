@@ -124,9 +124,14 @@ def test_device_names(index, device):
 def test_the_reported_size_is_what_the_gpu_holds_and_close_frees_it(index):
     gc.collect()  # or an earlier test's searcher might be freed meanwhile
     before = torch.cuda.memory_allocated()
-    with GpuImpactSearcher(index) as searcher:
-        assert 0 <= torch.cuda.memory_allocated() - before - gpu_bytes_needed(searcher._retriever.index)[0] < 512
-    assert torch.cuda.memory_allocated() == before
+    gc.disable()  # `close` must not leave it to the collector
+    try:
+        with GpuImpactSearcher(index) as searcher:
+            assert 0 <= torch.cuda.memory_allocated() - before - gpu_bytes_needed(searcher._retriever.index)[0] < 512
+            assert_like_the_cpu(searcher, index)
+        assert torch.cuda.memory_allocated() == before
+    finally:
+        gc.enable()
 
 
 @pytest.mark.gpu

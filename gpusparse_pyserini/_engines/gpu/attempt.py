@@ -79,6 +79,7 @@ class Attempt:
         counts = self._refine_shortlists() if sizes.shortlisted else self._refine(None, self._counts)
         if sizes.k and not sizes.needs_torch(tuning):
             self._select(counts)
+        self._allocate = None  # its owner may keep this attempt, and a cycle would hold GPU memory after `close`
 
     def run(self) -> None:
         """Enqueue it all, one call after another."""
