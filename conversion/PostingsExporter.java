@@ -5,10 +5,14 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
 import java.util.Set;
 import org.apache.lucene.index.BinaryDocValues;
 import org.apache.lucene.index.CodecReader;
 import org.apache.lucene.index.DirectoryReader;
+import org.apache.lucene.index.FieldInfo;
 import org.apache.lucene.index.FieldInfos;
 import org.apache.lucene.index.IndexOptions;
 import org.apache.lucene.index.LeafReaderContext;
@@ -29,20 +33,25 @@ import org.apache.lucene.util.BytesRef;
  * Streams an Anserini index as frames, which gpusparse_pyserini/_anserini/export.py reads.
  *
  * <p>A frame is its kind, a count of integers and a count of text bytes, then those integers and bytes.
- * Integers are little-endian int32. Only calls that Lucene 9 and 10 share are used.
+ * Integers are little-endian int32, and a long is two of them: its high and its low 31 bits.
+ * Only calls that Lucene 9 and 10 share are used.
  */
 public final class PostingsExporter {
-  /** Integers: the posting count's high and low 31 bits, then 1 if the norms hold document lengths. */
+  /** Integers: the count of all postings, as a long. */
   private static final int SUMMARY = 1;
   /** Integers: a document number and a weight for each posting of a live document. */
   private static final int POSTINGS = 2;
-  /** Integers: for each term, its byte length, its postings written, and Lucene's docFreq. */
+  /** Integers: each term's byte length, postings written, docFreq, and totalTermFreq as a long. */
   private static final int TERMS = 3;
   /** Integers: for each document, its id's byte length, and 1 if it is deleted. */
   private static final int DOCUMENTS = 4;
   /** Text: a cause, a space, and details. Ends the stream. */
   private static final int FAILURE = 5;
   private static final int END = 6;
+  /** Text: a field's norm for each document, which codes its length. */
+  private static final int LENGTHS = 7;
+  /** Integers: docCount, and sumTotalTermFreq as a long. Text: the name of the field whose terms have ended. */
+  private static final int FIELD = 8;
 
   private static final int FRAME_BYTES = 1 << 22;
 
@@ -66,9 +75,11 @@ public final class PostingsExporter {
           return;
         }
         checkIntegrity(reader);
-        Terms terms = MultiTerms.getTerms(reader, "contents");
-        writeSummary(reader, terms, out);
-        writePostings(terms, MultiBits.getLiveDocs(reader), out);
+        List<String> fields = searchableFields(reader);
+        writeSummary(reader, fields, out);
+        for (String field : fields) {
+          writeField(reader, field, out);
+        }
         writeDocuments(reader, out);
         new PostingsExporter(out, END).flush();
       } catch (IOException | RuntimeException error) {
@@ -103,21 +114,59 @@ public final class PostingsExporter {
       if (segment.getDocValuesReader() != null) {
         segment.getDocValuesReader().checkIntegrity();
       }
+      if (segment.getNormsReader() != null) {
+        segment.getNormsReader().checkIntegrity();
+      }
     }
   }
 
-  private static void writeSummary(DirectoryReader reader, Terms terms, OutputStream out) throws IOException {
-    // An impact index gives every document the norm 1, and a BM25 index gives it its length.
-    boolean hasLengths = false;
-    NumericDocValues norms = reader.leaves().get(0).reader().getNormValues("contents");
-    while (norms != null && !hasLengths && norms.nextDoc() < 1000) {
-      hasLengths = norms.longValue() > 1;
+  /** The field `contents`, and then by name every other that has terms, except `id`. */
+  private static List<String> searchableFields(DirectoryReader reader) throws IOException {
+    List<String> fields = new ArrayList<>();
+    for (FieldInfo field : FieldInfos.getMergedFieldInfos(reader)) {
+      if (!Set.of("contents", "id").contains(field.name) && reader.getDocCount(field.name) > 0) {
+        fields.add(field.name);
+      }
     }
-    long postings = terms.getSumDocFreq();
+    Collections.sort(fields);
+    fields.add(0, "contents");
+    return fields;
+  }
+
+  private static void writeSummary(DirectoryReader reader, List<String> fields, OutputStream out) throws IOException {
+    long postings = 0;
+    for (String field : fields) {
+      postings += reader.getSumDocFreq(field);
+    }
     PostingsExporter summary = new PostingsExporter(out, SUMMARY);
-    summary.integers.putInt((int) (postings >> 31)).putInt((int) postings & Integer.MAX_VALUE);
-    summary.integers.putInt(hasLengths ? 1 : 0);
+    summary.addLong(postings);
     summary.flush();
+  }
+
+  private static void writeField(DirectoryReader reader, String name, OutputStream out) throws IOException {
+    Terms terms = MultiTerms.getTerms(reader, name);
+    writePostings(terms, MultiBits.getLiveDocs(reader), out);
+    writeLengths(reader, name, out);
+    PostingsExporter field = new PostingsExporter(out, FIELD);
+    field.integers.putInt(terms.getDocCount());
+    field.addLong(terms.getSumTotalTermFreq());
+    field.text.put(name.getBytes(StandardCharsets.UTF_8));
+    field.flush();
+  }
+
+  private static void writeLengths(DirectoryReader reader, String field, OutputStream out) throws IOException {
+    PostingsExporter lengths = new PostingsExporter(out, LENGTHS);
+    for (LeafReaderContext leaf : reader.leaves()) {
+      NumericDocValues norms = leaf.reader().getNormValues(field);
+      for (int doc = 0; doc < leaf.reader().maxDoc(); doc++) {
+        if (!lengths.text.hasRemaining()) {
+          lengths.flush();
+        }
+        // Lucene scores a document that has no norm with the norm 1.
+        lengths.text.put(norms != null && norms.advanceExact(doc) ? (byte) norms.longValue() : 1);
+      }
+    }
+    lengths.flush();
   }
 
   private static void writePostings(Terms terms, Bits live, OutputStream out) throws IOException {
@@ -129,6 +178,7 @@ public final class PostingsExporter {
       list = term.postings(list, PostingsEnum.FREQS);
       int written = postings.addList(list, live);
       vocabulary.addString(term.term()).putInt(written).putInt(term.docFreq());
+      vocabulary.addLong(term.totalTermFreq());
     }
     postings.flush();
     vocabulary.flush();
@@ -176,13 +226,17 @@ public final class PostingsExporter {
     return written;
   }
 
-  /** Starts a record with a string, and returns the buffer for up to two more integers. */
+  /** Starts a record with a string, and returns the buffer for up to four more integers. */
   private ByteBuffer addString(BytesRef string) throws IOException {
-    if (integers.remaining() < 3 * Integer.BYTES || text.remaining() < string.length) {
+    if (integers.remaining() < 5 * Integer.BYTES || text.remaining() < string.length) {
       flush();
     }
     text.put(string.bytes, string.offset, string.length);
     return integers.putInt(string.length);
+  }
+
+  private void addLong(long value) {
+    integers.putInt((int) (value >> 31)).putInt((int) value & Integer.MAX_VALUE);
   }
 
   private void flush() throws IOException {

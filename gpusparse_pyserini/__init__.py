@@ -1,4 +1,4 @@
-"""Exact learned-sparse retrieval on the GPU, as a drop-in for Pyserini's impact search."""
+"""Exact sparse retrieval, as a drop-in for Pyserini's impact search and BM25."""
 
 import importlib as _importlib
 import typing as _typing
@@ -12,6 +12,7 @@ if _typing.TYPE_CHECKING:
     from ._retrieval.filters import DocFilter
     from ._searchers.hits import Hit
     from ._searchers.impact import GpuImpactSearcher, LuceneImpactSearcher
+    from ._searchers.lucene import GpuLuceneSearcher, LuceneSearcher
     from ._searchers.slim import SlimSearcher
     from ._util.errors import GpuSparseError
     from ._util.progress import show_progress
@@ -25,9 +26,11 @@ __version__ = "0.1.0"
 __all__ = [
     "DocFilter",
     "GpuImpactSearcher",
+    "GpuLuceneSearcher",
     "GpuSparseError",
     "Hit",
     "LuceneImpactSearcher",
+    "LuceneSearcher",
     "SearchArrays",
     "SlimSearcher",
     "convert_index",
@@ -38,9 +41,11 @@ __all__ = [
 _HOMES = {
     "DocFilter": "._retrieval.filters",
     "GpuImpactSearcher": "._searchers.impact",
+    "GpuLuceneSearcher": "._searchers.lucene",
     "GpuSparseError": "._util.errors",
     "Hit": "._searchers.hits",
     "LuceneImpactSearcher": "._searchers.impact",
+    "LuceneSearcher": "._searchers.lucene",
     "SearchArrays": "._core.arrays",
     "SlimSearcher": "._searchers.slim",
     "convert_index": "._building.convert",

@@ -1,12 +1,15 @@
-"""Impact search as a PyTerrier transformer. It needs the `pyterrier` extra, and no Java."""
+"""The searchers as PyTerrier transformers. They need the `pyterrier` extra."""
 
 import copy
 import os
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from ._core.arrays import SearchArrays, join_arrays
 from ._searchers.impact import EncodedQueries, GpuImpactSearcher
+from ._searchers.lucene import GpuLuceneSearcher
 from ._util.arguments import checked_positive
 from ._util.errors import InputError
 from ._util.ranges import bounded_ranges
@@ -21,31 +24,14 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-__all__ = ["GpuImpactRetriever"]
+__all__ = ["GpuImpactRetriever", "GpuLuceneRetriever"]
 
 _QUERIES_PER_STEP = 1024
 
 
-class GpuImpactRetriever(pt.Transformer):
-    """Turns a frame of `qid` and `query_toks`, or else `query`, into one with `docno`, `score` and `rank` too.
-
-    Args:
-        searcher: A searcher, whose encoder reads `query`. Or the path of an index, which is opened with
-            `fractional_weights=True`, since PyTerrier's query weights are floats.
-        num_results: The most hits for each query.
-        verbose: Show a progress bar.
-    """
-
-    def __init__(
-        self, searcher: GpuImpactSearcher | str | os.PathLike[str], *, num_results: int = 1000, verbose: bool = False
-    ) -> None:
-        self.num_results = checked_positive("num_results", num_results)
-        self.verbose = verbose
-        if isinstance(searcher, str | os.PathLike):
-            searcher = GpuImpactSearcher(searcher, fractional_weights=True)
-        if not isinstance(searcher, GpuImpactSearcher):
-            raise InputError(f"Give a GpuImpactSearcher or the path of an index, not {type(searcher).__name__}.")
-        self.searcher = searcher
+class _Retriever(pt.Transformer):
+    def __init__(self, searcher: Any, num_results: int, verbose: bool) -> None:
+        self.searcher, self.num_results, self.verbose = searcher, num_results, verbose
 
     def transform(self, inp: pd.DataFrame) -> pd.DataFrame:
         with pt.validate.any(inp) as validation:
@@ -64,21 +50,79 @@ class GpuImpactRetriever(pt.Transformer):
             )
         )
 
-    def fuse_rank_cutoff(self, k: int) -> "GpuImpactRetriever | None":
+    def fuse_rank_cutoff(self, k: int) -> Self | None:
         """The retriever for a compiled `retriever % k`, which searches only to depth k. None if hits could change."""
         # Feedback's terms depend on k.
         if not 0 < k <= self.num_results or self.searcher.is_using_rm3() or self.searcher.is_using_rocchio():
             return None
-        return GpuImpactRetriever(self.searcher, num_results=k, verbose=self.verbose)
+        shallower = copy.copy(self)
+        shallower.num_results = k
+        return shallower
 
     def __repr__(self) -> str:
-        return f"GpuImpactRetriever({os.fspath(self.searcher.index_dir)!r}, num_results={self.num_results})"
+        return f"{type(self).__name__}({os.fspath(self.searcher.index_dir)!r}, num_results={self.num_results})"
 
     def _search(self, queries: list, is_encoded: bool) -> SearchArrays:
-        as_step = EncodedQueries if is_encoded else list
         searcher, steps = copy.copy(self.searcher), []  # every step has the settings of this moment
         with pt.tqdm(desc="Searching", total=len(queries), unit="query", disable=not self.verbose) as progress:
             for start, stop in bounded_ranges(len(queries), _QUERIES_PER_STEP):
-                steps.append(searcher.search_arrays(as_step(queries[start:stop]), self.num_results))
+                steps.append(self._search_step(searcher, queries[start:stop], is_encoded))
                 progress.update(stop - start)
         return join_arrays(steps)
+
+    def _search_step(self, searcher: Any, queries: list, is_encoded: bool) -> SearchArrays:
+        raise NotImplementedError
+
+
+class GpuImpactRetriever(_Retriever):
+    """Turns a frame of `qid` and `query_toks`, or else `query`, into one with `docno`, `score` and `rank` too.
+
+    Args:
+        searcher: A searcher, whose encoder reads `query`. Or the path of an index, which is opened with
+            `fractional_weights=True`, since PyTerrier's query weights are floats.
+        num_results: The most hits for each query.
+        verbose: Show a progress bar.
+    """
+
+    def __init__(
+        self, searcher: GpuImpactSearcher | str | os.PathLike[str], *, num_results: int = 1000, verbose: bool = False
+    ) -> None:
+        num_results = checked_positive("num_results", num_results)
+        super().__init__(_opened(searcher, GpuImpactSearcher, fractional_weights=True), num_results, verbose)
+
+    def _search_step(self, searcher: Any, queries: list, is_encoded: bool) -> SearchArrays:
+        return searcher.search_arrays(EncodedQueries(queries) if is_encoded else queries, self.num_results)
+
+
+class GpuLuceneRetriever(_Retriever):
+    """The same for BM25 or query likelihood. Lucene analyses `query`, and `query_toks` holds analysed terms.
+
+    Args:
+        searcher: A searcher, or the path of an index for BM25 with Pyserini's defaults.
+        num_results: The most hits for each query.
+        verbose: Show a progress bar.
+        fields: The fields to search, each with its boost. By default, `contents`.
+    """
+
+    def __init__(
+        self,
+        searcher: GpuLuceneSearcher | str | os.PathLike[str],
+        *,
+        num_results: int = 1000,
+        verbose: bool = False,
+        fields: Mapping[str, float] | None = None,
+    ) -> None:
+        num_results = checked_positive("num_results", num_results)
+        super().__init__(_opened(searcher, GpuLuceneSearcher), num_results, verbose)
+        self.fields = fields
+
+    def _search_step(self, searcher: Any, queries: list, is_encoded: bool) -> SearchArrays:
+        return searcher.search_arrays(queries, self.num_results, fields=self.fields)
+
+
+def _opened(searcher: Any, kind: type, **options: Any) -> Any:
+    if isinstance(searcher, str | os.PathLike):
+        return kind(searcher, **options)
+    if not isinstance(searcher, kind):
+        raise InputError(f"Give a {kind.__name__} or the path of an index, not {type(searcher).__name__}.")
+    return searcher

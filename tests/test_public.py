@@ -29,6 +29,26 @@ PUBLIC = {
             gamma=0, debug=False, use_negative=False)
         unset_rm3() unset_rocchio()
     """,
+    "GpuLuceneSearcher": """
+        __init__(index_dir, prebuilt_index_name=None, index_reader=None, *, device=None, gpu_memory=None, shards=None,
+            ray_address=None)
+        batch_doc(docids, threads=1)
+        batch_search(queries, qids, k=10, threads=1, query_generator=None, fields=None, *, filter=None)
+        batch_search_raw(queries, qids, k=10, threads=1, query_generator=None, fields=None, *, filter=None)
+        close() doc(docid) doc_by_field(field, q) explain(query, docid, *, query_generator=None, fields=None)
+        from_prebuilt_index(prebuilt_index_name, verbose=False, **options)
+        get_feedback_terms(q) get_similarity() index_reader is_using_rm3() is_using_rocchio() list_prebuilt_indexes()
+        object rm3 rocchio score(queries, docids, *, query_generator=None, fields=None)
+        search(q, k=10, query_generator=None, fields=None, strip_segment_id=False, remove_dups=False, *, filter=None)
+        search_arrays(queries, k=10, *, query_generator=None, fields=None, filter=None)
+        search_raw(q, k=10, query_generator=None, fields=None, strip_segment_id=False, remove_dups=False, *,
+            filter=None)
+        set_analyzer(analyzer) set_bm25(k1=0.9, b=0.4) set_language(language) set_qld(mu=1000)
+        set_rm3(fb_terms=10, fb_docs=10, original_query_weight=0.5, debug=False, filter_terms=True, use_python=False)
+        set_rocchio(top_fb_terms=10, top_fb_docs=10, bottom_fb_terms=10, bottom_fb_docs=10, alpha=1, beta=0.75,
+            gamma=0, debug=False, use_negative=False, use_python=False)
+        unset_rm3() unset_rocchio()
+    """,
     "GpuSparseError": "",
     "Hit": "docid lucene_docid lucene_document score",
     "SearchArrays": "__init__(offsets, lucene_docids, scores, all_docids) docids",
@@ -39,6 +59,7 @@ PUBLIC = {
     """,
 }
 DEVICE_FLAGS = "--device --gpu-memory --ray-address --shards"
+TEXT_FLAGS = "--b --bm25 --bm25qs --fields --k1 --language --qld --stopwords"
 FLAGS = {
     "convert": "--ciff --index --output --scale --vectors",
     "info": "--index",
@@ -46,10 +67,10 @@ FLAGS = {
         --impact --index --max-passage --max-passage-delimiter --max-passage-hits --max-query-length --min-idf
         --onnx-encoder --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r --prcl.vectorizer --pretokenized
         --qrels --remove-duplicates --remove-query --rm3 --rocchio --rocchio-use-negative --threads --tokenizer
-        --topics --topics-format""",
+        --topics --topics-format {TEXT_FLAGS}""",
     "eval": "-J -M -c -l -m -n -q -remove-unjudged",
     "verify": f"""{DEVICE_FLAGS} --brute-force --encoder --hits --impact --index --lucene --min-idf --onnx-encoder
-        --sample --seed --topics""",
+        --sample --seed --topics {TEXT_FLAGS} --pretokenized --rm3 --rocchio --rocchio-use-negative""",
 }
 
 
@@ -66,7 +87,9 @@ def test_the_public_modules_and_names():
     assert modules == {*FLAGS, "pyterrier"}
     names = {name for name in dir(gpusparse_pyserini) if not name.startswith("_")} - modules
     assert (
-        names == set(gpusparse_pyserini.__all__) == {*PUBLIC, "LuceneImpactSearcher", "convert_index", "show_progress"}
+        names
+        == set(gpusparse_pyserini.__all__)
+        == {*PUBLIC, "LuceneImpactSearcher", "LuceneSearcher", "convert_index", "show_progress"}
     )
     assert {getattr(gpusparse_pyserini, name).__module__ for name in names} == {"gpusparse_pyserini"}
     signature = described("", gpusparse_pyserini.convert_index)
@@ -76,7 +99,9 @@ def test_the_public_modules_and_names():
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_public_members_and_their_arguments(name):
     owner = getattr(gpusparse_pyserini, name)
-    members = sorted(member for member in vars(owner) if not member.startswith("_") or member == "__init__")
+    private_bases = [base for base in owner.__bases__ if base.__module__.startswith("gpusparse_pyserini._")]
+    own = {member for each in (owner, *private_bases) for member in vars(each)}
+    members = sorted(member for member in own if not member.startswith("_") or member == "__init__")
     found = " ".join(described(member, getattr(owner, member)) for member in members)
     assert found.split() == PUBLIC[name].split()
 
@@ -96,8 +121,10 @@ def test_the_pyterrier_transformer():
     pytest.importorskip("pyterrier")
     from gpusparse_pyserini import pyterrier
 
-    assert pyterrier.__all__ == ["GpuImpactRetriever"]
+    assert pyterrier.__all__ == ["GpuImpactRetriever", "GpuLuceneRetriever"]
     assert described("", pyterrier.GpuImpactRetriever.__init__) == "(searcher, *, num_results=1000, verbose=False)"
+    signature = described("", pyterrier.GpuLuceneRetriever.__init__)
+    assert signature == "(searcher, *, num_results=1000, verbose=False, fields=None)"
 
 
 @pytest.mark.parametrize("command", FLAGS)

@@ -11,6 +11,7 @@ from support import reference
 from support.commands import run_python
 from support.indexes import random_collection, random_queries, write_index
 from support.limits import lower
+from support.texts import by_brute_force, random_documents, write_text_index
 
 pt = pytest.importorskip("pyterrier")
 pd = pytest.importorskip("pandas")
@@ -34,6 +35,16 @@ def test_an_experiment_on_nfcorpus_gives_the_published_ndcg(shared_data, tmp_pat
     systems = [retriever, encoder >> retriever % 10]
     table = pt.Experiment(systems, topics, qrels, [pt.measures.nDCG @ 10], round=4, validate="error")
     assert table["nDCG@10"].tolist() == [0.3624, 0.3624]
+
+
+def test_bm25_on_analysed_terms_and_fields_with_a_fused_cutoff(tmp_path):
+    index, fields = write_text_index(tmp_path / "index", random_documents(0, 100)), {"contents": 1, "title": 0.5}
+    queries = [{"solar": 1, "balk": 2}, {"of": 0.5}]
+    retriever = (module.GpuLuceneRetriever(index, fields=fields) % 4).compile()
+    assert repr(retriever) == f"GpuLuceneRetriever({str(index)!r}, num_results=4)"
+    results = retriever(pd.DataFrame({"qid": ["a", "b"], "query_toks": queries}))
+    expected = by_brute_force(index, queries, 4, fields=fields)
+    assert rows(results, "docno", "score") == [hit[:2] for hits in expected for hit in hits]
 
 
 def test_float_weights_score_as_brute_force_does_in_steps_of_any_size(tmp_path, monkeypatch):

@@ -23,9 +23,7 @@ jobs:
       - uses: actions/setup-java@v4
         with:
           distribution: temurin
-          java-version: |
-            21
-            17
+          java-version: 21
       - name: Make room for two installations of torch
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: GPUSPARSE_TEST_JDK="$JAVA_HOME_21_X64" .ci/run

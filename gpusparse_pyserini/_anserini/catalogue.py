@@ -7,12 +7,14 @@ import tarfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from .._util.errors import GpuSparseError, InputError
 from .bridge import has_pyserini, import_pyserini, java_class, java_errors
 
 _TSV_READERS = ("TsvIntTopicReader", "TsvStringTopicReader")
+
+IndexKind = Literal["impact", "text"]
 
 
 def could_be_a_name(text: str) -> bool:
@@ -20,12 +22,12 @@ def could_be_a_name(text: str) -> bool:
     return bool(text) and not os.path.lexists(text) and os.sep not in text and has_pyserini()
 
 
-def fetch_index(name: str) -> str:
-    catalogue = import_pyserini("prebuilt_index_info")
-    if name not in catalogue.IMPACT_INDEX_INFO and name not in catalogue.TF_INDEX_INFO:
-        raise unknown_name(name, "a folder", "prebuilt impact indexes", catalogue.IMPACT_INDEX_INFO)
+def fetch_index(name: str, kind: IndexKind = "impact", verbose: bool = False) -> str:
+    """The folder of a prebuilt index of either kind. `kind` is the one whose names are offered for a wrong one."""
+    if name not in _indexes("impact") and name not in _indexes("text"):
+        raise unknown_name(name, "a folder", f"prebuilt {kind} indexes", _indexes(kind))
     with downloading(name):
-        return import_pyserini("util").download_prebuilt_index(name, verbose=False)
+        return import_pyserini("util").download_prebuilt_index(name, verbose=verbose)
 
 
 def fetch_corpus(name: str) -> str:
@@ -71,8 +73,8 @@ def fetch_qrels(name: str) -> Path | None:
     return None
 
 
-def print_indexes() -> None:
-    for name, entry in import_pyserini("prebuilt_index_info").IMPACT_INDEX_INFO.items():
+def print_indexes(kind: IndexKind) -> None:
+    for name, entry in _indexes(kind).items():
         print(f"{name}\t{entry['description']}")
 
 
@@ -91,6 +93,11 @@ def downloading(name: str) -> Iterator[None]:
         raise GpuSparseError(
             f"Pyserini could not download {name}: {str(error).rstrip('.')}. Check the network and the free space."
         ) from error
+
+
+def _indexes(kind: IndexKind) -> dict[str, dict[str, Any]]:
+    catalogue = import_pyserini("prebuilt_index_info")
+    return catalogue.IMPACT_INDEX_INFO if kind == "impact" else catalogue.TF_INDEX_INFO
 
 
 def _tsv_file(catalogue: Any, entry: Any) -> Path | None:

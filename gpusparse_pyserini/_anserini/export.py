@@ -1,6 +1,5 @@
 """Reading a Lucene index, from the frames that conversion/PostingsExporter.java streams."""
 
-import logging
 import os
 import re
 import struct
@@ -11,7 +10,7 @@ from collections.abc import Generator
 from contextlib import closing
 from enum import IntEnum
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -23,12 +22,11 @@ from .._util.progress import progress_bar
 from .._util.ranges import starts_of
 from .java import find_anserini_jar, jvm_settings
 
-_log = logging.getLogger(__name__)
 _CHILD_SCRIPT = Path(__file__).with_name("export_process.py")
 _MEMORY_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC"]
 _USERS_MEMORY_OPTION = re.compile(r"-Xm[snx]|-XX:")
 _HEADER = struct.Struct("<iii")
-_REINDEX = "Index the vectors with `python -m pyserini.index.lucene --impact --pretokenized`."
+_REINDEX = "Index it with `python -m pyserini.index.lucene`, and for vectors add `--impact --pretokenized`."
 _REFUSALS = {
     "Dense": "it holds dense vectors, not term weights. Search it with Pyserini's --dense.",
     "NoContents": f"it has no terms in the field `contents`. {_REINDEX}",
@@ -46,29 +44,37 @@ class _Frame(IntEnum):
     DOCUMENTS = 4
     FAILURE = 5
     END = 6
+    LENGTHS = 7
+    FIELD = 8
 
 
 def copy_lucene(folder: Path, writer: IndexWriter) -> None:
-    """Give a Lucene index's postings, terms and docids to `writer`."""
+    """Give a Lucene index's fields and docids to `writer`."""
     with closing(_export(folder)) as frames:
-        _, (high, low, has_lengths), _ = next(frames)
-        if has_lengths:
-            _log.warning(
-                "%s was not built with --impact. Its term counts will serve as weights, as they do in "
-                "Pyserini's impact search; for BM25, use Pyserini.",
-                folder,
-            )
-        with progress_bar("Converting", int(high) << 31 | int(low), "postings") as progress:
+        _, posting_count, _ = next(frames)
+        with progress_bar("Converting", int(_long(*posting_count)), "postings") as progress:
             for kind, integers, text in frames:
-                if kind == _Frame.POSTINGS:
-                    writer.add_postings(integers[0::2], integers[1::2])
-                    progress.update(len(integers) // 2)
-                elif kind == _Frame.TERMS:
-                    sizes, lengths, doc_freqs = integers.reshape(-1, 3).T
-                    writer.add_terms(StringTable(text, starts_of(sizes)), lengths, doc_freqs)
-                else:
-                    sizes, is_deleted = integers.reshape(-1, 2).T
-                    writer.add_documents(StringTable(text, starts_of(sizes)), is_deleted)
+                _copy_frame(kind, integers, text, writer)
+                progress.update(len(integers) // 2 if kind == _Frame.POSTINGS else 0)
+
+
+def _copy_frame(kind: int, integers: np.ndarray, text: np.ndarray, writer: IndexWriter) -> None:
+    if kind == _Frame.POSTINGS:
+        writer.add_postings(integers[0::2], integers[1::2])
+    elif kind == _Frame.TERMS:
+        sizes, lengths, doc_freqs, high, low = integers.reshape(-1, 5).T
+        writer.add_terms(StringTable(text, starts_of(sizes)), lengths, doc_freqs, _long(high, low))
+    elif kind == _Frame.LENGTHS:
+        writer.add_lengths(text)
+    elif kind == _Frame.FIELD:
+        writer.end_field(text.tobytes().decode(), integers[0], _long(*integers[1:]))
+    else:
+        sizes, is_deleted = integers.reshape(-1, 2).T
+        writer.add_documents(StringTable(text, starts_of(sizes)), is_deleted)
+
+
+def _long(high: Any, low: Any) -> Any:
+    return np.int64(high) << 31 | low
 
 
 def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
@@ -76,7 +82,10 @@ def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
 
     It runs in a child process, since a process can start only one JVM and the user's Pyserini may need that.
     """
-    java = jvm_settings()
+    try:
+        java = jvm_settings()
+    except GpuSparseError as error:
+        raise GpuSparseError(f"Cannot convert {folder}. {error} Or convert the index on another machine.") from error
     read_end, write_end = os.pipe()
     command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", *java.options, *_memory_options()]
     environment = {

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import shlex
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,20 +15,32 @@ from .._core.index import Index, open_index
 from .._core.index_writer import writing_index
 from .._core.manifest import is_index
 from .._util.atomic import read_folder
-from .._util.errors import GpuSparseError
+from .._util.errors import GpuSparseError, InputError
 from .convert import not_an_index
 
 _log = logging.getLogger(__name__)
 
 
-def load_index(folder: Path, verify: bool = True) -> Index:
+def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False) -> Index:
     """Open a converted index, or the cache's conversion of a Lucene one. `verify` is that of `open_index`."""
     try:
-        if read_folder(folder, lambda: _is_converted(folder)):
-            return open_index(folder, verify)
-        return _open_if_current(folder, verify) or _convert_into_cache(folder, verify)
+        if not read_folder(folder, lambda: _is_converted(folder)):
+            return _open_if_current(folder, verify, needs_lengths) or _convert_into_cache(folder, verify, needs_lengths)
+        index = open_index(folder, verify)
     except OSError as error:
         raise GpuSparseError(f"Cannot open {folder}: {error}. Nothing was changed, so try again.") from error
+    if needs_lengths and not index.has_lengths:
+        raise _no_lengths(index)
+    return index
+
+
+def _no_lengths(index: Index) -> InputError:
+    problem = f"{index.path} has no document lengths, which BM25 and query likelihood need."
+    impact = "For impact search, add --impact or use LuceneImpactSearcher."
+    if index.source.kind != "lucene":
+        return InputError(f"{problem} Only an index from Lucene has them. {impact}")
+    command = shlex.join(["--index", index.source.path or "LUCENE_INDEX", "--output", str(index.path)])
+    return InputError(f"{problem} Convert it again: `python -m gpusparse_pyserini.convert {command}`. {impact}")
 
 
 def _is_converted(folder: Path) -> bool:
@@ -39,7 +52,7 @@ def _is_converted(folder: Path) -> bool:
     return False
 
 
-def _convert_into_cache(lucene_folder: Path, verify: bool) -> Index:
+def _convert_into_cache(lucene_folder: Path, verify: bool, needs_lengths: bool) -> Index:
     entry = _cache_entry(lucene_folder)
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
@@ -49,7 +62,7 @@ def _convert_into_cache(lucene_folder: Path, verify: bool) -> Index:
             f"Cannot write the cache {entry.parent}: {error.strerror}. Set GPUSPARSE_CACHE to a writable folder."
         ) from error
     with lock:
-        if index := _open_if_current(lucene_folder, verify=True):  # another process got there first
+        if index := _open_if_current(lucene_folder, True, needs_lengths):  # another process got there first
             return index
         _log.info("Converting %s into %s. This happens once.", lucene_folder, entry)
         with writing_index(entry, lucene_source(lucene_folder), is_ours=True) as writer:
@@ -65,13 +78,13 @@ def _cache_entry(lucene_folder: Path) -> Path:
     return cache / f"{path.name[:50]}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
 
 
-def _open_if_current(lucene_folder: Path, verify: bool) -> Index | None:
+def _open_if_current(lucene_folder: Path, verify: bool, needs_lengths: bool) -> Index | None:
     """The cache's index for a Lucene folder, or None if it is missing, damaged or out of date.
 
     Any other OSError is raised, since it may be temporary.
     """
     with suppress(GpuSparseError, FileNotFoundError, NotADirectoryError):
         index = open_index(_cache_entry(lucene_folder), verify)
-        if holds_source(lucene_folder, index.source):
+        if holds_source(lucene_folder, index.source) and (index.has_lengths or not needs_lengths):
             return index
     return None

@@ -30,9 +30,19 @@ def _describe(index: Index) -> dict[str, str]:
         "Terms": f"{len(index.terms):,}",
         "Postings": f"{len(index.docs):,}",
         "Largest weight": f"{index.weights.max(initial=0):,}",
+        **_fields(index),
         "Size on disk": _size(sum(file.stat().st_size for file in index.path.iterdir())),
         "GPU memory needed": _size(gpu_bytes),
         "With rows on the host": _size(gpu_bytes - row_bytes),
+    }
+
+
+def _fields(index: Index) -> dict[str, str]:
+    if not index.has_lengths:
+        return {"Kind": "weights with no document lengths, for impact search only"}
+    return {"Kind": "text, for BM25" if index.holds_text else "weights, for impact search"} | {
+        f"Field {name}": f"{len(field.terms):,} terms, {field.token_count:,} tokens, in {field.doc_count:,} documents"
+        for name, field in index.fields.items()
     }
 
 

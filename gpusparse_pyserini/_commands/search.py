@@ -4,11 +4,12 @@ import argparse
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._anserini.catalogue import could_be_a_name, fetch_corpus, fetch_index
 from .._anserini.classifiers import ClassifierRescorer
@@ -23,18 +24,27 @@ from .._formats.output import STANDARD_OUTPUT, open_output
 from .._formats.run_shaping import Shaping
 from .._formats.run_writer import RunWriter
 from .._formats.topics.reader import TopicSet
-from .._searchers.impact import GpuImpactSearcher, engine_name
+from .._searchers.base import Searcher, engine_name
+from .._searchers.impact import EncodedQueries, GpuImpactSearcher
+from .._searchers.lucene import GpuLuceneSearcher
 from .._searchers.slim import SlimSearcher
 from .._util.atomic import real_path
 from .._util.errors import InputError
 from .._workflows.inputs import open_topics
-from .._workflows.topic_encoding import TopicEncoder, Vectors
-from .._workflows.topics_to_run import Stopwatch, tokenized, with_records, write_run
+from .._workflows.topic_encoding import TopicEncoder
+from .._workflows.topics_to_run import Search, Stopwatch, in_run_order, tokenized, with_records, write_run
 from .eval import prepare_scoring
 from .flags import device_options
 from .search_flags import parse_flags
+from .text_flags import feedback_settings, text_settings
 
 _log = logging.getLogger(__name__)
+
+
+class _Job(NamedTuple):
+    searcher: Searcher
+    search: Search
+    finish_topics: Callable[[], Mapping[str, Any]]  # gives what `search` takes, by qid, in the order of the run
 
 
 def main(argv: list[str]) -> None:
@@ -54,27 +64,27 @@ def main(argv: list[str]) -> None:
     with open_output(output) as write, ExitStack() as stack:
         with watch.timing("loading"):
             writer = RunWriter(write, args.output_format, tag, _shaping(args), topic_set.records)
-            searcher, finish_topics = _start(args, topic_set, stack)
-        with watch.timing("encoding"):
-            vectors = finish_topics()
-        write_run(searcher, vectors, args.hits, writer, watch, _rescorer(searcher, args))
+            searcher, search, finish_topics = (_start_impact if args.impact else _start_text)(args, topic_set, stack)
+        with watch.timing("encoding" if args.impact else "reading"):
+            queries = finish_topics()
+        write_run(search, queries, min(args.hits, max(1, searcher.num_docs)), writer, watch, _rescorer(searcher, args))
         engine = engine_name(searcher)
 
-    _log.info(f"Wrote the run for {len(vectors):,} queries to {output}, searching on {engine}: {watch}.")
+    _log.info(f"Wrote the run for {len(queries):,} queries to {output}, searching on {engine}: {watch}.")
     if print_measures:
         print_measures()
 
 
 def _default_run_name(args: argparse.Namespace) -> str:
     """The name that Pyserini gives a run with no --output. It says bm25 for impact search too."""
-    name = f"run.{args.topics}.bm25" + "+rm3" * args.rm3 + "+rocchio" * args.rocchio
+    name = f"run.{args.topics}.{'qld' if args.qld else 'bm25'}" + "+rm3" * args.rm3 + "+rocchio" * args.rocchio
     if args.prcl and args.alpha > 0:
         name += f"-{args.vectorizer}-prcl_{'+'.join(args.prcl)}-prcl.r_{args.r}-prcl.n_{args.n}-prcl.alpha_{args.alpha}"
     return name
 
 
 def _check_not_an_input(output: Path, args: argparse.Namespace) -> None:
-    for flag in ("topics", "encoder", "qrels"):
+    for flag in ("topics", "encoder", "qrels", "stopwords"):
         name = getattr(args, flag)
         if name and os.path.isfile(name) and output.exists() and output.samefile(name):  # noqa: PTH113 - any string
             raise InputError(f"The run would replace the {flag} in {output}. Give --output another name.")
@@ -88,10 +98,19 @@ def _shaping(args: argparse.Namespace) -> Shaping:
     return Shaping(args.remove_duplicates, args.remove_query, excluded, delimiter, args.max_passage_hits)
 
 
-def _start(
-    args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack
-) -> tuple[GpuImpactSearcher, Callable[[], Vectors]]:
-    """Open a searcher on the engine that suits the job. Also return a function that gives the encoded topics."""
+def _start_text(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack) -> _Job:
+    settings = text_settings(args, is_tokenized=args.tokenizer is not None)
+    recipe = settings.recipe()
+    name = args.index if could_be_a_name(args.index) else None
+    folder = fetch_index(name, "text") if name else args.index
+    searcher = stack.enter_context(GpuLuceneSearcher(folder, name, **device_options(args)))
+    settings.apply(searcher, recipe)
+    search = partial(searcher.search_arrays, query_generator=settings.query_side, fields=settings.fields)
+    return _Job(searcher, search, partial(in_run_order, topic_set))
+
+
+def _start_impact(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack) -> _Job:
+    """Open a searcher on the engine that suits the job."""
     placement = Placement(**device_options(args))
     folder = fetch_index(args.index) if could_be_a_name(args.index) else args.index
     options = EncoderOptions(args.device, args.max_query_length, args.exact_encoding)
@@ -105,7 +124,8 @@ def _start(
             placement = replace(placement, device="cpu")
         elif "torch" not in sys.modules and not args.onnx_encoder:  # neither a model nor Java survives a fork
             finish_topics = stack.enter_context(topics.finishing_in_a_child())
-    return stack.enter_context(_open_searcher(args, folder, encoder, placement)), finish_topics
+    searcher = stack.enter_context(_open_searcher(args, folder, encoder, placement))
+    return _Job(searcher, lambda vectors, k: searcher.search_arrays(EncodedQueries(vectors), k), finish_topics)
 
 
 def _encoder_type(args: argparse.Namespace) -> str:
@@ -129,14 +149,11 @@ def _open_searcher(
         searcher = SlimSearcher(fetch_corpus(corpus) if could_be_a_name(corpus) else corpus, **options)
     else:
         searcher = GpuImpactSearcher(**options)
-    if args.rocchio:  # in Pyserini it replaces RM3
-        searcher.set_rocchio(gamma=0.15 * args.rocchio_use_negative, use_negative=args.rocchio_use_negative)
-    elif args.rm3:
-        searcher.set_rm3()
+    feedback_settings(args).apply(searcher)
     return searcher
 
 
-def _rescorer(searcher: GpuImpactSearcher, args: argparse.Namespace) -> ClassifierRescorer | None:
+def _rescorer(searcher: Searcher, args: argparse.Namespace) -> ClassifierRescorer | None:
     if not args.prcl or args.alpha <= 0:
         return None
     lucene = source_folder(load_index(Path(searcher.index_dir), verify=False).source)

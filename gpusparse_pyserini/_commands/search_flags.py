@@ -7,10 +7,15 @@ from .._formats.topics.reader import TOPICS_FORMATS
 from .._util.errors import InputError
 from .._workflows.inputs import QRELS_FORMS
 from .flags import add_device_flags, flags_of, new_parser, parse, positive_integer
+from .text_flags import TEXT_FLAGS, add_feedback_flags, add_text_flags, given_flags
 
-_NOT_IMPACT = {
-    "BM25 and other lexical search": "--bm25 --bm25qs --k1 --b --qld --fields --dismax --dismax.tiebreaker --stopwords",
-    "dense search": "--dense --hnsw --flat --ef-search",
+_IMPACT_FLAGS = (
+    *("--encoder", "--onnx-encoder", "--encoded-corpus", "--min-idf"),
+    *("--fractional-weights", "--max-query-length", "--exact-encoding"),
+)
+_REFUSED = {
+    "is for dense search. Leave it out, or use Pyserini.": "--dense --hnsw --flat --ef-search",
+    "is not supported, since its scores are no sum over a query's terms. Use Pyserini.": "--dismax --dismax.tiebreaker",
 }
 
 
@@ -20,19 +25,26 @@ class _Refused(argparse.Action):
 
 
 def parse_flags(argv: list[str]) -> argparse.Namespace:
-    parser = new_parser("search", "Search an impact index, and write the run that pyserini.search.lucene would.")
+    parser = new_parser("search", "Search an index, and write the run that pyserini.search.lucene would.")
     _add_pyserini_flags(parser)
     pyserini_flags = flags_of(parser)
     _add_own_flags(parser)
     args = parse(parser, argv, pyserini_flags)
+    _check_kind(parser, args)
     _check(args)
     return args
 
 
+def _check_kind(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    """Pyserini would ignore a flag of the other kind of search, and write a run that was not meant."""
+    if args.impact and (flags := given_flags(parser, args, TEXT_FLAGS)):
+        raise InputError(f"{flags[0]} is for BM25 and other text search. Leave out either that or --impact.")
+    if not args.impact and (flags := given_flags(parser, args, _IMPACT_FLAGS)):
+        raise InputError(f"{flags[0]} is for impact search. Add --impact, or leave it out for BM25.")
+
+
 def _check(args: argparse.Namespace) -> None:
     problems = {
-        "Only impact search is supported. Add --impact, or use Pyserini for BM25.": not args.impact,
-        "--language is for BM25: impact search does not analyse its queries. Leave it out.": args.language != "en",
         f"--topics-format {args.topics_format} is for dense search. Use Pyserini for that.": (
             args.topics_format not in TOPICS_FORMATS
         ),
@@ -56,24 +68,20 @@ def _add_pyserini_flags(parser: argparse.ArgumentParser) -> None:
         help=", ".join(TOPICS_FORMATS))  # fmt: skip
     add("--output", metavar="FILE", help="the run, or - for standard output (default: run.TOPICS.bm25.txt)")
     add("--output-format", choices=RUN_FORMATS, default="trec")
-    add("--impact", action="store_true", help="impact search, the only kind here")
+    add("--impact", action="store_true", help="impact search, as for SPLADE or uniCOIL (default: BM25)")
     add("--hits", type=positive_integer, default=1000, metavar="N", help="hits per query (default: 1000)")
     add("--min-idf", type=float, default=0, metavar="IDF", help="drop query terms whose idf is not above this")
     add("--batch-size", type=int, metavar="N", help="accepted; batches are sized to the device")
     add("--threads", type=int, metavar="N", help="accepted; all cores are used")
-    add("--language", default="en", help=argparse.SUPPRESS)
+    add_text_flags(parser)
 
-    add = parser.add_argument_group("encoding (by default, a token's weight is how often it is repeated)").add_argument
+    add = parser.add_argument_group("encoding for --impact (by default, a weight is a count of repeats)").add_argument
     add("--encoder", metavar="NAME", help="a SPLADE, uniCOIL or SLIM model, splade:NAME and the like, or a table")
     add("--onnx-encoder", metavar="NAME", help="one of Anserini's, such as SpladePlusPlusEnsembleDistil")
     add("--encoded-corpus", metavar="DIR", help="rerank with SLIM's token vectors, by folder or name")
-    add("--tokenizer", metavar="NAME", help="first split each query with this Hugging Face tokenizer")
-    add("--pretokenized", action="store_true", help="accepted; queries are never analysed")
+    add("--tokenizer", metavar="NAME", help="first split each query with this Hugging Face tokenizer, for BM25 too")
 
-    add = parser.add_argument_group("feedback").add_argument
-    add("--rm3", action="store_true", help="expand queries with RM3")
-    add("--rocchio", action="store_true", help="expand queries with Rocchio")
-    add("--rocchio-use-negative", action="store_true", help="with --rocchio, move away from the last hits too")
+    add = add_feedback_flags(parser).add_argument
     add("--prcl", choices=["lr", "svm"], nargs="+", default=[], help="rescore with Pyserini's classifiers")
     add("--prcl.vectorizer", dest="vectorizer", choices=["TfidfVectorizer", "BM25Vectorizer"])
     add("--prcl.r", dest="r", type=positive_integer, default=10, help="positive examples (default: 10)")
@@ -87,9 +95,9 @@ def _add_pyserini_flags(parser: argparse.ArgumentParser) -> None:
     add("--max-passage-hits", type=positive_integer, default=100, metavar="N", help="documents to keep (default: 100)")
     add("--max-passage-delimiter", default="#", metavar="TEXT", help="what ends a document's id (default: #)")
 
-    for kind, flags in _NOT_IMPACT.items():
+    for reason, flags in _REFUSED.items():
         for flag in flags.split():
-            _refuse(parser, flag, f"is for {kind}, and this is impact search. Leave it out, or use Pyserini.")
+            _refuse(parser, flag, reason)
 
 
 def _add_own_flags(parser: argparse.ArgumentParser) -> None:
@@ -100,7 +108,7 @@ def _add_own_flags(parser: argparse.ArgumentParser) -> None:
     add("--exact-encoding", action="store_true", help="encode one query at a time on the CPU, as Pyserini does")
     add_device_flags(parser)
     for flag in ("--rm3", "--rocchio"):  # not among Pyserini's above, since 1.6 lacks them and accepts --rm
-        _refuse(parser, f"{flag}-py", f"does not work with --impact, in Pyserini either. Use {flag}.")
+        _refuse(parser, f"{flag}-py", f"is not supported: it is Pyserini's own feedback, not Anserini's. Use {flag}.")
 
 
 def _refuse(parser: argparse.ArgumentParser, flag: str, reason: str) -> None:

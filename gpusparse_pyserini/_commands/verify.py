@@ -5,34 +5,51 @@ import heapq
 import math
 import random
 from collections.abc import Iterable
+from contextlib import ExitStack
+from itertools import zip_longest
 from pathlib import Path
 
-from .._anserini.catalogue import could_be_a_name, fetch_index
+from .._anserini.catalogue import IndexKind, could_be_a_name, fetch_index
 from .._building.cache import load_index
+from .._core.index import Index
 from .._encoders.base import EncoderOptions
 from .._encoders.choice import load_encoder
 from .._formats.topics.reader import Topic
 from .._searchers.hits import Hit
 from .._searchers.impact import GpuImpactSearcher
+from .._searchers.lucene import GpuLuceneSearcher
 from .._util.errors import InputError
 from .._workflows.inputs import open_topics
-from .._workflows.verification import Comparison, Queries, compare, find_lucene_source
-from .flags import add_device_flags, device_options, new_parser, parse, positive_integer
+from .._workflows.references import ImpactSides, Queries, Sides, TextSides
+from .._workflows.verification import Comparison, compare, find_lucene_source
+from .flags import add_device_flags, device_options, flags_of, new_parser, parse, positive_integer
+from .text_flags import TEXT_FLAGS, add_feedback_flags, add_text_flags, given_flags, text_settings
+
+_IMPACT_FLAGS = ("--impact", "--min-idf", "--encoder", "--onnx-encoder")
+_TEXT_FLAGS = (*TEXT_FLAGS, "--pretokenized", "--rm3", "--rocchio")
 
 
 def main(argv: list[str]) -> int:
-    args = parse(_parser(), argv)
+    parser = _parser()
+    first_flags = [*flags_of(parser), "--quiet"]
+    add_text_flags(parser)
+    add_feedback_flags(parser)
+    args = parse(parser, _with_b_spelled_out(argv), first_flags)
+    for_impact, for_text = given_flags(parser, args, _IMPACT_FLAGS), given_flags(parser, args, _TEXT_FLAGS)
+    if for_impact and for_text:
+        raise InputError(f"{for_impact[0]} is for impact search, and {for_text[0]} for text search. Give one of them.")
     queries = _sample(open_topics(args.topics).topics, args.sample, args.seed)
     if name := args.encoder or args.onnx_encoder:
         encoder = load_encoder(name, "pytorch" if args.encoder else "onnx", EncoderOptions(args.device))
         queries = {qid: encoder.encode(query) for qid, query in queries.items()}
-    min_idf = -math.inf if args.onnx_encoder else args.min_idf  # Pyserini does not filter those queries
 
-    folder = fetch_index(args.index) if could_be_a_name(args.index) else args.index
-    with GpuImpactSearcher(folder, None, min_idf, **device_options(args)) as searcher:
-        index = load_index(Path(folder), verify=False)  # the searcher has verified it
-        lucene = None if args.brute_force else args.lucene or find_lucene_source(index)
-        comparisons = compare(searcher, index, lucene, queries, args.hits)
+    kind: IndexKind = "text" if for_text else "impact"
+    folder = Path(fetch_index(args.index, kind) if could_be_a_name(args.index) else args.index)
+    index = load_index(folder, verify=False, needs_lengths=bool(for_text))  # the searcher will verify it
+    with ExitStack() as stack:
+        is_text = bool(for_text) or (index.holds_text and not for_impact)
+        sides = (_text_sides if is_text else _impact_sides)(args, folder, index, stack)
+        comparisons = compare(sides, None if args.brute_force else args.lucene or find_lucene_source(index), queries)
     if not any(comparison.hits or comparison.differences for comparison in comparisons):
         raise InputError(
             f"No sampled query of {args.topics} has a hit, so nothing was verified. "
@@ -41,6 +58,23 @@ def main(argv: list[str]) -> int:
     for comparison in comparisons:
         _print(comparison)
     return int(any(comparison.differences for comparison in comparisons))
+
+
+def _with_b_spelled_out(argv: list[str]) -> list[str]:
+    """With no number after it, --b is short for --brute-force."""
+    pairs = zip_longest(argv, argv[1:], fillvalue="--")
+    return ["--brute-force" if word == "--b" and after.startswith("--") else word for word, after in pairs]
+
+
+def _impact_sides(args: argparse.Namespace, folder: Path, index: Index, stack: ExitStack) -> Sides:
+    min_idf = -math.inf if args.onnx_encoder else args.min_idf  # Pyserini does not filter those queries
+    searcher = stack.enter_context(GpuImpactSearcher(folder, None, min_idf, **device_options(args)))
+    return ImpactSides(searcher, index, args.hits)
+
+
+def _text_sides(args: argparse.Namespace, folder: Path, index: Index, stack: ExitStack) -> Sides:
+    settings = text_settings(args)
+    return TextSides(stack.enter_context(GpuLuceneSearcher(folder, **device_options(args))), index, args.hits, settings)
 
 
 def _sample(topics: Iterable[Topic], size: int, seed: int) -> Queries:
@@ -74,7 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0, help="chooses the sample")
     add("--hits", type=positive_integer, default=1000, metavar="N", help="hits per query (default: 1000)")
     add("--min-idf", type=float, default=0, metavar="IDF", help="drop query terms whose idf is not above this")
-    add("--impact", action="store_true", help="accepted; impact search is the only kind here")
+    add("--impact", action="store_true", help="impact search (default: BM25 for an index of text)")
 
     add = parser.add_mutually_exclusive_group().add_argument
     add("--encoder", metavar="NAME", help="encode each query once, for both sides")

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._util.errors import InputError
 from .._util.ranges import gather_rows, starts_of
+from .similarity import TextScoring
 
 Vector = Mapping[str, Any]  # a query's weight for each of its terms
 
@@ -29,6 +30,7 @@ class QueryBatch:
     terms: np.ndarray  # int32 [entries], term ids
     weights: np.ndarray  # float32 [entries]
     filters: Sequence[DocSet | None] | None = None  # one for each query
+    scoring: TextScoring | None = None  # None for impact search
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -37,7 +39,7 @@ class QueryBatch:
         """The batch of the queries with these numbers."""
         starts, entries = gather_rows(self.starts, rows)
         filters = self.filters and [self.filters[row] for row in rows]
-        return QueryBatch(starts, self.terms[entries], self.weights[entries], filters)
+        return QueryBatch(starts, self.terms[entries], self.weights[entries], filters, self.scoring)
 
     def slice(self, start: int, stop: int) -> "QueryBatch":
         """The batch of the queries from `start` up to `stop`."""
@@ -45,7 +47,7 @@ class QueryBatch:
             return self
         starts, entries = self.starts[start : stop + 1], slice(self.starts[start], self.starts[stop])
         filters = self.filters and self.filters[start:stop]
-        return QueryBatch(starts - starts[0], self.terms[entries], self.weights[entries], filters)
+        return QueryBatch(starts - starts[0], self.terms[entries], self.weights[entries], filters, self.scoring)
 
 
 @dataclass(frozen=True)
@@ -65,14 +67,14 @@ class UnweighedBatch:
 
 
 def join_batches(batches: Sequence[QueryBatch]) -> QueryBatch:
-    """The queries of several batches as one."""
+    """The queries of several batches, which have the same scoring, as one."""
     if len(batches) == 1:
         return batches[0]
     lengths = [stop - start for batch in batches for start, stop in pairwise(batch.starts.tolist())]
     terms = np.concatenate([batch.terms for batch in batches])
     weights = np.concatenate([batch.weights for batch in batches])
     filters = [doc_set for batch in batches for doc_set in batch.filters or [None] * len(batch)]
-    return QueryBatch(starts_of(lengths), terms, weights, filters if any(filters) else None)
+    return QueryBatch(starts_of(lengths), terms, weights, filters if any(filters) else None, batches[0].scoring)
 
 
 def not_a_query(query: Any) -> InputError:

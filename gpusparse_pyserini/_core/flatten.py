@@ -7,18 +7,18 @@ import numpy as np
 
 from .._util.errors import InputError
 from .batch import Vector
+from .fields import Field
 from .flatten_loops import flatten_dicts
-from .index import Index
 
 Flat = tuple[np.ndarray, np.ndarray, np.ndarray]  # lengths, term ids (-1 if unknown) and weights
 
 
-def flatten_vectors(vectors: Sequence[Vector], index: Index) -> Flat:
-    """The int64 [queries] lengths, and for all entries the int32 term ids (-1 if unknown) and float64 weights."""
-    return flatten_dicts(list(vectors), index.terms, index.terms.slots) or _flatten_any(vectors, index)
+def flatten_vectors(vectors: Sequence[Vector], field: Field) -> Flat:
+    """The int64 [queries] lengths, and each entry's int32 place in `field.terms` (or -1) and float64 weight."""
+    return flatten_dicts(list(vectors), field.terms, field.terms.slots) or _flatten_any(vectors, field)
 
 
-def _flatten_any(vectors: Sequence[Vector], index: Index) -> Flat:
+def _flatten_any(vectors: Sequence[Vector], field: Field) -> Flat:
     """`flatten_vectors` for any mappings, with an error for a term or weight that cannot be used."""
     try:
         values = [vector.values() for vector in vectors]
@@ -31,7 +31,7 @@ def _flatten_any(vectors: Sequence[Vector], index: Index) -> Flat:
             f"The query term {term!r} is not a string. Give each term as text, and map a model's token numbers "
             "to tokens with its tokenizer."
         )
-    terms = map(index.term_ids.get, chain.from_iterable(vectors), repeat(-1))
+    terms = map(field.term_ids.get, chain.from_iterable(vectors), repeat(-1))
     try:
         weights = np.fromiter(chain.from_iterable(values), np.float64, sum(lengths))
     except (TypeError, ValueError, OverflowError) as error:

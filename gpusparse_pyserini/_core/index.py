@@ -10,6 +10,7 @@ from .._util.atomic import read_folder
 from .._util.errors import InputError
 from .._util.ranges import even_ranges
 from .._util.threads import parallel_map
+from .fields import CONTENTS, Field, split_into_fields
 from .manifest import MANIFEST_NAME, Manifest, Source, array_path, checksum, damaged, map_array, read_manifest
 from .strings import StringTable
 
@@ -27,6 +28,8 @@ ARRAY_TYPES = {
     "tie_ranks": ("<i4",),
     "deleted": ("<i4",),
 }
+FIELD_ARRAY_TYPES = {"field_stats": ("<i8",), "total_freqs": ("<i8",), "lengths": ("u1",)}  # of version 2
+ALL_ARRAY_TYPES = ARRAY_TYPES | FIELD_ARRAY_TYPES
 DOCUMENT_LIMIT = 2**31  # an index has fewer documents than this
 
 _CHECK_BLOCK = 1 << 22
@@ -38,7 +41,7 @@ class Index:
 
     path: Path
     manifest: Manifest
-    terms: StringTable
+    terms: StringTable  # of one field after another
     term_starts: np.ndarray
     doc_freqs: np.ndarray  # as Lucene counts them: deleted documents too
     docs: np.ndarray
@@ -47,6 +50,10 @@ class Index:
     tie_order: np.ndarray  # documents, sorted by docid
     tie_ranks: np.ndarray  # each document's place in tie_order
     deleted: np.ndarray  # documents that keep their number and have no postings
+    # These three are empty unless the index `has_lengths`.
+    field_stats: np.ndarray
+    total_freqs: np.ndarray  # each term's count in the collection
+    lengths: np.ndarray  # for each field, each document's place in CODED_LENGTHS
 
     @property
     def source(self) -> Source:
@@ -60,9 +67,27 @@ class Index:
     def num_live_docs(self) -> int:
         return self.num_docs - len(self.deleted)
 
+    @property
+    def has_lengths(self) -> bool:
+        return bool(self.manifest.fields)
+
     @cached_property
+    def holds_text(self) -> bool:
+        """Whether it is known to count words. Anserini gives every document of an impact index the length 1."""
+        return bool(self.lengths[: self.num_docs].max(initial=0) > 1)
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        return split_into_fields(self.terms, self.manifest.fields, self.field_stats)
+
+    @cached_property
+    def contents(self) -> Field:
+        return self.fields[CONTENTS]
+
+    @property
     def term_ids(self) -> dict[str, int]:
-        return dict(zip(self.terms.tolist(), range(len(self.terms)), strict=True))
+        """Those of the field `contents`."""
+        return self.contents.term_ids
 
     @cached_property
     def idf(self) -> np.ndarray:
@@ -95,13 +120,13 @@ class Index:
 
 
 def index_files(folder: Path) -> set[Path]:
-    return {folder / MANIFEST_NAME, *(array_path(folder, name) for name in ARRAY_TYPES)}
+    return {folder / MANIFEST_NAME, *(array_path(folder, name) for name in ALL_ARRAY_TYPES)}
 
 
 def open_index(folder: Path, verify: bool = True) -> Index:
     """Map an index. With `verify=False` it is not read through, and only its terms are known to be safe to read."""
     manifest, arrays = read_folder(folder, lambda: _map_arrays(folder))
-    others = dict(arrays)
+    others = {name: np.empty(0, dtypes[0]) for name, dtypes in FIELD_ARRAY_TYPES.items()} | arrays
     index = Index(
         folder,
         manifest,
@@ -121,12 +146,13 @@ def open_index(folder: Path, verify: bool = True) -> Index:
 
 def _map_arrays(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
     manifest = read_manifest(folder)
-    return manifest, {name: _open_array(folder, manifest, name) for name in ARRAY_TYPES}
+    names = ARRAY_TYPES if manifest.version == 1 else ALL_ARRAY_TYPES
+    return manifest, {name: _open_array(folder, manifest, name) for name in names}
 
 
 def _open_array(folder: Path, manifest: Manifest, name: str) -> np.ndarray:
     path, entry = array_path(folder, name), manifest.arrays.get(name)
-    if entry is None or entry.dtype not in ARRAY_TYPES[name]:
+    if entry is None or entry.dtype not in ALL_ARRAY_TYPES[name]:
         raise damaged(folder, f"the manifest has no valid entry for {path.name}")
     if not path.is_file():
         raise damaged(folder, f"{path.name} is missing")
@@ -141,6 +167,18 @@ def _has_sound_terms(index: Index) -> bool:
         _are_offsets(index.terms.starts, len(index.terms.text))
         and _are_offsets(index.term_starts, len(index.docs))
         and len(index.terms) == len(index.doc_freqs) == len(index.term_starts) - 1
+        and (_has_sound_fields(index) if index.manifest.version > 1 else not index.manifest.fields)
+    )
+
+
+def _has_sound_fields(index: Index) -> bool:
+    names = index.manifest.fields
+    return (
+        names[:1] == [CONTENTS]
+        and len(index.field_stats) == 3 * len(names) == 3 * len(set(names))
+        and bool((index.field_stats > 0).all())
+        and sum(index.field_stats[::3].tolist()) == len(index.terms) == len(index.total_freqs)
+        and len(index.lengths) == len(names) * (len(index.docids.starts) - 1)
     )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._util.atomic import read_folder, replacing_folder
 from .._util.errors import InputError
-from .index import ARRAY_TYPES, index_files
+from .index import ALL_ARRAY_TYPES, ARRAY_TYPES, FIELD_ARRAY_TYPES, index_files
 from .manifest import ArrayEntry, Source, array_path, checksum, is_index, map_array, write_manifest
 from .strings import StringTable
 
@@ -54,7 +54,8 @@ class IndexWriter:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._files = {name: _ArrayFile(array_path(folder, name), dtypes[0]) for name, dtypes in ARRAY_TYPES.items()}
+        self._files = {name: _ArrayFile(array_path(folder, name), types[0]) for name, types in ALL_ARRAY_TYPES.items()}
+        self.fields: list[str] = []
         for name in ("term_starts", "term_text_starts", "docid_text_starts"):
             self._files[name].append(np.zeros(1))
 
@@ -66,11 +67,33 @@ class IndexWriter:
         file.append(weights)
         self._files["docs"].append(docs)
 
-    def add_terms(self, terms: StringTable, lengths: np.ndarray, doc_freqs: np.ndarray | None = None) -> None:
-        """Append terms, with the number of postings of each. `doc_freqs` differs where documents were deleted."""
+    def add_terms(
+        self,
+        terms: StringTable,
+        lengths: np.ndarray,
+        doc_freqs: np.ndarray | None = None,
+        total_freqs: np.ndarray | None = None,
+    ) -> None:
+        """Append terms, with the number of postings of each. `doc_freqs` differs where documents were deleted.
+
+        `total_freqs` is for the terms of a field that `end_field` will name.
+        """
         self._add_strings("term_text", terms)
         self._files["term_starts"].append_offsets(lengths)
         self._files["doc_freqs"].append(lengths if doc_freqs is None else doc_freqs)
+        if total_freqs is not None:
+            self._files["total_freqs"].append(total_freqs)
+
+    def add_lengths(self, codes: np.ndarray) -> None:
+        """Append documents' coded lengths. Each field has one for every document."""
+        self._files["lengths"].append(codes)
+
+    def end_field(self, name: str, doc_count: int, token_count: int) -> None:
+        """Make a field of the terms that were added since the last one."""
+        statistics = self._files["field_stats"]
+        term_count = self._files["doc_freqs"].length - statistics.mapped()[::3].sum()
+        statistics.append(np.array([term_count, doc_count, token_count]))
+        self.fields.append(name)
 
     def add_documents(self, docids: StringTable, is_deleted: np.ndarray | None = None) -> None:
         if is_deleted is not None:
@@ -91,6 +114,8 @@ class IndexWriter:
         self._files["tie_order"].append(order)
         self._files["tie_ranks"].append(ranks)
         _report_repeats(docids, order[np.isin(order, self._files["deleted"].mapped(), invert=True)])
+        for name in () if self.fields else FIELD_ARRAY_TYPES:
+            self._files.pop(name).path.unlink()
         return {
             name: ArrayEntry(file.dtype, file.length, checksum(file.mapped()))  # type: ignore[arg-type]
             for name, file in self._files.items()
@@ -114,7 +139,7 @@ def writing_index(output: Path, source: Source, is_ours: bool = False) -> Iterat
     with replacing_folder(output) as folder:
         writer = IndexWriter(folder)
         yield writer
-        write_manifest(folder, source, writer.finish())
+        write_manifest(folder, source, writer.finish(), writer.fields)
         if not is_ours:
             _check_replaceable(output)
 

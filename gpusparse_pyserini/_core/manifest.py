@@ -1,6 +1,7 @@
 """The manifest of an index, and the checksums in it. docs/index-format.md describes both."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,7 @@ from .._util.errors import GpuSparseError, InputError
 from .._util.threads import parallel_map
 
 FORMAT = "gpusparse-pyserini"
-VERSION = 1
+VERSION = 2
 MANIFEST_NAME = "gpusparse.json"
 _CHECKSUM_BLOCK_BYTES = 1 << 25
 
@@ -32,11 +33,12 @@ class ArrayEntry(msgspec.Struct, frozen=True):
     checksum: str
 
 
-class Manifest(msgspec.Struct, frozen=True):
+class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     format: str
     version: int
     source: Source
     arrays: dict[str, ArrayEntry]
+    fields: list[str] = []  # from version 2 on
 
 
 class _Header(msgspec.Struct):
@@ -50,8 +52,9 @@ def is_index(folder: Path) -> bool:
     return (folder / MANIFEST_NAME).is_file()
 
 
-def write_manifest(folder: Path, source: Source, arrays: dict[str, ArrayEntry]) -> None:
-    encoded = msgspec.json.encode(Manifest(FORMAT, VERSION, source, arrays))
+def write_manifest(folder: Path, source: Source, arrays: dict[str, ArrayEntry], fields: Sequence[str] = ()) -> None:
+    """An index with no named fields needs nothing of version 2, so it gets version 1, which more releases read."""
+    encoded = msgspec.json.encode(Manifest(FORMAT, VERSION if fields else 1, source, arrays, list(fields)))
     (folder / MANIFEST_NAME).write_bytes(msgspec.json.format(encoded) + b"\n")
 
 

@@ -1,7 +1,7 @@
-"""Scoring models: which query terms count, and with what weight.
+"""Impact scoring: which query terms count, and with what weight. text_model.py is its twin for text.
 
 A document's score is float32(the float64 sum of `posting_score` over the terms that it shares with the query).
-That function is in postings.pxd, and the GPU's `rescore` has its twin. Impact scoring is the only model so far.
+That function is in postings.pxd, and the GPU's `refine` has its twin.
 """
 
 import logging
@@ -31,17 +31,13 @@ class ImpactModel:
 
     def weigh(self, vectors: Sequence[Vector], min_idf: float) -> QueryBatch:
         """The batch of each vector's terms that the index has, with an idf above `min_idf`."""
-        lengths, terms, weights = flatten_vectors(vectors, self._index)
+        lengths, terms, weights = flatten_vectors(vectors, self._index.contents)
         starts, kept_terms, kept_weights, invalid, has_fractions, foreign = keep_terms(
             lengths, terms, weights, self._index.idf, float(min_idf), self._truncates, WEIGHT_LIMIT
         )
         if invalid >= 0:
-            raise InputError(
-                f"The query term {self._index.terms[terms[invalid]]!r} has the weight {weights[invalid]:g}. "
-                "Give weights of at least 0 and below 2**31."
-            )
-        if len(kept_terms) > MAX_QUERY_TERMS and (longest := np.diff(starts).max()) > MAX_QUERY_TERMS:
-            raise InputError(f"A query has {longest:,} indexed terms. Prune it to {MAX_QUERY_TERMS:,} or fewer.")
+            raise bad_weight(self._index.terms[terms[invalid]], weights[invalid])
+        check_term_counts(starts)
         if has_fractions and self._truncates:
             self._warn(
                 "fractions",
@@ -57,3 +53,12 @@ class ImpactModel:
                 "are like this, check that they are encoded with the model that encoded the documents.",
             )
         return QueryBatch(starts, kept_terms, kept_weights)
+
+
+def bad_weight(term: str, weight: float) -> InputError:
+    return InputError(f"The query term {term!r} has the weight {weight:g}. Give weights of at least 0 and below 2**31.")
+
+
+def check_term_counts(starts: np.ndarray) -> None:
+    if starts[-1] > MAX_QUERY_TERMS and (longest := np.diff(starts).max()) > MAX_QUERY_TERMS:
+        raise InputError(f"A query has {longest:,} indexed terms. Prune it to {MAX_QUERY_TERMS:,} or fewer.")

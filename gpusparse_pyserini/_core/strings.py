@@ -45,6 +45,10 @@ class StringTable:
     def take(self, rows: np.ndarray) -> "StringTable":
         return StringTable(*strings_loops.take(self, np.ascontiguousarray(rows, np.int64)))
 
+    def slice(self, start: int, stop: int) -> "StringTable":
+        starts = self.starts[start : stop + 1]
+        return StringTable(self.text[starts[0] : starts[-1]], starts - starts[0] if starts[0] else starts)
+
     def tolist(self) -> list[str]:
         return strings_loops.as_list(self)
 

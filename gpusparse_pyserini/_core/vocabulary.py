@@ -29,7 +29,7 @@ class Vocabulary(dict[str, int]):
         self._blank_terms: dict[str, int] = {}
 
     def __missing__(self, token: str) -> int:
-        pieces = _split(token)
+        pieces = split_at_whitespace(token)
         if pieces == [token] and not _is_blank(token):
             self[token] = self._add_term(token)
         else:
@@ -60,9 +60,9 @@ def _is_blank(token: str) -> bool:
     return not token.strip(JAVA_BLANKS)
 
 
-def _split(token: str) -> list[str]:
-    """The terms that Lucene's WhitespaceTokenizer makes of a token."""
-    return [piece for word in _WHITESPACE.split(token) if word for piece in _cut(word)]
+def split_at_whitespace(text: str) -> list[str]:
+    """The terms that Lucene's WhitespaceTokenizer makes of a text."""
+    return [piece for word in _WHITESPACE.split(text) if word for piece in _cut(word)]
 
 
 def _cut(word: str) -> list[str]:

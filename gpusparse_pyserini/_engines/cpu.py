@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._core.batch import DocSet, QueryBatch
+from .._core.formula import batch_formula
 from .._core.index import Index
 from .._core.keys import merge_keys
 from .._core.rows import DocumentRows
@@ -42,11 +43,15 @@ class CpuEngine(Engine):
         spare_cores = core_count() // max(1, len(queries))
         parts = even_ranges(len(self._docs), min(spare_cores, len(self._docs) // self._tile // _TILES_WORTH_A_THREAD))
         keys = np.zeros((max(1, len(parts)), len(queries), k), np.int64)
+        formula = batch_formula(self._index, queries)
 
         def search_part(task: tuple[int, tuple[int, int]]) -> None:
             part, rows = task
+            docs = self._docs[slice(*parts[part])]
             for row in range(*rows):
-                self._search_one(queries, row, self._docs[slice(*parts[part])], keys[part, row])
+                doc_set = (queries.filters and queries.filters[row]) or _NO_FILTER
+                cpu_loops.search(self._index, queries, formula, row, doc_set, docs, self._tile, keys[part, row])
+                keys[part, row, ::-1].sort()
 
         query_ranges = even_ranges(len(queries), self._task_count(queries))
         parallel_map(search_part, [(part, rows) for part in range(len(parts)) for rows in query_ranges])
@@ -70,10 +75,3 @@ class CpuEngine(Engine):
             return len(queries)
         steps = _steps(self._index, queries.terms, len(queries), len(self._docs))
         return max(8 * core_count(), steps // _STEPS_PER_TASK)
-
-    def _search_one(self, queries: QueryBatch, row: int, docs: range, keys: np.ndarray) -> None:
-        entries = slice(queries.starts[row], queries.starts[row + 1])
-        query = (queries.terms[entries], queries.weights[entries])
-        doc_set = (queries.filters and queries.filters[row]) or _NO_FILTER
-        cpu_loops.search(self._index, *query, doc_set.docs, doc_set.is_allowed, docs.start, docs.stop, self._tile, keys)
-        keys[::-1].sort()

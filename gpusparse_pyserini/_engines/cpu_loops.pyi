@@ -1,15 +1,16 @@
 import numpy as np
 
+from .._core.batch import DocSet, QueryBatch
+from .._core.formula import Formula
 from .._core.index import Index
 
 def search(
     index: Index,
-    terms: np.ndarray,
-    weights: np.ndarray,
-    listed: np.ndarray,
-    is_allowed: bool,
-    first_doc: int,
-    last_doc: int,
+    queries: QueryBatch,
+    scoring: Formula,
+    row: int,
+    doc_set: DocSet,
+    docs: range,
     tile_size: int,
     heap: np.ndarray,
 ) -> None: ...

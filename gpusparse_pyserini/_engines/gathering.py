@@ -23,10 +23,11 @@ _WOKEN_AT_ONCE = 4  # more would only go back to sleep until the GIL is free
 class Call:
     """One thread's request for the best k of `count` queries."""
 
-    __slots__ = ("count", "is_alone", "k", "request", "result", "turn")
+    __slots__ = ("count", "is_alone", "k", "kind", "request", "result", "turn")
 
-    def __init__(self, request: Any, count: int, k: int) -> None:
+    def __init__(self, request: Any, count: int, k: int, kind: Any = None) -> None:
         self.request, self.count, self.k = request, count, k
+        self.kind = kind  # only calls of equal kinds share a batch
         self.result: Any = None
         self.is_alone = False  # after its batch has failed, so that an error reaches only the call that causes it
         self.turn = threading.Lock()  # released when it has its result, or is first in the queue
@@ -97,7 +98,8 @@ def _fitting(queue: deque[Call]) -> list[Call]:
     first, *others = queue
     calls, count, k = [first], first.count, first.k
     for call in [] if first.is_alone else others:
-        if not call.is_alone and (count + call.count) * max(k, call.k) <= _MAX_GATHERED_KEYS:
+        fits = (count + call.count) * max(k, call.k) <= _MAX_GATHERED_KEYS
+        if fits and call.kind == first.kind and not call.is_alone:
             calls.append(call)
             count, k = count + call.count, max(k, call.k)
     return calls
@@ -110,7 +112,7 @@ class GatheringEngine(Engine):
         self._engine, self._gatherer, self.part_size = engine, Gatherer(), engine.part_size
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
-        return self._gatherer.run(Call(queries, len(queries), k), self._serve)
+        return self._gatherer.run(Call(queries, len(queries), k, queries.scoring), self._serve)
 
     def start(self, queries: QueryBatch, k: int) -> Callable[[], np.ndarray]:
         return self._engine.start(queries, k)

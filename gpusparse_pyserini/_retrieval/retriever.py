@@ -51,6 +51,10 @@ class Retriever:
             queries = self._expander(feedback).expand(batch, k, feedback, self._top_keys, self.engine.rows)
         return decode_keys(self._top_keys(queries, k), self.index, min(len(queries) * k, KEYS_PER_CALL))
 
+    def expanded(self, query: QueryBatch, k: int, feedback: Feedback) -> dict[str, float]:
+        """For a batch of one query and its whole vector, the terms and boosts that feedback would search with."""
+        return self._expander(feedback).terms(query, k, feedback, self._top_keys, self.engine.rows)
+
     def score(self, queries: QueryBatch, docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """For each query, the float32 scores of its own list of docids. It works after `close` or a fork too."""
         starts, docs = named_documents(self.index, docids, len(queries))

@@ -1,10 +1,11 @@
 """Pyserini's `LuceneImpactSearcher`: its settings and quirks, over a `Retriever`."""
 
+import logging
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,27 +13,23 @@ import numpy as np
 
 from .._anserini.bridge import analyzed
 from .._anserini.catalogue import fetch_index, print_indexes
-from .._anserini.documents import Document, StoredDocuments
-from .._building.cache import load_index
 from .._core.arrays import SearchArrays, first_hits
 from .._core.batch import QueryBatch, UnweighedBatch, Vector
 from .._core.scoring import ImpactModel
 from .._encoders.base import EncoderOptions, encode_queries, has_our_method
 from .._encoders.choice import load_encoder
-from .._engines.choice import open_engine
 from .._engines.gathering import Call, Gatherer, GatheringEngine
 from .._engines.placement import Placement
-from .._retrieval.feedback.expansion import Feedback
 from .._retrieval.feedback.methods import Rm3, Rocchio
 from .._retrieval.filters import DocFilter, Filters
-from .._retrieval.retriever import Retriever
 from .._util.arguments import Number, checked, checked_positive
-from .._util.errors import GpuSparseError, InputError
+from .._util.errors import InputError
 from .._util.naming import public
-from .hits import Hit, checked_qids, hit_class, hit_lists
-from .java_face import JavaSearcher
+from .base import Searcher, check_analyzer, check_is_many
+from .hits import Hit, checked_qids, hit_lists
+from .java_face import JavaImpactSearcher
 
-_MADE_BY_OPENING = ("_documents", "_gatherer", "_hit_class", "_model", "_retriever", "idf", "object")
+_log = logging.getLogger(__name__)
 
 
 class EncodedQueries(list[Vector]):
@@ -40,7 +37,7 @@ class EncodedQueries(list[Vector]):
 
 
 @public
-class GpuImpactSearcher:
+class GpuImpactSearcher(Searcher):
     """Pyserini's `LuceneImpactSearcher`, with the same results, on the GPU. Safe across threads.
 
     Args:
@@ -60,7 +57,7 @@ class GpuImpactSearcher:
             GPU, a rounded weight can differ by one.
     """
 
-    _hit_base: type[Hit] = Hit
+    _made_on_use = ("idf", "object")
 
     def __init__(
         self,
@@ -82,19 +79,14 @@ class GpuImpactSearcher:
         if max_query_length is not None:
             max_query_length = checked_positive("max_query_length", max_query_length)
         placement = Placement(device, gpu_memory, shards, ray_address)
-        self.index_dir = index_dir
         # The model goes to the GPU first, so that the engine sees how much memory is left.
         self.query_encoder = load_encoder(
             query_encoder, encoder_type, EncoderOptions(device, max_query_length, exact_encoding)
         )
         self.min_idf = min_idf
         self.encoder_type = encoder_type
-        self.prebuilt_index_name = prebuilt_index_name
-        self._placement, self._fractional_weights = placement, fractional_weights
-        self._analyzer: Any = None
-        self._feedback: Feedback | None = None
-        self._methods_set: frozenset[type] = frozenset()  # as in Pyserini, a method that another replaced still counts
-        self._open(Path(index_dir))
+        self._fractional_weights = fractional_weights
+        super().__init__(index_dir, prebuilt_index_name, placement)
 
     @classmethod
     def from_prebuilt_index(
@@ -112,17 +104,17 @@ class GpuImpactSearcher:
     @staticmethod
     def list_prebuilt_indexes() -> None:
         """Print the name and description of each of Pyserini's prebuilt impact indexes."""
-        print_indexes()
+        print_indexes("impact")
 
     @cached_property
     def idf(self) -> dict[str, float]:
         index = self._retriever.index
-        return dict(zip(index.term_ids, index.idf.tolist(), strict=True))
+        return dict(zip(index.term_ids, index.idf[: len(index.term_ids)].tolist(), strict=True))
 
     @cached_property
-    def object(self) -> JavaSearcher:
+    def object(self) -> JavaImpactSearcher:
         """What stands for Pyserini's Java searcher. It searches on our engine, with no Java."""
-        return JavaSearcher(self, self._search_unfiltered, self._documents)
+        return JavaImpactSearcher(self, self._search_unfiltered, self._documents)
 
     def encode(self, query: Any) -> Vector:
         return self.query_encoder.encode(query)
@@ -193,30 +185,9 @@ class GpuImpactSearcher:
         method = Rocchio(top_fb_terms, top_fb_docs, bottom_fb_terms, bottom_fb_docs, alpha, beta, gamma, use_negative)
         self._set_feedback(method, debug)
 
-    def unset_rm3(self) -> None:
-        self._unset_feedback(Rm3)
-
-    def unset_rocchio(self) -> None:
-        self._unset_feedback(Rocchio)
-
-    def is_using_rm3(self) -> bool:
-        return Rm3 in self._methods_set
-
-    def is_using_rocchio(self) -> bool:
-        return Rocchio in self._methods_set
-
-    def doc(self, docid: str | int) -> Document | None:
-        """A document's stored fields from the Lucene index, by its docid or by Lucene's number for it."""
-        return self._documents.by_id(docid)
-
-    def doc_by_field(self, field: str, q: str) -> Document | None:
-        """The stored fields of the document that has this value in an indexed field."""
-        return self._documents.by_field(field, q)
-
     def set_analyzer(self, analyzer: Any) -> None:
         """As in Pyserini, a Lucene analyzer acts only on ONNX queries, and on the query that feedback expands."""
-        if not hasattr(analyzer, "tokenStream"):
-            raise InputError(f"Give a Lucene analyzer, such as Pyserini's `get_lucene_analyzer()`, not {analyzer!r}.")
+        check_analyzer(analyzer)
         self._analyzer = analyzer
         # Anserini's Rocchio keeps the analyzer that it was set up with.
         if (feedback := self._feedback) and isinstance(feedback.method, Rm3):
@@ -225,51 +196,26 @@ class GpuImpactSearcher:
     def set_language(self, language: str) -> None:
         raise InputError("set_language is not supported: impact search does not analyse its queries.")
 
-    def close(self) -> None:
-        """Release the GPU memory and every open file. The searcher cannot search afterwards."""
-        self._retriever.close()
-        self._documents.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: Any) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {os.fspath(self.index_dir)!r}, {self.num_docs:,} documents, {self._retriever}>"
-
     def __copy__(self) -> Self:
-        """A searcher with settings of its own, on the same engine."""
-        twin = type(self).__new__(type(self))
-        vars(twin).update({name: value for name, value in vars(self).items() if name != "object"}, _gatherer=Gatherer())
+        twin = super().__copy__()
+        vars(twin).update(_gatherer=Gatherer())
         return twin
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The settings alone. Unpickling opens the index again."""
-        if self._analyzer is not None:
-            raise GpuSparseError("A Lucene analyzer cannot be pickled. Call `set_analyzer` after unpickling.")
-        return {name: value for name, value in vars(self).items() if name not in _MADE_BY_OPENING}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._open(self._folder)
-
     def _open(self, folder: Path) -> None:
-        load_index(folder, verify=False)  # so that a wrong folder fails before a GPU takes its time to start
-        index, engine = open_engine(partial(load_index, folder), self._placement)
-        self._folder, self.num_docs = folder.absolute(), index.num_docs
-        self._model = ImpactModel(index, self._fractional_weights)
-        self._documents = StoredDocuments(index.source)
-        self._hit_class = hit_class(self._hit_base, self._documents)
-        self._retriever = Retriever(index, engine)
+        super()._open(folder)
+        self._model = ImpactModel(self._retriever.index, self._fractional_weights)
         self._gatherer = Gatherer()
+        if self._retriever.index.holds_text:
+            _log.warning(
+                "%s was not built with --impact. Its counts of words will serve as weights, as they do in Pyserini's "
+                "impact search. For BM25, leave out --impact or use LuceneSearcher.",
+                folder,
+            )
 
     def _encode_all(self, queries: Iterable[Any]) -> list[Vector]:
         if isinstance(queries, EncodedQueries):
             return queries
-        if isinstance(queries, str | bytes | Mapping):
-            raise InputError("Give a list of queries, or call `search` for one.")
+        check_is_many(queries)
         if has_our_method(self, "encode"):
             return encode_queries(self.query_encoder, queries)
         return list(map(self.encode, queries))
@@ -305,21 +251,8 @@ class GpuImpactSearcher:
         hits = self._retriever.search(self._model.weigh(vectors, -math.inf), k, feedback=feedback)
         return hit_lists(hits, self._hit_class)
 
-    def _set_feedback(self, method: Rm3 | Rocchio, debug: bool) -> None:
-        self._feedback = Feedback(method, debug, self._analyzer)
-        self._methods_set |= {type(method)}
-
-    def _unset_feedback(self, method: type) -> None:
-        self._feedback = None
-        self._methods_set -= {method}
-
 
 LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from
-
-
-def engine_name(searcher: GpuImpactSearcher) -> str:
-    """Where a searcher's engine runs, such as cpu or cuda:0."""
-    return str(searcher._retriever.engine)  # noqa: SLF001
 
 
 def _refuse_fields(fields: Mapping[str, float] | None) -> None:

@@ -20,11 +20,51 @@ _FROM_THE_SEARCHER = {
 _FROM_LUCENE = ("doc", "doc_by_field", "doc_contents", "doc_raw", "get_similarity", "reader")
 
 
-class JavaSearcher:
+class _JavaSearcher:
+    """What Anserini's two searchers share."""
+
+    _from_the_searcher = _FROM_THE_SEARCHER
+
+    def __init__(self, searcher: Any, documents: StoredDocuments) -> None:
+        self._searcher, self._documents = searcher, documents
+
+    def get_total_num_docs(self) -> int:
+        return self._searcher.num_docs
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self._from_the_searcher:
+            return getattr(self._searcher, self._from_the_searcher[name])
+        if name in _FROM_LUCENE:
+            return getattr(self._documents.java_searcher(), name)
+        raise AttributeError(f"`searcher.object` has no {name!r} here. Use the searcher's own methods.")
+
+
+class JavaTextSearcher(_JavaSearcher):
+    """The methods of Anserini's `SimpleSearcher`, in their forms that take no query generator."""
+
+    _from_the_searcher = _FROM_THE_SEARCHER | {
+        name: name for name in ("get_similarity", "set_bm25", "set_language", "set_qld")
+    }
+
+    def search(self, query: str, k: int = 10) -> list[Hit]:
+        return self._searcher.search(query, k)
+
+    def search_fields(self, query: str, fields: Any, k: int) -> list[Hit]:
+        return self._searcher.search(query, k, fields=_as_dict(fields))
+
+    def batch_search(self, queries: Any, qids: Any, k: int, threads: int) -> "JavaMap":
+        return self.batch_search_fields(queries, qids, k, threads, None)
+
+    def batch_search_fields(self, queries: Any, qids: Any, k: int, threads: int, fields: Any) -> "JavaMap":
+        return JavaMap(self._searcher.batch_search(_as_list(queries), _as_list(qids), k, fields=_as_dict(fields)))
+
+
+class JavaImpactSearcher(_JavaSearcher):
     """The methods of Anserini's `SimpleImpactSearcher`. As there, no term is dropped for its idf."""
 
     def __init__(self, searcher: Any, search: Search, documents: StoredDocuments) -> None:
-        self._searcher, self._search, self._documents = searcher, search, documents
+        super().__init__(searcher, documents)
+        self._search = search
 
     def search(self, query: Any, k: int = 10) -> list[Hit]:
         """The hits for a dict or a Java map of weights, or for text, which goes through the searcher's encoder."""
@@ -40,22 +80,8 @@ class JavaSearcher:
     def encode_with_onnx(self, text: str) -> "JavaMap":
         return JavaMap(self._searcher.encode(text))
 
-    def get_total_num_docs(self) -> int:
-        return self._searcher.num_docs
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _FROM_THE_SEARCHER:
-            return getattr(self._searcher, _FROM_THE_SEARCHER[name])
-        if name in _FROM_LUCENE:
-            return getattr(self._documents.java_searcher(), name)
-        raise AttributeError(f"`searcher.object` has no {name!r} here. Use the searcher's own methods.")
-
     def _vector(self, query: Any) -> Vector:
-        if isinstance(query, str):
-            return self._searcher.encode(query)
-        if hasattr(query, "entrySet"):
-            return {entry.getKey(): entry.getValue() for entry in query.entrySet().toArray()}
-        return query
+        return self._searcher.encode(query) if isinstance(query, str) else _as_dict(query)
 
 
 class JavaList(list):
@@ -88,6 +114,12 @@ class _JavaEntry(NamedTuple):
 
     def getValue(self) -> Any:
         return self.value
+
+
+def _as_dict(items: Any) -> Any:
+    if not hasattr(items, "entrySet"):
+        return items
+    return {entry.getKey(): entry.getValue() for entry in items.entrySet().toArray()}
 
 
 def _as_list(items: Any) -> Any:

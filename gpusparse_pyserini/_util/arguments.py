@@ -17,6 +17,7 @@ Count = Annotated[int, Meta(ge=0, description="a whole number of at least 0")]
 Positive = Annotated[int, Meta(ge=1, description="a whole number of at least 1")]
 Share = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
 Coefficient = Annotated[float, Meta(ge=0, lt=2**24, description="a number of at least 0 and below 2**24")]
+Parameter = Annotated[float, Meta(ge=0, le=1e38, description="a number from 0 to 1e38")]  # which fits a float32
 Scale = Annotated[float, Meta(gt=0, le=sys.float_info.max, description="a number above 0, such as 100")]
 
 

@@ -30,7 +30,7 @@ class TopicEncoder:
         """Whether the CPU would search for all topics before a GPU could start. It reads on only until it knows."""
         seconds = 0.0
         while vectors := self._encode_some():
-            _, terms, _ = flatten_vectors(vectors, index)
+            _, terms, _ = flatten_vectors(vectors, index.contents)
             seconds += passes * estimated_seconds(index, terms[terms >= 0], len(vectors), k)
             if seconds > GPU_START_SECONDS * self._topic_set.progress.share:
                 return False

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,15 @@ from .._core.batch import Vector
 from .._formats.run_writer import RunWriter
 from .._formats.topics.reader import Topic, TopicSet
 from .._retrieval.retriever import KEYS_PER_CALL
-from .._searchers.impact import EncodedQueries, GpuImpactSearcher
 from .._util.optional import import_optional
 from .._util.progress import progress_bar
 from .._util.ranges import bounded_ranges
 from .._util.threads import in_background
 
 _log = logging.getLogger(__name__)
+_MOST_QUERIES = 1 << 15  # in one search, which holds all of their analysed terms
+
+Search = Callable[[list[Any], int], SearchArrays]
 
 
 class Stopwatch:
@@ -42,8 +45,8 @@ class Stopwatch:
 
 
 def write_run(
-    searcher: GpuImpactSearcher,
-    vectors: Mapping[str, Vector],
+    search: Search,
+    queries: Mapping[str, Any],
     k: int,
     writer: RunWriter,
     watch: Stopwatch,
@@ -56,13 +59,13 @@ def write_run(
             writer.write(qids, hits)
         progress.update(len(qids))
 
-    all_qids, unanswered = list(vectors), 0
+    all_qids, unanswered = list(queries), 0
     write_last: Callable[[], object] = lambda: None  # noqa: E731
     with progress_bar("Searching", len(all_qids), "queries") as progress:
-        for start, stop in bounded_ranges(len(all_qids), KEYS_PER_CALL // max(1, min(k, searcher.num_docs))):
+        for start, stop in bounded_ranges(len(all_qids), min(KEYS_PER_CALL // k, _MOST_QUERIES)):
             qids = all_qids[start:stop]
             with in_background(write_last), watch.timing("searching"):
-                hits = searcher.search_arrays(EncodedQueries(vectors[qid] for qid in qids), k)
+                hits = search([queries[qid] for qid in qids], k)
                 if rescorer:
                     rescorer.rescore(hits)
             write_last = partial(write, qids, hits)
@@ -70,6 +73,11 @@ def write_run(
         write_last()
     if unanswered:
         _log.warning("%d of %d queries have no hits.", unanswered, len(all_qids))
+
+
+def in_run_order(topic_set: TopicSet) -> dict[str, str | Vector]:
+    queries = dict(topic_set.topics)
+    return {qid: queries[qid] for qid in topic_set.order(queries)}
 
 
 def with_records(topic_set: TopicSet) -> TopicSet:

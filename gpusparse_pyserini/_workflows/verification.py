@@ -2,28 +2,20 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from .._anserini.bridge import has_pyserini, import_pyserini, java_errors
+from .._anserini.bridge import has_pyserini, java_errors
 from .._anserini.lucene_folder import holds_source, is_lucene_index
-from .._core.batch import Vector
 from .._core.index import Index
 from .._searchers.hits import Hit
-from .._searchers.impact import GpuImpactSearcher
 from .._util.errors import InputError
-from .._util.machine import core_count
-from .brute_force import brute_force, counted_terms
+from .references import LUCENE_MAX_TERMS, Answers, Queries, Search, Sides
 
 _log = logging.getLogger(__name__)
-_LUCENE_MAX_TERMS = 1024
-
-Queries = dict[str, str | Vector]  # text is pre-encoded
-Answers = Mapping[str, list[Any]]  # our hits or Pyserini's, by qid
 
 
 class Difference(NamedTuple):
@@ -58,53 +50,39 @@ def find_lucene_source(index: Index) -> Path | None:
     return None
 
 
-def compare(
-    searcher: GpuImpactSearcher, index: Index, lucene: Path | None, queries: Queries, k: int
-) -> list[Comparison]:
-    """Compare the searcher with Pyserini on `lucene`, and with brute force on `index` where Pyserini cannot answer."""
-    min_idf = searcher.min_idf
-    searcher.search_arrays(list(queries.values()), 1)  # refuses bad weights before anything else meets them
+def compare(sides: Sides, lucene: Path | None, queries: Queries) -> list[Comparison]:
+    """Compare our hits with Pyserini's on `lucene`, and with brute force where Pyserini cannot answer."""
+    sides.ours(queries)  # refuses bad weights before anything else meets them
 
     def by_brute_force(some: Queries) -> Answers:
-        return {qid: brute_force(index, searcher.encode(query), k, min_idf) for qid, query in some.items()}
+        return {qid: sides.brute_force(query) for qid, query in some.items()}
 
     comparisons = []
     if lucene is not None:
-        terms = {qid: len(counted_terms(index, searcher.encode(query), min_idf)) for qid, query in queries.items()}
-        if short := {qid: query for qid, query in queries.items() if terms[qid] <= _LUCENE_MAX_TERMS}:
-            comparisons.append(_compare(searcher, "Pyserini", _pyserini_search(lucene, k, min_idf), short, k))
-        queries = {qid: query for qid, query in queries.items() if qid not in short}
+        if suitable := {qid: query for qid, query in queries.items() if sides.suits_pyserini(query)}:
+            comparisons.append(_compare_with_pyserini(sides, lucene, suitable))
+        queries = {qid: query for qid, query in queries.items() if qid not in suitable}
         if queries:
-            _log.info("Lucene takes at most %d terms, so brute force checks the longer queries.", _LUCENE_MAX_TERMS)
+            _log.info(
+                "Lucene takes at most %d terms, and for BM25 only text, so brute force checks the other queries.",
+                LUCENE_MAX_TERMS,
+            )
     if queries:
-        comparisons.append(_compare(searcher, "brute force", by_brute_force, queries, k))
+        comparisons.append(_compare(sides, "brute force", by_brute_force, queries))
     return comparisons
 
 
-def _pyserini_search(lucene: Path, k: int, min_idf: float) -> Callable[[Queries], Answers]:
+def _compare_with_pyserini(sides: Sides, lucene: Path, queries: Queries) -> Comparison:
     if not is_lucene_index(lucene):  # Lucene would create the folder
         raise InputError(f"{lucene} is not a Lucene index. Give the folder that holds its segments_N file.")
     with java_errors(f"Pyserini cannot open {lucene}"):
-        searcher = import_pyserini("search.lucene").LuceneImpactSearcher(str(lucene), None, min_idf)
-    count_tokens = searcher.query_encoder.encode
-
-    def encode(query: str | Vector) -> Vector:
-        """A query's weights as Python floats: Pyserini takes no dict as a query, and no NumPy number."""
-        return count_tokens(query) if isinstance(query, str) else {term: float(query[term]) for term in query}
-
-    searcher.query_encoder = SimpleNamespace(encode=encode)
-
-    def search(queries: Queries) -> Answers:
-        with java_errors(f"Pyserini cannot search {lucene}"):
-            return searcher.batch_search(list(queries.values()), list(queries), min(k, searcher.num_docs), core_count())
-
-    return search
+        search = sides.pyserini(lucene)
+    with java_errors(f"Pyserini cannot search {lucene}"):
+        return _compare(sides, "Pyserini", search, queries)
 
 
-def _compare(
-    searcher: GpuImpactSearcher, name: str, reference: Callable[[Queries], Answers], queries: Queries, k: int
-) -> Comparison:
-    ours, our_seconds = _timed(lambda: searcher.batch_search(list(queries.values()), list(queries), k))
+def _compare(sides: Sides, name: str, reference: Search, queries: Queries) -> Comparison:
+    ours, our_seconds = _timed(lambda: sides.ours(queries))
     theirs, their_seconds = _timed(lambda: reference(queries))
     differences = [found for qid in queries if (found := _first_difference(qid, ours[qid], theirs[qid]))]
     return Comparison(name, len(queries), sum(map(len, theirs.values())), differences, our_seconds, their_seconds)

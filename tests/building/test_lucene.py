@@ -1,5 +1,6 @@
 """Converting Lucene indexes, by hand and through the cache."""
 
+import json
 import logging
 import os
 import resource
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index
 from support.commands import disk_full_after, run_python
 from support.indexes import TOY
 from support.lucene import build_lucene_index, edit_lucene_index, index_fields, java_home
@@ -89,6 +90,16 @@ def test_the_cache_converts_once_and_again_only_after_a_change(lucene, tmp_path,
 
 
 @needs_pyserini
+def test_a_cache_entry_of_version_1_is_converted_again_only_for_bm25(lucene):
+    manifest = cache_entry(lucene) / "gpusparse.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"version": 1, "fields": []}))
+    before = snapshot(manifest.parent)
+    assert snapshot(cache_entry(lucene)) == before
+    assert [hit.docid for hit in LuceneSearcher(lucene).search(["z"])] == ["é"]
+    assert json.loads(manifest.read_bytes())["version"] == 2
+
+
+@needs_pyserini
 def test_the_cache_recovers_from_damage(lucene):
     entry = cache_entry(lucene)
     (entry / "weights.bin").write_bytes(bytes(14))
@@ -164,10 +175,9 @@ def test_an_index_that_anserini_did_not_build_is_refused(tmp_path, fields, messa
 
 
 @needs_pyserini
-def test_a_text_index_converts_with_a_warning(tmp_path, caplog):
+def test_a_text_index_converts(tmp_path):
     convert_index(index_fields(tmp_path / "lucene", {"id": "a", "contents": "x y x"}), tmp_path / "index")
     assert read_collection(tmp_path / "index") == [("a", {"x": 2, "y": 1})]
-    assert "was not built with --impact" in caplog.text
 
 
 @needs_pyserini

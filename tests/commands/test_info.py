@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gpusparse_pyserini import convert_index
-from support.commands import call, spawn
+from support.commands import ROOT, call, spawn
 from support.indexes import TOY
 from support.lucene import build_lucene_index
 from support.sources import as_jsonl
@@ -36,6 +36,7 @@ def test_it_prints_counts_source_and_sizes(tmp_path, capsys):
         "Terms": "3",
         "Postings": "7",
         "Largest weight": "300",
+        "Kind": "weights with no document lengths, for impact search only",
     }
 
 
@@ -45,6 +46,13 @@ def test_a_lucene_index_with_a_deletion(tmp_path, capsys):
     printed = facts(capsys.readouterr().out)
     assert printed["Source"] == f"lucene, {tmp_path / 'lucene'}"
     assert (printed["Documents"], printed["Deleted documents"], printed["Postings"]) == ("3", "1", "6")
+    assert printed["Kind"] == "weights, for impact search"
+
+
+def test_it_prints_the_fields_of_a_text_index(capsys):
+    call("info", ROOT / "tests/data/index-v2")
+    printed = facts(capsys.readouterr().out)
+    assert (printed["Kind"], printed["Field title"]) == ("text, for BM25", "2 terms, 3 tokens, in 2 documents")
 
 
 @pytest.mark.slow

@@ -141,9 +141,9 @@ def test_a_refusal_is_one_line_and_writes_nothing(search, tmp_path, flags, messa
 
 
 def test_a_refusal_exits_with_an_error_and_no_traceback():
-    result = spawn("search", "--index", "a", "--topics", "b")
+    result = spawn("search", "--index", "a", "--topics", "b", "--encoder", "c")
     assert result.returncode == 1
-    assert result.stderr == "Error: Only impact search is supported. Add --impact, or use Pyserini for BM25.\n"
+    assert result.stderr == "Error: --encoder is for impact search. Add --impact, or leave it out for BM25.\n"
 
 
 @pytest.mark.slow

@@ -42,4 +42,4 @@ def test_plain_dicts_are_read_by_compiled_code(index, vectors):
 )
 def test_any_mapping_of_numbers(index, dicts, kind):
     vectors = list(map(kind, dicts))
-    assert_flattened(flatten_vectors(vectors, index), vectors, index)
+    assert_flattened(flatten_vectors(vectors, index.contents), vectors, index)

@@ -6,12 +6,13 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index
 from support.commands import ROOT, run_python
 from support.indexes import TOY, rewrite_array, write_index
 from support.limits import lower
 from support.reference import triples
 from support.sources import as_jsonl, converted, mutations, read_collection
+from support.texts import write_text_index
 
 # Converted from a Lucene 9 index of these documents in two segments, with "gone" deleted. Never write it again.
 VERSION_1 = ROOT / "tests/data/index-v1"
@@ -24,6 +25,15 @@ VERSION_1_DOCUMENTS = [
     ("é", {"solar": 5, "潮": 300}),
     ("b", {"wind": 7}),
     ("c", {"潮": 1}),
+]
+# Converted from a Lucene 9 index of these, built with --pretokenized, in the same way. Never write it again.
+VERSION_2 = ROOT / "tests/data/index-v2"
+VERSION_2_DOCUMENTS = [
+    {"id": "9", "contents": "solar solar wind", "title": "wind"},
+    {"id": "gone", "contents": "solar coal"},
+    {"id": "10", "contents": "solar solar wind"},
+    {"id": "é", "contents": "solar" + " 潮" * 44, "title": "潮 wind"},
+    {"id": "b", "contents": "wind"},
 ]
 
 
@@ -43,6 +53,50 @@ def test_the_writer_still_writes_version_1(tmp_path):
     index = write_index(tmp_path / "index", VERSION_1_DOCUMENTS, deleted=["gone"], sort_terms=True)
     ours, kept = (json.loads((folder / MANIFEST_NAME).read_bytes()) for folder in (index, VERSION_1))
     assert ours | {"source": None} == kept | {"source": None}
+
+
+def test_an_index_of_format_version_2_gives_the_hits_that_pyserini_gave():
+    searcher, query = LuceneSearcher(VERSION_2), ["solar", "wind", "coal"]
+    assert triples(searcher.search(query, fields={"contents": 1, "title": 0.5})) == [
+        ("9", 0.5978000164031982, 0),
+        ("10", 0.5465999841690063, 2),
+        ("b", 0.3425999879837036, 4),
+        ("é", 0.14079999923706055, 3),
+    ]
+    searcher.set_qld(10)
+    assert triples(searcher.search(query)) == [
+        ("10", 1.2847000360488892, 2),
+        ("9", 1.2846990823745728, 0),
+        ("b", 0.7696999907493591, 4),
+        ("é", 0.0, 3),
+    ]
+
+
+def test_the_writer_still_writes_version_2(tmp_path):
+    index = write_text_index(tmp_path / "index", VERSION_2_DOCUMENTS, deleted=["gone"])
+    ours, kept = (json.loads((folder / MANIFEST_NAME).read_bytes()) for folder in (index, VERSION_2))
+    assert ours | {"source": None} == kept | {"source": None}
+
+
+def test_bm25_on_version_1_says_to_convert_again():
+    with pytest.raises(GpuSparseError, match=f"no document lengths.* Convert it again: .* --output {VERSION_1}`"):
+        LuceneSearcher(VERSION_1)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("lengths", lambda lengths: lengths[1:]),
+        ("total_freqs", lambda counts: counts[1:]),
+        ("field_stats", lambda counts: counts[:3]),
+        ("field_stats", lambda counts: counts + 1),
+        ("field_stats", lambda counts: counts * [1, 0, 1, 1, 1, 1]),
+    ],
+)
+def test_fields_that_do_not_fit_their_arrays_are_refused(tmp_path, name, change):
+    rewrite_array(write_text_index(tmp_path / "index", VERSION_2_DOCUMENTS), name, change)
+    with pytest.raises(GpuSparseError, match="its arrays do not fit together"):
+        LuceneSearcher(tmp_path / "index")
 
 
 @pytest.mark.slow
@@ -121,7 +175,7 @@ def test_arrays_that_would_be_read_out_of_bounds_are_refused_whatever_their_chec
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(version=2, arrays="new"), "has index format 2, and this release reads up to 1. Upgrade"),
+        (lambda m: m.update(version=3, arrays="new"), "has index format 3, and this release reads up to 2. Upgrade"),
         (lambda m: m.update(format="other"), "unknown format"),
         (lambda m: m["arrays"].pop("docs"), "no valid entry for docs.bin"),
         (lambda m: m["arrays"]["docs"].update(dtype="O"), "is not valid"),

@@ -7,13 +7,15 @@ import threading
 
 import pytest
 
-from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
+from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError, LuceneSearcher
 from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._engines.cluster import RayEngine, loopback_only
 from gpusparse_pyserini._engines.placement import Placement
 from support import reference
 from support.commands import call, spawn
+from support.engines import search_all
 from support.indexes import random_collection, random_queries, write_index, write_topics
+from support.texts import by_brute_force, random_documents, random_texts, write_text_index
 
 with loopback_only():
     ray = pytest.importorskip("ray")
@@ -59,6 +61,16 @@ def test_a_local_cluster_asks_no_metadata_service(monkeypatch):
     with loopback_only():
         get_cloud_from_metadata_requests()
     assert asked == []
+
+
+def test_bm25_with_feedback(address, tmp_path):
+    index = write_text_index(tmp_path / "text", random_documents(12, 200))
+    queries, fields = [text.split() for text in random_texts(12, 5)], {"contents": 1, "title": 0.3}
+    with LuceneSearcher(index, ray_address=address) as spread, LuceneSearcher(index) as local:
+        assert search_all(spread, queries, 20, fields=fields) == by_brute_force(index, queries, 20, fields=fields)
+        for searcher in (spread, local):
+            searcher.set_rm3()
+        assert search_all(spread, queries, 20) == search_all(local, queries, 20)
 
 
 def test_two_nodes_and_an_actor_killed_mid_search(address, index):

@@ -65,7 +65,8 @@ def rewrite_array(folder, name, change):
     values = change(np.fromfile(path, dtype)).astype(dtype)
     path.unlink()  # it may be mapped
     values.tofile(path)
-    write_manifest(folder, manifest.source, manifest.arrays | {name: ArrayEntry(dtype, len(values), checksum(values))})
+    arrays = manifest.arrays | {name: ArrayEntry(dtype, len(values), checksum(values))}
+    write_manifest(folder, manifest.source, arrays, manifest.fields)
 
 
 def write_topics(path, queries):

@@ -42,10 +42,23 @@ def run_pyserini_search(*arguments):
 
 def build_lucene_index(folder, collection, *flags, segments=1, deleted=()):
     """Index (docid, vector) pairs with Anserini, in that order."""
-    size = -(-len(collection) // segments)
+    documents = [{"id": docid, "contents": "", "vector": vector} for docid, vector in collection]
+    flags = ["-collection", "JsonVectorCollection", "-impact", "-pretokenized", *flags]
+    return _index_in_segments(folder, documents, flags, segments, deleted)
+
+
+def build_text_index(folder, documents, *flags, segments=1, deleted=()):
+    """Index dicts of `id`, `contents` and any other fields with Anserini, in that order."""
+    others = sorted({name for document in documents for name in document} - {"id", "contents"})
+    flags = ["-collection", "JsonCollection", *flags, *(["-fields", *others] if others else [])]
+    return _index_in_segments(folder, documents, flags, segments, deleted)
+
+
+def _index_in_segments(folder, documents, flags, segments, deleted):
+    size = -(-len(documents) // segments)
     parts = [folder] if segments == 1 else [folder.with_name(f"{folder.name}-{i}") for i in range(segments)]
     for i, part in enumerate(parts):
-        _index_with_anserini(part, collection[i * size : (i + 1) * size], flags)
+        _index_with_anserini(part, documents[i * size : (i + 1) * size], flags)
     if segments > 1 or deleted:
         edit_lucene_index(folder, add=[part for part in parts if part != folder], delete=deleted)
     return folder
@@ -81,14 +94,12 @@ def _directory(folder):
     return java_class("org.apache.lucene.store.FSDirectory").open(path)
 
 
-def _index_with_anserini(folder, collection, flags):
-    vectors = folder.with_name(f"{folder.name}-vectors")
-    vectors.mkdir()
-    lines = [json.dumps({"id": docid, "contents": "", "vector": vector}) for docid, vector in collection]
-    (vectors / "docs.jsonl").write_text("\n".join(lines))
+def _index_with_anserini(folder, documents, flags):
+    source = folder.with_name(f"{folder.name}-vectors")
+    source.mkdir()
+    (source / "docs.jsonl").write_text("\n".join(map(json.dumps, documents)))
     java_class("io.anserini.index.IndexCollection").main(
-        ["-collection", "JsonVectorCollection", "-input", str(vectors), "-index", str(folder)]
-        + ["-impact", "-pretokenized", "-threads", "1", "-quiet", *flags]
+        ["-input", str(source), "-index", str(folder), "-threads", "1", "-quiet", *flags]
     )
 
 

@@ -28,6 +28,7 @@ class FeedbackTerms:
         lengths = count_bytes(text & 0xC0 != 0x80) + count_bytes(text >= 0xF0)  # in UTF-16 units
         shares = index.doc_freqs.astype(np.float32) / np.float32(max(1, index.num_live_docs))
         eligible = (lengths >= _SHORTEST_TERM) & (lengths <= _LONGEST_TERM) & (shares <= _COMMONEST_TERM)
+        eligible[len(index.contents.terms) :] = False  # other fields
         if only_alphanumeric:
             eligible &= count_bytes(~np.isin(text, list(b"abcdefghijklmnopqrstuvwxyz0123456789"))) == 0
 

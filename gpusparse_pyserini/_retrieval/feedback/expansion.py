@@ -12,6 +12,7 @@ from ..._core.flatten import flatten_vectors
 from ..._core.index import Index
 from ..._core.keys import NO_HIT, key_score, key_tie_rank
 from ..._core.rows import DocumentRows
+from ..._core.text_model import from_boosts
 from ..._util.distinct import distinct
 from ..._util.ranges import even_ranges, starts_of
 from ..._util.threads import parallel_map
@@ -20,6 +21,9 @@ from .methods import Hits, Rm3, Rocchio
 from .vectors import Vectors
 
 _HITS_PER_TASK = 1200  # so that a task spends little of its time with the GIL, and its arrays stay in the cache
+
+Search = Callable[[QueryBatch, int], Iterable[np.ndarray]]  # given a batch and k, it yields the keys in parts
+Rows = Callable[[np.ndarray], DocumentRows]  # `Engine.rows`
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Feedback:
     analyzer: Any = None  # a Lucene analyzer for the terms of the original queries
     # The queries with the terms that the index lacks, if those count towards a query's length.
     whole_vectors: Sequence[Vector] | None = None
+    depth: int | None = None  # of the first pass, if it is not k
 
 
 class Expander:
@@ -40,26 +45,12 @@ class Expander:
         self._index = index
         self._terms = FeedbackTerms(index, only_alphanumeric)
 
-    def expand(
-        self,
-        batch: QueryBatch,
-        k: int,
-        feedback: Feedback,
-        search: Callable[[QueryBatch, int], Iterable[np.ndarray]],
-        rows: Callable[[np.ndarray], DocumentRows],
-    ) -> QueryBatch:
-        """The batch's expanded queries, with the same filters.
-
-        `search(batch, k)` yields its keys in parts, and `rows` is `Engine.rows`.
-        """
+    def expand(self, batch: QueryBatch, k: int, feedback: Feedback, search: Search, rows: Rows) -> QueryBatch:
+        """The batch's expanded queries, with the same filters and similarity."""
         if not len(batch):
             return batch
         method = feedback.method
-        depth = k if method.bottom_docs else max(1, min(k, method.top_docs))
-        ends = [_first_and_last(keys, method) for keys in search(batch, depth)]
-        top, bottom = (self._hits(np.concatenate(keys)) for keys in zip(*ends, strict=True))
-        docs = distinct(np.concatenate([top.docs, bottom.docs]))
-        documents = Documents(docs, rows(docs), self._terms.eligible_ranks)
+        top, bottom, documents = self._first_pass(batch, k, feedback, search, rows)
         originals = self._originals(batch, feedback)
 
         def expand_part(part: tuple[int, int]) -> QueryBatch:
@@ -72,7 +63,33 @@ class Expander:
         if feedback.debug:
             for before, after in zip(self._as_dicts(batch), self._as_dicts(expanded), strict=True):
                 print(f"Original query: {before}\nExpanded query: {after}")
-        return expanded
+        return from_boosts(self._index, expanded, batch.scoring.similarity) if batch.scoring else expanded
+
+    def terms(self, query: QueryBatch, k: int, feedback: Feedback, search: Search, rows: Rows) -> dict[str, float]:
+        """One query's expansion, largest weight first. It keeps the terms of its whole vector that the index lacks."""
+        [vector], original = feedback.whole_vectors or (), self._originals(query, feedback)
+        names, rank_count = list(vector), len(self._terms.ranks)
+        ranks = np.where(original.terms >= 0, self._terms.ranks[original.terms], rank_count + np.arange(len(names)))
+        normalized = Vectors(original.starts, ranks.astype(np.int32), original.weights).normalized(
+            feedback.method.query_norm
+        )
+        expanded = feedback.method.expand(normalized, *self._first_pass(query, k, feedback, search, rows))
+        weights = {
+            self._index.terms[self._terms.by_rank[rank]] if rank < rank_count else names[rank - rank_count]: weight
+            for rank, weight in zip(expanded.terms.tolist(), expanded.values.tolist(), strict=True)
+        }
+        return dict(sorted(weights.items(), key=lambda item: -item[1]))
+
+    def _first_pass(
+        self, batch: QueryBatch, k: int, feedback: Feedback, search: Search, rows: Rows
+    ) -> tuple[Hits, Hits, Documents]:
+        """Each query's first and last hits, and their documents."""
+        method, k = feedback.method, min(feedback.depth or k, self._index.num_docs)
+        depth = max(1, k if method.bottom_docs else min(k, method.top_docs))
+        ends = [_first_and_last(keys, method) for keys in search(batch, depth)]
+        top, bottom = (self._hits(np.concatenate(keys)) for keys in zip(*ends, strict=True))
+        docs = distinct(np.concatenate([top.docs, bottom.docs]))
+        return top, bottom, Documents(docs, rows(docs), self._terms.eligible_ranks)
 
     def _hits(self, keys: np.ndarray) -> Hits:
         is_hit = keys != NO_HIT
@@ -88,7 +105,7 @@ class Expander:
             vectors = self._as_dicts(batch)
         if feedback.analyzer is not None:
             vectors = [analyzed(feedback.analyzer, vector) for vector in vectors]
-        lengths, terms, weights = flatten_vectors(vectors, self._index)
+        lengths, terms, weights = flatten_vectors(vectors, self._index.contents)
         return QueryBatch(starts_of(lengths), terms, weights.astype(np.float32))
 
     def _normalized(self, batch: QueryBatch, power: int) -> Vectors:

@@ -1,0 +1,87 @@
+"""Turning text queries into terms with Lucene's analyzers, many queries at a time."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._core.batch import Vector
+from .._core.vocabulary import split_at_whitespace
+from .._util.errors import GpuSparseError, InputError
+from .bridge import java_class, java_errors
+from .java import refuse_after_fork
+
+_END_OF_TERM, _END_OF_TEXT = "\udcfe", "\udcff"  # as conversion/QueryAnalyzer.java's two bytes are decoded
+_WITHOUT_JAVA = "Or give terms that are analysed already: as lists, or to the search command with --pretokenized."
+
+
+class Recipe(NamedTuple):
+    """Stands for one of Anserini's analyzers. Unlike that, it can be made without Java, and pickled."""
+
+    language: str | None = "en"  # None only splits at whitespace
+    stopwords: tuple[str, ...] | None = None  # in place of English's own
+
+
+ENGLISH, WHITESPACE = Recipe(), Recipe(None)
+
+
+def recipe_for(language: str) -> Recipe:
+    """Raises an error if Anserini has no analyzer for the language."""
+    if language != "en" and (not isinstance(language, str) or _java_analyzer(Recipe(language)) is None):
+        raise InputError(
+            f"Anserini has no analyzer for the language {language!r}. Give the two-letter code that the index was "
+            "built with, such as de or zh. If Anserini did not know it then either, it used English's: give en."
+        )
+    return Recipe(language)
+
+
+def term_counts(analyzer: Recipe | Any, queries: Sequence[Any]) -> list[Vector]:
+    """Each query's count of each term. Only text is analysed: a list is terms already, and a dict their counts."""
+    texts = [query for query in queries if isinstance(query, str)]
+    term_lists = iter(_analyze(analyzer, texts) if texts else [])
+    return [_counted(next(term_lists) if isinstance(query, str) else query) for query in queries]
+
+
+def _counted(query: Any) -> Vector:
+    if isinstance(query, list | tuple):
+        try:
+            counts = dict.fromkeys(query, 1)
+        except TypeError:
+            raise InputError("A query that is a list must hold terms, each a string.") from None
+        return counts if len(counts) == len(query) else dict(Counter(query))
+    if isinstance(query, Mapping):
+        return query
+    if type(query).__name__.startswith("org.apache.lucene."):
+        raise InputError("A Lucene query object cannot be searched here. Give its text or its terms, or use Pyserini.")
+    raise InputError(f"A query must be text, a list of terms or a dict of term weights, not {type(query).__name__}.")
+
+
+def _analyze(analyzer: Recipe | Any, texts: list[str]) -> list[list[str]]:
+    if isinstance(analyzer, Recipe) and analyzer.language is None:
+        return list(map(split_at_whitespace, texts))
+    refuse_after_fork()
+    java_analyzer = _java_analyzer(analyzer) if isinstance(analyzer, Recipe) else analyzer
+    try:
+        with java_errors("Lucene cannot analyse a query"):
+            terms = _helper().analyze(java_analyzer, texts, pass_by_reference=False).tostring()
+    except UnicodeEncodeError as error:
+        raise InputError(f"The query {error.object[:80]!r} is not valid Unicode. Decode its source again.") from None
+    return [text.split(_END_OF_TERM)[:-1] for text in terms.decode(errors="surrogateescape").split(_END_OF_TEXT)[:-1]]
+
+
+@lru_cache(64)
+def _java_analyzer(recipe: Recipe) -> Any:
+    if recipe.language != "en":
+        return _helper().forLanguage(recipe.language)
+    return _helper().english(None if recipe.stopwords is None else list(recipe.stopwords))
+
+
+@cache
+def _helper() -> Any:
+    """A QueryAnalyzer. It has a class loader of its own, since the user's Pyserini may have started the JVM."""
+    try:
+        folder = java_class("java.io.File")(str(Path(__file__).parent)).toURI().toURL()
+    except GpuSparseError as error:
+        raise GpuSparseError(f"Text queries are analysed by Lucene. {error} {_WITHOUT_JAVA}") from error
+    return java_class("java.net.URLClassLoader")([folder]).loadClass("QueryAnalyzer").newInstance()

@@ -1,0 +1,78 @@
+"""The flags for BM25 and for feedback, which the search and verify commands share."""
+
+import argparse
+import logging
+
+from .._core.similarity import Bm25
+from .._formats.text import input_path
+from .._util.errors import InputError
+from .._workflows.text_settings import FeedbackSettings, TextSettings, tuned_bm25
+
+_log = logging.getLogger(__name__)
+
+TEXT_FLAGS = ("--bm25", "--k1", "--b", "--bm25qs", "--qld", "--fields", "--language", "--stopwords")
+
+
+def add_text_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("text search, without --impact").add_argument
+    add("--bm25", action="store_true", help="score with BM25, as is the default")
+    add("--k1", type=float, help="with --b (default: 0.9, or Pyserini's choice for a prebuilt MS MARCO index)")
+    add("--b", type=float, help="with --k1 (default: 0.4, or Pyserini's choice)")
+    add("--bm25qs", action="store_true", help="weigh the query's terms with BM25 too")
+    add("--qld", action="store_true", help="score by query likelihood, with Dirichlet smoothing")
+    add("--fields", nargs="+", metavar="NAME=BOOST", help="the fields to search (default: contents=1)")
+    add("--language", default="en", metavar="CODE", help="analyse queries as this language, such as zh (default: en)")
+    add("--stopwords", metavar="FILE", help="analyse queries as English with these stop words, one on each line")
+    add("--pretokenized", action="store_true", help="only split queries at whitespace, which needs no Java")
+
+
+def add_feedback_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("feedback")
+    add = group.add_argument
+    add("--rm3", action="store_true", help="expand queries with RM3")
+    add("--rocchio", action="store_true", help="expand queries with Rocchio")
+    add("--rocchio-use-negative", action="store_true", help="with --rocchio, move away from the last hits too")
+    return group
+
+
+def given_flags(parser: argparse.ArgumentParser, args: argparse.Namespace, flags: tuple[str, ...]) -> list[str]:
+    """Those of some flags that do not have their default."""
+    names = {flag: flag.removeprefix("--").replace("-", "_") for flag in flags}
+    return [flag for flag, name in names.items() if getattr(args, name) != parser.get_default(name)]
+
+
+def feedback_settings(args: argparse.Namespace) -> FeedbackSettings:
+    return FeedbackSettings(args.rm3, args.rocchio, args.rocchio_use_negative)
+
+
+def text_settings(args: argparse.Namespace, is_tokenized: bool = False) -> TextSettings:
+    return TextSettings(
+        bm25=None if args.qld else _bm25(args),
+        query_side=Bm25(args.k1 or 0.9, args.b or 0.4) if args.bm25qs else None,  # as in Pyserini, even for a 0
+        fields=_boosts(args.fields or []),
+        language=args.language,
+        is_pretokenized=args.pretokenized or is_tokenized,
+        stopwords=input_path(args.stopwords) if args.stopwords else None,
+        feedback=feedback_settings(args),
+    )
+
+
+def _bm25(args: argparse.Namespace) -> Bm25:
+    if (args.k1 is None) != (args.b is None):
+        raise InputError("Give both --k1 and --b, or neither. Their defaults are 0.9 and 0.4.")
+    if args.k1 is not None:
+        return Bm25(args.k1, args.b)
+    if tuned := tuned_bm25(args.index):
+        _log.info("Using k1 = %s and b = %s, as Pyserini does for %s.", tuned.k1, tuned.b, args.index)
+    return tuned or Bm25()
+
+
+def _boosts(pairs: list[str]) -> dict[str, float]:
+    boosts = {}
+    for pair in pairs:
+        name, _, boost = pair.partition("=")
+        try:
+            boosts[name] = float(boost)
+        except ValueError:
+            raise InputError(f"--fields cannot read {pair!r}. Give pairs such as contents=1 title=0.5.") from None
+    return boosts

@@ -1,0 +1,123 @@
+"""What Pyserini's two searchers share: an open index, its stored documents, and the settings of feedback."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from .._anserini.documents import Document, StoredDocuments
+from .._building.cache import load_index
+from .._engines.choice import open_engine
+from .._engines.placement import Placement
+from .._retrieval.feedback.expansion import Feedback
+from .._retrieval.feedback.methods import Rm3, Rocchio
+from .._retrieval.retriever import Retriever
+from .._util.errors import GpuSparseError, InputError
+from .hits import Hit, hit_class
+
+_MADE_BY_OPENING = ("_documents", "_gatherer", "_hit_class", "_model", "_retriever")
+
+
+class Searcher:
+    _hit_base: type[Hit] = Hit
+    _needs_lengths = False
+    _made_on_use: tuple[str, ...] = ("object",)
+
+    def __init__(
+        self, index_dir: str | os.PathLike[str], prebuilt_index_name: str | None, placement: Placement
+    ) -> None:
+        self.index_dir = index_dir
+        self.prebuilt_index_name = prebuilt_index_name
+        self._placement = placement
+        self._analyzer: Any = None
+        self._feedback: Feedback | None = None
+        self._methods_set: frozenset[type] = frozenset()  # as in Pyserini, a method that another replaced still counts
+        self._open(Path(index_dir))
+
+    def unset_rm3(self) -> None:
+        self._unset_feedback(Rm3)
+
+    def unset_rocchio(self) -> None:
+        self._unset_feedback(Rocchio)
+
+    def is_using_rm3(self) -> bool:
+        return Rm3 in self._methods_set
+
+    def is_using_rocchio(self) -> bool:
+        return Rocchio in self._methods_set
+
+    def doc(self, docid: str | int) -> Document | None:
+        """A document's stored fields from the Lucene index, by its docid or by Lucene's number for it."""
+        return self._documents.by_id(docid)
+
+    def doc_by_field(self, field: str, q: str) -> Document | None:
+        """The stored fields of the document that has this value in an indexed field."""
+        return self._documents.by_field(field, q)
+
+    def close(self) -> None:
+        """Release the GPU memory and every open file. The searcher cannot search afterwards."""
+        self._retriever.close()
+        self._documents.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {os.fspath(self.index_dir)!r}, {self.num_docs:,} documents, {self._retriever}>"
+
+    def __copy__(self) -> Self:
+        """A searcher with settings of its own, on the same engine."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update({name: value for name, value in vars(self).items() if name != "object"})
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The settings alone. Unpickling opens the index again."""
+        if any(map(_is_lucene_analyzer, [self._analyzer, self._feedback and self._feedback.analyzer])):
+            raise GpuSparseError("A Lucene analyzer cannot be pickled. Call `set_analyzer` after unpickling.")
+        made = _MADE_BY_OPENING + self._made_on_use
+        return {name: value for name, value in vars(self).items() if name not in made}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open(self._folder)
+
+    def _open(self, folder: Path) -> None:
+        load = partial(load_index, folder, needs_lengths=self._needs_lengths)
+        load(verify=False)  # so that a wrong folder fails before a GPU takes its time to start
+        index, engine = open_engine(load, self._placement)
+        self._folder, self.num_docs = folder.absolute(), index.num_docs
+        self._documents = StoredDocuments(index.source)
+        self._hit_class = hit_class(self._hit_base, self._documents)
+        self._retriever = Retriever(index, engine)
+
+    def _set_feedback(self, method: Rm3 | Rocchio, debug: bool) -> None:
+        self._feedback = Feedback(method, debug, self._analyzer)
+        self._methods_set |= {type(method)}
+
+    def _unset_feedback(self, method: type) -> None:
+        self._feedback = None
+        self._methods_set -= {method}
+
+
+def engine_name(searcher: Searcher) -> str:
+    """Where a searcher's engine runs, such as cpu or cuda:0."""
+    return str(searcher._retriever.engine)  # noqa: SLF001
+
+
+def check_analyzer(analyzer: Any) -> None:
+    if not _is_lucene_analyzer(analyzer):
+        raise InputError(f"Give a Lucene analyzer, such as Pyserini's `get_lucene_analyzer()`, not {analyzer!r}.")
+
+
+def check_is_many(queries: Any) -> None:
+    if isinstance(queries, str | bytes | Mapping):
+        raise InputError("Give a list of queries, or call `search` for one.")
+
+
+def _is_lucene_analyzer(analyzer: Any) -> bool:
+    return hasattr(analyzer, "tokenStream")
