@@ -11,7 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "peers.png"
-_TITLES = {"nfcorpus": "NFCorpus", "independent": "Synthetic, independent", "topical": "Synthetic, topical"}
+_TITLES = {
+    "nfcorpus": "NFCorpus",
+    "independent": "Synthetic, independent",
+    "topical": "Synthetic, topical",
+    "text": "Synthetic text",
+}
 _MARKERS = "osD^v"
 
 

@@ -43,39 +43,42 @@ class System:
     load: Callable[[Path, Queries, int], Callable[[int], list[Trial]]]  # (folder, queries, threads), then k
 
 
-def _qids(queries: Queries) -> list[str]:
+def qids_of(queries: Queries) -> list[str]:
     return list(map(str, range(len(queries))))
 
 
-def _texts(queries: Queries) -> list[str]:
+def texts_of(queries: Queries) -> list[str]:
     """Queries as Pyserini's topics files hold them."""
     return ["".join(f"{term} " * weight for term, weight in query.items()).rstrip() for query in queries]
 
 
-def _hit_docids(hits: dict[str, list]) -> list[list[str]]:
+def hit_docids(hits: dict[str, list]) -> list[list[str]]:
     return [[hit.docid for hit in hits[str(number)]] for number in range(len(hits))]
 
 
-def _documents(index: Index) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def documents_of(index: Index) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each document's id, term numbers and weights."""
     rows = csc_array((index.weights, index.docs, index.term_starts), (index.num_docs, len(index.terms))).tocsr()
     for docid, start, stop in zip(index.docids.tolist(), rows.indptr, rows.indptr[1:], strict=False):
         yield docid, rows.indices[start:stop], rows.data[start:stop]
 
 
-def _convert_pyserinis(index: Index, folder: Path) -> None:
+def convert_pyserinis(index: Index, folder: Path) -> None:
     convert_index(index.path.with_name("pyserini") / "lucene", folder / "collection")
 
 
 def _load_ours(device: str, folder: Path, queries: Queries, threads: int) -> Callable[[int], list[Trial]]:
-    searcher = GpuImpactSearcher(folder / "collection", None, device=device)
-    texts, qids = _texts(queries), _qids(queries)
+    return our_trials(GpuImpactSearcher(folder / "collection", None, device=device), queries)
+
+
+def our_trials(searcher: Any, queries: Queries) -> Callable[[int], list[Trial]]:
+    texts, qids = texts_of(queries), qids_of(queries)
 
     def docids(arrays: Any) -> list[list[str]]:
         return [row.tolist() for row in np.split(arrays.docids, arrays.offsets[1:-1])]
 
     return lambda k: [
-        Trial("batch_search", partial(searcher.batch_search, texts, qids, k), _hit_docids),
+        Trial("batch_search", partial(searcher.batch_search, texts, qids, k), hit_docids),
         Trial("search_arrays", partial(searcher.search_arrays, queries, k), docids),
     ]
 
@@ -87,7 +90,7 @@ def _build_pyserini(index: Index, folder: Path) -> None:
 
 def _load_pyserini(folder: Path, queries: Queries, threads: int) -> Callable[[int], list[Trial]]:
     searcher = import_pyserini("search.lucene").LuceneImpactSearcher(str(folder / "lucene"), None)
-    texts, qids = _texts(queries), _qids(queries)
+    texts, qids = texts_of(queries), qids_of(queries)
     java_queries, java_qids = java_class("java.util.ArrayList")(), java_class("java.util.ArrayList")()
     for qid, query in zip(qids, queries, strict=True):
         weights = java_class("java.util.HashMap")()
@@ -95,22 +98,33 @@ def _load_pyserini(folder: Path, queries: Queries, threads: int) -> Callable[[in
             weights.put(term, java_class("java.lang.Integer")(weight))
         java_queries.add(weights)
         java_qids.add(qid)
+    return pyserini_trials(searcher, texts, java_queries, java_qids, threads)
+
+
+def pyserini_trials(
+    searcher: Any, texts: list[str], java_queries: Any, java_qids: Any, threads: int
+) -> Callable[[int], list[Trial]]:
+    qids = java_qids.toArray()
     warm_at = time.perf_counter() + _JAVA_WARM_UP_SECONDS
     while time.perf_counter() < warm_at:
         for k in (10, 1000):
             searcher.object.batch_search(java_queries, java_qids, k, threads)
 
     def docids(answer: Any) -> list[list[str]]:
-        return _hit_docids({qid: answer.get(qid) for qid in qids})
+        return hit_docids({qid: answer.get(qid) for qid in qids})
 
     return lambda k: [
-        Trial("batch_search", partial(searcher.batch_search, texts, qids, k, threads), _hit_docids),
+        Trial("batch_search", partial(searcher.batch_search, texts, qids, k, threads), hit_docids),
         Trial("Java call alone", partial(searcher.object.batch_search, java_queries, java_qids, k, threads), docids),
     ]
 
 
 def _build_pisa(index: Index, folder: Path) -> None:
-    """Write PISA's plain input format, as its CIFF importer does, and let it compress that."""
+    build_pisa(index, folder, np.ones(index.num_docs), _load_pisa)  # no lengths are scored
+
+
+def build_pisa(index: Index, folder: Path, lengths: np.ndarray, load: Callable[..., Any]) -> None:
+    """Write PISA's plain input format, as its CIFF importer does, and let it compress that for `load`."""
     from pyterrier_pisa import _pisathon
 
     order = index.terms.byte_order()
@@ -121,7 +135,7 @@ def _build_pisa(index: Index, folder: Path) -> None:
             for start, stop in zip(index.term_starts[order], index.term_starts[order + 1], strict=True):
                 file.write(np.array([stop - start], "<u4"))
                 file.write(values[start:stop].astype("<u4"))
-    np.array([index.num_docs] + [1] * index.num_docs, "<u4").tofile(folder / "inv.sizes")  # no lengths are scored
+    np.append(index.num_docs, lengths).astype("<u4").tofile(folder / "inv.sizes")
     for name, lexicon, strings in [
         ("terms", "termlex", index.terms.take(order)),
         ("documents", "doclex", index.docids),
@@ -129,27 +143,35 @@ def _build_pisa(index: Index, folder: Path) -> None:
         (folder / f"fwd.{name}").write_text("".join(f"{string}\n" for string in strings.tolist()), "utf-8")
         _pisathon.build_binlex(str(folder / f"fwd.{name}"), str(folder / f"fwd.{lexicon}"))
     (folder / "pt_meta.json").write_text(json.dumps({"type": "sparse_index", "format": "pisa", "stemmer": "none"}))
-    _load_pisa(folder, [], 1)(1)
+    load(folder, [], 1)(1)
     for path in folder.glob("inv.*"):  # not read again, so they do not count towards its size
         path.unlink()
 
 
 def _load_pisa(folder: Path, queries: Queries, threads: int) -> Callable[[int], list[Trial]]:
+    def retrievers(index: Any, k: int) -> dict[str, Any]:
+        return {"MaxScore": index.quantized(num_results=k, query_algorithm="maxscore", toks_scale=1)}
+
+    return pisa_trials(folder, queries, threads, retrievers)
+
+
+def pisa_trials(
+    folder: Path, queries: Queries, threads: int, retrievers: Callable[[Any, int], dict[str, Any]]
+) -> Callable[[int], list[Trial]]:
+    """`retrievers(index, k)` gives PISA's transformers, by setting."""
     import pandas as pd
     import pyterrier_pisa
 
     index = pyterrier_pisa.PisaIndex(str(folder), stops="none", threads=threads)
-    frame = pd.DataFrame({"qid": _qids(queries), "query_toks": queries})
+    frame = pd.DataFrame({"qid": qids_of(queries), "query_toks": queries})
 
     def docids(answer: pd.DataFrame) -> list[list[str]]:
         by_qid = answer.groupby("qid")["docno"].agg(list)
         return [by_qid.get(qid, []) for qid in frame["qid"]]
 
-    def trials(k: int) -> list[Trial]:
-        retriever = index.quantized(num_results=k, query_algorithm="maxscore", toks_scale=1)
-        return [Trial("MaxScore", partial(retriever.transform, frame), docids)]
-
-    return trials
+    return lambda k: [
+        Trial(name, partial(each.transform, frame), docids) for name, each in retrievers(index, k).items()
+    ]
 
 
 def _build_bmp(index: Index, folder: Path) -> None:
@@ -159,7 +181,7 @@ def _build_bmp(index: Index, folder: Path) -> None:
     largest = int(index.weights.max())
     eight_bits = np.rint(np.arange(largest + 1) * min(1, 255 / largest)).clip(1).astype(int)
     indexer = bmp.Indexer(str(folder / "index.bmp"), bsize=BMP_BLOCK, compress_range=False)
-    for docid, numbers, weights in _documents(index):
+    for docid, numbers, weights in documents_of(index):
         indexer.add_document(docid, dict(zip(terms[numbers], eight_bits[weights].tolist(), strict=True)))
     indexer.finish()
 
@@ -182,7 +204,7 @@ def _build_seismic(index: Index, folder: Path) -> None:
 
     terms = np.array(index.terms.tolist(), seismic.get_seismic_string())
     dataset = seismic.SeismicDataset()
-    for docid, numbers, weights in _documents(index):
+    for docid, numbers, weights in documents_of(index):
         dataset.add_document(docid, terms[numbers], weights.astype(np.float32))
     seismic.SeismicIndex.build_from_dataset(dataset, **SEISMIC_BUILD, num_threads=1).save(str(folder / "index"))
 
@@ -191,7 +213,7 @@ def _load_seismic(folder: Path, queries: Queries, threads: int) -> Callable[[int
     import seismic
 
     index = seismic.SeismicIndex.load(str(folder / "index.index.seismic"))
-    qids = np.array(_qids(queries), seismic.get_seismic_string())
+    qids = np.array(qids_of(queries), seismic.get_seismic_string())
     terms = [np.array(list(query), seismic.get_seismic_string()) for query in queries]
     weights = [np.array(list(query.values()), np.float32) for query in queries]
 
@@ -208,7 +230,7 @@ def _load_seismic(folder: Path, queries: Queries, threads: int) -> Callable[[int
 # In the order of building: `converted` reads the index of `pyserini`.
 SYSTEMS = {
     "pyserini": System("Pyserini", "pyserini", _build_pyserini, _load_pyserini),
-    "converted": System("gpusparse, CPU", "gpusparse_pyserini", _convert_pyserinis, partial(_load_ours, "cpu")),
+    "converted": System("gpusparse, CPU", "gpusparse_pyserini", convert_pyserinis, partial(_load_ours, "cpu")),
     "cpu": System("gpusparse, CPU", "gpusparse_pyserini", None, partial(_load_ours, "cpu")),
     "cuda": System("gpusparse, GPU", "gpusparse_pyserini", None, partial(_load_ours, "cuda")),
     "pisa": System("PISA", "pyterrier_pisa", _build_pisa, _load_pisa),

@@ -24,10 +24,10 @@ from typing import Any
 import numpy as np
 import synthetic
 from peer_report import PLOT, write_report
-from peer_systems import SYSTEMS, Queries, Trial
+from peer_systems import SYSTEMS, Queries, System, Trial
 from timing import cpu_seconds, repeated
 
-from gpusparse_pyserini import GpuImpactSearcher, convert_index
+from gpusparse_pyserini import GpuImpactSearcher, GpuLuceneSearcher, convert_index
 from gpusparse_pyserini._commands.flags import positive_integer
 from gpusparse_pyserini._commands.runner import run_main
 from gpusparse_pyserini._core.index import open_index
@@ -37,6 +37,8 @@ from gpusparse_pyserini._formats.topics.reader import read_topics
 from gpusparse_pyserini._util.atomic import replacing_folder
 
 _log = logging.getLogger("gpusparse_pyserini.peers")
+
+Searcher = GpuImpactSearcher | GpuLuceneSearcher
 
 COLLECTIONS = ("nfcorpus", "independent", "topical")
 DEPTHS = (10, 1000)
@@ -64,25 +66,32 @@ def prepare_collection(name: str, docs: int, data: Path, cache: Path) -> Path:
     return folder
 
 
-def build(system: str, collection: Path) -> None:
+def build_missing(systems: dict[str, System], collection: Path) -> None:
+    for name, system in systems.items():
+        if system.build and not (collection / name).exists():
+            _log.info("Building %s for %s.", name, collection.name)
+            _in_new_process(_build, name, system, collection)
+
+
+def _build(name: str, system: System, collection: Path) -> None:
     index = open_index(collection / "collection")
     start = cpu_seconds()
-    with replacing_folder(collection / system) as folder:
-        SYSTEMS[system].build(index, folder)
+    with replacing_folder(collection / name) as folder:
+        system.build(index, folder)
         seconds = round(cpu_seconds() - start, 1)
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
         (folder / _BUILD_RECORD).write_text(json.dumps({"build_cpu_seconds": seconds, "index_bytes": size}))
 
 
-def measure(system: str, collection: Path, queries: Queries) -> list[dict[str, Any]]:
-    folder = collection / system if SYSTEMS[system].build else collection
-    trials = SYSTEMS[system].load(folder, queries, len(os.sched_getaffinity(0)))
+def measure(name: str, system: System, collection: Path, queries: Queries) -> list[dict[str, Any]]:
+    folder = collection / name if system.build else collection
+    trials = system.load(folder, queries, len(os.sched_getaffinity(0)))
     rows = [{"setting": trial.setting, "k": k, **_time(trial, len(queries))} for k in DEPTHS for trial in trials(k)]
     facts = {
-        "system": SYSTEMS[system].label,
-        "version": next((found.version for found in metadata.distributions(name=SYSTEMS[system].package)), None),
+        "system": system.label,
+        "version": next((found.version for found in metadata.distributions(name=system.package)), None),
         "peak_resident_bytes": 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]),
-        **(json.loads((folder / _BUILD_RECORD).read_text()) if SYSTEMS[system].build else {}),
+        **(json.loads((folder / _BUILD_RECORD).read_text()) if system.build else {}),
     }
     return [facts | row for row in rows]
 
@@ -98,7 +107,7 @@ def _time(trial: Trial, query_count: int) -> dict[str, Any]:
     }
 
 
-def recall(exact: GpuImpactSearcher, queries: Queries, k: int, found: list[list[str]]) -> float:
+def recall(exact: Searcher, queries: Queries, k: int, found: list[list[str]]) -> float:
     """The mean share of the exact top k that was found. A document tied with the last of them counts too."""
     best = exact.search_arrays(queries, k)
     best_scores = exact.score(queries, [row.tolist() for row in np.split(best.docids, best.offsets[1:-1])])
@@ -110,19 +119,26 @@ def recall(exact: GpuImpactSearcher, queries: Queries, k: int, found: list[list[
     return float(np.mean(shares))
 
 
-def compare(collection: Path, systems: list[str], query_count: int) -> dict[str, Any]:
+def compare(collection: Path, systems: dict[str, System], query_count: int, exact: Searcher) -> dict[str, Any]:
     queries = json.loads((collection / "queries.json").read_text())
     queries = random.Random(0).sample(queries, min(query_count, len(queries)))
-    exact, rows = GpuImpactSearcher(collection / "collection", None, device="cpu"), []
-    for system in systems:
-        _log.info("Timing %s on %s.", system, collection.name)
-        for row in _in_new_process(measure, system, collection, queries):
+    rows = []
+    for name, system in systems.items():
+        _log.info("Timing %s on %s.", name, collection.name)
+        for row in _in_new_process(measure, name, system, collection, queries):
             row["recall"] = round(recall(exact, queries, row["k"], row.pop("docids")), 4)
             rows.append(row)
             if row["cpu_over_wall"] < _LEAST_CPU_SHARE:
-                _log.warning("%s got %.2f of a core. Is the machine busy?", system, row["cpu_over_wall"])
+                _log.warning("%s got %.2f of a core. Is the machine busy?", name, row["cpu_over_wall"])
     postings = len(open_index(collection / "collection", verify=False).docs)
     return {"documents": exact.num_docs, "postings": postings, "queries": len(queries), "rows": rows}
+
+
+def keep_to_cores(count: int) -> dict[str, Any]:
+    """Bind this process and its later children to some cores, and describe those."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-count:])
+    processor = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
+    return {"processor": processor, "cores": len(os.sched_getaffinity(0))}
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -144,25 +160,21 @@ def main(argv: list[str]) -> None:
     add("--output", type=Path, default=Path(__file__).with_name("results") / "peers.json", help="also .md")
     add("--plot", type=Path, default=PLOT)
     args = parser.parse_args(argv)
-    systems = [system for system in SYSTEMS if system in args.systems]
+    systems = {name: system for name, system in SYSTEMS.items() if name in args.systems}
 
     folders = {name: prepare_collection(name, args.docs, args.data, args.cache) for name in args.collections}
     for folder in folders.values():
-        for system in systems:
-            if SYSTEMS[system].build and not (folder / system).exists():
-                _log.info("Building %s for %s.", system, folder.name)
-                _in_new_process(build, system, folder)
+        build_missing(systems, folder)
     if args.build_only:
         return
 
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-args.cores :])  # children inherit it
-    machine = {
-        "processor": re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1],
-        "cores": len(os.sched_getaffinity(0)),
-    }
+    machine = keep_to_cores(args.cores)
     earlier = json.loads(args.output.read_text()) if args.output.exists() else {}
     kept = earlier["collections"] if machine.items() <= earlier.items() else {}
-    measured = {name: compare(folder, systems, args.queries) for name, folder in folders.items()}
+    measured = {
+        name: compare(folder, systems, args.queries, GpuImpactSearcher(folder / "collection", device="cpu"))
+        for name, folder in folders.items()
+    }
     results = machine | {"collections": kept | measured}
     with open_output(args.output) as write:
         write(json.dumps(results, indent=1).encode())

@@ -37,6 +37,7 @@ MEASURES = {
 }
 _TOLERANCE = Decimal("0.0005")
 _LOCAL = "DATA/"
+_TEXT_SEARCH = {"--bm25", "--bm25qs", "--qld"}  # a row with none of these flags is impact search
 
 
 def read_table(path: Path) -> list[Row]:
@@ -53,9 +54,9 @@ def reproduce(row: Row, args: argparse.Namespace) -> dict[str, str]:
     index, topics, qrels_source = (_located(row[column], args.data) for column in ("index", "topics", "qrels"))
     qrels, output = load_qrels(qrels_source), args.runs / f"run.{row['name']}.txt"
     devices = [f"--{name.replace('_', '-')}={value}" for name, value in device_options(args).items() if value]
-    search.main(
-        ["--index", index, "--topics", topics, "--output", str(output), "--impact", *row["flags"].split(), *devices]
-    )
+    flags = row["flags"].split()
+    kind = [] if _TEXT_SEARCH.intersection(flags) else ["--impact"]
+    search.main(["--index", index, "--topics", topics, "--output", str(output), *kind, *flags, *devices])
     run, figures = read_run(output), {}
     for figure in published_figures(row):
         measure, depth = MEASURES[figure]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, SlimSearcher
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, SlimSearcher
 from support.commands import call
 from support.lucene import build_lucene_index, java_class, pyserini, pyserini_searcher, run_pyserini_search
 from support.models import VOCABULARY, save_small_masked_model, texts, word_collection, write_slim_corpus
@@ -21,6 +21,7 @@ from support.topics import topics_of
 pytestmark = pytest.mark.pyserini
 
 NAME = "msmarco-v1-passage.splade-pp-ed"
+TEXT_NAME = "msmarco-v1-passage"
 CORPUS = "scipy-sparse-vectors.msmarco-v1-passage-slimr"
 COLLECTION = [(docid, {**vector, "kab": 2}) for docid, vector in word_collection(1, 200)]  # kab has an idf of 0
 
@@ -52,7 +53,7 @@ def java_cache(tmp_path_factory):
 
 @pytest.fixture
 def requests(site, tmp_path, monkeypatch):
-    """Point two entries of Pyserini's catalogues at a loopback server, and list what it is asked for."""
+    """Point some entries of Pyserini's catalogues at a loopback server, and list what it is asked for."""
     paths = []
 
     class Handler(SimpleHTTPRequestHandler):
@@ -64,6 +65,7 @@ def requests(site, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=site)) as server:
         for catalogue, name, file in [
             (pyserini("prebuilt_index_info").IMPACT_INDEX_INFO, NAME, "lucene.tar.gz"),
+            (pyserini("prebuilt_index_info").TF_INDEX_INFO, TEXT_NAME, "lucene.tar.gz"),
             (pyserini("encoded_corpus_info").CORPUS_INFO, CORPUS, "corpus.tar.gz"),
         ]:
             md5 = hashlib.md5((site / file).read_bytes()).hexdigest()
@@ -93,6 +95,20 @@ def test_a_prebuilt_index_is_downloaded_and_converted_once(requests, site, tmp_p
     assert (tmp_path / "theirs").read_text().startswith(f"1 Q0 {best.docid} 1 {best.score:.6f}")
     assert requests == ["/lucene.tar.gz", "/corpus.tar.gz"]
     assert caplog.text.count("Converting") == 1
+
+
+def test_a_prebuilt_text_index_gets_tuned_parameters_only_from_the_command(requests, site, tmp_path):
+    ours, theirs = (
+        LuceneSearcher.from_prebuilt_index(TEXT_NAME),
+        pyserini("search.lucene").LuceneSearcher(str(site / "lucene")),
+    )
+    assert (ours.prebuilt_index_name, triples(ours.search("kac"))) == (TEXT_NAME, triples(theirs.search("kac")))
+    (tmp_path / "topics.tsv").write_text("1\tkac\n")
+    call("search", "--index", TEXT_NAME, "--topics", tmp_path / "topics.tsv", "--output", tmp_path / "run")
+    theirs.set_bm25(0.82, 0.68)
+    assert (tmp_path / "run").read_text().split()[4] == f"{theirs.search('kac')[0].score:.6f}"
+    with pytest.raises(GpuSparseError, match=f"prebuilt text indexes. The closest names are {TEXT_NAME},"):
+        LuceneSearcher.from_prebuilt_index("msmarco-v1-pasage")
 
 
 def test_a_failed_download_is_an_error(requests):

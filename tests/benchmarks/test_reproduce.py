@@ -28,9 +28,9 @@ def reproduce(tmp_path, capsys):
 
 
 @pytest.mark.pyserini
-def test_nfcorpus_gets_the_figure_of_pyserinis_guide(reproduce, shared_data):
-    expected = ["nfcorpus-guide", "nDCG@10", "0.3624", "0.3624", "equal"]
-    assert reproduce("nfcorpus-guide", "--data", shared_data) == (0, [expected])
+@pytest.mark.parametrize(("row", "figure"), [("nfcorpus-guide", "0.3624"), ("nfcorpus-bm25", "0.3218")])
+def test_nfcorpus_gets_the_published_figure(reproduce, shared_data, row, figure):
+    assert reproduce(row, "--data", shared_data) == (0, [[row, "nDCG@10", figure, figure, "equal"]])
 
 
 def test_rows_that_are_not_run_show_no_figure_of_ours(reproduce, caplog):
@@ -57,9 +57,9 @@ def test_a_figure_that_differs_fails(reproduce, toy_index, tmp_path):
 
 @pytest.mark.pyserini
 def test_pyserini_knows_every_name_in_the_table():
-    names, indexes = pyserini("search._base"), pyserini("prebuilt_index_info").IMPACT_INDEX_INFO
+    names, indexes = pyserini("search._base"), pyserini("prebuilt_index_info")
     rows = [row for row in ROWS if not row["index"].startswith("DATA/")]
-    assert {row["index"] for row in rows} <= indexes.keys()
+    assert {row["index"] for row in rows} <= indexes.IMPACT_INDEX_INFO.keys() | indexes.TF_INDEX_INFO.keys()
     assert {row["qrels"] for row in rows} <= names.qrels_mapping.keys()
     if not version("pyserini").startswith("1."):  # 2.x dropped BEIR's encoded topics
         rows = [row for row in rows if not row["topics"].endswith(".test.splade-pp-ed")]

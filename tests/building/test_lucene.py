@@ -114,7 +114,7 @@ def test_running_out_of_descriptors_never_costs_the_cache_its_entry(lucene):
     before = snapshot(entry)
     with Path(os.devnull).open() as lowest_free:
         first = lowest_free.fileno()
-    for room in range(6):
+    for room in range(6 + len(list(Path("/proc/self/fd").iterdir()))):  # the next ones may be taken
         resource.setrlimit(resource.RLIMIT_NOFILE, (first + room, limits[1]))
         try:
             outcomes.add(GpuImpactSearcher(lucene, device="cpu").num_docs)

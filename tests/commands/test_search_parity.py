@@ -54,6 +54,7 @@ FLAGS = [
     "--rm3 --rocchio",
     "--prcl lr --prcl.vectorizer TfidfVectorizer --prcl.r 3 --prcl.n 9 --prcl.alpha 0.3 --hits 20",
     "--tokenizer small-splade",
+    "--tokenizer small-splade --qld",
     "--encoder table.jsonl",
     "--encoder small-splade",
     "--encoder small-slim --min-idf 1",
@@ -108,7 +109,7 @@ def write_topics_files(folder):
 
 def command_line(flags):
     """Indexes get full paths, since Java does not follow a change of the working folder."""
-    words = shlex.split(f"--index documents --topics topics.tsv --impact {flags}")
+    words = shlex.split(f"--index documents --topics topics.tsv {'' if '--qld' in flags else '--impact'} {flags}")
     return [str(Path.cwd() / word) if flag.startswith("--ind") else word for flag, word in pairwise(["", *words])]
 
 

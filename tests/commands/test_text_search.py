@@ -102,6 +102,7 @@ def test_real_collections(shared_data, tmp_path, index, flags, digest):
     topics = shutil.copy((shared_data / index).with_name("topics.tsv"), tmp_path)
     call("search", "--index", shared_data / index, "--topics", topics, "--output", tmp_path / "run", *flags.split())
     assert hashlib.sha256((tmp_path / "run").read_bytes()).hexdigest().startswith(digest)
+    assert call("verify", "--index", shared_data / index, "--topics", topics, "--sample", 3, *flags.split()) == 0
 
 
 @pytest.mark.pyserini
