@@ -31,10 +31,10 @@ def convert_index(
     vocabulary: Iterable[str] | Mapping[str, int] | None = None,
     docids: Iterable[str] | None = None,
 ) -> None:
-    """Write an index that `GpuImpactSearcher` can open.
+    """Write an index that `GpuImpactSearcher` can open, and from Lucene one that `GpuLuceneSearcher` can too.
 
     Args:
-        source: The path of a Lucene impact index, a JsonVectorCollection file or folder, or a CIFF file, which
+        source: The path of a Lucene index, a JsonVectorCollection file or folder, or a CIFF file, which
             are told apart by content and only read. Or a SciPy or torch sparse matrix, with a row for each document.
         output: A folder that is new, empty, or a converted index to replace.
         scale: For vectors or a matrix with fractional weights: store round(weight * scale).

@@ -17,7 +17,7 @@ def main(argv: list[str]) -> None:
         "convert", "Make an index for searching. The source's format is told by its content, and it may be compressed."
     )
     add_source = partial(parser.add_mutually_exclusive_group(required=True).add_argument, dest="source")
-    add_source("--index", metavar="DIR", help="a Lucene impact index")
+    add_source("--index", metavar="DIR", help="a Lucene index of text or impact weights")
     add_source("--vectors", metavar="PATH", help="a JsonVectorCollection file or folder")
     add_source("--ciff", metavar="FILE", help="a CIFF file")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="the folder to write")

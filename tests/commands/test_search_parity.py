@@ -121,7 +121,8 @@ def test_the_run_is_pyserinis(workspace, tmp_path, monkeypatch, flags):
         monkeypatch.setattr(config, "HF_DATASETS_CACHE", tmp_path)
         monkeypatch.setattr(config, "HF_HUB_OFFLINE", True)
     run_pyserini_search(*command_line(flags), "--output", tmp_path / "theirs")
-    call("search", *command_line(flags), "--output", tmp_path / "ours", "--device", "cpu", "--exact-encoding")
+    exact = ["--exact-encoding"] if "--encoder" in flags else []
+    call("search", *command_line(flags), "--output", tmp_path / "ours", "--device", "cpu", *exact)
     assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes() != b""
 
 
