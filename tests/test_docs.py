@@ -10,13 +10,19 @@ from support.ciff import write_ciff
 from support.commands import ROOT
 from support.examples import read_examples
 from support.indexes import TOY
-from support.lucene import build_lucene_index
+from support.lucene import build_lucene_index, build_text_index
 
-PAGES = ["README.md", "docs/index-format.md", "docs/indexing.md", "docs/python.md"]
+PAGES = ["README.md", "docs/bm25.md", "docs/index-format.md", "docs/indexing.md", "docs/python.md"]
+TEXTS = [
+    {"id": "d1", "title": "Solar power", "contents": "Panels turn sunlight into power."},
+    {"id": "d2", "title": "Wind power", "contents": "Turbines turn the wind into power."},
+    {"id": "d3", "title": "Tides", "contents": "A tidal turbine turns under water."},
+]
 
 # Files that examples take for granted. Each is made just before the first example that names it.
 GIVEN_FILES = {
     "lucene-index": lambda path: build_lucene_index(path, TOY),
+    "text-index": lambda path: build_text_index(path, TEXTS),
     "topics.tsv": lambda path: path.write_text("1\tx z\n"),
     "export.ciff.gz": lambda path: write_ciff(path, TOY),
 }

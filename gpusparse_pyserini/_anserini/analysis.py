@@ -60,7 +60,6 @@ def _counted(query: Any) -> Vector:
 def _analyze(analyzer: Recipe | Any, texts: list[str]) -> list[list[str]]:
     if isinstance(analyzer, Recipe) and analyzer.language is None:
         return list(map(split_at_whitespace, texts))
-    refuse_after_fork()
     java_analyzer = _java_analyzer(analyzer) if isinstance(analyzer, Recipe) else analyzer
     try:
         with java_errors("Lucene cannot analyse a query"):
@@ -77,8 +76,13 @@ def _java_analyzer(recipe: Recipe) -> Any:
     return _helper().english(None if recipe.stopwords is None else list(recipe.stopwords))
 
 
-@cache
 def _helper() -> Any:
+    refuse_after_fork()
+    return _load_helper()
+
+
+@cache
+def _load_helper() -> Any:
     """A QueryAnalyzer. It has a class loader of its own, since the user's Pyserini may have started the JVM."""
     try:
         folder = java_class("java.io.File")(str(Path(__file__).parent)).toURI().toURL()

@@ -10,15 +10,21 @@ from types import ModuleType
 from typing import Any
 
 from .._util.errors import GpuSparseError
-from .java import start_jvm
+from .java import memory_options, start_jvm
 
 _LEAVE_SIGNALS_TO_PYTHON = "-Xrs"
 _OPENAI_KEY = "OPENAI_API_KEY"
 _importing = threading.RLock()
+_jvm_options = [_LEAVE_SIGNALS_TO_PYTHON]
+
+
+def collect_java_garbage_early() -> None:
+    """For a command, whose JVM serves only us. By default Java lets hundreds of megabytes of garbage gather."""
+    _jvm_options[1:] = memory_options("-Xmn16m")
 
 
 def java_class(name: str) -> Any:
-    start_jvm(_LEAVE_SIGNALS_TO_PYTHON)
+    start_jvm(*_jvm_options)
     return importlib.import_module("jnius").autoclass(name)
 
 
@@ -30,7 +36,7 @@ def import_pyserini(module: str) -> ModuleType:
     """Import `pyserini.<module>` on a Java that is known to work, which Pyserini does not check."""
     if not has_pyserini():
         raise GpuSparseError("This needs Pyserini. Run `pip install pyserini`.")
-    start_jvm(_LEAVE_SIGNALS_TO_PYTHON)
+    start_jvm(*_jvm_options)
     with _importing:
         lacks_key = _OPENAI_KEY not in os.environ
         os.environ.setdefault(_OPENAI_KEY, "unused")  # 1.6 builds a client on import, and fails without one

@@ -1,7 +1,6 @@
 """Reading a Lucene index, from the frames that conversion/PostingsExporter.java streams."""
 
 import os
-import re
 import struct
 import subprocess
 import sys
@@ -20,11 +19,9 @@ from .._util.cleanup import cleaning_up
 from .._util.errors import GpuSparseError, InputError
 from .._util.progress import progress_bar
 from .._util.ranges import starts_of
-from .java import find_anserini_jar, jvm_settings
+from .java import find_anserini_jar, jvm_settings, memory_options
 
 _CHILD_SCRIPT = Path(__file__).with_name("export_process.py")
-_MEMORY_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC"]
-_USERS_MEMORY_OPTION = re.compile(r"-Xm[snx]|-XX:")
 _HEADER = struct.Struct("<iii")
 _REINDEX = "Index it with `python -m pyserini.index.lucene`, and for vectors add `--impact --pretokenized`."
 _REFUSALS = {
@@ -87,7 +84,8 @@ def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
     except GpuSparseError as error:
         raise GpuSparseError(f"Cannot convert {folder}. {error} Or convert the index on another machine.") from error
     read_end, write_end = os.pipe()
-    command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", *java.options, *_memory_options()]
+    options = [*java.options, *memory_options("-Xmx768m")]
+    command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", *options]
     environment = {
         **os.environ,
         "JAVA_HOME": str(java.home),
@@ -115,12 +113,6 @@ def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
                 f"Java stopped with status {child.returncode} on {folder}. "
                 f"Check the free memory, and that the Java in {java.home} works. {last_words}".rstrip()
             )
-
-
-def _memory_options() -> list[str]:
-    """Our heap and collector options, or none if the environment sets any: Java refuses to start on a conflict."""
-    given = " ".join(os.environ.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"))
-    return [] if _USERS_MEMORY_OPTION.search(given) else _MEMORY_OPTIONS
 
 
 def _read_frame(pipe: BinaryIO) -> tuple[int, np.ndarray, np.ndarray] | None:

@@ -4,13 +4,14 @@ import argparse
 import logging
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._anserini.bridge import collect_java_garbage_early
 from .._anserini.catalogue import could_be_a_name, fetch_corpus, fetch_index
 from .._anserini.classifiers import ClassifierRescorer
 from .._anserini.documents import source_folder
@@ -32,7 +33,7 @@ from .._util.atomic import real_path
 from .._util.errors import InputError
 from .._workflows.inputs import open_topics
 from .._workflows.topic_encoding import TopicEncoder
-from .._workflows.topics_to_run import Search, Stopwatch, in_run_order, tokenized, with_records, write_run
+from .._workflows.topics_to_run import Ordered, Search, Stopwatch, in_run_order, tokenized, with_records, write_run
 from .eval import prepare_scoring
 from .flags import device_options
 from .search_flags import parse_flags
@@ -44,7 +45,7 @@ _log = logging.getLogger(__name__)
 class _Job(NamedTuple):
     searcher: Searcher
     search: Search
-    finish_topics: Callable[[], Mapping[str, Any]]  # gives what `search` takes, by qid, in the order of the run
+    finish_topics: Callable[[], Ordered]  # with the queries as `search` takes them
 
 
 def main(argv: list[str]) -> None:
@@ -52,6 +53,8 @@ def main(argv: list[str]) -> None:
     tag = "Anserini" if args.output else _default_run_name(args)
     output = STANDARD_OUTPUT if args.output == "-" else Path(args.output or f"{tag}.txt")
     watch = Stopwatch()
+    if not args.impact:
+        collect_java_garbage_early()
 
     # Bad topics, qrels or output show before the index takes its time to load.
     _check_not_an_input(output, args)
@@ -66,11 +69,11 @@ def main(argv: list[str]) -> None:
             writer = RunWriter(write, args.output_format, tag, _shaping(args), topic_set.records)
             searcher, search, finish_topics = (_start_impact if args.impact else _start_text)(args, topic_set, stack)
         with watch.timing("encoding" if args.impact else "reading"):
-            queries = finish_topics()
-        write_run(search, queries, min(args.hits, max(1, searcher.num_docs)), writer, watch, _rescorer(searcher, args))
+            topics = finish_topics()
+        write_run(search, topics, min(args.hits, max(1, searcher.num_docs)), writer, watch, _rescorer(searcher, args))
         engine = engine_name(searcher)
 
-    _log.info(f"Wrote the run for {len(queries):,} queries to {output}, searching on {engine}: {watch}.")
+    _log.info(f"Wrote the run for {len(topics.qids):,} queries to {output}, searching on {engine}: {watch}.")
     if print_measures:
         print_measures()
 
@@ -125,7 +128,12 @@ def _start_impact(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStac
         elif "torch" not in sys.modules and not args.onnx_encoder:  # neither a model nor Java survives a fork
             finish_topics = stack.enter_context(topics.finishing_in_a_child())
     searcher = stack.enter_context(_open_searcher(args, folder, encoder, placement))
-    return _Job(searcher, lambda vectors, k: searcher.search_arrays(EncodedQueries(vectors), k), finish_topics)
+
+    def ordered() -> Ordered:
+        vectors = finish_topics()
+        return Ordered(list(vectors), list(vectors.values()))
+
+    return _Job(searcher, lambda vectors, k: searcher.search_arrays(EncodedQueries(vectors), k), ordered)
 
 
 def _encoder_type(args: argparse.Namespace) -> str:

@@ -44,9 +44,6 @@ class Qld:
 
     mu: float = 1000
 
-    def __post_init__(self) -> None:
-        checked("mu", self.mu, Parameter)
-
     def term_weights(self, field: Field, boosts: np.ndarray, doc_freqs: np.ndarray) -> np.ndarray:
         return boosts
 

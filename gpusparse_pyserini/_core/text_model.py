@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._util.arguments import Coefficient, checked
+from .._util.arguments import Coefficient, checked_float
 from .._util.errors import FirstWarnings, InputError
 from .._util.ranges import starts_of
 from .batch import QueryBatch, Vector
@@ -47,8 +47,8 @@ class TextModel:
         known = self._index.fields
         for name in fields.keys() - known.keys():
             self._warn(name, f"The field {name!r} matches nothing: the index has terms only in {', '.join(known)}.")
-        boosts = {name: np.float32(_as_boost(name, boost)) for name, boost in fields.items()}
-        return {field: boosts[name] for name, field in known.items() if name in boosts}
+        boosts = {name: checked_float(f"The boost of the field {name!r}", fields[name], Coefficient) for name in fields}
+        return {field: np.float32(boosts[name]) for name, field in known.items() if name in boosts}
 
     def weigh(self, vectors: Sequence[Vector], weighing: Weighing) -> QueryBatch:
         """The batch of each vector's terms, in each of the fields that has them."""
@@ -83,11 +83,3 @@ def from_boosts(index: Index, boosts: QueryBatch, similarity: Similarity) -> Que
     """The batch that searches `contents` with a boost for each term, as the second pass of feedback does."""
     weights = similarity.term_weights(index.contents, boosts.weights, index.doc_freqs[boosts.terms])
     return replace(boosts, weights=weights, scoring=TextScoring(similarity))
-
-
-def _as_boost(name: str, boost: float | str) -> float:
-    try:
-        number = float(boost)  # Pyserini takes a number as text too
-    except (TypeError, ValueError):
-        number = boost  # type: ignore[assignment]
-    return checked(f"The boost of the field {name!r}", number, Coefficient)

@@ -39,6 +39,13 @@ def checked_positive(name: str, value: Any) -> int:
     return checked(name, value, Positive)
 
 
+def checked_float(name: str, value: Any, kind: Any) -> float:
+    """`checked`, after `float()` has read a string, as Pyserini's does for k1, b, mu and boosts."""
+    with suppress(ValueError):
+        value = float(value) if isinstance(value, str) else value
+    return checked(name, value, kind)
+
+
 def _as_builtin(value: Any) -> int | float:
     """msgspec takes no NumPy number. Raises TypeError for NaN and for what is not a number."""
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and not math.isnan(value):

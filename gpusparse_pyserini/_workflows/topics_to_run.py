@@ -3,17 +3,17 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.dtypes import StringDType
 
 from .._anserini.classifiers import ClassifierRescorer
 from .._core.arrays import SearchArrays
-from .._core.batch import Vector
 from .._formats.run_writer import RunWriter
 from .._formats.topics.reader import Topic, TopicSet
 from .._retrieval.retriever import KEYS_PER_CALL
@@ -26,6 +26,13 @@ _log = logging.getLogger(__name__)
 _MOST_QUERIES = 1 << 15  # in one search, which holds all of their analysed terms
 
 Search = Callable[[list[Any], int], SearchArrays]
+
+
+class Ordered(NamedTuple):
+    """Topics in the order of their run."""
+
+    qids: list[str] | np.ndarray
+    queries: list[Any] | np.ndarray
 
 
 class Stopwatch:
@@ -46,7 +53,7 @@ class Stopwatch:
 
 def write_run(
     search: Search,
-    queries: Mapping[str, Any],
+    topics: Ordered,
     k: int,
     writer: RunWriter,
     watch: Stopwatch,
@@ -59,13 +66,13 @@ def write_run(
             writer.write(qids, hits)
         progress.update(len(qids))
 
-    all_qids, unanswered = list(queries), 0
+    all_qids, unanswered = topics.qids, 0
     write_last: Callable[[], object] = lambda: None  # noqa: E731
     with progress_bar("Searching", len(all_qids), "queries") as progress:
         for start, stop in bounded_ranges(len(all_qids), min(KEYS_PER_CALL // k, _MOST_QUERIES)):
-            qids = all_qids[start:stop]
+            qids = list(all_qids[start:stop])
             with in_background(write_last), watch.timing("searching"):
-                hits = search([queries[qid] for qid in qids], k)
+                hits = search(list(topics.queries[start:stop]), k)
                 if rescorer:
                     rescorer.rescore(hits)
             write_last = partial(write, qids, hits)
@@ -75,9 +82,13 @@ def write_run(
         _log.warning("%d of %d queries have no hits.", unanswered, len(all_qids))
 
 
-def in_run_order(topic_set: TopicSet) -> dict[str, str | Vector]:
-    queries = dict(topic_set.topics)
-    return {qid: queries[qid] for qid in topic_set.order(queries)}
+def in_run_order(topic_set: TopicSet) -> Ordered:
+    """Read all topics. Text is packed, which leaves Python's objects no memory to hold during the search."""
+    by_qid = dict(topic_set.topics)
+    qids = topic_set.order(by_qid)
+    queries = [by_qid[qid] for qid in qids]
+    is_text = all(isinstance(query, str) for query in queries)
+    return Ordered(np.array(qids, StringDType()), np.array(queries, StringDType()) if is_text else queries)
 
 
 def with_records(topic_set: TopicSet) -> TopicSet:

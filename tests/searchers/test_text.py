@@ -82,7 +82,7 @@ def test_feedback_searches_with_the_terms_that_it_reports(index, searcher, metho
 
 
 def test_a_copy_and_a_pickle_have_settings_of_their_own(index, searcher):
-    searcher.set_bm25(2, 1)
+    searcher.set_bm25("2", np.float32(1))
     twins = copy.copy(searcher), pickle.loads(pickle.dumps(searcher))
     searcher.set_qld()
     for twin in twins:
