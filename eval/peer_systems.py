@@ -52,7 +52,7 @@ def texts_of(queries: Queries) -> list[str]:
     return ["".join(f"{term} " * weight for term, weight in query.items()).rstrip() for query in queries]
 
 
-def hit_docids(hits: dict[str, list]) -> list[list[str]]:
+def _hit_docids(hits: dict[str, list]) -> list[list[str]]:
     return [[hit.docid for hit in hits[str(number)]] for number in range(len(hits))]
 
 
@@ -78,7 +78,7 @@ def our_trials(searcher: Any, queries: Queries) -> Callable[[int], list[Trial]]:
         return [row.tolist() for row in np.split(arrays.docids, arrays.offsets[1:-1])]
 
     return lambda k: [
-        Trial("batch_search", partial(searcher.batch_search, texts, qids, k), hit_docids),
+        Trial("batch_search", partial(searcher.batch_search, texts, qids, k), _hit_docids),
         Trial("search_arrays", partial(searcher.search_arrays, queries, k), docids),
     ]
 
@@ -111,10 +111,10 @@ def pyserini_trials(
             searcher.object.batch_search(java_queries, java_qids, k, threads)
 
     def docids(answer: Any) -> list[list[str]]:
-        return hit_docids({qid: answer.get(qid) for qid in qids})
+        return _hit_docids({qid: answer.get(qid) for qid in qids})
 
     return lambda k: [
-        Trial("batch_search", partial(searcher.batch_search, texts, qids, k, threads), hit_docids),
+        Trial("batch_search", partial(searcher.batch_search, texts, qids, k, threads), _hit_docids),
         Trial("Java call alone", partial(searcher.object.batch_search, java_queries, java_qids, k, threads), docids),
     ]
 

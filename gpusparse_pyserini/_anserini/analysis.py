@@ -39,8 +39,17 @@ def recipe_for(language: str) -> Recipe:
 def term_counts(analyzer: Recipe | Any, queries: Sequence[Any]) -> list[Vector]:
     """Each query's count of each term. Only text is analysed: a list is terms already, and a dict their counts."""
     texts = [query for query in queries if isinstance(query, str)]
-    term_lists = iter(_analyze(analyzer, texts) if texts else [])
+    term_lists = iter(_analyze(analyzer, texts))
     return [_counted(next(term_lists) if isinstance(query, str) else query) for query in queries]
+
+
+def analyzed(analyzer: Any, vector: Vector) -> dict[str, float]:
+    """The vector whose terms are those that a Lucene analyzer makes of this one's."""
+    totals: dict[str, float] = {}
+    for tokens, weight in zip(_analyze(analyzer, list(vector)), vector.values(), strict=True):
+        for token in tokens:
+            totals[token] = totals.get(token, 0) + weight
+    return totals
 
 
 def _counted(query: Any) -> Vector:
@@ -58,6 +67,8 @@ def _counted(query: Any) -> Vector:
 
 
 def _analyze(analyzer: Recipe | Any, texts: list[str]) -> list[list[str]]:
+    if not texts:
+        return []  # without starting Java
     if isinstance(analyzer, Recipe) and analyzer.language is None:
         return list(map(split_at_whitespace, texts))
     java_analyzer = _java_analyzer(analyzer) if isinstance(analyzer, Recipe) else analyzer

@@ -59,13 +59,3 @@ def java_errors(problem: str) -> Iterator[None]:
             raise
         reason = str(error).removeprefix("JVM exception occurred: ").partition("\n")[0]
         raise GpuSparseError(f"{problem}: {reason}") from error
-
-
-def analyzed(analyzer: Any, vector: Any) -> dict[str, float]:
-    """The vector whose terms are those that a Lucene analyzer makes of this one's."""
-    analyze = java_class("io.anserini.analysis.AnalyzerUtils").analyze
-    totals: dict[str, float] = {}
-    for term, weight in vector.items():
-        for token in analyze(analyzer, term).toArray():
-            totals[token] = totals.get(token, 0) + weight
-    return totals

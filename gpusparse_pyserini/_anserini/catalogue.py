@@ -22,6 +22,11 @@ def could_be_a_name(text: str) -> bool:
     return bool(text) and not os.path.lexists(text) and os.sep not in text and has_pyserini()
 
 
+def index_folder(given: str, kind: IndexKind) -> str:
+    """The folder for a command's --index, which is a path or a prebuilt index's name."""
+    return fetch_index(given, kind) if could_be_a_name(given) else given
+
+
 def fetch_index(name: str, kind: IndexKind = "impact", verbose: bool = False) -> str:
     """The folder of a prebuilt index of either kind. `kind` is the one whose names are offered for a wrong one."""
     if name not in _indexes("impact") and name not in _indexes("text"):

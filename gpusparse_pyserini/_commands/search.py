@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._anserini.bridge import collect_java_garbage_early
-from .._anserini.catalogue import could_be_a_name, fetch_corpus, fetch_index
+from .._anserini.catalogue import could_be_a_name, fetch_corpus, index_folder
 from .._anserini.classifiers import ClassifierRescorer
 from .._anserini.documents import source_folder
 from .._building.cache import load_index
@@ -104,18 +104,16 @@ def _shaping(args: argparse.Namespace) -> Shaping:
 def _start_text(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack) -> _Job:
     settings = text_settings(args, is_tokenized=args.tokenizer is not None)
     recipe = settings.recipe()
-    name = args.index if could_be_a_name(args.index) else None
-    folder = fetch_index(name, "text") if name else args.index
-    searcher = stack.enter_context(GpuLuceneSearcher(folder, name, **device_options(args)))
+    searcher = stack.enter_context(GpuLuceneSearcher(index_folder(args.index, "text"), **device_options(args)))
     settings.apply(searcher, recipe)
     search = partial(searcher.search_arrays, query_generator=settings.query_side, fields=settings.fields)
-    return _Job(searcher, search, partial(in_run_order, topic_set))
+    return _Job(searcher, search, lambda: in_run_order(topic_set, dict(topic_set.topics)))
 
 
 def _start_impact(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack) -> _Job:
     """Open a searcher on the engine that suits the job."""
     placement = Placement(**device_options(args))
-    folder = fetch_index(args.index) if could_be_a_name(args.index) else args.index
+    folder = index_folder(args.index, "impact")
     options = EncoderOptions(args.device, args.max_query_length, args.exact_encoding)
     encoder = load_encoder(args.encoder or args.onnx_encoder or None, _encoder_type(args), options)
     topics = TopicEncoder(topic_set, encoder)
@@ -128,12 +126,7 @@ def _start_impact(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStac
         elif "torch" not in sys.modules and not args.onnx_encoder:  # neither a model nor Java survives a fork
             finish_topics = stack.enter_context(topics.finishing_in_a_child())
     searcher = stack.enter_context(_open_searcher(args, folder, encoder, placement))
-
-    def ordered() -> Ordered:
-        vectors = finish_topics()
-        return Ordered(list(vectors), list(vectors.values()))
-
-    return _Job(searcher, lambda vectors, k: searcher.search_arrays(EncodedQueries(vectors), k), ordered)
+    return _Job(searcher, lambda vectors, k: searcher.search_arrays(EncodedQueries(vectors), k), finish_topics)
 
 
 def _encoder_type(args: argparse.Namespace) -> str:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from itertools import zip_longest
 from pathlib import Path
 
-from .._anserini.catalogue import IndexKind, could_be_a_name, fetch_index
+from .._anserini.catalogue import index_folder
 from .._building.cache import load_index
 from .._core.index import Index
 from .._encoders.base import EncoderOptions
@@ -43,13 +43,13 @@ def main(argv: list[str]) -> int:
         encoder = load_encoder(name, "pytorch" if args.encoder else "onnx", EncoderOptions(args.device))
         queries = {qid: encoder.encode(query) for qid, query in queries.items()}
 
-    kind: IndexKind = "text" if for_text else "impact"
-    folder = Path(fetch_index(args.index, kind) if could_be_a_name(args.index) else args.index)
+    folder = Path(index_folder(args.index, "text" if for_text else "impact"))
     index = load_index(folder, verify=False, needs_lengths=bool(for_text))  # the searcher will verify it
     with ExitStack() as stack:
         is_text = bool(for_text) or (index.holds_text and not for_impact)
         sides = (_text_sides if is_text else _impact_sides)(args, folder, index, stack)
-        comparisons = compare(sides, None if args.brute_force else args.lucene or find_lucene_source(index), queries)
+        lucene = None if args.brute_force else args.lucene or find_lucene_source(index)
+        comparisons = compare(sides, lucene, queries, args.hits)
     if not any(comparison.hits or comparison.differences for comparison in comparisons):
         raise InputError(
             f"No sampled query of {args.topics} has a hit, so nothing was verified. "
@@ -69,12 +69,12 @@ def _with_b_spelled_out(argv: list[str]) -> list[str]:
 def _impact_sides(args: argparse.Namespace, folder: Path, index: Index, stack: ExitStack) -> Sides:
     min_idf = -math.inf if args.onnx_encoder else args.min_idf  # Pyserini does not filter those queries
     searcher = stack.enter_context(GpuImpactSearcher(folder, None, min_idf, **device_options(args)))
-    return ImpactSides(searcher, index, args.hits)
+    return ImpactSides(searcher, index)
 
 
 def _text_sides(args: argparse.Namespace, folder: Path, index: Index, stack: ExitStack) -> Sides:
     settings = text_settings(args)
-    return TextSides(stack.enter_context(GpuLuceneSearcher(folder, **device_options(args))), index, args.hits, settings)
+    return TextSides(stack.enter_context(GpuLuceneSearcher(folder, **device_options(args))), index, settings)
 
 
 def _sample(topics: Iterable[Topic], size: int, seed: int) -> Queries:

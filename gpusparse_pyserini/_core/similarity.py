@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._util.arguments import Parameter, Share, checked
+from .._util.arguments import Parameter, Share, checked_float
 from .fields import CODED_LENGTHS, Field
 
 
@@ -18,8 +18,7 @@ class Bm25:
     b: float = 0.4
 
     def __post_init__(self) -> None:
-        checked("k1", self.k1, Parameter)
-        checked("b", self.b, Share)
+        vars(self).update(k1=checked_float("k1", self.k1, Parameter), b=checked_float("b", self.b, Share))
 
     def term_weights(self, field: Field, boosts: np.ndarray, doc_freqs: np.ndarray) -> np.ndarray:
         """The float32 weights of some of a field's terms."""
@@ -43,6 +42,9 @@ class Qld:
     """Query likelihood with Dirichlet smoothing."""
 
     mu: float = 1000
+
+    def __post_init__(self) -> None:
+        vars(self).update(mu=checked_float("mu", self.mu, Parameter))
 
     def term_weights(self, field: Field, boosts: np.ndarray, doc_freqs: np.ndarray) -> np.ndarray:
         return boosts

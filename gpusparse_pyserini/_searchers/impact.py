@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._anserini.bridge import analyzed
+from .._anserini.analysis import analyzed
 from .._anserini.catalogue import fetch_index, print_indexes
 from .._core.arrays import SearchArrays, first_hits
 from .._core.batch import QueryBatch, UnweighedBatch, Vector

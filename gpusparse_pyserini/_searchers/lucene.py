@@ -23,7 +23,7 @@ from .._engines.placement import Placement
 from .._retrieval.feedback.expansion import Feedback
 from .._retrieval.feedback.methods import Rm3, Rocchio
 from .._retrieval.filters import DocFilter, Filters
-from .._util.arguments import Parameter, Share, checked_float, checked_positive
+from .._util.arguments import checked_positive
 from .._util.errors import InputError
 from .._util.naming import public
 from .base import Searcher, check_analyzer, check_is_many
@@ -185,11 +185,11 @@ class GpuLuceneSearcher(Searcher):
 
     def set_bm25(self, k1: float = 0.9, b: float = 0.4) -> None:
         """Score with BM25, as is the default."""
-        self._similarity = Bm25(checked_float("k1", k1, Parameter), checked_float("b", b, Share))
+        self._similarity = Bm25(k1, b)
 
     def set_qld(self, mu: float = 1000) -> None:
         """Score by query likelihood, with Dirichlet smoothing."""
-        self._similarity = Qld(checked_float("mu", mu, Parameter))
+        self._similarity = Qld(mu)
 
     def get_similarity(self) -> Any:
         """Lucene's own object for the present scoring."""

@@ -28,21 +28,21 @@ Search = Callable[[Queries], Answers]
 class ImpactSides:
     """Text is pre-encoded."""
 
-    def __init__(self, searcher: GpuImpactSearcher, index: Index, k: int) -> None:
-        self._searcher, self._index, self._k = searcher, index, k
+    def __init__(self, searcher: GpuImpactSearcher, index: Index) -> None:
+        self._searcher, self._index = searcher, index
 
-    def ours(self, queries: Queries) -> Answers:
-        return self._searcher.batch_search(list(queries.values()), list(queries), self._k)
+    def ours(self, queries: Queries, k: int) -> Answers:
+        return self._searcher.batch_search(list(queries.values()), list(queries), k)
 
-    def brute_force(self, query: Query) -> list[Hit]:
-        return brute_force(self._index, self._searcher.encode(query), self._k, self._searcher.min_idf)
+    def brute_force(self, query: Query, k: int) -> list[Hit]:
+        return brute_force(self._index, self._searcher.encode(query), k, self._searcher.min_idf)
 
     def suits_pyserini(self, query: Query) -> bool:
         return len(counted_terms(self._index, self._searcher.encode(query), self._searcher.min_idf)) <= LUCENE_MAX_TERMS
 
-    def pyserini(self, lucene: Path) -> Search:
+    def pyserini(self, lucene: Path, k: int) -> Search:
         searcher = import_pyserini("search.lucene").LuceneImpactSearcher(str(lucene), None, self._searcher.min_idf)
-        count_tokens, k = searcher.query_encoder.encode, min(self._k, searcher.num_docs)
+        count_tokens, k = searcher.query_encoder.encode, min(k, searcher.num_docs)
 
         def encode(query: Query) -> Vector:
             """A query's weights as Python floats: Pyserini takes no dict as a query, and no NumPy number."""
@@ -55,31 +55,31 @@ class ImpactSides:
 class TextSides:
     """It sets the searcher up."""
 
-    def __init__(self, searcher: GpuLuceneSearcher, index: Index, k: int, settings: TextSettings) -> None:
-        self._searcher, self._index, self._k, self._settings = searcher, index, k, settings
+    def __init__(self, searcher: GpuLuceneSearcher, index: Index, settings: TextSettings) -> None:
+        self._searcher, self._index, self._settings = searcher, index, settings
         self._recipe = settings.recipe() or Recipe(settings.language)
         settings.apply(searcher, self._recipe)
 
-    def ours(self, queries: Queries) -> Answers:
+    def ours(self, queries: Queries, k: int) -> Answers:
         generator, fields = self._settings.query_side, self._settings.fields
-        return self._searcher.batch_search(list(queries.values()), list(queries), self._k, 1, generator, fields)
+        return self._searcher.batch_search(list(queries.values()), list(queries), k, 1, generator, fields)
 
-    def brute_force(self, query: Query) -> list[Hit]:
+    def brute_force(self, query: Query, k: int) -> list[Hit]:
         if self._settings.feedback:
             raise InputError("Brute force has no feedback, and Pyserini cannot answer. Leave out --rm3 and --rocchio.")
-        return text_brute_force(self._index, self._counts(query), self._k, self._settings)
+        return text_brute_force(self._index, self._counts(query), k, self._settings)
 
     def suits_pyserini(self, query: Query) -> bool:
         field_count = max(1, len(self._settings.fields))
         return isinstance(query, str) and len(self._counts(query)) * field_count <= LUCENE_MAX_TERMS
 
-    def pyserini(self, lucene: Path) -> Search:
+    def pyserini(self, lucene: Path, k: int) -> Search:
         searcher, settings = import_pyserini("search.lucene").LuceneSearcher(str(lucene)), self._settings
         try:
             settings.apply(searcher, self._pyserinis_analyzer())
         except TypeError as error:
             raise InputError(f"Pyserini says of {lucene}: {error} Index it with --storeDocvectors.") from error
-        generator, k = None, min(self._k, searcher.num_docs)
+        generator, k = None, min(k, searcher.num_docs)
         if side := settings.query_side:
             make_generator = java_class("io.anserini.search.query.QuerySideBm25QueryGenerator")
             generator = make_generator(side.k1, side.b, searcher.index_reader.reader)

@@ -12,19 +12,18 @@ from .._engines.cpu import estimated_seconds
 from .._formats.topics.reader import Topic, TopicSet
 from .._util.child import in_child_process
 from .._util.progress import progress_bar
+from .topics_to_run import Ordered, in_run_order
 
 GPU_START_SECONDS = 4  # a little less than importing torch and starting CUDA take
 
 _TOPICS_PER_ENCODING = 2048
 _CHARACTERS_PER_ENCODING = 1 << 25
 
-Vectors = dict[str, Vector]  # by qid, in the order of the run
-
 
 class TopicEncoder:
     def __init__(self, topic_set: TopicSet, encoder: Any) -> None:
         self._topic_set, self._encoder = topic_set, encoder
-        self._vectors: Vectors = {}
+        self._vectors: dict[str, Vector] = {}
 
     def is_small_job(self, index: Index, k: int, passes: int) -> bool:
         """Whether the CPU would search for all topics before a GPU could start. It reads on only until it knows."""
@@ -36,20 +35,20 @@ class TopicEncoder:
                 return False
         return True
 
-    def finish(self) -> Vectors:
+    def finish(self) -> Ordered:
         """Encode the remaining topics, and return all."""
         with progress_bar("Encoding", None, "queries") as progress:
             progress.update(len(self._vectors))
             while vectors := self._encode_some():
                 progress.update(len(vectors))
-        return {qid: self._vectors[qid] for qid in self._topic_set.order(self._vectors)}
+        return in_run_order(self._topic_set, self._vectors)
 
     @contextmanager
-    def finishing_in_a_child(self) -> Iterator[Callable[[], Vectors]]:
+    def finishing_in_a_child(self) -> Iterator[Callable[[], Ordered]]:
         """Give a `finish` whose work another process does during the block. Importing torch holds the GIL."""
         with in_child_process(lambda: (self.finish(), self._topic_set.records)) as wait:
 
-            def finish() -> Vectors:
+            def finish() -> Ordered:
                 vectors, records = wait()
                 self._topic_set.records.update(records)
                 return vectors

@@ -82,9 +82,8 @@ def write_run(
         _log.warning("%d of %d queries have no hits.", unanswered, len(all_qids))
 
 
-def in_run_order(topic_set: TopicSet) -> Ordered:
-    """Read all topics. Text is packed, which leaves Python's objects no memory to hold during the search."""
-    by_qid = dict(topic_set.topics)
+def in_run_order(topic_set: TopicSet, by_qid: dict[str, Any]) -> Ordered:
+    """A set's queries, once all are read. Text is packed, so that no Python object holds it during the search."""
     qids = topic_set.order(by_qid)
     queries = [by_qid[qid] for qid in qids]
     is_text = all(isinstance(query, str) for query in queries)

@@ -50,17 +50,17 @@ def find_lucene_source(index: Index) -> Path | None:
     return None
 
 
-def compare(sides: Sides, lucene: Path | None, queries: Queries) -> list[Comparison]:
+def compare(sides: Sides, lucene: Path | None, queries: Queries, k: int) -> list[Comparison]:
     """Compare our hits with Pyserini's on `lucene`, and with brute force where Pyserini cannot answer."""
-    sides.ours(queries)  # refuses bad weights before anything else meets them
+    sides.ours(queries, 1)  # refuses bad weights before anything else meets them
 
     def by_brute_force(some: Queries) -> Answers:
-        return {qid: sides.brute_force(query) for qid, query in some.items()}
+        return {qid: sides.brute_force(query, k) for qid, query in some.items()}
 
     comparisons = []
     if lucene is not None:
         if suitable := {qid: query for qid, query in queries.items() if sides.suits_pyserini(query)}:
-            comparisons.append(_compare_with_pyserini(sides, lucene, suitable))
+            comparisons.append(_compare_with_pyserini(sides, lucene, suitable, k))
         queries = {qid: query for qid, query in queries.items() if qid not in suitable}
         if queries:
             _log.info(
@@ -68,21 +68,21 @@ def compare(sides: Sides, lucene: Path | None, queries: Queries) -> list[Compari
                 LUCENE_MAX_TERMS,
             )
     if queries:
-        comparisons.append(_compare(sides, "brute force", by_brute_force, queries))
+        comparisons.append(_compare(sides, "brute force", by_brute_force, queries, k))
     return comparisons
 
 
-def _compare_with_pyserini(sides: Sides, lucene: Path, queries: Queries) -> Comparison:
+def _compare_with_pyserini(sides: Sides, lucene: Path, queries: Queries, k: int) -> Comparison:
     if not is_lucene_index(lucene):  # Lucene would create the folder
         raise InputError(f"{lucene} is not a Lucene index. Give the folder that holds its segments_N file.")
     with java_errors(f"Pyserini cannot open {lucene}"):
-        search = sides.pyserini(lucene)
+        search = sides.pyserini(lucene, k)
     with java_errors(f"Pyserini cannot search {lucene}"):
-        return _compare(sides, "Pyserini", search, queries)
+        return _compare(sides, "Pyserini", search, queries, k)
 
 
-def _compare(sides: Sides, name: str, reference: Search, queries: Queries) -> Comparison:
-    ours, our_seconds = _timed(lambda: sides.ours(queries))
+def _compare(sides: Sides, name: str, reference: Search, queries: Queries, k: int) -> Comparison:
+    ours, our_seconds = _timed(lambda: sides.ours(queries, k))
     theirs, their_seconds = _timed(lambda: reference(queries))
     differences = [found for qid in queries if (found := _first_difference(qid, ours[qid], theirs[qid]))]
     return Comparison(name, len(queries), sum(map(len, theirs.values())), differences, our_seconds, their_seconds)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._anserini.bridge import analyzed
+from ..._anserini.analysis import analyzed
 from ..._core.batch import QueryBatch, Vector, join_batches
 from ..._core.flatten import flatten_vectors
 from ..._core.index import Index
