@@ -31,6 +31,14 @@ _REPEAT = 0.22  # the chance that a term occurs once more
 _DOCS_PER_TASK = 1 << 17
 
 
+def collection(work_dir: Path, size: int) -> Path:
+    """The folder of the index, which is written if it is missing."""
+    folder = work_dir / f"text-{size}" / "collection"
+    if not folder.exists():
+        write_collection(folder, size)
+    return folder
+
+
 def write_collection(output: Path, size: int) -> None:
     _cumulative()  # once, before the threads
     rows = vstack(parallel_map(_draw_documents, bounded_ranges(size, _DOCS_PER_TASK)), format="csr")

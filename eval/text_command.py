@@ -9,15 +9,14 @@ MARCO's dev queries, as DeepImpact's topics file has their words, repeated.
 import argparse
 import json
 import os
-from itertools import count, cycle, islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import synthetic
 import synthetic_text
 from peer_systems import texts_of
-from timing import run_python, seconds, summary, timed
+from timing import run_python, seconds, summary
 
-from gpusparse_pyserini import GpuLuceneSearcher
 from gpusparse_pyserini._anserini.analysis import ENGLISH, term_counts
 from gpusparse_pyserini._commands.flags import positive_integer
 from gpusparse_pyserini._commands.runner import run_main
@@ -26,12 +25,12 @@ from gpusparse_pyserini._util.machine import core_count
 _TEXTS_PER_CALL = 8388  # as in the command, with 1,000 hits
 
 
-def command_cost(index: Path, query_count: int, runs: int) -> dict[str, object]:
+def command_cost(index: Path, query_count: int, runs: int, *flags: str) -> dict[str, object]:
     topics = index.with_name("topics.tsv")
     texts = texts_of(synthetic_text.draw_queries(query_count))
     topics.write_text("".join(f"{qid}\t{text}\n" for qid, text in enumerate(texts)))
     command = ["-m", "gpusparse_pyserini.search", "--index", index, "--topics", topics, "--output", os.devnull]
-    costs = [run_python(*command)[0] for _ in range(runs)]
+    costs = [run_python(*command, *flags)[0] for _ in range(runs)]
     return {
         "seconds": summary([cost.wall_seconds for cost in costs]),
         "peak_megabytes": summary([cost.peak_bytes / 1e6 for cost in costs]),
@@ -44,35 +43,22 @@ def analysis_speed(topics_dir: Path) -> dict[str, float]:
     return summary([len(texts) / seconds(lambda: term_counts(ENGLISH, texts)) for _ in range(60)])
 
 
-def seconds_to_change_k1(index: Path) -> dict[str, float]:
-    """From `set_bm25` to the end of the next search."""
-    searcher, [query], steps = GpuLuceneSearcher(index), synthetic_text.draw_queries(1), count()
-    return timed(lambda: (searcher.set_bm25(0.5 + next(steps) / 50, 0.4), searcher.search(query, 1000)))
-
-
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("--topics-dir", type=Path, required=True, help="holds Anserini's encoded topics files")
     add("--work-dir", type=Path, required=True)
-    add("--docs", type=positive_integer, default=1_000_000, help="for the command")
-    add("--large-docs", type=positive_integer, default=synthetic.MS_MARCO_DOCS, help="for changing k1")
+    add("--docs", type=positive_integer, default=1_000_000)
     add("--queries", type=positive_integer, default=500_000)
     add("--runs", type=positive_integer, default=3)
     add("--output", type=Path, default=Path(__file__).with_name("results") / "text-command.json")
     args = parser.parse_args(argv)
-    indexes = {docs: args.work_dir / f"text-{docs}" / "collection" for docs in (args.docs, args.large_docs)}
-    for docs, index in indexes.items():
-        if not index.exists():
-            synthetic_text.write_collection(index, docs)
+    index = synthetic_text.collection(args.work_dir, args.docs)
     results = {
         "cores": core_count(),
-        "documents": {"command": args.docs, "changing k1": args.large_docs},
-        "command": {
-            size: command_cost(indexes[args.docs], size, args.runs) for size in (args.queries // 10, args.queries)
-        },
+        "documents": args.docs,
+        "command": {size: command_cost(index, size, args.runs) for size in (args.queries // 10, args.queries)},
         "analysed_per_second": analysis_speed(args.topics_dir),
-        "seconds_to_change_k1": seconds_to_change_k1(indexes[args.large_docs]),
     }
     args.output.write_text(json.dumps(results, indent=1) + "\n")
     print(args.output.read_text())

@@ -110,9 +110,7 @@ def main(argv: list[str]) -> None:
     add("--queries", type=positive_integer, default=500)
     add("--output", type=Path, default=Path(__file__).with_name("results") / "text-peers.json")
     args = parser.parse_args(argv)
-    folder = args.cache / f"text-{args.docs}"
-    if not (folder / "collection").exists():
-        synthetic_text.write_collection(folder / "collection", args.docs)
+    folder = synthetic_text.collection(args.cache, args.docs).parent
     exact = GpuLuceneSearcher(folder / "collection", device="cpu")
     queries = [query for query in synthetic_text.draw_queries(args.queries) if exact.search(query, 1)]
     (folder / "queries.json").write_text(json.dumps(queries))

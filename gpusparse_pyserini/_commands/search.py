@@ -7,16 +7,18 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._anserini.analysis import recipe_for
 from .._anserini.bridge import collect_java_garbage_early
 from .._anserini.catalogue import could_be_a_name, fetch_corpus, index_folder
 from .._anserini.classifiers import ClassifierRescorer
 from .._anserini.documents import source_folder
 from .._building.cache import load_index
 from .._building.convert import is_part_of_an_index
+from .._core.index import Index
 from .._encoders.base import EncoderOptions
 from .._encoders.choice import load_encoder
 from .._engines.placement import Placement
@@ -32,6 +34,7 @@ from .._searchers.slim import SlimSearcher
 from .._util.atomic import real_path
 from .._util.errors import InputError
 from .._workflows.inputs import open_topics
+from .._workflows.job_size import is_small_text_job
 from .._workflows.topic_encoding import TopicEncoder
 from .._workflows.topics_to_run import Ordered, Search, Stopwatch, in_run_order, tokenized, with_records, write_run
 from .eval import prepare_scoring
@@ -40,6 +43,8 @@ from .search_flags import parse_flags
 from .text_flags import feedback_settings, text_settings
 
 _log = logging.getLogger(__name__)
+
+_JobTest = Callable[[Index, int, int], bool]  # of an index, k and the number of passes
 
 
 class _Job(NamedTuple):
@@ -103,30 +108,40 @@ def _shaping(args: argparse.Namespace) -> Shaping:
 
 def _start_text(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack) -> _Job:
     settings = text_settings(args, is_tokenized=args.tokenizer is not None)
-    recipe = settings.recipe()
-    searcher = stack.enter_context(GpuLuceneSearcher(index_folder(args.index, "text"), **device_options(args)))
+    recipe, folder = settings.recipe(), index_folder(args.index, "text")
+    finish_topics = cache(lambda: in_run_order(topic_set, dict(topic_set.topics)))
+    analyzer = recipe or recipe_for(settings.language)
+    placement = _placement(
+        args, folder, lambda *job: is_small_text_job(finish_topics(), analyzer, settings.fields, *job)
+    )
+    searcher = stack.enter_context(GpuLuceneSearcher(folder, **asdict(placement)))
     settings.apply(searcher, recipe)
     search = partial(searcher.search_arrays, query_generator=settings.query_side, fields=settings.fields)
-    return _Job(searcher, search, lambda: in_run_order(topic_set, dict(topic_set.topics)))
+    return _Job(searcher, search, finish_topics)
 
 
 def _start_impact(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack) -> _Job:
-    """Open a searcher on the engine that suits the job."""
-    placement = Placement(**device_options(args))
     folder = index_folder(args.index, "impact")
     options = EncoderOptions(args.device, args.max_query_length, args.exact_encoding)
     encoder = load_encoder(args.encoder or args.onnx_encoder or None, _encoder_type(args), options)
     topics = TopicEncoder(topic_set, encoder)
-    finish_topics = topics.finish
-    if placement.may_start_a_gpu:
-        index, passes = load_index(Path(folder), verify=False), 1 + (args.rm3 or args.rocchio)
-        if placement.is_left_to_us and topics.is_small_job(index, args.hits, passes):
-            _log.info("The CPU will finish this job before a GPU could start. To use one anyway, add --device cuda.")
-            placement = replace(placement, device="cpu")
-        elif "torch" not in sys.modules and not args.onnx_encoder:  # neither a model nor Java survives a fork
-            finish_topics = stack.enter_context(topics.finishing_in_a_child())
+    placement, finish_topics = _placement(args, folder, topics.is_small_job), topics.finish
+    # Neither a model nor Java survives a fork.
+    if placement.may_start_a_gpu and "torch" not in sys.modules and not args.onnx_encoder:
+        finish_topics = stack.enter_context(topics.finishing_in_a_child())
     searcher = stack.enter_context(_open_searcher(args, folder, encoder, placement))
     return _Job(searcher, lambda vectors, k: searcher.search_arrays(EncodedQueries(vectors), k), finish_topics)
+
+
+def _placement(args: argparse.Namespace, folder: str | Path, is_small_job: _JobTest) -> Placement:
+    """What the flags ask for, or else the engine that suits the job."""
+    placement = Placement(**device_options(args))
+    if placement.may_start_a_gpu:
+        index = load_index(Path(folder), verify=False, needs_lengths=not args.impact)
+        if placement.is_left_to_us and is_small_job(index, args.hits, 1 + (args.rm3 or args.rocchio)):
+            _log.info("The CPU will finish this job before a GPU could start. To use one anyway, add --device cuda.")
+            return replace(placement, device="cpu")
+    return placement
 
 
 def _encoder_type(args: argparse.Namespace) -> str:
@@ -138,7 +153,6 @@ def _open_searcher(
 ) -> GpuImpactSearcher:
     options = {
         "index_dir": folder,
-        "prebuilt_index_name": args.index if could_be_a_name(args.index) else None,
         "query_encoder": encoder,
         "encoder_type": _encoder_type(args),
         "min_idf": args.min_idf,

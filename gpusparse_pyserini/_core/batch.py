@@ -9,7 +9,7 @@ import numpy as np
 
 from .._util.errors import InputError
 from .._util.ranges import gather_rows, starts_of
-from .similarity import TextScoring
+from .similarity import Similarity, TextScoring
 
 Vector = Mapping[str, Any]  # a query's weight for each of its terms
 
@@ -34,6 +34,10 @@ class QueryBatch:
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def similarity(self) -> Similarity | None:
+        return self.scoring.similarity if self.scoring else None
 
     def take(self, rows: np.ndarray) -> "QueryBatch":
         """The batch of the queries with these numbers."""

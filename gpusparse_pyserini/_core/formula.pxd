@@ -33,15 +33,16 @@ ctypedef struct Scorer:  # for one entry of a batch
 cdef inline Formula formula_of(index, formula) except *:
     """Pointers into an Index and a Formula, which the caller keeps alive."""
     cdef const float[::1] weights = formula.weights
-    if formula.kind == IMPACT:
+    terms = formula.terms
+    if terms.kind == IMPACT:
         return Formula(IMPACT, &weights[0], NULL, NULL, NULL, NULL, NULL, 0)
-    cdef const int32_t[::1] fields = formula.fields
+    cdef const int32_t[::1] fields = terms.fields
     cdef const int32_t[::1] is_clause = formula.is_clause
-    cdef const double[::1] by_length = formula.by_length
-    cdef const double[::1] smoothing = formula.smoothing
+    cdef const double[::1] by_length = terms.by_length
+    cdef const double[::1] smoothing = terms.smoothing
     cdef const uint8_t[::1] lengths = index.lengths
     return Formula(
-        formula.kind, &weights[0], &fields[0], &is_clause[0], &by_length[0], &smoothing[0], &lengths[0], index.num_docs
+        terms.kind, &weights[0], &fields[0], &is_clause[0], &by_length[0], &smoothing[0], &lengths[0], index.num_docs
     )
 
 

@@ -1,7 +1,7 @@
 """Impact scoring: which query terms count, and with what weight. text_model.py is its twin for text.
 
 A document's score is float32(the float64 sum of `posting_score` over the terms that it shares with the query).
-That function is in postings.pxd, and the GPU's `refine` has its twin.
+That function is in postings.pxd, and gpu/formula.py has its twin.
 """
 
 import logging

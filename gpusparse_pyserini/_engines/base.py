@@ -30,7 +30,7 @@ class Engine(ABC):
 
     @abstractmethod
     def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
-        """The float32 [pairs] scores, where query q is paired with `docs[starts[q] : starts[q + 1]]`.
+        """The float32 [pairs] impact scores, where query q is paired with `docs[starts[q] : starts[q + 1]]`.
 
         `starts` is int64, and `docs` int32 in any order. A document outside this engine's range scores 0.
         """

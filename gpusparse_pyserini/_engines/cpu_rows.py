@@ -41,8 +41,6 @@ class LazyRows:
 
     def _score_own(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
         """Search the postings until that would have cost, in all, as much as building the rows."""
-        if queries.scoring is not None:  # a row has no length, and a text query has few lists to search
-            return pair_scores(self._index, queries, starts, docs)
         if self._rows is None:
             self._searches_left -= int(np.diff(starts) @ np.diff(queries.starts))
             if self._searches_left >= 0:

@@ -1,7 +1,7 @@
 """The options that say where an index is searched."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from .._util.arguments import Positive, checked
 from .._util.devices import DEVICE_NAMES, has_driver
@@ -26,12 +26,6 @@ class Placement:
             checked("shards", self.shards, Positive)
         if self.gpu_memory is not None:
             parse_size(self.gpu_memory)
-
-    def for_text(self) -> "Placement":
-        """The same on the CPU, since the GPU engine computes only impact scores."""
-        if self.device is not None and self.device_names != "cpu":
-            raise InputError(f"BM25 and query likelihood run only on the CPU. Leave out the device {self.device}.")
-        return replace(self, device="cpu")
 
     @property
     def budget(self) -> int | None:

@@ -59,9 +59,9 @@ class Retriever:
         """For each query, the float32 scores of its own list of docids. It works after `close` or a fork too."""
         starts, docs = named_documents(self.index, docids, len(queries))
         engine = self._engine
-        if engine is not None and (engine.survives_forks or os.getpid() == self._process):
+        if engine is not None and not queries.scoring and (engine.survives_forks or os.getpid() == self._process):
             scores = engine.score(queries, starts, docs)
-        else:  # the mapped index is enough
+        else:  # the mapped index is enough, and a text query has few lists to search in it
             scores = pair_scores(self.index, queries, starts, docs)
         return [scores[start:stop] for start, stop in pairwise(starts.tolist())]
 

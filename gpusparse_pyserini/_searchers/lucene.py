@@ -48,8 +48,8 @@ class GpuLuceneSearcher(Searcher):
         index_dir: A Lucene index, which is converted once into a cache, or one that was converted from Lucene.
         prebuilt_index_name: The name of the prebuilt index in `index_dir`, if it is one.
         index_reader: Pyserini's `LuceneIndexReader` for the index, if you have one. No search uses it.
-        device: Text is searched on the CPU, so this is "cpu" or None.
-        gpu_memory: As for `GpuImpactSearcher`. No GPU memory is used.
+        device: "cpu", "cuda", "cuda:1", "cuda:0,cuda:1" or "all". By default, a GPU if there is one.
+        gpu_memory: The most to use on each GPU, in bytes or as "8G". What does not fit is streamed.
         shards: How many ranges of documents to cut the index into. By default, as few as will do.
         ray_address: A Ray cluster to spread the shards over, or "local" to start one.
     """
@@ -70,7 +70,7 @@ class GpuLuceneSearcher(Searcher):
         shards: int | None = None,
         ray_address: str | None = None,
     ) -> None:
-        super().__init__(index_dir, prebuilt_index_name, Placement(device, gpu_memory, shards, ray_address).for_text())
+        super().__init__(index_dir, prebuilt_index_name, Placement(device, gpu_memory, shards, ray_address))
         self._analyzer = ENGLISH
         self._similarity: Similarity = Bm25()
         if index_reader is not None:

@@ -5,16 +5,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._core.batch import Vector
-from .._core.flatten import flatten_vectors
 from .._core.index import Index
 from .._encoders.base import encode_queries
-from .._engines.cpu import estimated_seconds
 from .._formats.topics.reader import Topic, TopicSet
 from .._util.child import in_child_process
 from .._util.progress import progress_bar
+from .job_size import share_of_a_start
 from .topics_to_run import Ordered, in_run_order
-
-GPU_START_SECONDS = 4  # a little less than importing torch and starting CUDA take
 
 _TOPICS_PER_ENCODING = 2048
 _CHARACTERS_PER_ENCODING = 1 << 25
@@ -27,11 +24,10 @@ class TopicEncoder:
 
     def is_small_job(self, index: Index, k: int, passes: int) -> bool:
         """Whether the CPU would search for all topics before a GPU could start. It reads on only until it knows."""
-        seconds = 0.0
+        share = 0.0
         while vectors := self._encode_some():
-            _, terms, _ = flatten_vectors(vectors, index.contents)
-            seconds += passes * estimated_seconds(index, terms[terms >= 0], len(vectors), k)
-            if seconds > GPU_START_SECONDS * self._topic_set.progress.share:
+            share += passes * share_of_a_start(index, vectors, k)
+            if share > self._topic_set.progress.share:
                 return False
         return True
 

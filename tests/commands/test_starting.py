@@ -16,6 +16,7 @@ import pytest
 import gpusparse_pyserini
 from support.commands import call, run_python
 from support.indexes import write_topics
+from support.texts import random_documents, write_text_index
 
 pytestmark = pytest.mark.slow
 
@@ -27,12 +28,12 @@ int cuDevicePrimaryCtxRetain(void** context, int device) { return 1; }
 """
 COMMAND = """
 import atexit, runpy, sys
-from gpusparse_pyserini._workflows import topic_encoding
-topic_encoding.GPU_START_SECONDS, topic_encoding._TOPICS_PER_ENCODING = float(sys.argv.pop(1)), 2
+from gpusparse_pyserini._workflows import job_size, topic_encoding
+job_size.GPU_START_SECONDS, topic_encoding._TOPICS_PER_ENCODING = float(sys.argv.pop(1)), 2
 atexit.register(lambda: print("torch" in sys.modules))
 runpy.run_module("gpusparse_pyserini.search", run_name="__main__")
 """
-SMALL, LARGE = 1000, 0  # how long a GPU takes to start, for a job to count as this
+SMALL, LARGE = 1000, 1e-12  # how long a GPU takes to start, for a job to count as this
 TOPICS = {str(qid): {"x": 1 + qid, "y": 3} for qid in range(9)}
 
 
@@ -62,6 +63,15 @@ def test_what_is_started(flags, tmp_path, gpus, job, more_flags, imports_torch, 
     assert message in done.stderr
     call("search", *flags, tmp_path / "expected", *more_flags, "--device", "cpu")
     assert (tmp_path / "run").read_bytes() == (tmp_path / "expected").read_bytes() != b""
+
+
+@pytest.mark.parametrize(("job", "imports_torch"), [(SMALL, False), (LARGE, True)])
+def test_what_is_started_for_text(tmp_path, job, imports_torch):
+    index, topics = write_text_index(tmp_path / "text", random_documents(0, 9)), tmp_path / "topics"
+    topics.write_text("1\tthe solar\n")
+    flags = ["--index", index, "--topics", topics, "--pretokenized", "--fields", "title=1", "titel=2", "--output", "-"]
+    done = run_python("-c", COMMAND, job, *flags, env=with_gpus(tmp_path, 1))
+    assert (done.returncode, done.stdout.split()[:2], done.stdout.split()[-1]) == (0, ["1", "Q0"], str(imports_torch))
 
 
 def test_a_small_job_still_obeys_a_device(flags, tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.commands import run_python
-from support.indexes import random_collection, write_index
+from support.texts import random_documents, write_text_index
 
 
 def compiled_for(call, capability):
@@ -35,9 +35,11 @@ def compiled_for(call, capability):
 
 
 def calls_for(index, capability, tile, is_usual):
-    """The kernels of a usual search, or those of the others: sparse lists, filters, one query, listed documents."""
+    """The kernels of a usual search, or those of the others: sparse lists, filters, one query, listed ones, text."""
     import torch
 
+    from gpusparse_pyserini._core.formula import BM25, IMPACT, QLD
+    from gpusparse_pyserini._core.similarity import Bm25
     from gpusparse_pyserini._engines.gpu.attempt import Attempt, Room
     from gpusparse_pyserini._engines.gpu.building import Builder
     from gpusparse_pyserini._engines.gpu.layout import lay_out
@@ -47,21 +49,22 @@ def calls_for(index, capability, tile, is_usual):
     from gpusparse_pyserini._engines.gpu.toolchain import KernelCall
 
     tuning = Tuning(capability, tile, tile // 32)
-    layout = lay_out(index, range(index.num_docs), tile, 100 if is_usual else 1)
+    layout = lay_out(index, range(index.num_docs), tile, 1000 if is_usual else 1)
     shard = Shard(layout, torch.empty(layout.nbytes, dtype=torch.uint8))
     sizes = first_sizes(10**7, 1000, 0, 4 if is_usual else 1, False, tuning)
+    builder = Builder(index, [layout], shard.buffer.device, 1 << 20, None if is_usual else Bm25())
     if is_usual:
-        building = Builder(index, [layout], shard.buffer.device, 1 << 20).kernel_calls(shard)
-        return building + Attempt(shard, tuning, Room(64, 1, 1, 1), sizes).calls
-    filtered = Attempt(shard, tuning, Room(1, 1, 1, 1), sizes, torch.empty(1, dtype=torch.int32))
-    listed = Attempt(shard, tuning, Room(1, 1, 1, 1), listed_sizes(10, 100))
-    return [*filtered.calls, *listed.calls, KernelCall(copy_rows, (1, 1), (shard.parts["rows"],) * 3, {})]
+        return builder.kernel_calls(shard, True) + Attempt(shard, tuning, Room(64, 1, 1, 1), sizes, IMPACT).calls
+    filtered = Attempt(shard, tuning, Room(1, 1, 1, 1), sizes, BM25, torch.empty(1, dtype=torch.int32))
+    listed = Attempt(shard, tuning, Room(1, 1, 1, 1), listed_sizes(10, 100), QLD)
+    copying = KernelCall(copy_rows, (1, 1), (shard.parts["rows"],) * 3, {})
+    return [*filtered.calls, *listed.calls, copying, builder.kernel_calls(shard, False)[1]]
 
 
 def compile_all(folder):
     from gpusparse_pyserini._core.index import open_index
 
-    index = open_index(write_index(folder, random_collection(0, 50)))
+    index = open_index(write_text_index(folder, random_documents(0, 50)))
     for capability, tile, is_usual in [(90, 16384, True), (75, 8192, False)]:
         for call in calls_for(index, capability, tile, is_usual):
             compiled = compiled_for(call, capability)

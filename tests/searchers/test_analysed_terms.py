@@ -26,7 +26,7 @@ def index(tmp_path_factory):
 
 @pytest.fixture
 def searcher(index):
-    return use_engine(LuceneSearcher(index), "cpu")
+    return use_engine(LuceneSearcher(index, device="cpu"), "cpu")
 
 
 def test_a_score_that_was_worked_out_by_hand(tmp_path):
@@ -46,7 +46,8 @@ def test_a_score_that_was_worked_out_by_hand(tmp_path):
     shards=st.sampled_from([None, 3]),
 )
 def test_any_search_equals_brute_force(index, queries, k, bm25, query_side, fields, shards):
-    searcher = LuceneSearcher(index, shards=shards) if shards else use_engine(LuceneSearcher(index), "cpu")
+    searcher = LuceneSearcher(index, device="cpu", shards=shards)
+    searcher = searcher if shards else use_engine(searcher, "cpu")
     searcher.set_bm25(*bm25) if bm25 else searcher.set_qld()
     found = search_all(searcher, queries, k, query_generator=query_side, fields=fields)
     assert found == by_brute_force(index, queries, k, bm25, query_side, fields)
@@ -124,7 +125,6 @@ def test_a_field_that_the_index_lacks_matches_nothing_and_is_named_once(searcher
         (lambda s: s.search(["solar"], fields={"id": 1}), "`id` cannot be searched"),
         (lambda s: s.search(["solar"], 10, {"title": 1}), "query generator dict is not supported"),
         (lambda s: s.batch_search("solar", ["1"]), "Give a list of queries"),
-        (lambda s: LuceneSearcher(s.index_dir, device="cuda"), "run only on the CPU"),
     ],
 )
 def test_a_wrong_argument_is_named(searcher, attempt, message):

@@ -43,7 +43,7 @@ class Room(NamedTuple):
 
 
 class Attempt:
-    """The kernel calls that answer whatever is copied into `request`. It launches none of them itself."""
+    """The kernel calls that answer whatever is copied into `request`, by one `kind` of formula. It launches none."""
 
     def __init__(
         self,
@@ -51,11 +51,12 @@ class Attempt:
         tuning: Tuning,
         room: Room,
         sizes: Sizes,
+        kind: int,
         filter_bits: torch.Tensor | None = None,
         allocate: Allocate | None = None,
     ) -> None:
         self._shard, self._tuning, self._queries, self._sizes = shard, tuning, room.queries, sizes
-        self._filter_bits, self._allocate, self._is_cuda = filter_bits, allocate, shard.buffer.is_cuda
+        self._kind, self._filter_bits, self._allocate, self._is_cuda = kind, filter_bits, allocate, shard.buffer.is_cuda
         self.calls: list[KernelCall] = []
         self.request = self._new("request", torch.int32, room.length)
         self._notes = self._new("notes", torch.float64, room.queries, NOTES.value)
@@ -164,7 +165,8 @@ class Attempt:
         threads = 128 if self._is_cuda or tuning.ptx else 2048  # the interpreter is slow with many programs
         programs = min(ceil_div(width, threads // ROW_LANES.value), ceil_div(tuning.programs, self._queries))
         lists = (self._keys, width, starts, stops, self._missed)
-        arguments = (*self._shard.rows, self.request, self._notes, self._tables, *lists)
+        scoring = (*self._shard.rows, *self._shard.formula(self._kind))
+        arguments = (*scoring, self.request, self._notes, self._tables, *lists)
         self._add(
             refine, (programs, self._queries), *arguments, self._sizes.is_listed, threads, tuning.ptx, num_stages=1
         )
@@ -196,7 +198,7 @@ def sizes_for(shard: Shard, tuning: Tuning, queries: int, k: int, excluded: int 
     return first_sizes(docs, k, excluded, tuning.sharers_for(queries, docs), not shard.layout.holds_rows, tuning)
 
 
-def usual_calls(shard: Shard, tuning: Tuning) -> list[KernelCall]:
+def usual_calls(shard: Shard, tuning: Tuning, kind: int) -> list[KernelCall]:
     """A call of each kernel of a usual search of a shard, for compiling them."""
     sizes = sizes_for(shard, tuning, _USUAL_QUERIES, max(1, min(_USUAL_K, len(shard.layout.docs))))
 
@@ -204,4 +206,4 @@ def usual_calls(shard: Shard, tuning: Tuning) -> list[KernelCall]:
         needed = shape if purpose == "output" else (1,)  # only that one is cut into views
         return torch.empty(needed, dtype=dtype, device=shard.buffer.device).expand(shape)
 
-    return Attempt(shard, tuning, Room(_SORTED_QUERIES, 1, 1, 1), sizes, allocate=allocate).calls
+    return Attempt(shard, tuning, Room(_SORTED_QUERIES, 1, 1, 1), sizes, kind, allocate=allocate).calls

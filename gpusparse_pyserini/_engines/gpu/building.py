@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..._core.formula import IMPACT, term_formula
 from ..._core.index import Index
+from ..._core.similarity import Similarity
 from ..._util.machine import core_count
 from ..._util.ranges import bounded_ranges, ceil_div, even_ranges, round_up, starts_of
 from ..._util.threads import parallel_map
@@ -15,12 +17,11 @@ from .dealing import deal_segments, visit_postings
 from .layout import Layout, list_tasks
 from .layout_loops import SegmentCounter, copy_postings
 from .packing import LANES
-from .request import MAX_WEIGHT, SEGMENT
 from .shard import Shard
 from .staging import STEP_BYTES, Staging
 from .toolchain import KernelCall
 
-_LINE_BYTES = 8 * LANES + 8 + 12  # its banks, its shape, and at most one list
+_LINE_BYTES = 8 * LANES + 8 + 8  # its banks, its shape, and at most one list
 _MAX_LINES = 1 << 19  # in a step
 _POSTINGS_PER_TASK = 1 << 18
 
@@ -37,8 +38,11 @@ class _Group(NamedTuple):
 class Builder:
     """Fills shards with these layouts, and uses about `room` bytes of GPU memory beside them until it is dropped."""
 
-    def __init__(self, index: Index, layouts: list[Layout], device: torch.device, room: int) -> None:
+    def __init__(
+        self, index: Index, layouts: list[Layout], device: torch.device, room: int, similarity: Similarity | None = None
+    ) -> None:
         self._index, self._device = index, device
+        self._formula = term_formula(index, similarity, np.arange(len(index.terms)))
         self._blocks = (512, 16) if device.type == "cuda" else (4096, 256)  # the interpreter is slow with many programs
         lines = [_lines_by_list(layout) for layout in layouts]
         line_count = min(room // 2 // _LINE_BYTES, _MAX_LINES, max(int(each.sum()) for each in lines))
@@ -50,24 +54,20 @@ class Builder:
         empty = partial(torch.empty, device=device)
         self._banks = empty(self._line_count * LANES, dtype=torch.int64)
         self._shapes = empty(self._line_count, dtype=torch.int64)
-        self._lists = empty(self._line_count, 3, dtype=torch.int32)
+        self._lists = empty(self._line_count, 2, dtype=torch.int32)
         self._postings = empty(self._posting_count * posting_bytes, dtype=torch.uint8)
         self._staging = Staging(device, len(self._postings))
 
     def fill(self, shard: Shard) -> None:
         """Enqueue all that writes the shard's arrays. Rows that it does not hold are left to the host."""
         layout, parts = shard.layout, shard.parts
-        lists = layout.lists[np.argsort(layout.lists["segment"], kind="stable")]
-        parts["vectors"].zero_()
         self._staging.copy(parts["offsets"], layout.offsets)
-        self._staging.copy(parts["terms"], layout.terms.ravel())
         self._staging.copy(parts["row_starts"], layout.row_starts.astype(np.int32))
-        self._staging.copy(parts["vector_tiles"], self._vector_tiles(layout, lists[: layout.sparse_lists]))
+        self._staging.copy(parts["vector_tiles"], self._vector_tiles(layout))
         if layout.holds_rows:
             parts["rows"].zero_()
             parts["tie_ranks"].zero_()  # they count each row's entries until all are placed
-        for group in self._groups(layout, lists):
-            self._pack(shard, group)
+        self._write_codes(shard, layout.holds_rows)
         self._staging.copy(parts["tie_ranks"], self._index.tie_ranks[layout.docs.start : layout.docs.stop])
 
     def fill_on_host(self, on_host: Shard, passing: Shard) -> None:
@@ -75,12 +75,39 @@ class Builder:
         self.fill(passing)
         self._staging.fetch(on_host.buffer.numpy(), passing.buffer)
 
-    def kernel_calls(self, shard: Shard) -> list[KernelCall]:
-        """A call of each kernel that `fill` needs, for compiling them."""
-        group = _Group(np.zeros(1, shard.layout.lists.dtype), starts_of([0]), 0, False)
-        return [*(self._visit(shard, group, 0, 0, place) for place in (False, True)), self._deal(shard, group)]
+    def recode(self, shard: Shard) -> None:
+        """Enqueue all that a filled shard needs to be searched with this builder's similarity."""
+        self._write_codes(shard, with_rows=False)
 
-    def _vector_tiles(self, layout: Layout, sparse_lists: np.ndarray) -> np.ndarray:
+    def recode_on_host(self, on_host: Shard, passing: Shard) -> None:
+        self._staging.copy(passing.buffer, on_host.buffer.numpy())
+        self.recode(passing)
+        self._staging.fetch(on_host.buffer.numpy(), passing.buffer)
+
+    def kernel_calls(self, shard: Shard, with_rows: bool) -> list[KernelCall]:
+        """A call of each kernel that packs a shard, for compiling them."""
+        group = _Group(np.zeros(1, shard.layout.lists.dtype), starts_of([0]), 0, False)
+        visits = [self._visit(shard, group, (0, 0), place, with_rows) for place in (False, True)]
+        return [*visits, self._deal(shard, group)]
+
+    def _write_codes(self, shard: Shard, with_rows: bool) -> None:
+        shard.parts["vectors"].zero_()
+        self._staging.copy(shard.parts["terms"], shard.layout.terms.ravel())
+        if self._formula.kind != IMPACT:
+            self._write_formula(shard)
+        for group in self._groups(shard.layout):
+            self._pack(shard, group, with_rows)
+
+    def _write_formula(self, shard: Shard) -> None:
+        docs, (_, fields, by_length, smoothing) = shard.layout.docs, self._formula
+        lengths = self._index.lengths.reshape(shard.layout.fields, -1)[:, docs.start : docs.stop].ravel()
+        for part, values in zip(
+            shard.formula(self._formula.kind), (fields, by_length, smoothing, lengths), strict=False
+        ):
+            self._staging.copy(part, values)
+
+    def _vector_tiles(self, layout: Layout) -> np.ndarray:
+        sparse_lists = layout.lists[: layout.sparse_lists]
         tiles = np.empty(layout.offsets[layout.sparse_lists], np.int16)
 
         def note(rows: tuple[int, int]) -> None:
@@ -90,8 +117,9 @@ class Builder:
         parallel_map(note, list_tasks(sparse_lists))
         return tiles
 
-    def _groups(self, layout: Layout, lists: np.ndarray) -> Iterator[_Group]:
+    def _groups(self, layout: Layout) -> Iterator[_Group]:
         """As many lists at a time as there is room for. Only a list on its own may take several steps."""
+        lists = layout.lists
         starts, lines = starts_of(lists["stop"] - lists["start"]), starts_of(_lines_by_list(layout))
         first = 0
         while first < len(lists):
@@ -106,9 +134,8 @@ class Builder:
             yield _Group(lists[first:last], starts[first : last + 1] - starts[first], line_count, is_sparse)
             first = last
 
-    def _pack(self, shard: Shard, group: _Group) -> None:
-        terms = group.lists["term"]
-        lists = np.stack([group.starts[:-1], terms, shard.layout.terms[terms, MAX_WEIGHT - SEGMENT]], 1, dtype=np.int32)
+    def _pack(self, shard: Shard, group: _Group, with_rows: bool) -> None:
+        lists = np.stack([group.starts[:-1], group.lists["term"]], 1, dtype=np.int32)
         self._lists[: len(lists)].copy_(torch.from_numpy(lists), True)
         self._banks[: group.lines * LANES].zero_()
         steps = bounded_ranges(int(group.starts[-1]), self._posting_count)
@@ -119,7 +146,7 @@ class Builder:
                 if not place or len(steps) > 1:
                     fill = partial(self._copy_postings, group, start, stop)
                     self._staging.send(self._postings[: self._split(stop - start)[1]], fill)
-                self._visit(shard, group, start, stop, place).launch()
+                self._visit(shard, group, (start, stop), place, with_rows).launch()
 
     def _copy_postings(self, group: _Group, start: int, stop: int, out: np.ndarray) -> None:
         """Write the documents, and then the weights, of a group's postings from `start` up to `stop`."""
@@ -133,14 +160,16 @@ class Builder:
 
         parallel_map(copy, even_ranges(stop - start, min(core_count(), 1 + (stop - start) // _POSTINGS_PER_TASK)))
 
-    def _visit(self, shard: Shard, group: _Group, start: int, stop: int, place: bool) -> KernelCall:
+    def _visit(self, shard: Shard, group: _Group, step: tuple[int, int], place: bool, with_rows: bool) -> KernelCall:
+        start, stop = step
         middle, _ = self._split(stop - start)
         tiles = (shard.parts["vector_tiles"], shard.layout.docs.start, shard.layout.tiles, group.lines.bit_length())
         lists = (self._lists, len(group.lists), (len(group.lists) - 1).bit_length())
         weights = self._postings[middle:].view(torch.uint16 if self._index.weights.itemsize == 2 else torch.int32)
         postings = (self._postings.view(torch.int32), weights, start, stop - start)
-        rows = shard.rows if shard.layout.holds_rows else (None, None, None, 0, 0)
-        arguments = (*self._segments(shard, group), *tiles, *lists, *postings, *rows, place, self._blocks[0])
+        scoring = (shard.parts["terms"], *shard.formula(self._formula.kind))
+        rows = shard.rows if with_rows and place else (None, None, None, 0, 0)
+        arguments = (*self._segments(shard, group), *tiles, *lists, *postings, *scoring, *rows, place, self._blocks[0])
         return KernelCall(visit_postings, (ceil_div(stop - start, self._blocks[0]), 1), arguments, {})
 
     def _deal(self, shard: Shard, group: _Group) -> KernelCall:

@@ -2,10 +2,11 @@
 
 import triton.language as tl
 
-from ..._core import keys
+from ..._core import formula, keys
 from . import packing, request
 
 SCORE_SHIFT, RANK_MASK = map(tl.constexpr, (keys.SCORE_SHIFT, keys.RANK_MASK))
+IMPACT, BM25 = map(tl.constexpr, (formula.IMPACT, formula.BM25))
 
 LANES, LANE_BITS = map(tl.constexpr, (packing.LANES, packing.LANE_BITS))
 PLACES, COLUMNS = map(tl.constexpr, (packing.PLACES, packing.COLUMNS))
@@ -14,6 +15,7 @@ CODE_SHIFTS, SHARED_MASK = map(tl.constexpr, (packing.CODE_SHIFTS, (1 << packing
 MAX_CODE, TOP_CODE = map(tl.constexpr, (packing.MAX_CODE, packing.TOP_CODE))
 
 HEADER, QUERY_COUNT, PIECE_COUNT = map(tl.constexpr, (request.HEADER, request.QUERY_COUNT, request.PIECE_COUNT))
+FIRST_CLAUSE, CLAUSE_COUNT = map(tl.constexpr, (request.FIRST_CLAUSE, request.CLAUSE_COUNT))
 TERM_COUNT, FIRST_TERM, OWN_TERMS = map(tl.constexpr, (request.TERM_COUNT, request.FIRST_TERM, request.OWN_TERMS))
 FIRST_ENTRY, ENTRY_COUNT = map(tl.constexpr, (request.FIRST_ENTRY, request.ENTRY_COUNT))
 SEARCH_STEPS, FLOOR = map(tl.constexpr, (request.SEARCH_STEPS, request.FLOOR))
@@ -22,4 +24,4 @@ FIRST_LISTED, LISTED_COUNT = map(tl.constexpr, (request.FIRST_LISTED, request.LI
 FILTER_ROW = tl.constexpr(request.FILTER_ROW)
 
 ENTRY, TERM, WEIGHT, SEGMENT = map(tl.constexpr, (request.ENTRY, request.TERM, request.WEIGHT, request.SEGMENT))
-PIECES, MAX_WEIGHT, LENGTH, RANK = map(tl.constexpr, (request.PIECES, request.MAX_WEIGHT, request.LENGTH, request.RANK))
+PIECES, PEAK, LENGTH, RANK = map(tl.constexpr, (request.PIECES, request.PEAK, request.LENGTH, request.RANK))

@@ -12,7 +12,8 @@ the other columns, are numbered lane by lane. A bank gets a run of each, which s
 import triton
 import triton.language as tl
 
-from .constants import CODE_SHIFTS, COLUMNS, LANES, PLACES, SHARED_MASK, SLOT_SHIFTS, TOP_CODE
+from .constants import CODE_SHIFTS, COLUMNS, ENTRY, LANES, PEAK, PLACES, SEGMENT, SHARED_MASK, SLOT_SHIFTS, TOP_CODE
+from .formula import unit_bound
 from .tiles import narrow_to_tile
 
 # Once dealt, a bank has four fields: its postings so far, its quota in the singles, and where its two runs start.
@@ -24,7 +25,7 @@ _GROUP = ["first_segment", "is_sparse"]
 _STEP = ["list_count", "list_steps", "skipped", "count"]
 
 
-@triton.jit(do_not_specialize=[*_GROUP, *_STEP, "first_doc", "tiles", "tile_steps", "term_bits"])
+@triton.jit(do_not_specialize=[*_GROUP, *_STEP, "first_doc", "tiles", "tile_steps", "doc_count", "term_bits"])
 def visit_postings(
     vectors: tl.tensor,
     offsets: tl.tensor,
@@ -43,6 +44,13 @@ def visit_postings(
     weights: tl.tensor,
     skipped: tl.tensor,
     count: tl.tensor,
+    terms: tl.tensor,
+    fields: tl.tensor,
+    by_length: tl.tensor,
+    smoothing: tl.tensor,
+    lengths: tl.tensor,
+    doc_count: tl.tensor,
+    KIND: tl.constexpr,
     rows: tl.tensor,
     row_starts: tl.tensor,
     row_lengths: tl.tensor,
@@ -51,10 +59,10 @@ def visit_postings(
     PLACE: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Count `count` postings in `banks`, or with PLACE write them to `vectors` and to any `rows`.
+    """Count `count` postings in `banks` and raise the peaks in `terms`, or with PLACE write `vectors` and any `rows`.
 
-    Those and `row_lengths` start as zeros. The postings follow the group's first `skipped`. `lists` is [list_count, 3]:
-    each list's first posting, term and largest weight. The steps are those of a binary search among the lists, and
+    All those and `row_lengths` start as zeros. The postings follow the group's first `skipped`. `lists` is
+    [list_count, 2]: each list's first posting and term. The steps are those of a binary search among the lists, and
     among a sparse list's vectors. The grid is [blocks of postings].
     """
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -62,7 +70,7 @@ def visit_postings(
     number = tl.zeros_like(at)
     for step in range(list_steps):
         later = number + (1 << list_steps - 1 - step)
-        number = tl.where(tl.load(lists + later * 3, later < list_count, _NONE) <= skipped + at, later, number)
+        number = tl.where(tl.load(lists + later * 2, later < list_count, _NONE) <= skipped + at, later, number)
     tile, slot = doc % tiles, doc // tiles
     line = number * tiles + tile
     if is_sparse:
@@ -70,15 +78,20 @@ def visit_postings(
         line = narrow_to_tile(vector_tiles, start, stop, tile, at < count, tile_steps)[0]
         line -= tl.load(offsets + first_segment)
     bank = banks + line.to(tl.int64) * LANES + slot % LANES
-    fields = tl.atomic_add(bank, 1, at < count, "relaxed")
+    dealt = tl.atomic_add(bank, 1, at < count, "relaxed")
+    term, weight = tl.load(lists + number * 2 + 1), tl.load(weights + at, at < count, 1).to(tl.int32)
+    bound = unit_bound((fields, by_length, smoothing, lengths, doc_count), term, doc, weight, KIND)
+    peak_at = terms + term.to(tl.int64) * (ENTRY - SEGMENT) + (PEAK - SEGMENT)
+    peak = tl.load(peak_at, volatile=not PLACE).to(tl.float32, bitcast=True)
     if PLACE:
-        weight = tl.load(weights + at, at < count, 0).to(tl.int64)
-        largest = tl.load(lists + number * 3 + 2)
-        code = ((weight * TOP_CODE + largest - 1) // largest).to(tl.int32)
-        _place(vectors, tl.load(shapes + line, at < count, 0), fields, slot, code, at < count)
+        code = tl.ceil(bound.to(tl.float64) * TOP_CODE / peak.to(tl.float64))
+        code = tl.where(at < count, code, 0.0).to(tl.int32)
+        _place(vectors, tl.load(shapes + line, at < count, 0), dealt, slot, code, at < count)
         if rows is not None:
-            entry = weight << term_bits | tl.load(lists + number * 3 + 1)
+            entry = weight.to(tl.int64) << term_bits | term
             _append_to_rows(rows, row_starts, row_lengths, doc, entry, at < count, PER_VECTOR)
+    else:
+        tl.atomic_max(peak_at, bound.to(tl.int32, bitcast=True), (at < count) & (bound > peak), "relaxed")
 
 
 @triton.jit

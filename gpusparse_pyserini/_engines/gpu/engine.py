@@ -12,6 +12,7 @@ from ..._core.batch import QueryBatch
 from ..._core.index import Index
 from ..._core.keys import key_score, merge_keys
 from ..._core.rows import DocumentRows, join_rows
+from ..._core.similarity import Bm25, Similarity
 from ..._util.errors import GpuSparseError, closed_searcher
 from ..base import Engine
 from .launcher import Launcher, free_bytes
@@ -36,19 +37,19 @@ class GpuEngine(Engine):
         tile = layouts[0].tile_size
         tuning = tuning or Tuning(ptx_capability(device), tile, tile // SLOTS_PER_THREAD)
         self._lock = threading.Lock()
-        self._device, self._process = device, os.getpid()
-        index_room, search_room = share_memory(device, budget)
+        self._index, self._device, self._process = index, device, os.getpid()
+        index_room, self._search_room = share_memory(device, budget)
         layouts = fitting_layouts(index, layouts, index_room, tuning)
         with self._on_device(), _outside_inference_mode():
             try:
                 shards = Shards(layouts, device, index_room)
-                shards.fill(index, search_room, tuning)
+                shards.fill(index, self._search_room, tuning, Bm25() if index.holds_text else None)
             except torch.OutOfMemoryError:
                 raise GpuSparseError(
                     f"{device} ran out of memory: the index needs {sum(layout.nbytes for layout in layouts):,} bytes "
                     f"and {free_bytes(device):,} are free. Set --gpu-memory below that, and it will be streamed."
                 ) from None
-            self._loaded: tuple[Shards, Launcher] | None = shards, Launcher(shards, tuning, search_room)
+            self._loaded: tuple[Shards, Launcher] | None = shards, Launcher(shards, tuning, self._search_room)
         self._release_unused_memory()
         if len(shards.resident) == len(layouts) == 1:
             self.part_size = max(tuning.part_queries, tuning.part_pairs // max(1, len(layouts[0].docs)))
@@ -56,7 +57,7 @@ class GpuEngine(Engine):
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         if not len(queries):
             return np.zeros((0, k), np.int64)
-        with self._searching() as (shards, launcher):
+        with self._searching(queries) as (shards, launcher):
             remaining = iter(shards)
             best = start_search(launcher, next(remaining), queries, k, np.zeros(len(queries), np.float32))()
             for shard in remaining:
@@ -66,11 +67,11 @@ class GpuEngine(Engine):
     def start(self, queries: QueryBatch, k: int) -> Callable[[], np.ndarray]:
         if self.part_size is None or not len(queries):
             return super().start(queries, k)
-        with self._searching() as (shards, launcher):
+        with self._searching(queries) as (shards, launcher):
             best = start_search(launcher, shards.resident[0], queries, k, np.zeros(len(queries), np.float32))
 
         def finish() -> np.ndarray:
-            with self._searching():
+            with self._searching(queries):
                 return best()
 
         return finish
@@ -81,7 +82,7 @@ class GpuEngine(Engine):
 
     def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
         scores = np.zeros(len(docs), np.float32)
-        with self._searching() as (shards, launcher):
+        with self._searching(queries) as (shards, launcher):
             for shard in shards.resident + shards.on_host:
                 own = np.flatnonzero((docs >= shard.layout.docs.start) & (docs < shard.layout.docs.stop))
                 if len(own):
@@ -99,7 +100,8 @@ class GpuEngine(Engine):
         return str(self._device)
 
     @contextmanager
-    def _searching(self) -> Iterator[tuple[Shards, Launcher]]:
+    def _searching(self, queries: QueryBatch | None = None) -> Iterator[tuple[Shards, Launcher]]:
+        """Take the engine's turn, with the shards coded for these queries."""
         if os.getpid() != self._process:
             raise GpuSparseError(
                 "A GPU searcher cannot be used after a fork, since CUDA cannot. Start the workers with "
@@ -108,7 +110,19 @@ class GpuEngine(Engine):
         with self._lock, self._on_device(), _outside_inference_mode():
             if self._loaded is None:
                 raise closed_searcher()
+            if queries is not None and self._loaded[0].coded_for != queries.similarity:
+                self._recode(*self._loaded, queries.similarity)
             yield self._loaded
+
+    def _recode(self, shards: Shards, launcher: Launcher, similarity: Similarity | None) -> None:
+        launcher.release_memory()
+        try:
+            shards.recode(self._index, self._search_room, similarity)
+        except torch.OutOfMemoryError:
+            raise GpuSparseError(
+                f"{self._device} ran out of memory for a change of scoring: {free_bytes(self._device):,} bytes are "
+                "free. Free some, or leave more room with a smaller --gpu-memory."
+            ) from None
 
     def _release_unused_memory(self) -> None:
         if self._device.type == "cuda":

@@ -29,6 +29,7 @@ class _Shape(NamedTuple):
     queries: int
     size: int
     sizes: Sizes
+    kind: int
 
 
 class _Graph:
@@ -36,7 +37,7 @@ class _Graph:
 
     def __init__(self, shape: _Shape, tuning: Tuning, allocate: Allocate) -> None:
         room = Room(shape.queries, shape.size, shape.size, _TABLES_PER_REQUEST * shape.size)
-        self._attempt = attempt = Attempt(shape.shard, tuning, room, shape.sizes, allocate=allocate)
+        self._attempt = attempt = Attempt(shape.shard, tuning, room, shape.sizes, shape.kind, allocate=allocate)
         self._device, output = attempt.request.device, attempt.output
         steps: list[Copy | Launch] = [*load_side_by_side(attempt.calls, self._device)]
         self.waits = len(output) <= _FEW_KEYS
@@ -73,7 +74,7 @@ class Graphs:
             wait_for_stream(self._busy_stream)
         queries, length, pieces, table_length = Room.of(request)
         size = next_power_of_two(max(length, pieces, table_length // _TABLES_PER_REQUEST + 1, _SHORTEST_REQUEST))
-        shape = _Shape(shard, next_power_of_two(queries), size, sizes)
+        shape = _Shape(shard, next_power_of_two(queries), size, sizes, request.kind)
         if (graph := self._graphs.get(shape)) is None:
             graph = self._graphs[shape] = _Graph(shape, self._tuning, self._allocate)
             if len(self._graphs) > _KEPT_GRAPHS:
@@ -81,6 +82,10 @@ class Graphs:
         self._graphs.move_to_end(shape)
         self._busy_stream = None if graph.waits else stream
         return graph.start(request, self._uplink)
+
+    def clear(self) -> None:
+        self._graphs.clear()
+        self._buffers.clear()
 
     def _allocate(self, purpose: str, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
         size = math.prod(shape) * dtype.itemsize

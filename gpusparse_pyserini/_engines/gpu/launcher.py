@@ -32,6 +32,11 @@ class Launcher:
         """Whether a shard's rows stay in GPU memory."""
         return shard.layout.holds_rows and shard in self._resident
 
+    def release_memory(self) -> None:
+        """Give up what is kept to make later searches quicker."""
+        if self._graphs:
+            self._graphs.clear()
+
     def start(self, shard: Shard, queries: QueryBatch, floors: np.ndarray, sizes: Sizes) -> Callable[[], Answers]:
         """Enqueue an attempt, and return a function that waits for its answers. `floors` is float32 [queries]."""
         long_filters = len(self._filters.long_ones(queries.filters)) if queries.filters and not sizes.is_listed else 0
@@ -61,7 +66,7 @@ class Launcher:
 
     def _launch(self, shard: Shard, queries: QueryBatch, rows: range, floors: np.ndarray, sizes: Sizes) -> Attempt:
         request, filter_bits = self._request(shard, queries, rows, floors, sizes)
-        attempt = Attempt(shard, self.tuning, Room.of(request), sizes, filter_bits)
+        attempt = Attempt(shard, self.tuning, Room.of(request), sizes, request.kind, filter_bits)
         upload(request, attempt, self._uplink)
         attempt.run()
         return attempt

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._core.fields import CODED_LENGTHS
 from ..._core.index import Index
 from ..._core.rows import RowFormat, row_format, row_starts
 from ..._util.ranges import balanced_ranges, ceil_div, round_up, starts_of
@@ -40,18 +41,25 @@ class Layout:
     docs: range
     tile_size: int
     tiles: int
-    lists: np.ndarray
-    terms: np.ndarray  # int32 [terms, 5]: its list's segment, pieces, largest weight, length, and rank by length
+    lists: np.ndarray  # in the order of their segments
+    terms: np.ndarray  # int32 [terms, 5]: its list's segment, pieces, room for the peak, length, and rank by length
     sparse_lists: int
     offsets: np.ndarray  # in vectors
     row_format: RowFormat
     row_starts: np.ndarray  # in vectors
+    fields: int  # that have lengths
     holds_rows: bool = True  # or else they stay in pinned host memory, and the GPU reads them there
 
     @property
     def parts(self) -> dict[str, int]:
         """The bytes of each array that must be in GPU memory for a search."""
-        return _aligned(
+        for_text = _aligned(
+            fields=len(self.terms) * 4,
+            by_length=self.fields * len(CODED_LENGTHS) * 8,
+            smoothing=len(self.terms) * 8,
+            lengths=self.fields * len(self.docs),
+        )
+        return (for_text if self.fields else {}) | _aligned(
             vectors=int(self.offsets[-1]) * VECTOR_BYTES,
             offsets=self.offsets.nbytes,
             vector_tiles=int(self.offsets[self.sparse_lists]) * 2,
@@ -81,15 +89,12 @@ def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_
     """
     tiles = max(1, ceil_div(len(docs), tile_size))
     starts, stops, max_weights = _term_extents(index, docs)
-    present = np.flatnonzero(stops > starts)
+    ranks = _ranks_by_length(stops - starts, dense_lists)
+    sparse, dense = (np.flatnonzero((stops > starts) & kind) for kind in (ranks == dense_lists, ranks < dense_lists))
+    present, sparse_lists = np.concatenate([sparse, dense]), len(sparse)
     lists = np.zeros(len(present), _LIST)
     lists["start"], lists["stop"], lists["term"] = starts[present], stops[present], present
-    ranks = np.empty(len(lists), np.int32)
-    ranks[np.argsort(lists["start"] - lists["stop"], kind="stable")] = np.arange(len(lists))
-
-    sparse_lists, is_dense = max(0, len(lists) - dense_lists), ranks < dense_lists
-    lists["segment"][~is_dense] = np.arange(sparse_lists)
-    lists["segment"][is_dense] = sparse_lists + np.arange(len(lists) - sparse_lists) * tiles
+    lists["segment"] = np.concatenate([np.arange(sparse_lists), sparse_lists + np.arange(len(dense)) * tiles])
     offsets = np.zeros(sparse_lists + (len(lists) - sparse_lists) * tiles + 1, np.int32)
 
     def count(rows: tuple[int, int]) -> None:
@@ -98,14 +103,22 @@ def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_
     parallel_map(count, list_tasks(lists))
     accumulate(offsets)
     terms = np.zeros((len(index.terms), 5), np.int32)
-    facts = (lists["segment"], lists["pieces"], max_weights[present], lists["stop"] - lists["start"], ranks)
-    terms[present] = np.stack(facts, 1, dtype=np.int32)
+    terms[present, :2] = np.stack([lists["segment"], lists["pieces"]], 1)
+    terms[:, 3], terms[:, 4] = stops - starts, ranks
 
     format = row_format(len(index.terms), max_weights.max(initial=1))
     rows = row_starts(index, docs, format)
     if rows[-1] > _MAX_ROW_VECTORS:
         raise OverflowError("a shard's rows are too long for 32-bit offsets")
-    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows)
+    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows, len(index.manifest.fields))
+
+
+def _ranks_by_length(lengths: np.ndarray, most: int) -> np.ndarray:
+    """Each list's place among the `most` longest, or `most`. Sorting millions of others would take a while."""
+    longest = np.argpartition(-lengths, most)[:most] if len(lengths) > most else np.arange(len(lengths))
+    ranks = np.full(len(lengths), most, np.int32)
+    ranks[longest[np.argsort(-lengths[longest], kind="stable")]] = np.arange(len(longest))
+    return ranks
 
 
 def list_tasks(lists: np.ndarray) -> list[tuple[int, int]]:

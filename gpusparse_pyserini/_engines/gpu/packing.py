@@ -2,7 +2,7 @@
 
 Document d of a shard sits in tile d % tiles, at slot d // tiles. A list's postings in one tile are a segment,
 stored as 16-byte vectors of six. Each 64-bit half holds three 14-bit slots, and in its top bytes their three codes.
-A code bounds a weight: it is at least TOP_CODE * weight / the list's largest weight. Unused places have the code 0.
+A code is at least TOP_CODE * the posting's `unit_bound` / the list's peak, which is its largest. Unused places have 0.
 The first code's two low bits are also its slot's two high bits, so that code is raised by up to 3 to agree with them.
 
 A warp adds one piece of a segment, up to 32 vectors, in six steps: one for each column of the vectors.

@@ -15,7 +15,6 @@ from .constants import (
     LENGTH,
     LISTED_COUNT,
     MAX_CODE,
-    MAX_WEIGHT,
     OWN_TERMS,
     PIECE_COUNT,
     PIECES,
@@ -44,6 +43,7 @@ from .records import (
     STEPS,
     THRESHOLD,
     TOPS,
+    bounds_for,
     bounds_of,
     entries_at,
     header,
@@ -178,7 +178,7 @@ def plan_groups(
     weights = look_up(table_of(request, tables, query), terms, mask & is_member, 0)
     mask &= tl.min(tl.where(is_present(weights), member, MOST_SHARERS), 0, keep_dims=True) == owner
     has = mask & is_present(weights)
-    bounds = weights.to(tl.float64) * tl.load(entries + MAX_WEIGHT, mask, 0)
+    bounds = bounds_for(weights, entries, mask)
     threshold = note(notes, query, THRESHOLD)
     is_needed = has & (
         (worth_of(bounds, cost_of(entries, mask, tiles)) >= note(notes, query, CUTOFF)) | (threshold == 0)

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from .constants import ENTRY, ENTRY_COUNT, FIRST_ENTRY, HEADER, MAX_WEIGHT, WEIGHT
+from .constants import ENTRY, ENTRY_COUNT, FIRST_ENTRY, HEADER, PEAK, WEIGHT
 
 # A query's notes are float64.
 NOTES = tl.constexpr(7)
@@ -29,6 +29,7 @@ REPORT = tl.constexpr(32)
 COUNT, START, STOP = 4, 8, 12  # where the kernels' `counts`, `starts` and `stops` begin; the float64 `missed` is first
 
 _MARGIN = tl.constexpr(1 + 2.0**-20)  # covers Lucene's rounding of each weight, each product and the sum
+_LEAST_NORMAL = tl.constexpr(2.0**-126)  # float32 rounds a smaller weight's products as coarsely as this one's
 
 
 @triton.jit
@@ -55,7 +56,14 @@ def weights_of(entries: tl.tensor, mask: tl.tensor) -> tl.tensor:
 @triton.jit
 def bounds_of(entries: tl.tensor, mask: tl.tensor) -> tl.tensor:
     """The most that each entry's list adds to a score, in float64."""
-    return weights_of(entries, mask).to(tl.float64) * tl.load(entries + MAX_WEIGHT, mask, 0)
+    return bounds_for(weights_of(entries, mask), entries, mask)
+
+
+@triton.jit
+def bounds_for(weights: tl.tensor, entries: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """The same, for a query that gives the entries' terms these weights."""
+    weights, peaks = weights.to(tl.float64), tl.load(entries + PEAK, mask, 0).to(tl.float32, bitcast=True)
+    return tl.where(weights > 0, tl.maximum(weights, _LEAST_NORMAL), 0.0) * peaks.to(tl.float64)
 
 
 @triton.jit

@@ -3,8 +3,21 @@
 import triton
 import triton.language as tl
 
-from .constants import ENTRY, ENTRY_COUNT, FIRST_ENTRY, FIRST_LISTED, LISTED_COUNT, QUERY_COUNT, TERM, WEIGHT
+from .constants import (
+    CLAUSE_COUNT,
+    ENTRY,
+    ENTRY_COUNT,
+    FIRST_CLAUSE,
+    FIRST_ENTRY,
+    FIRST_LISTED,
+    IMPACT,
+    LISTED_COUNT,
+    QUERY_COUNT,
+    TERM,
+    WEIGHT,
+)
 from .device_keys import bits_of, pack_key, score_bits_of
+from .formula import impact_score, term_score
 from .lookup import is_present, look_up, mark_of, marks_of, table_of
 from .primitives import any_in_warp, from_lane, load_vector, lowest_bit
 from .records import NEEDS_ORDER, POINT, REPORT, SHORTLISTED, SKIPPED, header, least_sum, note, set_note
@@ -16,6 +29,7 @@ ROW_LANES = tl.constexpr(1 << _ROW_LANE_BITS.value)  # threads that share a row,
 
 _VECTORS = tl.constexpr(4)  # that a thread reads at a time
 _ANY_SUM = tl.constexpr(2**31 - 1)
+_NO_CLAUSE = tl.constexpr(-1)
 
 
 @triton.jit(do_not_specialize=["capacity", "rank", "is_first"])
@@ -67,13 +81,19 @@ def shortlist(
     tl.store(missed + query * (REPORT // 2), float("inf"), tl.load(counts + query * REPORT) > capacity)
 
 
-@triton.jit(do_not_specialize=["term_bits", "width"])
+@triton.jit(do_not_specialize=["term_bits", "doc_count", "width"])
 def refine(
     rows: tl.tensor,
     row_starts: tl.tensor,
     tie_ranks: tl.tensor,
     term_bits: tl.tensor,
     PER_VECTOR: tl.constexpr,
+    fields: tl.tensor,
+    by_length: tl.tensor,
+    smoothing: tl.tensor,
+    lengths: tl.tensor,
+    doc_count: tl.tensor,
+    KIND: tl.constexpr,
     request: tl.tensor,
     notes: tl.tensor,
     tables: tl.tensor,
@@ -99,7 +119,8 @@ def refine(
     stop = tl.minimum(stop, width)
     keys += query.to(tl.int64) * width
     listed, listed_count = request + header(request, query, FIRST_LISTED), header(request, query, LISTED_COUNT)
-    table, needs_order = table_of(request, tables, query), note(notes, query, NEEDS_ORDER) != 0
+    table, formula = table_of(request, tables, query), (fields, by_length, smoothing, lengths, doc_count)
+    needs_order = (note(notes, query, NEEDS_ORDER) != 0) | (KIND != IMPACT)  # a text query has few terms
     marks = marks_of(table, THREADS)
     DOCS: tl.constexpr = THREADS // ROW_LANES
     for first in range(start + tl.program_id(0) * DOCS, stop, tl.num_programs(0) * DOCS):
@@ -112,7 +133,7 @@ def refine(
         row_start, row_stop = tl.load(row_starts + doc, place < stop, 0), tl.load(row_starts + doc + 1, place < stop, 0)
         row = (rows, row_start + thread % ROW_LANES, row_stop, term_bits)
         if needs_order:
-            total, matches = _score_in_order(row, request, query, PER_VECTOR, PTX)
+            total, matches = _score_in_order(row, doc, formula, request, query, PER_VECTOR, KIND, PTX)
         else:
             total, matches = _score(row, table, marks, PER_VECTOR, PTX)
         is_hit = _row_total(matches, PTX) > 0 if LISTED else ~_is_among(listed, listed_count, doc)
@@ -141,7 +162,7 @@ def _score(row: tl.tuple, table: tl.tuple, marks: tl.tensor, PER_VECTOR: tl.cons
             vector = load_vector(rows, at + (bit >> 3) * ROW_LANES, marked != 0, PTX)
             term, weight = _entry(vector, bit & 7, term_bits, PER_VECTOR)
             query_weight = look_up(table, term, (marked != 0) & (weight > 0), PTX)
-            total += _posting_score(query_weight, weight)
+            total += impact_score(query_weight, weight).to(tl.float64)
             matches += is_present(query_weight).to(tl.int32)
             marked &= marked - 1
         at += _VECTORS * ROW_LANES
@@ -150,29 +171,54 @@ def _score(row: tl.tuple, table: tl.tuple, marks: tl.tensor, PER_VECTOR: tl.cons
 
 @triton.jit
 def _score_in_order(
-    row: tl.tuple, request: tl.tensor, query: tl.tensor, PER_VECTOR: tl.constexpr, PTX: tl.constexpr
+    row: tl.tuple,
+    doc: tl.tensor,
+    formula: tl.tuple,
+    request: tl.tensor,
+    query: tl.tensor,
+    PER_VECTOR: tl.constexpr,
+    KIND: tl.constexpr,
+    PTX: tl.constexpr,
 ) -> tl.tuple:
-    """What `_score` does, in the order of the query's terms. It reads the rows once for each of them."""
-    rows, start, stop, term_bits = row
-    total, matches = tl.zeros(start.shape, tl.float64), tl.zeros_like(start)
+    """What `_score` does, by any formula, in the order of the query's terms. It reads the rows once for each."""
+    total, in_clause, matches = tl.zeros(doc.shape, tl.float64), tl.zeros(doc.shape, tl.float64), tl.zeros_like(doc)
+    clause = tl.full([], _NO_CLAUSE, tl.int32)
     for number in range(header(request, query, ENTRY_COUNT)):
         entry = request + header(request, query, FIRST_ENTRY) + number * ENTRY
-        at, found = start, tl.zeros_like(start)
-        while any_in_warp(at < stop, PTX):
-            vector = load_vector(rows, at, at < stop, PTX)
-            for place in tl.static_range(PER_VECTOR):
-                term, weight = _entry(vector, place, term_bits, PER_VECTOR)
-                found += tl.where((at < stop) & (term == tl.load(entry + TERM)), weight, 0)
-            at += ROW_LANES
-        total += _posting_score(tl.load(entry + WEIGHT).to(tl.float32, bitcast=True), _row_total(found, PTX))
-        matches += (found > 0).to(tl.int32)
-    return total, matches
+        term, query_weight = tl.load(entry + TERM), tl.load(entry + WEIGHT).to(tl.float32, bitcast=True)
+        weight = _weight_in(row, term, PER_VECTOR, PTX)
+        score = term_score(formula, query_weight, term, doc, tl.maximum(weight, 1), KIND)
+        score = tl.where(weight > 0, score, 0.0).to(tl.float64)
+        matches += (weight > 0).to(tl.int32)
+        if KIND != IMPACT:
+            field, clauses = tl.load(formula[0] + term), request + tl.load(request + FIRST_CLAUSE)
+            own_clause = tl.where(_is_among(clauses, tl.load(request + CLAUSE_COUNT), field), field, _NO_CLAUSE)
+            if own_clause != clause:
+                total, in_clause, clause = total + _rounded(in_clause), tl.zeros_like(in_clause), own_clause
+        if clause == _NO_CLAUSE:
+            total += score
+        else:
+            in_clause += score
+    return total + _rounded(in_clause), matches
 
 
 @triton.jit
-def _posting_score(query_weight: tl.tensor, document_weight: tl.tensor) -> tl.tensor:
-    """`posting_score` of postings.pxd, widened for the sum."""
-    return (query_weight * document_weight.to(tl.float32)).to(tl.float64)
+def _weight_in(row: tl.tuple, term: tl.tensor, PER_VECTOR: tl.constexpr, PTX: tl.constexpr) -> tl.tensor:
+    """A term's weight in each row, or 0."""
+    rows, at, stop, term_bits = row
+    found = tl.zeros_like(at)
+    while any_in_warp(at < stop, PTX):
+        vector = load_vector(rows, at, at < stop, PTX)
+        for place in tl.static_range(PER_VECTOR):
+            own_term, weight = _entry(vector, place, term_bits, PER_VECTOR)
+            found += tl.where((at < stop) & (own_term == term), weight, 0)
+        at += ROW_LANES
+    return _row_total(found, PTX)
+
+
+@triton.jit
+def _rounded(total: tl.tensor) -> tl.tensor:
+    return total.to(tl.float32).to(tl.float64)
 
 
 @triton.jit
@@ -201,10 +247,10 @@ def _row_total(values: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def _is_among(listed: tl.tensor, count: tl.tensor, docs: tl.tensor) -> tl.tensor:
-    """Whether each document is one of `count` that ascend, by binary search."""
-    at, remaining = tl.zeros_like(docs), count
+def _is_among(listed: tl.tensor, count: tl.tensor, values: tl.tensor) -> tl.tensor:
+    """Whether each value is one of `count` that ascend, by binary search."""
+    at, remaining = tl.zeros_like(values), count
     while remaining > 1:
-        at += tl.where(tl.load(listed + at + remaining // 2) <= docs, remaining // 2, 0)
+        at += tl.where(tl.load(listed + at + remaining // 2) <= values, remaining // 2, 0)
         remaining -= remaining // 2
-    return tl.load(listed + at, count > 0, -1) == docs
+    return tl.load(listed + at, count > 0, -1) == values

@@ -9,6 +9,8 @@ HEADER: int
 QUERY_COUNT: int
 TERM_COUNT: int
 PIECE_COUNT: int
+FIRST_CLAUSE: int
+CLAUSE_COUNT: int
 FIRST_TERM: int
 OWN_TERMS: int
 FIRST_ENTRY: int
@@ -25,11 +27,12 @@ TERM: int
 WEIGHT: int
 SEGMENT: int
 PIECES: int
-MAX_WEIGHT: int
+PEAK: int
 LENGTH: int
 RANK: int
 
 class Request:
+    kind: int
     queries: int
     sent_length: int
     length: int

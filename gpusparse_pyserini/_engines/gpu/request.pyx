@@ -1,7 +1,7 @@
 """The request: a batch of queries as the int32 array that the kernels of one attempt read.
 
-The host sends a header about it, a header for each query, the queries' terms and weights, and the documents that their
-filters list. `plan_queries` adds the entries after these, and the fields that are marked as planned.
+The host sends a header about it, a header for each query, the queries' terms and weights, the documents that their
+filters list, and the clauses. `plan_queries` adds the entries after these, and the fields that are marked as planned.
 """
 
 from libc.stdint cimport int32_t, int64_t
@@ -9,12 +9,16 @@ from libc.string cimport memcpy
 
 from ..._core.keys_loops cimport bits_of, key_score
 
+from ..._core.formula import kind_of
+
 cpdef enum:
     HEADER = 11
     # In the first header:
     QUERY_COUNT = 0
     TERM_COUNT = 1  # of all queries, which is how far each weight lies after its term
     PIECE_COUNT = 2  # planned
+    FIRST_CLAUSE = 3  # the place of `TextScoring.clauses`, in ascending order
+    CLAUSE_COUNT = 4
     # In a query's header:
     FIRST_TERM = 0  # its place in the request
     OWN_TERMS = 1
@@ -34,7 +38,7 @@ cpdef enum:
     WEIGHT = 1  # its float32 bits
     SEGMENT = 2
     PIECES = 3
-    MAX_WEIGHT = 4
+    PEAK = 4  # its float32 bits
     LENGTH = 5
     RANK = 6
 
@@ -46,13 +50,14 @@ cdef enum:
 cdef class Request:
     """A range of a batch's queries, for one shard. `floors` is float32 [the batch's queries]."""
 
-    cdef readonly int64_t queries, sent_length, length, piece_count, table_length
+    cdef readonly int64_t kind, queries, sent_length, length, piece_count, table_length
     cdef int64_t _first_query, _term_count
     cdef const int64_t[::1] _starts
     cdef const int32_t[::1] _terms, _listed
     cdef const int32_t[:, ::1] _spans
     cdef const float[::1] _weights, _floors
     cdef bint _is_filtered
+    cdef list _clauses
 
     def __init__(self, layout, queries, rows, floors, restrictions):
         self._starts, self._terms, self._weights = queries.starts, queries.terms, queries.weights
@@ -64,6 +69,9 @@ cdef class Request:
         if self._is_filtered:
             self._listed, self._spans = restrictions.listed, restrictions.spans
             self.sent_length += self._listed.shape[0]
+        self.kind = kind_of(queries.similarity)
+        self._clauses = sorted(queries.scoring.clauses) if queries.scoring else []
+        self.sent_length += len(self._clauses)
         self.length = self.sent_length + self._term_count * ENTRY
         cdef const int32_t[:, ::1] lists = layout.terms
         for at in range(self._starts[self._first_query], self._starts[last_query]):
@@ -81,6 +89,9 @@ cdef class Request:
         memcpy(&out[first_term + self._term_count], &self._weights[first], self._term_count * sizeof(float))
         if self._is_filtered:
             memcpy(&out[first_listed], &self._listed[0], self._listed.shape[0] * sizeof(int32_t))
+        out[<int>FIRST_CLAUSE], out[<int>CLAUSE_COUNT] = self.sent_length - len(self._clauses), len(self._clauses)
+        for row in range(len(self._clauses)):
+            out[out[<int>FIRST_CLAUSE] + row] = self._clauses[row]
         for row in range(self.queries):
             query, header = self._first_query + row, &out[(1 + row) * HEADER]
             earlier = self._starts[query] - first

@@ -9,8 +9,10 @@ from itertools import accumulate
 
 import torch
 
+from ..._core.formula import kind_of
 from ..._core.index import Index
 from ..._core.rows import fill_rows
+from ..._core.similarity import Similarity
 from ..._util.allocation import large_bytes
 from ..._util.errors import GpuSparseError
 from ..._util.machine import memory_bytes
@@ -28,6 +30,7 @@ from .toolchain import load_side_by_side
 
 _log = logging.getLogger(__name__)
 _STREAM_BUFFERS = 2  # one is scored while the other is filled
+_UNCODED = object()
 
 
 class Shards:
@@ -39,6 +42,7 @@ class Shards:
         assert resident is not None
         streamed = layouts[resident:]
         self.device = device
+        self.coded_for: object = _UNCODED  # the similarity whose scores the codes bound, or None for impact scores
         self.resident = [self._shard(layout, self._bytes(layout.nbytes)) for layout in layouts[:resident]]
         ends = list(accumulate((layout.nbytes for layout in streamed), initial=0))
         buffer = torch.from_numpy(large_bytes(ends[-1], "Streaming the index"))
@@ -49,13 +53,15 @@ class Shards:
         if streamed:
             _log.info("%d of the index's %d shards will be streamed through %s.", len(streamed), len(layouts), device)
 
-    def fill(self, index: Index, room: int, tuning: Tuning) -> None:
+    def fill(self, index: Index, room: int, tuning: Tuning, similarity: Similarity | None) -> None:
         """Build every shard on the GPU, with `room` further bytes there. The search's kernels compile meanwhile."""
         passing = [each.on(self._buffers[0]) for each in self.on_host]
         shards = self.resident + passing
-        builder = Builder(index, [shard.layout for shard in shards], self.device, room)
-        with in_background(partial(load_side_by_side, usual_calls(shards[0], tuning), self.device)):
-            load_side_by_side(builder.kernel_calls(shards[0]), self.device)
+        builder = Builder(index, [shard.layout for shard in shards], self.device, room, similarity)
+        later_calls = usual_calls(shards[0], tuning, kind_of(similarity))
+        later_calls += builder.kernel_calls(shards[0], with_rows=False) if similarity else []
+        with in_background(partial(load_side_by_side, later_calls, self.device)):
+            load_side_by_side(builder.kernel_calls(shards[0], shards[0].layout.holds_rows), self.device)
             for shard in self.resident:
                 builder.fill(shard)
             for shard, on_host in zip(passing, self.on_host, strict=True):
@@ -63,8 +69,20 @@ class Shards:
             for shard in shards:
                 if not shard.layout.holds_rows:
                     fill_rows(index, shard.layout.docs, shard.host_rows())
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
+        self._synchronize()
+        self.coded_for = similarity
+
+    def recode(self, index: Index, room: int, similarity: Similarity | None) -> None:
+        """Write every shard's codes again, for another similarity. If that is interrupted, they serve none."""
+        self.coded_for = _UNCODED
+        self._synchronize()  # a search that another thread has started may still be running
+        builder = Builder(index, [each.layout for each in self.resident + self.on_host], self.device, room, similarity)
+        for shard in self.resident:
+            builder.recode(shard)
+        for on_host in self.on_host:
+            builder.recode_on_host(on_host, on_host.on(self._buffers[0]))
+        self._synchronize()
+        self.coded_for = similarity
 
     def __iter__(self) -> Iterator[Shard]:
         return self._with_streaming() if self.on_host else iter(self.resident)
@@ -89,6 +107,10 @@ class Shards:
         else:
             staging.copy(shard.buffer, source.buffer.numpy())
         return shard
+
+    def _synchronize(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
 
     def _shard(self, layout: Layout, buffer: torch.Tensor) -> Shard:
         return Shard(layout, buffer, None if layout.holds_rows else pinned_bytes(layout.row_bytes, self.device))

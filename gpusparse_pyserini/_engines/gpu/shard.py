@@ -5,10 +5,17 @@ from itertools import accumulate
 
 import torch
 
+from ..._core.formula import IMPACT
 from ..._core.rows import Rows
 from .layout import Layout
 
-_PART_TYPES = {"vectors": torch.int64, "vector_tiles": torch.int16}  # the others are int32
+_PART_TYPES = {  # the others are int32
+    "vectors": torch.int64,
+    "vector_tiles": torch.int16,
+    "by_length": torch.float64,
+    "smoothing": torch.float64,
+    "lengths": torch.uint8,
+}
 
 
 class Shard:
@@ -22,6 +29,11 @@ class Shard:
         self.postings = (*lists, sparse_lists, layout.tiles, sparse_lists > 0)
         per_vector, term_bits = layout.row_format
         self.rows = (parts["rows"], parts["row_starts"], parts["tie_ranks"], term_bits, per_vector)
+
+    def formula(self, kind: int) -> tuple:
+        """The arguments of the kernels that score postings."""
+        names = ("fields", "by_length", "smoothing", "lengths")
+        return *(None if kind == IMPACT else self.parts[name] for name in names), len(self.layout.docs), kind
 
     def on(self, buffer: torch.Tensor) -> "Shard":
         """The same shard in another buffer."""
