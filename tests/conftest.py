@@ -1,6 +1,5 @@
 import importlib.util
 import os
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,16 +9,14 @@ from hypothesis import HealthCheck, Phase, settings
 
 from support.commands import ROOT, call
 from support.indexes import TOY, write_index
+from support.interpreter import speed_up_the_interpreter
 from support.judged import QRELS, RUN
 from support.lucene import java_home
 from support.skips import NO_DATA, NO_GPU
 
 if not torch.cuda.is_available() and importlib.util.find_spec("triton"):
     os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel is defined
-    from triton.runtime.interpreter import interpreter_builder
-
-    # The interpreter spends a fifth of its time on overflow checks, and then discards their results.
-    interpreter_builder.options = replace(interpreter_builder.options, sanitize_overflow=False)
+    speed_up_the_interpreter()
 
 settings.register_profile(
     "seeded",

@@ -88,6 +88,13 @@ def test_a_release_with_other_answers_is_named_and_still_saved(run_script, tmp_p
     assert all("current" in row and "release" in row for row in rows_of(output))
 
 
+def test_text_search_is_timed_on_both_engines(tmp_path):
+    flags = ["--work-dir", tmp_path, "--output", tmp_path / "text.json", "--docs", 500, "--batch", 2]
+    result = run_python(ROOT / "eval/gpu_text.py", *flags, "--command-queries")
+    assert result.returncode == 0, result.stderr
+    assert [row["engine"] for row in rows_of(tmp_path / "text.json") if row["measure"] == "QLD"] == ["gpu", "cpu"]
+
+
 def test_a_folder_without_the_package_is_refused(run_script, tmp_path):
     result, _ = run_script("against_release", "--release", tmp_path)
     assert result.returncode == 1

@@ -6,6 +6,8 @@ compute-sanitizer --tool racecheck python tests/engines/sanitize.py
 
 import sys
 import tempfile
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +17,8 @@ import torch
 from gpusparse_pyserini._core.batch import DocSet
 from gpusparse_pyserini._core.index import Index, open_index
 from gpusparse_pyserini._core.scoring import ImpactModel
+from gpusparse_pyserini._core.similarity import Bm25, Qld
+from gpusparse_pyserini._core.text_model import TextModel, Weighing
 from gpusparse_pyserini._engines.base import Engine
 from gpusparse_pyserini._engines.cpu import CpuEngine
 from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
@@ -23,11 +27,12 @@ from gpusparse_pyserini._engines.gpu.sizes import SLOTS_PER_THREAD, Tuning
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.indexes import random_collection, random_queries, write_index  # noqa: E402
+from support.texts import random_documents, random_texts, write_text_index  # noqa: E402
 
 DOCS = 40_000
 
 
-def answers(index: Index, engine: Engine) -> list[np.ndarray]:
+def impact_answers(index: Index, engine: Engine) -> list[np.ndarray]:
     queries = random_queries(2, 7) + random_queries(3, 3, weights=[0.3, 0]) + [{"t0": 2**30, "t1": 1e-3}]
     batch, docs = ImpactModel(index, True).weigh(queries, 0), np.arange(0, DOCS, 3, dtype=np.int32)
     filters = [DocSet(docs, True), DocSet(docs[:50], True), DocSet(docs[:50], False), *[None] * (len(batch) - 3)]
@@ -42,8 +47,14 @@ def answers(index: Index, engine: Engine) -> list[np.ndarray]:
     return [*(engine.search(*search) for search in searches), scores, np.sort(engine.rows(docs[:20]).weights)]
 
 
-def main(folder: Path) -> None:
-    index, device = open_index(write_index(folder, random_collection(1, DOCS))), torch.device("cuda", 0)
+def text_answers(index: Index, engine: Engine) -> list[np.ndarray]:
+    model, queries = TextModel(index), [Counter(text.split()) for text in random_texts(2, 7)]
+    boosts = model.boosts({"contents": 1, "title": 0.3})
+    return [engine.search(model.weigh(queries, Weighing(each, boosts)), 10) for each in (Bm25(), Qld())]
+
+
+def check(folder: Path, answers: Callable[[Index, Engine], list[np.ndarray]]) -> None:
+    index, device = open_index(folder), torch.device("cuda", 0)
     expected = answers(index, CpuEngine(index, range(DOCS)))
     [layout] = lay_out_shards(index, range(DOCS), dense_lists=6)  # so that some lists are sparse
     usual = Tuning(ptx_capability(device), layout.tile_size, layout.tile_size // SLOTS_PER_THREAD)
@@ -53,9 +64,10 @@ def main(folder: Path) -> None:
         engine = GpuEngine(index, [replace(layout, holds_rows=holds_rows)], device, tuning=tuning)
         if not all(map(np.array_equal, answers(index, engine), expected)):
             raise SystemExit("The GPU and the CPU disagree.")
-    print("The GPU and the CPU agree.")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary))
+        check(write_index(Path(temporary, "impact"), random_collection(1, DOCS)), impact_answers)
+        check(write_text_index(Path(temporary, "text"), random_documents(1, DOCS)), text_answers)
+    print("The GPU and the CPU agree.")

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gpusparse_pyserini import GpuSparseError, LuceneSearcher
+from support.engines import ENGINES, use_engine
 from support.lucene import build_lucene_index, build_text_index, java_class, pyserini
 from support.reference import triples
 from support.texts import random_documents, random_texts
@@ -78,6 +79,15 @@ def test_each_similarity_on_each_choice_of_fields(pair, setting):
     for fields in FIELDS:
         assert_same_hits(*pair, fields=fields)
     assert len({searcher.get_similarity().toString() for searcher in pair}) == 1
+
+
+@pytest.mark.parametrize("engine", ENGINES[1:])
+def test_the_gpu_engine(pair, engine):
+    use_engine(pair[0], engine)
+    for setting in ("tuned", "small mu"):
+        for searcher in pair:
+            SETTINGS[setting](searcher)
+        assert_same_hits(*pair, 20, QUERIES[:2], fields=FIELDS[3])
 
 
 def test_the_generators_that_make_a_bag_of_words(pair):
