@@ -110,11 +110,12 @@ def _start_text(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack)
     settings = text_settings(args, is_tokenized=args.tokenizer is not None)
     recipe, folder = settings.recipe(), index_folder(args.index, "text")
     finish_topics = cache(lambda: in_run_order(topic_set, dict(topic_set.topics)))
-    analyzer = recipe or recipe_for(settings.language)
-    placement = _placement(
-        args, folder, lambda *job: is_small_text_job(finish_topics(), analyzer, settings.fields, *job)
-    )
-    searcher = stack.enter_context(GpuLuceneSearcher(folder, **asdict(placement)))
+
+    def is_small_job(index: Index, k: int, passes: int) -> bool:
+        analyzer = recipe or recipe_for(settings.language)
+        return is_small_text_job(finish_topics(), analyzer, settings.fields, index, k, passes)
+
+    searcher = stack.enter_context(GpuLuceneSearcher(folder, **asdict(_placement(args, folder, is_small_job))))
     settings.apply(searcher, recipe)
     search = partial(searcher.search_arrays, query_generator=settings.query_side, fields=settings.fields)
     return _Job(searcher, search, finish_topics)

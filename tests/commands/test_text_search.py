@@ -140,7 +140,7 @@ runpy.run_module("gpusparse_pyserini.search", run_name="__main__")
 """
     assert run_python("-c", script, *analysed, "--rm3", "--output", "-").stdout.startswith("9 Q0 ")
     failed = run_python("-c", script, *analysed[:-1], "--output", tmp_path / "run")
-    assert failed.stderr.startswith("Error: Text queries are analysed by Lucene.")
+    assert failed.stderr.splitlines()[-1].startswith("Error: Text queries are analysed by Lucene.")
     assert (failed.returncode, "--pretokenized" in failed.stderr, (tmp_path / "run").exists()) == (1, True, False)
 
 

@@ -68,7 +68,7 @@ def test_one_engine_serves_one_similarity_after_another(index, engine):
 
 
 @gpu_engines
-@pytest.mark.parametrize(("k1", "weight"), [(0.4, 2.0**-149), (2e7, 1)], ids=["a tiny weight", "a huge k1"])
+@pytest.mark.parametrize(("k1", "weight"), [(0.4, 2.0**-149), (2e7, 1.1)], ids=["a tiny weight", "a huge k1"])
 def test_a_score_that_is_mostly_rounding_is_still_bounded(tmp_path, engine, k1, weight):
     """The first shard's best score is the floor for the second, where a document that ties with it has a lower id."""
     documents = [{"id": docid, "contents": "y" if docid in "cd" else "x x x"} for docid in "bcad"]

@@ -99,12 +99,12 @@ class Builder:
             self._pack(shard, group, with_rows)
 
     def _write_formula(self, shard: Shard) -> None:
-        docs, (_, fields, by_length, smoothing) = shard.layout.docs, self._formula
+        docs = shard.layout.docs
         lengths = self._index.lengths.reshape(shard.layout.fields, -1)[:, docs.start : docs.stop].ravel()
-        for part, values in zip(
-            shard.formula(self._formula.kind), (fields, by_length, smoothing, lengths), strict=False
-        ):
-            self._staging.copy(part, values)
+        self._staging.copy(shard.parts["lengths"], lengths)
+        self._staging.copy(shard.parts["fields"], self._formula.fields)
+        self._staging.copy(shard.parts["by_length"], self._formula.by_length)
+        self._staging.copy(shard.parts["smoothing"], self._formula.smoothing)
 
     def _vector_tiles(self, layout: Layout) -> np.ndarray:
         sparse_lists = layout.lists[: layout.sparse_lists]

@@ -103,8 +103,9 @@ def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_
     parallel_map(count, list_tasks(lists))
     accumulate(offsets)
     terms = np.zeros((len(index.terms), 5), np.int32)
-    terms[present, :2] = np.stack([lists["segment"], lists["pieces"]], 1)
-    terms[:, 3], terms[:, 4] = stops - starts, ranks
+    segments, pieces, _peaks, lengths, length_ranks = terms.T
+    segments[present], pieces[present] = lists["segment"], lists["pieces"]
+    lengths[:], length_ranks[:] = stops - starts, ranks
 
     format = row_format(len(index.terms), max_weights.max(initial=1))
     rows = row_starts(index, docs, format)
