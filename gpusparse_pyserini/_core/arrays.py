@@ -13,7 +13,7 @@ from .arrays_loops import decode_rows, hit_offsets
 from .index import Index
 from .strings import StringTable, string_array
 
-_HITS_PER_TASK = 1 << 16
+_HITS_PER_TASK = 1 << 15
 
 
 @public

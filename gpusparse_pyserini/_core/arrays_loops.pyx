@@ -61,11 +61,13 @@ cdef void _decode_row(
         prefetch(tie_order + key_tie_rank(keys[at]))
     for at in range(count):
         prefetch(tie_order + key_tie_rank(keys[min(at + AHEAD, count - 1)]))
-        docs[at] = tie_order[key_tie_rank(keys[at])]
-    for at in range(count):
+        docs[at] = tie_order[key_tie_rank(keys[at])]  # in one loop with the arithmetic, which hides the wait
         score = key_score(keys[at])
         if not (score < INT32_MAX and score == <int32_t>score):  # as nearly all are whole, and division is slow
             score = _java_round(score * 1e4) / 1e4
+        scores[at] = score
+    for at in range(count):  # apart, since ties are hard to predict, and a wrong guess would wait for the division
+        score = scores[at]
         if previous - score > <float>1e-4:
             repeats = 0
         else:
