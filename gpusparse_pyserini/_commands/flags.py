@@ -53,7 +53,7 @@ def positive_integer(text: str) -> int:
 
 
 def add_device_flags(parser: argparse.ArgumentParser) -> None:
-    """Flags that `device_options` turns into keywords of `GpuImpactSearcher`."""
+    """Flags that `device_options` turns into keywords of a searcher."""
     group = parser.add_argument_group("where to search")
     group.add_argument(
         "--device", help="cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU; `search` skips it for a small job)"
