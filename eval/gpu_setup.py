@@ -1,4 +1,4 @@
-"""What the GPU benchmarks share: their flags, collections, engine and results file."""
+"""What the GPU benchmarks share: their flags, collections, engine, comparison and results file."""
 
 import argparse
 import json
@@ -10,9 +10,11 @@ from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import synthetic
 import torch
 
+from gpusparse_pyserini import SearchArrays
 from gpusparse_pyserini._core.batch import QueryBatch, Vector
 from gpusparse_pyserini._core.index import Index, open_index
 from gpusparse_pyserini._core.manifest import is_index
@@ -67,6 +69,11 @@ def opened(folder: Path) -> Iterator[Retriever]:
 
 def batch_of(queries: Sequence[Vector], index: Index) -> QueryBatch:
     return ImpactModel(index, fractional_weights=True).weigh(queries, min_idf=0)
+
+
+def agree(ours: SearchArrays, theirs: SearchArrays) -> bool:
+    names = ("offsets", "lucene_docids", "scores")
+    return all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in names)
 
 
 class Results:

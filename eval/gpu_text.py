@@ -8,13 +8,12 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import count, cycle
 
-import numpy as np
 import synthetic_text
-from gpu_setup import DEVICE, Results, arguments_without_topics
+from gpu_setup import DEVICE, Results, agree, arguments_without_topics
 from text_command import command_cost
 from timing import clocked, repeated, summary, timed
 
-from gpusparse_pyserini import GpuLuceneSearcher, SearchArrays
+from gpusparse_pyserini import GpuLuceneSearcher
 
 K, BATCH, BATCHES = 1000, 500, 10
 
@@ -64,11 +63,6 @@ def one_at_a_time(searcher: GpuLuceneSearcher, queries: Queries) -> dict[str, fl
 def changing_k1(searcher: GpuLuceneSearcher, query: list[str]) -> dict[str, float]:
     steps = count()
     return timed(lambda: (searcher.set_bm25(0.5 + next(steps) / 50, 0.4), searcher.search(query, K)), warm=False)
-
-
-def agree(ours: SearchArrays, theirs: SearchArrays) -> bool:
-    names = ("offsets", "lucene_docids", "scores")
-    return all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in names)
 
 
 if __name__ == "__main__":

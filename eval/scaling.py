@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import synthetic
 import torch
-from gpu_setup import Results, arguments, batch_of, collection, opened
+from gpu_setup import Results, agree, arguments, batch_of, collection, opened
 from timing import clocked, summary, timed
 
 from gpusparse_pyserini import GpuImpactSearcher
@@ -42,9 +42,8 @@ def compare_budgets(folder: Path, queries: list[dict], budget: str, results: Res
         totals = np.add(loads, searches).tolist()
         times = {"load": summary(loads[1:]), "search": summary(searches[1:]), "total": summary(totals[1:])}
         results.add(measure="seconds", budget=limit, **times, peak_gigabytes=torch.cuda.max_memory_reserved() / 1e9)
-    for name in ("lucene_docids", "scores"):
-        if not np.array_equal(getattr(answers[None], name), getattr(answers[budget], name)):
-            raise SystemExit("The streamed index gave other hits.")
+    if not agree(answers[None], answers[budget]):
+        raise SystemExit("The streamed index gave other hits.")
 
 
 def measure_cost(folder: Path, queries: list[dict], results: Results) -> None:

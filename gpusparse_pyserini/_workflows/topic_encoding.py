@@ -45,9 +45,9 @@ class TopicEncoder:
         with in_child_process(lambda: (self.finish(), self._topic_set.records)) as wait:
 
             def finish() -> Ordered:
-                vectors, records = wait()
+                topics, records = wait()
                 self._topic_set.records.update(records)
-                return vectors
+                return topics
 
             yield finish
 
