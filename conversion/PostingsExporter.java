@@ -1,3 +1,4 @@
+import java.io.ByteArrayOutputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
@@ -15,6 +16,7 @@ import org.apache.lucene.index.DirectoryReader;
 import org.apache.lucene.index.FieldInfo;
 import org.apache.lucene.index.FieldInfos;
 import org.apache.lucene.index.IndexOptions;
+import org.apache.lucene.index.IndexableField;
 import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.index.MultiBits;
 import org.apache.lucene.index.MultiTerms;
@@ -52,6 +54,12 @@ public final class PostingsExporter {
   private static final int LENGTHS = 7;
   /** Integers: docCount, and sumTotalTermFreq as a long. Text: the name of the field whose terms have ended. */
   private static final int FIELD = 8;
+  /** Text: the name and value of each stored field but `id`, each before END_OF_STRING, then END_OF_DOCUMENT. */
+  private static final int STORED = 9;
+
+  // Neither byte occurs in UTF-8.
+  private static final int END_OF_STRING = 0xFE;
+  private static final int END_OF_DOCUMENT = 0xFF;
 
   private static final int FRAME_BYTES = 1 << 22;
 
@@ -65,11 +73,14 @@ public final class PostingsExporter {
     this.kind = kind;
   }
 
-  public static void export(String index, String pipe) throws IOException {
+  public static void export(String index, String pipe, boolean withStored) throws IOException {
     try (OutputStream out = new FileOutputStream(pipe)) {
       try (FSDirectory directory = FSDirectory.open(Paths.get(index));
           DirectoryReader reader = DirectoryReader.open(directory)) {
         String refusal = refusal(reader);
+        if (refusal == null && withStored && !storesText(reader)) {
+          refusal = "NoStored";
+        }
         if (refusal != null) {
           fail(out, refusal);
           return;
@@ -81,6 +92,9 @@ public final class PostingsExporter {
           writeField(reader, field, out);
         }
         writeDocuments(reader, out);
+        if (withStored) {
+          writeStored(reader, out);
+        }
         new PostingsExporter(out, END).flush();
       } catch (IOException | RuntimeException error) {
         fail(out, error.getClass().getSimpleName() + " " + error.getMessage());
@@ -104,7 +118,7 @@ public final class PostingsExporter {
     return "Lucene8";
   }
 
-  /** Lucene checks its checksums only when asked. Stored text is large and unused, so it is left out. */
+  /** Lucene checks its checksums only when asked. Stored text is large, so it is checked only if copied. */
   private static void checkIntegrity(DirectoryReader reader) throws IOException {
     for (LeafReaderContext leaf : reader.leaves()) {
       CodecReader segment = (CodecReader) leaf.reader();
@@ -198,6 +212,37 @@ public final class PostingsExporter {
     documents.flush();
   }
 
+  private static boolean storesText(DirectoryReader reader) throws IOException {
+    return reader.storedFields().document(0).getFields().stream().anyMatch(PostingsExporter::isStoredText);
+  }
+
+  private static boolean isStoredText(IndexableField field) {
+    return field.stringValue() != null && !field.name().equals("id");
+  }
+
+  private static void writeStored(DirectoryReader reader, OutputStream out) throws IOException {
+    ByteArrayOutputStream text = new ByteArrayOutputStream();
+    for (LeafReaderContext leaf : reader.leaves()) {
+      ((CodecReader) leaf.reader()).getFieldsReader().checkIntegrity();
+      // This reader unpacks a block once for all of its documents.
+      StoredFields stored = ((CodecReader) leaf.reader()).getFieldsReader().getMergeInstance();
+      for (int doc = 0; doc < leaf.reader().maxDoc(); doc++) {
+        for (IndexableField field : stored.document(doc)) {
+          for (String string : isStoredText(field) ? List.of(field.name(), field.stringValue()) : List.<String>of()) {
+            text.write(string.getBytes(StandardCharsets.UTF_8));
+            text.write(END_OF_STRING);
+          }
+        }
+        text.write(END_OF_DOCUMENT);
+        if (text.size() >= FRAME_BYTES || doc == leaf.reader().maxDoc() - 1) {
+          writeHeader(out, STORED, 0, text.size());
+          text.writeTo(out);
+          text.reset();
+        }
+      }
+    }
+  }
+
   private static BytesRef storedId(StoredFields stored, int doc) throws IOException {
     String id = stored.document(doc, Set.of("id")).get("id");
     if (id == null) {
@@ -240,12 +285,15 @@ public final class PostingsExporter {
   }
 
   private void flush() throws IOException {
-    ByteBuffer header = buffer(3 * Integer.BYTES);
-    out.write(header.putInt(kind).putInt(integers.position() / Integer.BYTES).putInt(text.position()).array());
+    writeHeader(out, kind, integers.position() / Integer.BYTES, text.position());
     out.write(integers.array(), 0, integers.position());
     out.write(text.array(), 0, text.position());
     integers.clear();
     text.clear();
+  }
+
+  private static void writeHeader(OutputStream out, int kind, int integerCount, int textBytes) throws IOException {
+    out.write(buffer(3 * Integer.BYTES).putInt(kind).putInt(integerCount).putInt(textBytes).array());
   }
 
   private static ByteBuffer buffer(int bytes) {

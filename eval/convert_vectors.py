@@ -19,21 +19,10 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+from anserini_indexer import index_with_anserini
 from timing import Cost, run_python, summary
 
 TERMS, TERMS_PER_DOC, DISTINCT_DOCS = 30_522, 120, 10_000
-
-_ANSERINI = """
-import sys, time
-from gpusparse_pyserini._anserini.java import start_jvm
-start_jvm()
-from jnius import autoclass
-indexer = autoclass("io.anserini.index.IndexCollection")
-wall, processor = time.perf_counter(), time.process_time()
-indexer.main(["-collection", "JsonVectorCollection", "-impact", "-pretokenized", "-threads", "1", "-quiet",
-              "-input", sys.argv[1], "-index", sys.argv[2]])
-print(time.perf_counter() - wall, time.process_time() - processor)
-"""
 
 
 def synthetic_vectors() -> list[str]:
@@ -62,10 +51,9 @@ def convert(source: Path, index: Path) -> Cost:
     return run_python("-m", "gpusparse_pyserini.convert", "--vectors", source, "--output", index)[0]
 
 
-def index_with_anserini(source: Path, index: Path) -> Cost:
-    cost, output = run_python("-c", _ANSERINI, source, index)
-    wall, processor = map(float, output.split()[-2:])
-    return Cost(wall, processor, cost.peak_bytes)
+def index_vectors_with_anserini(source: Path, index: Path) -> Cost:
+    flags = ["-collection", "JsonVectorCollection", "-impact", "-pretokenized", "-threads", "1"]
+    return index_with_anserini(source, index, *flags)
 
 
 def report(name: str, postings: int, costs: list[Cost]) -> None:
@@ -88,7 +76,7 @@ def main() -> None:
     cases = [
         ("JSONL", convert, "docs.jsonl", args.docs),
         ("Gzipped JSONL", convert, "docs.jsonl.gz", args.docs),
-        ("JSONL, by Anserini", index_with_anserini, "docs.jsonl", args.anserini_docs),
+        ("JSONL, by Anserini", index_vectors_with_anserini, "docs.jsonl", args.anserini_docs),
     ]
 
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:

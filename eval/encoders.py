@@ -41,15 +41,15 @@ class OneAtATime:
         return {words[number]: round(float(weights[number]) / 5 * 256) for number in weights.nonzero()[0]}
 
 
-def save_random_model(folder, tokenizer_name, texts):
-    """The output bias is lowered until a query has about as many terms as SPLADE gives it."""
+def save_random_model(folder, tokenizer_name, texts, terms=TERMS_PER_QUERY):
+    """The output bias is lowered until a text has about as many terms as SPLADE gives it."""
     torch.manual_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(tokenizer_name)
     model = BertForMaskedLM(BertConfig(vocab_size=len(tokenizer))).eval()
     with torch.no_grad():
         inputs = tokenizer(texts[:32], padding=True, return_tensors="pt")
         logits = model(**inputs).logits.masked_fill(inputs["attention_mask"][..., None] == 0, -torch.inf).amax(1)
-        model.get_output_embeddings().bias -= logits.flatten().topk(TERMS_PER_QUERY * len(logits)).values[-1]
+        model.get_output_embeddings().bias -= logits.flatten().topk(terms * len(logits)).values[-1]
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 

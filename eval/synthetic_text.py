@@ -18,7 +18,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 from synthetic import MS_MARCO_DOCS
 
-from gpusparse_pyserini._core.fields import CODED_LENGTHS, CONTENTS
+from gpusparse_pyserini._core.fields import CONTENTS, length_codes
 from gpusparse_pyserini._core.index_writer import writing_index
 from gpusparse_pyserini._core.manifest import Source
 from gpusparse_pyserini._core.strings import StringTable
@@ -48,7 +48,7 @@ def write_collection(output: Path, size: int) -> None:
         writer.add_postings(lists.indices, lists.data)
         terms = StringTable.of(f"w{rank}" for rank in ranks.tolist())
         writer.add_terms(terms, np.diff(lists.indptr)[ranks], total_freqs=lists.sum(axis=0)[ranks])
-        writer.add_lengths(CODED_LENGTHS.searchsorted(lengths, "right") - 1)
+        writer.add_lengths(length_codes(lengths))
         writer.end_field(CONTENTS, size, lengths.sum())
         writer.add_documents(StringTable.of(map(str, range(size))))
 
@@ -56,7 +56,7 @@ def write_collection(output: Path, size: int) -> None:
 def draw_queries(count: int) -> list[dict[str, int]]:
     rng = np.random.default_rng([1, 0])
     sizes = rng.integers(2, 9, count)
-    terms = [f"w{rank}" for rank in _draw_ranks(rng, sizes.sum()).tolist()]
+    terms = [f"w{rank}" for rank in draw_ranks(rng, sizes.sum()).tolist()]
     starts = starts_of(sizes).tolist()
     return [dict(Counter(terms[row])) for row in map(slice, starts, starts[1:])]
 
@@ -65,12 +65,12 @@ def _draw_documents(bounds: tuple[int, int]) -> csr_array:
     rng, count = np.random.default_rng([0, bounds[0]]), bounds[1] - bounds[0]
     starts = starts_of(np.ceil(rng.gamma(_SHAPE, _MEAN_DISTINCT / _SHAPE, count)).astype(np.int64)).astype(np.int32)
     repeats = rng.geometric(1 - _REPEAT, starts[-1]).astype(np.uint16)
-    rows = csr_array((repeats, _draw_ranks(rng, starts[-1]), starts), (count, _RANKS))
+    rows = csr_array((repeats, draw_ranks(rng, starts[-1]), starts), (count, _RANKS))
     rows.sum_duplicates()
     return rows
 
 
-def _draw_ranks(rng: np.random.Generator, count: int) -> np.ndarray:
+def draw_ranks(rng: np.random.Generator, count: int) -> np.ndarray:
     return _cumulative().searchsorted(rng.random(count) * _cumulative()[-1]).astype(np.int32)
 
 

@@ -87,7 +87,7 @@ def run_program(*command: object) -> tuple[Cost, str]:
 
         def run() -> tuple[int, int]:
             child = psutil.Popen(list(map(str, command)), stdout=messages, stderr=messages)
-            return peak_memory(lambda: [child], lambda: child.poll() is not None), child.wait()
+            return peak_memory(lambda: [child, *child.children()], lambda: child.poll() is not None), child.wait()
 
         wall, (peak, status) = clocked(run)
         messages.seek(0)

@@ -8,6 +8,8 @@ from ._util.naming import keep_old_pickles_loading as _keep_old_pickles_loading
 
 if _typing.TYPE_CHECKING:
     from ._building.convert import convert_index
+    from ._building.export import export_index
+    from ._building.update import update_index
     from ._core.arrays import SearchArrays
     from ._retrieval.filters import DocFilter
     from ._searchers.hits import Hit
@@ -34,7 +36,9 @@ __all__ = [
     "SearchArrays",
     "SlimSearcher",
     "convert_index",
+    "export_index",
     "show_progress",
+    "update_index",
 ]
 
 # Each name is imported on first use, so that a command can take over Ctrl-C before any slow import.
@@ -49,7 +53,9 @@ _HOMES = {
     "SearchArrays": "._core.arrays",
     "SlimSearcher": "._searchers.slim",
     "convert_index": "._building.convert",
+    "export_index": "._building.export",
     "show_progress": "._util.progress",
+    "update_index": "._building.update",
 }
 
 

@@ -60,7 +60,8 @@ class _Retriever(pt.Transformer):
         return shallower
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({os.fspath(self.searcher.index_dir)!r}, num_results={self.num_results})"
+        source = self.searcher if self.searcher.index_dir is None else os.fspath(self.searcher.index_dir)
+        return f"{type(self).__name__}({source!r}, num_results={self.num_results})"
 
     def _search(self, queries: list, is_encoded: bool) -> SearchArrays:
         searcher, steps = copy.copy(self.searcher), []  # every step has the settings of this moment

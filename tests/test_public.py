@@ -17,10 +17,11 @@ PUBLIC = {
     "GpuImpactSearcher": """
         __init__(index_dir, query_encoder=None, min_idf=0, encoder_type='pytorch', prebuilt_index_name=None, *,
             device=None, gpu_memory=None, shards=None, ray_address=None, fractional_weights=False,
-            max_query_length=None, exact_encoding=False)
+            max_query_length=None, exact_encoding=False, vocabulary=None)
         batch_search(queries, qids, k=10, threads=1, fields=None, *, filter=None)
         close() doc(docid) doc_by_field(field, q) encode(query) explain(query, docid)
         from_prebuilt_index(prebuilt_index_name, query_encoder=None, min_idf=0, encoder_type='pytorch', **options)
+        from_vectors(vectors, *, scale=None, vocabulary=None, docids=None, store=False, **options)
         idf is_using_rm3() is_using_rocchio() list_prebuilt_indexes() object score(queries, docids)
         search(q, k=10, fields=None, *, filter=None) search_arrays(queries, k=10, *, filter=None)
         set_analyzer(analyzer) set_language(language)
@@ -58,10 +59,21 @@ PUBLIC = {
         score(queries, docids)
     """,
 }
+FUNCTIONS = {
+    "convert_index": """(source, output, *, scale=None, vocabulary=None, docids=None, encoder=None, bm25=False,
+        language=None, store=False, device=None, max_length=None, fp16=False)""",
+    "export_index": "(index_dir, *, vectors=None, ciff=None)",
+    "show_progress": "(shown)",
+    "update_index": """(index_dir, *, add=None, delete=None, scale=None, vocabulary=None, docids=None, encoder=None,
+        language=None, device=None)""",
+}
 DEVICE_FLAGS = "--device --gpu-memory --ray-address --shards"
 TEXT_FLAGS = "--b --bm25 --bm25qs --fields --k1 --language --qld --stopwords"
 FLAGS = {
-    "convert": "--ciff --index --output --scale --vectors",
+    "convert": """--bm25 --ciff --corpus --device --encoder --fp16 --index --language --max-length --output --scale
+        --store --vectors""",
+    "export": "--ciff --index --vectors",
+    "update": "--add --delete --device --encoder --index --language --scale",
     "info": "--index",
     "search": f"""{DEVICE_FLAGS} --batch-size --encoded-corpus --encoder --exact-encoding --fractional-weights --hits
         --impact --index --max-passage --max-passage-delimiter --max-passage-hits --max-query-length --min-idf
@@ -86,14 +98,10 @@ def test_the_public_modules_and_names():
     modules = {path.stem for path in PACKAGE.iterdir() if path.name[0] not in "_." and path.name != "py.typed"}
     assert modules == {*FLAGS, "pyterrier"}
     names = {name for name in dir(gpusparse_pyserini) if not name.startswith("_")} - modules
-    assert (
-        names
-        == set(gpusparse_pyserini.__all__)
-        == {*PUBLIC, "LuceneImpactSearcher", "LuceneSearcher", "convert_index", "show_progress"}
-    )
+    assert names == set(gpusparse_pyserini.__all__) == {*PUBLIC, *FUNCTIONS, "LuceneImpactSearcher", "LuceneSearcher"}
     assert {getattr(gpusparse_pyserini, name).__module__ for name in names} == {"gpusparse_pyserini"}
-    signature = described("", gpusparse_pyserini.convert_index)
-    assert signature == "(source, output, *, scale=None, vocabulary=None, docids=None)"
+    for name, arguments in FUNCTIONS.items():
+        assert described("", getattr(gpusparse_pyserini, name)).split() == arguments.split()
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._core.batch import Vector
 from .._core.vocabulary import split_at_whitespace
 from .._util.errors import GpuSparseError, InputError
-from .bridge import java_class, java_errors
+from .bridge import java_errors, new_helper, split_strings
 from .java import refuse_after_fork
 
-_END_OF_TERM, _END_OF_TEXT = "\udcfe", "\udcff"  # as conversion/QueryAnalyzer.java's two bytes are decoded
 _WITHOUT_JAVA = "Or give terms that are analysed already: as lists, or to the search command with --pretokenized."
 
 
@@ -28,10 +26,10 @@ ENGLISH, WHITESPACE = Recipe(), Recipe(None)
 
 def recipe_for(language: str) -> Recipe:
     """Raises an error if Anserini has no analyzer for the language."""
-    if language != "en" and (not isinstance(language, str) or _java_analyzer(Recipe(language)) is None):
+    if language != "en" and (not isinstance(language, str) or java_analyzer(Recipe(language)) is None):
         raise InputError(
-            f"Anserini has no analyzer for the language {language!r}. Give the two-letter code that the index was "
-            "built with, such as de or zh. If Anserini did not know it then either, it used English's: give en."
+            f"Anserini has no analyzer for the language {language!r}. Give a two-letter code such as de or zh. "
+            "For a language that it does not know, Anserini indexes with English's analyzer: give en."
         )
     return Recipe(language)
 
@@ -71,17 +69,17 @@ def _analyze(analyzer: Recipe | Any, texts: list[str]) -> list[list[str]]:
         return []  # without starting Java
     if isinstance(analyzer, Recipe) and analyzer.language is None:
         return list(map(split_at_whitespace, texts))
-    java_analyzer = _java_analyzer(analyzer) if isinstance(analyzer, Recipe) else analyzer
+    in_java = java_analyzer(analyzer) if isinstance(analyzer, Recipe) else analyzer
     try:
         with java_errors("Lucene cannot analyse a query"):
-            terms = _helper().analyze(java_analyzer, texts, pass_by_reference=False).tostring()
+            terms = _helper().analyze(in_java, texts, pass_by_reference=False).tostring()
     except UnicodeEncodeError as error:
         raise InputError(f"The query {error.object[:80]!r} is not valid Unicode. Decode its source again.") from None
-    return [text.split(_END_OF_TERM)[:-1] for text in terms.decode(errors="surrogateescape").split(_END_OF_TEXT)[:-1]]
+    return split_strings(terms)
 
 
 @lru_cache(64)
-def _java_analyzer(recipe: Recipe) -> Any:
+def java_analyzer(recipe: Recipe) -> Any:
     if recipe.language != "en":
         return _helper().forLanguage(recipe.language)
     return _helper().english(None if recipe.stopwords is None else list(recipe.stopwords))
@@ -94,9 +92,7 @@ def _helper() -> Any:
 
 @cache
 def _load_helper() -> Any:
-    """A QueryAnalyzer. It has a class loader of its own, since the user's Pyserini may have started the JVM."""
     try:
-        folder = java_class("java.io.File")(str(Path(__file__).parent)).toURI().toURL()
+        return new_helper("QueryAnalyzer")
     except GpuSparseError as error:
         raise GpuSparseError(f"Text queries are analysed by Lucene. {error} {_WITHOUT_JAVA}") from error
-    return java_class("java.net.URLClassLoader")([folder]).loadClass("QueryAnalyzer").newInstance()

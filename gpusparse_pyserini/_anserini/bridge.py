@@ -6,14 +6,17 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from .._util.errors import GpuSparseError
-from .java import memory_options, start_jvm
+from .java import memory_options, refuse_after_fork, start_jvm
 
 _LEAVE_SIGNALS_TO_PYTHON = "-Xrs"
 _OPENAI_KEY = "OPENAI_API_KEY"
+_END_OF_STRING, _END_OF_LIST = "\udcfe", "\udcff"  # as the bytes 0xFE and 0xFF are decoded
 _importing = threading.RLock()
 _jvm_options = [_LEAVE_SIGNALS_TO_PYTHON]
 
@@ -26,6 +29,24 @@ def collect_java_garbage_early() -> None:
 def java_class(name: str) -> Any:
     start_jvm(*_jvm_options)
     return importlib.import_module("jnius").autoclass(name)
+
+
+def new_helper(name: str) -> Any:
+    """An instance of one of the classes in conversion/."""
+    refuse_after_fork()
+    return _helper_loader().loadClass(name).newInstance()
+
+
+@cache
+def _helper_loader() -> Any:
+    """Our classes have a loader of their own, since the user's Pyserini may have started the JVM."""
+    folder = java_class("java.io.File")(str(Path(__file__).parent)).toURI().toURL()
+    return java_class("java.net.URLClassLoader")([folder])
+
+
+def split_strings(data: bytes) -> list[list[str]]:
+    """Lists of strings from our Java classes, which end each string with the byte 0xFE and each list with 0xFF."""
+    return [each.split(_END_OF_STRING)[:-1] for each in data.decode(errors="surrogateescape").split(_END_OF_LIST)[:-1]]
 
 
 def has_pyserini() -> bool:

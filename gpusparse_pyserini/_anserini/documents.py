@@ -1,12 +1,13 @@
-"""Stored documents, which stay in the Lucene index that ours was converted from."""
+"""Stored documents: in our index if it keeps them, and otherwise in the Lucene index that it was converted from."""
 
 import operator
 import threading
 from pathlib import Path
 from typing import Any
 
-from .._core.index import DOCUMENT_LIMIT
+from .._core.index import DOCUMENT_LIMIT, Index
 from .._core.manifest import Source
+from .._core.strings import StringTable
 from .._util.errors import GpuSparseError, InputError
 from .bridge import java_class, java_errors
 from .java import has_lost_jvm, refuse_after_fork
@@ -20,7 +21,8 @@ class Document:
         self.object = lucene_document
 
     def get(self, field: str) -> str | None:
-        refuse_after_fork()
+        if not isinstance(self.object, dict):
+            refuse_after_fork()
         return self.object.get(field)
 
     def docid(self) -> str | None:
@@ -39,10 +41,11 @@ class Document:
 
 
 class StoredDocuments:
-    """The stored fields of an index's Lucene source. It opens that, and starts Java, on first use."""
+    """An index's stored fields. If they are in its Lucene source, it opens that, and starts Java, on first use."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, index: Index) -> None:
+        self._source = index.source
+        self._index = None if index.store is None else index  # every hit holds this, and need not hold postings
         self._searcher: Any = None
         self._lock = threading.Lock()
 
@@ -55,11 +58,15 @@ class StoredDocuments:
                 raise InputError(f"A docid is a string or Lucene's integer, not {docid!r}.") from None
             if not 0 <= docid < DOCUMENT_LIMIT:
                 return None
+        if self._index is not None:
+            return _from_store(self._index, docid)
         return _wrapped(self.java_searcher().doc(docid))
 
     def by_field(self, field: str, value: str) -> Document | None:
         if not isinstance(field, str) or not isinstance(value, str):
             raise InputError(f"Give the field and its value as strings, not {field!r} and {value!r}.")
+        if self._index is not None and field == "id":
+            return self.by_id(value)
         return _wrapped(self.java_searcher().doc_by_field(field, value))
 
     def close(self) -> None:
@@ -85,8 +92,8 @@ def source_folder(source: Source) -> Path:
     """The Lucene index that an index was converted from. Raises an error if there is none, or it has changed."""
     if source.kind != "lucene" or source.path is None:
         raise GpuSparseError(
-            "This index was not converted from Lucene, so it has no stored documents. "
-            "Look them up in your collection by `hit.docid`."
+            "This index was not converted from Lucene, or was updated since, so Lucene cannot serve it. "
+            "For `doc` and a hit's text, convert with --store, which keeps the documents in the index itself."
         )
     folder = Path(source.path)
     if not is_lucene_index(folder):
@@ -97,6 +104,13 @@ def source_folder(source: Source) -> Path:
     if not holds_source(folder, source):
         raise GpuSparseError(f"The Lucene index {folder} has changed since it was converted. Convert it again.")
     return folder
+
+
+def _from_store(index: Index, docid: str | int) -> Document | None:
+    docs = index.find_docs(StringTable.of([docid]))[0].tolist() if isinstance(docid, str) else [docid]
+    if index.store is None or not docs or docs[0] >= index.num_docs:
+        return None
+    return Document({"id": index.docids[docs[0]], **index.store.fields(docs[0])})
 
 
 def _wrapped(lucene_document: Any) -> Document | None:

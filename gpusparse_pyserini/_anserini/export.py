@@ -14,11 +14,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .._core.index_writer import IndexWriter
+from .._core.store import StoredFields
 from .._core.strings import StringTable
 from .._util.cleanup import cleaning_up
 from .._util.errors import GpuSparseError, InputError
 from .._util.progress import progress_bar
 from .._util.ranges import starts_of
+from .bridge import split_strings
 from .java import find_anserini_jar, jvm_settings, memory_options
 
 _CHILD_SCRIPT = Path(__file__).with_name("export_process.py")
@@ -29,6 +31,7 @@ _REFUSALS = {
     "NoContents": f"it has no terms in the field `contents`. {_REINDEX}",
     "NoWeights": f"its field `contents` has no weights. {_REINDEX}",
     "NoId": f"it has no field `id`, so Anserini did not build it. {_REINDEX}",
+    "NoStored": "it stores no text. Leave out --store, or index it with --storeRaw or --storeContents.",
     "Lucene8": f"Lucene 8 wrote it, and only Lucene 9 and 10 indexes are supported. {_REINDEX}",
     "IndexFormatTooOldException": f"it is older than Lucene 9, the oldest that is supported. {_REINDEX}",
 }
@@ -43,11 +46,12 @@ class _Frame(IntEnum):
     END = 6
     LENGTHS = 7
     FIELD = 8
+    STORED = 9
 
 
-def copy_lucene(folder: Path, writer: IndexWriter) -> None:
-    """Give a Lucene index's fields and docids to `writer`."""
-    with closing(_export(folder)) as frames:
+def copy_lucene(folder: Path, writer: IndexWriter, store: bool = False) -> None:
+    """Give a Lucene index's fields and docids to `writer`, and with `store` its stored documents."""
+    with closing(_export(folder, store)) as frames:
         _, posting_count, _ = next(frames)
         with progress_bar("Converting", int(_long(*posting_count)), "postings") as progress:
             for kind, integers, text in frames:
@@ -65,16 +69,23 @@ def _copy_frame(kind: int, integers: np.ndarray, text: np.ndarray, writer: Index
         writer.add_lengths(text)
     elif kind == _Frame.FIELD:
         writer.end_field(text.tobytes().decode(), integers[0], _long(*integers[1:]))
+    elif kind == _Frame.STORED:
+        writer.store.add(map(_stored_fields, split_strings(text.tobytes())))
     else:
         sizes, is_deleted = integers.reshape(-1, 2).T
         writer.add_documents(StringTable(text, starts_of(sizes)), is_deleted)
+
+
+def _stored_fields(strings: list[str]) -> StoredFields:
+    """Where a name repeats, its first value, which is what Lucene's `get` returns."""
+    return dict(zip(strings[-2::-2], strings[::-2], strict=True))
 
 
 def _long(high: Any, low: Any) -> Any:
     return np.int64(high) << 31 | low
 
 
-def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
+def _export(folder: Path, store: bool) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
     """Yield the exporter's frames, each as its kind, its int32 values and its bytes.
 
     It runs in a child process, since a process can start only one JVM and the user's Pyserini may need that.
@@ -85,7 +96,7 @@ def _export(folder: Path) -> Generator[tuple[int, np.ndarray, np.ndarray]]:
         raise GpuSparseError(f"Cannot convert {folder}. {error} Or convert the index on another machine.") from error
     read_end, write_end = os.pipe()
     options = [*java.options, *memory_options("-Xmx768m")]
-    command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", *options]
+    command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", bool(store), *options]
     environment = {
         **os.environ,
         "JAVA_HOME": str(java.home),

@@ -13,7 +13,7 @@ from .._anserini.export import copy_lucene
 from .._anserini.lucene_folder import holds_source, is_lucene_index, lucene_source
 from .._core.index import Index, open_index
 from .._core.index_writer import writing_index
-from .._core.manifest import is_index
+from .._core.manifest import Method, is_index, read_manifest
 from .._util.atomic import read_folder
 from .._util.errors import GpuSparseError, InputError
 from .convert import not_an_index
@@ -34,11 +34,18 @@ def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False) -
     return index
 
 
+def recorded_method(folder: Path) -> Method:
+    """That of a converted index. Anything else records none, and is not converted to find that out."""
+    return read_folder(folder, lambda: read_manifest(folder).method if is_index(folder) else None) or Method()
+
+
 def _no_lengths(index: Index) -> InputError:
-    problem = f"{index.path} has no document lengths, which BM25 and query likelihood need."
+    problem = f"{index} has no document lengths, which BM25 and query likelihood need."
     impact = "For impact search, add --impact or use LuceneImpactSearcher."
+    if model := index.method.model:
+        return InputError(f"{problem} {impact} {model.advice}")
     if index.source.kind != "lucene":
-        return InputError(f"{problem} Only an index from Lucene has them. {impact}")
+        return InputError(f"{problem} Convert texts or CIFF with --bm25 to get them. {impact}")
     command = shlex.join(["--index", index.source.path or "LUCENE_INDEX", "--output", str(index.path)])
     return InputError(f"{problem} Convert it again: `python -m gpusparse_pyserini.convert {command}`. {impact}")
 

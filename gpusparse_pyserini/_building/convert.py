@@ -1,4 +1,4 @@
-"""Turning whatever the user has into an index: a Lucene index, JSON vectors, CIFF or a sparse matrix."""
+"""Turning whatever the user has into an index: a Lucene index, a CIFF file, texts or vectors."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -11,15 +11,14 @@ from .._anserini.lucene_folder import is_lucene_index, lucene_source
 from .._core.index import index_files
 from .._core.index_writer import writing_index
 from .._core.manifest import MANIFEST_NAME, Source, array_path, damaged, is_index
-from .._core.vocabulary import Vocabulary
 from .._formats.ciff import copy_ciff, is_ciff
-from .._formats.text import input_path
-from .._formats.vectors import read_vectors, vector_files
 from .._util.atomic import real_path
 from .._util.errors import GpuSparseError, InputError
 from .._util.naming import public
-from .documents import index_documents
-from .matrix import convert_matrix
+from .checkpoints import remove_checkpoints
+from .indexing import index_collection, require_postings
+from .options import Options
+from .sources import Files, Matrix, open_collection
 
 
 @public
@@ -30,23 +29,49 @@ def convert_index(
     scale: float | None = None,
     vocabulary: Iterable[str] | Mapping[str, int] | None = None,
     docids: Iterable[str] | None = None,
+    encoder: Any = None,
+    bm25: bool = False,
+    language: str | None = None,
+    store: bool = False,
+    device: str | None = None,
+    max_length: int | None = None,
+    fp16: bool = False,
 ) -> None:
-    """Write an index that `GpuImpactSearcher` can open, and from Lucene one that `GpuLuceneSearcher` can too.
+    """Write an index that `GpuImpactSearcher` or `GpuLuceneSearcher` can open.
 
     Args:
-        source: The path of a Lucene index, a JsonVectorCollection file or folder, or a CIFF file, which
-            are told apart by content and only read. Or a SciPy or torch sparse matrix, with a row for each document.
+        source: The path of a Lucene index, a CIFF file, or a file or folder of vectors or texts, which are told apart
+            by content and only read. Or an ir_datasets id, an iterable of documents, or a SciPy or torch matrix with a
+            row for each. Texts need `encoder` or `bm25`.
         output: A folder that is new, empty, or a converted index to replace.
         scale: For vectors or a matrix with fractional weights: store round(weight * scale).
         vocabulary: For a matrix: each column's token, or a mapping from token to column.
-        docids: For a matrix: each row's id.
+        docids: For a matrix, or an iterable of bare texts or vectors: each one's id.
+        encoder: A SPLADE or uniCOIL model's name or folder, or a `SparseEncoder`. Stores round(weight / 5 * 256).
+        bm25: Count the words of texts with Lucene's analyzer. For a CIFF file: keep its documents' lengths.
+        language: That of the analyzer, such as "zh". By default, English.
+        store: Keep the documents in the index, for `doc` and `hit.lucene_document`.
+        device: Where `encoder` runs: "cpu", "cuda", "cuda:1", "cuda:0,cuda:1" or "all". By default, a GPU if any.
+        max_length: How many tokens of a document `encoder` reads. By default 256, or a `SparseEncoder`'s own limit.
+        fp16: Run `encoder` in half precision.
     """
-    if not isinstance(source, str | os.PathLike):
-        convert_matrix(source, Path(output), vocabulary, docids, scale)
-    elif vocabulary is None and docids is None:
-        _convert_path(input_path(source) if isinstance(source, str) else Path(source), Path(output), scale)
-    else:
-        raise InputError(f"{source} has its own vocabulary and docids. Give those only with a matrix.")
+    options = Options(scale, vocabulary, docids, encoder, bm25, language, store, device, max_length, fp16)
+    collection, folder = open_collection(source, options, options.wants_texts), Path(output)
+    if isinstance(collection, Files):
+        _check_path(collection.path, folder)
+        if is_an_index_or_ciff(collection.path):
+            _copy(collection.path, folder, options)
+            return
+    elif isinstance(collection, Matrix) and store:
+        raise InputError("A matrix has no text to store. Leave out `store`.")
+    with writing_index(folder, collection.source("corpus" if options.wants_texts else "vectors")) as writer:
+        require_postings(index_collection(collection, options, writer, folder), collection, options)
+    if encoder is not None:
+        remove_checkpoints(folder)
+
+
+def is_an_index_or_ciff(path: Path) -> bool:
+    return is_index(path) or is_lucene_index(path) or is_ciff(path)
 
 
 def is_part_of_an_index(path: Path) -> bool:
@@ -63,7 +88,7 @@ def not_an_index(path: Path) -> GpuSparseError:
         return InputError(f"{path} does not exist. Give the folder of a Lucene index or a converted one.")
     return _near_miss(path) or InputError(
         f"{path} is not an index. Give the folder that holds Lucene's segments_N file, or a converted one. "
-        "JSON vectors and CIFF files must first go through `python -m gpusparse_pyserini.convert`."
+        "Texts, JSON vectors and CIFF files must first go through `python -m gpusparse_pyserini.convert`."
     )
 
 
@@ -78,27 +103,26 @@ def _near_miss(path: Path) -> GpuSparseError | None:
     return None
 
 
-def _convert_path(source: Path, output: Path, scale: float | None) -> None:
-    remedy = "Give the folder that holds Lucene's segments_N file, a file or folder of JSON vectors, or a CIFF file."
-    if not source.exists():
-        raise InputError(f"{source} does not exist. {remedy}")
+def _check_path(source: Path, output: Path) -> None:
     if is_index(source):
         raise InputError(f"{source} is converted already. Search it as it is.")
     if real_path(output).is_relative_to(source.resolve()):
         raise InputError(f"{output} is inside the source, which is never written to. Choose another folder.")
-
-    if is_lucene_index(source) or is_ciff(source):
-        if scale is not None:
-            raise InputError(f"{source} has integer weights already. Leave out the scale.")
-        origin = lucene_source(source) if source.is_dir() else Source("ciff", str(source.resolve()))
-        with writing_index(output, origin) as writer:
-            (copy_lucene if source.is_dir() else copy_ciff)(source, writer)
-    elif error := _near_miss(source):
+    if not is_lucene_index(source) and (error := _near_miss(source)):
         raise error
-    elif files := vector_files(source):
-        vocabulary = Vocabulary()
-        index_documents(
-            read_vectors(files, vocabulary), vocabulary, scale, output, Source("vectors", str(source.resolve()))
-        )
+
+
+def _copy(source: Path, output: Path, options: Options) -> None:
+    """Convert a Lucene index or a CIFF file."""
+    if options.scale is not None:
+        raise InputError(f"{source} has integer weights already. Leave out the scale.")
+    if options.encoder is not None or (options.bm25 and source.is_dir()):
+        raise InputError(f"{source} is indexed already. Leave out --encoder and --bm25, or give a corpus of texts.")
+    if source.is_dir():
+        with writing_index(output, lucene_source(source)) as writer:
+            copy_lucene(source, writer, options.store)
+    elif options.store:
+        raise InputError(f"{source} is a CIFF file, which has no text to store. Leave out --store.")
     else:
-        raise InputError(f"{source} is not an index, and holds no JSON. {remedy}")
+        with writing_index(output, Source("ciff", str(source.resolve()))) as writer:
+            copy_ciff(source, writer, options.bm25, options.language)

@@ -51,8 +51,8 @@ class Transposer:
         del self._buffer
         return self._lengths
 
-    def postings(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield documents and weights, for some whole lists at a time."""
+    def postings(self) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
+        """Yield the start and stop of one range of terms after another, with the documents and weights of its lists."""
         starts = starts_of(self._lengths)
         for first, last in balanced_ranges(starts, RUN_POSTINGS):
             gathered = np.empty((starts[last] - starts[first], 2), np.int32)
@@ -62,7 +62,7 @@ class Transposer:
                     bounds = self._read(run, first, min(last, run.term_count) + 1)
                     pairs = self._read(run, *(run.term_count + 1 + 2 * int(bound) for bound in bounds[[0, -1]]))
                     append_lists(pairs.reshape(-1, 2), np.diff(bounds), cursors, gathered)
-            yield gathered[:, 0], gathered[:, 1]
+            yield first, last, gathered[:, 0], gathered[:, 1]
 
     def _write_run(self) -> None:
         terms, docs, weights = self._buffer[:, : self._buffered]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from .._building.cache import load_index
 from .._core.index import Index
+from .._core.manifest import Method
 from .._engines.gpu.memory import gpu_bytes_needed
 from .flags import new_parser, parse
 
@@ -21,9 +22,10 @@ def main(argv: list[str]) -> None:
 
 
 def _describe(index: Index) -> dict[str, str]:
+    assert index.path  # it was loaded from a folder
     gpu_bytes, row_bytes = gpu_bytes_needed(index)
     return {
-        "Index": str(index.path),
+        "Index": str(index),
         "Source": index.source.kind + (f", {index.source.path}" if index.source.path else ""),
         "Documents": f"{index.num_live_docs:,}",
         "Deleted documents": f"{len(index.deleted):,}",
@@ -31,6 +33,8 @@ def _describe(index: Index) -> dict[str, str]:
         "Postings": f"{len(index.docs):,}",
         "Largest weight": f"{index.weights.max(initial=0):,}",
         **_fields(index),
+        **_method(index.method),
+        **({} if index.store is None else {"Stored documents": _size(len(index.store.blocks))}),
         "Size on disk": _size(sum(file.stat().st_size for file in index.path.iterdir())),
         "GPU memory needed": _size(gpu_bytes),
         "With rows on the host": _size(gpu_bytes - row_bytes),
@@ -44,6 +48,13 @@ def _fields(index: Index) -> dict[str, str]:
         f"Field {name}": f"{len(field.terms):,} terms, {field.token_count:,} tokens, in {field.doc_count:,} documents"
         for name, field in index.fields.items()
     }
+
+
+def _method(method: Method) -> dict[str, str]:
+    facts = {"Scale": method.scale and f"{method.scale:g}", "Language": method.language}
+    if model := method.model:
+        facts["Model"] = f"{model.name or 'a SparseEncoder'}, on {model.max_length} tokens" + ", in fp16" * model.fp16
+    return {name: value for name, value in facts.items() if value}
 
 
 def _size(count: int) -> str:

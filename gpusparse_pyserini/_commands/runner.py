@@ -19,7 +19,9 @@ from .signals import exit_on_signals
 
 COMMANDS = {
     "search": "search an index for a set of topics, and write the run",
-    "convert": "make an index from a Lucene index, JSON vectors or a CIFF file",
+    "convert": "make an index from a Lucene index, texts, JSON vectors or a CIFF file",
+    "update": "add documents to an index, and delete them from it",
+    "export": "write an index as JSON vectors or CIFF, for other engines",
     "eval": "score a run, as trec_eval does",
     "verify": "check that a sample of queries gets Pyserini's hits",
     "info": "check an index, and print its counts and sizes",

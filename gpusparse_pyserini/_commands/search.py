@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,11 +17,12 @@ from .._anserini.bridge import collect_java_garbage_early
 from .._anserini.catalogue import could_be_a_name, fetch_corpus, index_folder
 from .._anserini.classifiers import ClassifierRescorer
 from .._anserini.documents import source_folder
-from .._building.cache import load_index
+from .._building.cache import load_index, recorded_method
 from .._building.convert import is_part_of_an_index
 from .._core.index import Index
 from .._encoders.base import EncoderOptions
 from .._encoders.choice import load_encoder
+from .._encoders.tokens import QUERIES_TO_JUDGE, refuse_plain_text
 from .._engines.placement import Placement
 from .._formats.bright import excluded_documents
 from .._formats.output import STANDARD_OUTPUT, open_output
@@ -107,8 +109,9 @@ def _shaping(args: argparse.Namespace) -> Shaping:
 
 
 def _start_text(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack) -> _Job:
-    settings = text_settings(args, is_tokenized=args.tokenizer is not None)
-    recipe, folder = settings.recipe(), index_folder(args.index, "text")
+    folder = index_folder(args.index, "text")
+    settings = text_settings(args, recorded_method(Path(folder)), is_tokenized=args.tokenizer is not None)
+    recipe = settings.recipe()
     finish_topics = cache(lambda: in_run_order(topic_set, dict(topic_set.topics)))
 
     def is_small_job(index: Index, k: int, passes: int) -> bool:
@@ -125,6 +128,10 @@ def _start_impact(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStac
     folder = index_folder(args.index, "impact")
     options = EncoderOptions(args.device, args.max_query_length, args.exact_encoding)
     encoder = load_encoder(args.encoder or args.onnx_encoder or None, _encoder_type(args), options)
+    if args.tokenizer is None and not args.pretokenized and (model := recorded_method(Path(folder)).model):
+        first = list(islice(topic_set.topics, QUERIES_TO_JUDGE))
+        refuse_plain_text(encoder, [topic.query for topic in first], model)
+        topic_set = replace(topic_set, topics=chain(first, topic_set.topics))
     topics = TopicEncoder(topic_set, encoder)
     placement, finish_topics = _placement(args, folder, topics.is_small_job), topics.finish
     # Neither a model nor Java survives a fork.

@@ -3,6 +3,7 @@
 import argparse
 import logging
 
+from .._core.manifest import Method
 from .._core.similarity import Bm25
 from .._formats.text import input_path
 from .._util.errors import InputError
@@ -21,7 +22,7 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
     add("--bm25qs", action="store_true", help="weigh the query's terms with BM25 too")
     add("--qld", action="store_true", help="score by query likelihood, with Dirichlet smoothing")
     add("--fields", nargs="+", metavar="NAME=BOOST", help="the fields to search (default: contents=1)")
-    add("--language", default="en", metavar="CODE", help="analyse queries as this language, such as zh (default: en)")
+    add("--language", metavar="CODE", help="analyse queries as this language, such as zh (default: the index's, or en)")
     add("--stopwords", metavar="FILE", help="analyse queries as English with these stop words, one on each line")
     add("--pretokenized", action="store_true", help="only split queries at whitespace, which needs no Java")
 
@@ -38,19 +39,20 @@ def add_feedback_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGro
 def given_flags(parser: argparse.ArgumentParser, args: argparse.Namespace, flags: tuple[str, ...]) -> list[str]:
     """Those of some flags that do not have their default."""
     names = {flag: flag.removeprefix("--").replace("-", "_") for flag in flags}
-    return [flag for flag, name in names.items() if getattr(args, name) != parser.get_default(name)]
+    defaults = {name: [parser.get_default(name)] for name in names.values()} | {"language": [None, "en"]}
+    return [flag for flag, name in names.items() if getattr(args, name) not in defaults[name]]
 
 
 def feedback_settings(args: argparse.Namespace) -> FeedbackSettings:
     return FeedbackSettings(args.rm3, args.rocchio, args.rocchio_use_negative)
 
 
-def text_settings(args: argparse.Namespace, is_tokenized: bool = False) -> TextSettings:
+def text_settings(args: argparse.Namespace, method: Method, is_tokenized: bool = False) -> TextSettings:
     return TextSettings(
         bm25=None if args.qld else _bm25(args),
         query_side=Bm25(args.k1 or 0.9, args.b or 0.4) if args.bm25qs else None,  # as in Pyserini, even for a 0
         fields=_boosts(args.fields or []),
-        language=args.language,
+        language=args.language or method.language or "en",
         is_pretokenized=args.pretokenized or is_tokenized,
         stopwords=input_path(args.stopwords) if args.stopwords else None,
         feedback=feedback_settings(args),

@@ -73,7 +73,7 @@ def _impact_sides(args: argparse.Namespace, folder: Path, index: Index, stack: E
 
 
 def _text_sides(args: argparse.Namespace, folder: Path, index: Index, stack: ExitStack) -> Sides:
-    settings = text_settings(args)
+    settings = text_settings(args, index.method)
     return TextSides(stack.enter_context(GpuLuceneSearcher(folder, **device_options(args))), index, settings)
 
 

@@ -1,9 +1,40 @@
-"""Document vectors as arrays, on their way into an index."""
+"""Documents in batches, on their way into an index: as texts, or as vectors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
+
+from .store import StoredFields
+
+
+class Texts(msgspec.Struct, gc=False):
+    """Some documents of one file or stream."""
+
+    origin: str  # with one of `numbers` after it, this says where the user can find a document
+    numbers: list[int] = []
+    docids: list[str] = []
+    titles: list[str | None] = []
+    bodies: list[str] = []
+    raws: list[str] = []  # each whole record as JSON, or none if the index stores none
+
+    def place(self, row: int) -> str:
+        return f"{self.origin} {self.numbers[row]}"
+
+    def contents(self) -> list[str]:
+        """Each text as Anserini indexes it."""
+        pairs = zip(self.titles, self.bodies, strict=True)
+        return [body if title is None else f"{title}\n{body}" for title, body in pairs]
+
+    def model_inputs(self) -> list[str]:
+        """Each text as `pyserini.encode` gives it to a model."""
+        pairs = zip(self.titles, self.bodies, strict=True)
+        return [f"{title.strip()} {body.strip()}".strip() if title else body.strip() for title, body in pairs]
+
+    def stored(self) -> list[StoredFields]:
+        pairs = zip(self.contents(), self.raws, strict=True) if self.raws else ()
+        return [{"contents": contents, "raw": raw} for contents, raw in pairs]
 
 
 @dataclass(frozen=True)
@@ -13,8 +44,11 @@ class Documents:
     docids: Sequence[str]
     rows: np.ndarray  # places in `docids`, ascending
     tokens: np.ndarray  # numbers from a Vocabulary
-    weights: np.ndarray  # float64
+    weights: np.ndarray
     place: Callable[[int], str]  # where the user can find a row
+    stored: Sequence[StoredFields] = ()  # one for each document, or none
+    lengths: np.ndarray | None = None  # of each document, if the weights are counts of words
+    language: str | None = None  # of those words, if it is known
 
     def only(self, is_kept: np.ndarray) -> "Documents":
         if is_kept.all():

@@ -14,6 +14,16 @@ _CODES = np.arange(256) - 24
 CODED_LENGTHS = (24 + np.where(_CODES < 8, _CODES, (_CODES & 7 | 8) << np.maximum(_CODES // 8 - 1, 0))).astype("f4")
 
 
+def length_codes(lengths: np.ndarray) -> np.ndarray:
+    """Lucene's uint8 code for each length, which is rounded down."""
+    return (CODED_LENGTHS.searchsorted(lengths, "right") - 1).astype(np.uint8)
+
+
+def exact_where_possible(codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """An int64 length with each code: the document's count of tokens, unless tokens that share a position part them."""
+    return np.where(length_codes(counts) == codes, counts, CODED_LENGTHS[codes].astype(np.int64))
+
+
 @dataclass(frozen=True, eq=False)
 class Field:
     """Its term i has the id `first_term + i`. As in Lucene, its counts include deleted documents."""

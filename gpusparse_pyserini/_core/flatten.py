@@ -9,12 +9,15 @@ from .._util.errors import InputError
 from .batch import Vector
 from .fields import Field
 from .flatten_loops import flatten_dicts
+from .query_matrix import QueryMatrix
 
 Flat = tuple[np.ndarray, np.ndarray, np.ndarray]  # lengths, term ids (-1 if unknown) and weights
 
 
 def flatten_vectors(vectors: Sequence[Vector], field: Field) -> Flat:
     """The int64 [queries] lengths, and each entry's int32 place in `field.terms` (or -1) and float64 weight."""
+    if isinstance(vectors, QueryMatrix):
+        return vectors.flattened()
     return flatten_dicts(list(vectors), field.terms, field.terms.slots) or _flatten_any(vectors, field)
 
 

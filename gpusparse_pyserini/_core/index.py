@@ -11,7 +11,8 @@ from .._util.errors import InputError
 from .._util.ranges import even_ranges
 from .._util.threads import parallel_map
 from .fields import CONTENTS, Field, split_into_fields
-from .manifest import MANIFEST_NAME, Manifest, Source, array_path, checksum, damaged, map_array, read_manifest
+from .manifest import MANIFEST_NAME, Manifest, Method, Source, array_path, checksum, damaged, map_array, read_manifest
+from .store import Store
 from .strings import StringTable
 
 # Each array of the format, with the types that it may have, narrowest first.
@@ -28,8 +29,11 @@ ARRAY_TYPES = {
     "tie_ranks": ("<i4",),
     "deleted": ("<i4",),
 }
-FIELD_ARRAY_TYPES = {"field_stats": ("<i8",), "total_freqs": ("<i8",), "lengths": ("u1",)}  # of version 2
-ALL_ARRAY_TYPES = ARRAY_TYPES | FIELD_ARRAY_TYPES
+# An index has all of the arrays of one of these groups, or none. The first came with version 2, the others with 3.
+FIELD_ARRAY_TYPES = {"field_stats": ("<i8",), "total_freqs": ("<i8",), "lengths": ("u1",)}
+STORE_ARRAY_TYPES = {"stored": ("u1",), "stored_starts": ("<i8",), "stored_firsts": ("<i8",)}
+COLUMN_ARRAY_TYPES = {"column_text": ("u1",), "column_text_starts": ("<i8",)}
+ALL_ARRAY_TYPES = ARRAY_TYPES | FIELD_ARRAY_TYPES | STORE_ARRAY_TYPES | COLUMN_ARRAY_TYPES
 DOCUMENT_LIMIT = 2**31  # an index has fewer documents than this
 
 _CHECK_BLOCK = 1 << 22
@@ -39,7 +43,7 @@ _CHECK_BLOCK = 1 << 22
 class Index:
     """The arrays of docs/index-format.md. Term t has the postings `term_starts[t] : term_starts[t + 1]`."""
 
-    path: Path
+    path: Path | None  # None for one that was made in memory
     manifest: Manifest
     terms: StringTable  # of one field after another
     term_starts: np.ndarray
@@ -54,6 +58,15 @@ class Index:
     field_stats: np.ndarray
     total_freqs: np.ndarray  # each term's count in the collection
     lengths: np.ndarray  # for each field, each document's place in CODED_LENGTHS
+    store: Store | None
+    columns: StringTable | None  # the token of each column of the matrix or the model that it was made from
+
+    def __str__(self) -> str:
+        return str(self.path or "The index in memory")
+
+    @property
+    def method(self) -> Method:
+        return self.manifest.method or Method()
 
     @property
     def source(self) -> Source:
@@ -74,7 +87,7 @@ class Index:
     @cached_property
     def holds_text(self) -> bool:
         """Whether it is known to count words. Anserini gives every document of an impact index the length 1."""
-        return bool(self.lengths[: self.num_docs].max(initial=0) > 1)
+        return bool(self.method.language or self.lengths[: self.num_docs].max(initial=0) > 1)
 
     @cached_property
     def fields(self) -> dict[str, Field]:
@@ -99,7 +112,7 @@ class Index:
         docs, owners = self.docids.find(docids, self.tie_order)
         if not len(self.deleted):
             return docs, owners
-        is_live = self._is_live[docs]
+        is_live = self.is_live[docs]
         return docs[is_live], owners[is_live]
 
     def docs_named(self, docids: StringTable) -> np.ndarray:
@@ -109,11 +122,11 @@ class Index:
             docs = np.delete(docs, np.flatnonzero(is_repeat) + 1)
         if len(docs) < len(docids):
             missing = docids[np.setdiff1d(np.arange(len(docids)), owners)[0]]
-            raise InputError(f"{self.path} has no document {missing!r}. Check that it is the right index.")
+            raise InputError(f"{self} has no document {missing!r}. Check that it is the right index.")
         return docs
 
     @cached_property
-    def _is_live(self) -> np.ndarray:
+    def is_live(self) -> np.ndarray:
         is_live = np.ones(self.num_docs, bool)
         is_live[self.deleted] = False
         return is_live
@@ -126,14 +139,7 @@ def index_files(folder: Path) -> set[Path]:
 def open_index(folder: Path, verify: bool = True) -> Index:
     """Map an index. With `verify=False` it is not read through, and only its terms are known to be safe to read."""
     manifest, arrays = read_folder(folder, lambda: _map_arrays(folder))
-    others = {name: np.empty(0, dtypes[0]) for name, dtypes in FIELD_ARRAY_TYPES.items()} | arrays
-    index = Index(
-        folder,
-        manifest,
-        terms=StringTable(others.pop("term_text"), others.pop("term_text_starts")),
-        docids=StringTable(others.pop("docid_text"), others.pop("docid_text_starts")),
-        **others,
-    )
+    index = index_of(folder, manifest, arrays)
     has_sound_terms = _has_sound_terms(index)
     if verify or not has_sound_terms:
         for name, array in arrays.items():
@@ -144,9 +150,23 @@ def open_index(folder: Path, verify: bool = True) -> Index:
     return index
 
 
+def index_of(folder: Path | None, manifest: Manifest, arrays: dict[str, np.ndarray]) -> Index:
+    others = {name: np.empty(0, dtypes[0]) for name, dtypes in FIELD_ARRAY_TYPES.items()} | arrays
+    return Index(
+        folder,
+        manifest,
+        terms=StringTable(others.pop("term_text"), others.pop("term_text_starts")),
+        docids=StringTable(others.pop("docid_text"), others.pop("docid_text_starts")),
+        store=Store(*map(others.pop, STORE_ARRAY_TYPES)) if "stored" in arrays else None,
+        columns=StringTable(*map(others.pop, COLUMN_ARRAY_TYPES)) if "column_text" in arrays else None,
+        **others,
+    )
+
+
 def _map_arrays(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
     manifest = read_manifest(folder)
-    names = ARRAY_TYPES if manifest.version == 1 else ALL_ARRAY_TYPES
+    groups = [FIELD_ARRAY_TYPES, STORE_ARRAY_TYPES, COLUMN_ARRAY_TYPES] if manifest.version > 1 else []
+    names = [*ARRAY_TYPES, *(name for group in groups if group.keys() & manifest.arrays for name in group)]
     return manifest, {name: _open_array(folder, manifest, name) for name in names}
 
 
@@ -156,9 +176,8 @@ def _open_array(folder: Path, manifest: Manifest, name: str) -> np.ndarray:
         raise damaged(folder, f"the manifest has no valid entry for {path.name}")
     if not path.is_file():
         raise damaged(folder, f"{path.name} is missing")
-    size, expected = path.stat().st_size, entry.length * np.dtype(entry.dtype).itemsize
-    if size != expected:
-        raise damaged(folder, f"{path.name} has {size:,} bytes instead of {expected:,}")
+    if (size := path.stat().st_size) != entry.nbytes:
+        raise damaged(folder, f"{path.name} has {size:,} bytes instead of {entry.nbytes:,}")
     return map_array(path, entry.dtype)
 
 
@@ -167,7 +186,7 @@ def _has_sound_terms(index: Index) -> bool:
         _are_offsets(index.terms.starts, len(index.terms.text))
         and _are_offsets(index.term_starts, len(index.docs))
         and len(index.terms) == len(index.doc_freqs) == len(index.term_starts) - 1
-        and (_has_sound_fields(index) if index.manifest.version > 1 else not index.manifest.fields)
+        and (_has_sound_fields(index) if index.manifest.fields else not len(index.field_stats))
     )
 
 
@@ -194,7 +213,14 @@ def _is_consistent(index: Index) -> bool:
         and _all_below(index.tie_order, index.num_docs)
         and _are_inverses(index.tie_order, index.tie_ranks)
         and (index.weights.dtype == np.uint16 or _all_below(index.weights, 1 << 31))
+        and (index.columns is None or _are_offsets(index.columns.starts, len(index.columns.text)))
+        and (index.store is None or _is_sound_store(index.store, index.num_docs))
     )
+
+
+def _is_sound_store(store: Store, num_docs: int) -> bool:
+    has_offsets = _are_offsets(store.starts, len(store.blocks)) and _are_offsets(store.firsts, num_docs)
+    return has_offsets and len(store.starts) == len(store.firsts)
 
 
 def _are_offsets(starts: np.ndarray, total: int) -> bool:

@@ -1,71 +1,50 @@
 """Writing an index as a stream, in memory that does not grow with the postings."""
 
+import io
 import logging
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, SupportsInt
 
 import msgspec
 import numpy as np
 
 from .._util.atomic import read_folder, replacing_folder
 from .._util.errors import InputError
-from .index import ALL_ARRAY_TYPES, ARRAY_TYPES, FIELD_ARRAY_TYPES, index_files
-from .manifest import ArrayEntry, Source, array_path, checksum, is_index, map_array, write_manifest
+from .growing import GrowingArray
+from .index import ALL_ARRAY_TYPES, ARRAY_TYPES, Index, index_files, index_of
+from .manifest import FORMAT, ArrayEntry, Manifest, Method, Source, array_path, checksum, is_index, write_manifest
+from .store import StoreWriter
 from .strings import StringTable
 
 _log = logging.getLogger(__name__)
-_COPY_BLOCK = 1 << 24
-
-
-class _ArrayFile:
-    """An array that grows on disk."""
-
-    def __init__(self, path: Path, dtype: str) -> None:
-        self.path, self.dtype, self.length, self.last = path, dtype, 0, 0
-        path.touch()
-
-    def append(self, values: np.ndarray) -> None:
-        if len(values):
-            with self.path.open("ab") as file:
-                file.write(np.ascontiguousarray(values, self.dtype).data)
-            self.length, self.last = self.length + len(values), int(values[-1])
-
-    def append_offsets(self, lengths: np.ndarray) -> None:
-        self.append(self.last + np.cumsum(lengths, dtype=np.int64))
-
-    def widen(self, dtype: str) -> None:
-        narrow = self.mapped()
-        self.path.unlink()  # the mapping outlives the name
-        self.path.touch()
-        self.dtype, self.length = dtype, 0
-        for start in range(0, len(narrow), _COPY_BLOCK):
-            self.append(narrow[start : start + _COPY_BLOCK])
-
-    def mapped(self) -> np.ndarray:
-        return map_array(self.path, self.dtype)
 
 
 class IndexWriter:
-    """Takes postings, terms and documents as three streams, each in order and in pieces of any size."""
+    """Takes postings, terms and documents as three streams, each in order and in pieces of any size.
 
-    def __init__(self, folder: Path) -> None:
+    With no folder, the index stays in memory.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._files = {name: _ArrayFile(array_path(folder, name), types[0]) for name, types in ALL_ARRAY_TYPES.items()}
-        self.fields: list[str] = []
-        for name in ("term_starts", "term_text_starts", "docid_text_starts"):
-            self._files[name].append(np.zeros(1))
+        self._arrays: dict[str, GrowingArray] = {}
+        self._fields: list[str] = []
+        self.method = Method()
+        self.store = StoreWriter(self._add_block)  # it takes every document, or none
+        for name in ARRAY_TYPES:
+            self._array(name)
 
     def add_postings(self, docs: np.ndarray, weights: np.ndarray) -> None:
         """Append postings term by term, and within a term by ascending document. Weights are from 1 to 2**31 - 1."""
-        file = self._files["weights"]
-        if weights.max(initial=0) > np.iinfo(file.dtype).max:
-            file.widen(ARRAY_TYPES["weights"][-1])
-        file.append(weights)
-        self._files["docs"].append(docs)
+        array = self._array("weights")
+        if weights.max(initial=0) > np.iinfo(array.dtype).max:
+            array.widen(ARRAY_TYPES["weights"][-1])
+        array.append(weights)
+        self._array("docs").append(docs)
 
     def add_terms(
         self,
@@ -79,51 +58,84 @@ class IndexWriter:
         `total_freqs` is for the terms of a field that `end_field` will name.
         """
         self._add_strings("term_text", terms)
-        self._files["term_starts"].append_offsets(lengths)
-        self._files["doc_freqs"].append(lengths if doc_freqs is None else doc_freqs)
+        self._array("term_starts").append_offsets(lengths)
+        self._array("doc_freqs").append(lengths if doc_freqs is None else doc_freqs)
         if total_freqs is not None:
-            self._files["total_freqs"].append(total_freqs)
+            self._array("total_freqs").append(total_freqs)
 
     def add_lengths(self, codes: np.ndarray) -> None:
         """Append documents' coded lengths. Each field has one for every document."""
-        self._files["lengths"].append(codes)
+        self._array("lengths").append(codes)
 
-    def end_field(self, name: str, doc_count: int, token_count: int) -> None:
+    def end_field(self, name: str, doc_count: SupportsInt, token_count: SupportsInt) -> None:
         """Make a field of the terms that were added since the last one."""
-        statistics = self._files["field_stats"]
-        term_count = self._files["doc_freqs"].length - statistics.mapped()[::3].sum()
+        statistics = self._array("field_stats")
+        term_count = self._array("doc_freqs").length - statistics.values()[::3].sum()
         statistics.append(np.array([term_count, doc_count, token_count]))
-        self.fields.append(name)
+        self._fields.append(name)
 
     def add_documents(self, docids: StringTable, is_deleted: np.ndarray | None = None) -> None:
         if is_deleted is not None:
-            first = self._files["docid_text_starts"].length - 1
-            self._files["deleted"].append(first + np.flatnonzero(is_deleted))
+            first = self._array("docid_text_starts").length - 1
+            self._array("deleted").append(first + np.flatnonzero(is_deleted))
         self._add_strings("docid_text", docids)
+
+    def set_columns(self, tokens: StringTable) -> None:
+        self._add_strings("column_text", tokens)
+
+    def set_tie_order(self, order: np.ndarray) -> None:
+        """For a caller that knows the docids' `byte_order`, which `finish` would otherwise find."""
+        self._array("tie_order").append(order)
 
     def scratch_file(self) -> BinaryIO:
         """A temporary file on the index's disk. It has no name, so not even a killed process leaves it behind."""
-        return tempfile.TemporaryFile(dir=self._folder)
+        return tempfile.TemporaryFile(dir=self._folder) if self._folder else io.BytesIO()
 
-    def finish(self) -> dict[str, ArrayEntry]:
-        """Write the tie order, and return each array's entry for the manifest."""
-        docids = StringTable(self._files["docid_text"].mapped(), self._files["docid_text_starts"].mapped())
-        order = docids.byte_order()
+    def finish(self, source: Source) -> Index:
+        """Complete the arrays, and return the index. Its manifest is not written."""
+        self.store.flush()
+        self._rank_ties()
+        arrays = {name: self._arrays[name].values() for name in ALL_ARRAY_TYPES if name in self._arrays}
+        entries = {
+            name: ArrayEntry(self._arrays[name].dtype, len(values), checksum(values))  # type: ignore[arg-type]
+            for name, values in arrays.items()
+        }
+        if source.path:  # a file's name may be any bytes, and the manifest is UTF-8
+            source = msgspec.structs.replace(source, path=os.fsencode(source.path).decode(errors="backslashreplace"))
+        method = None if self.method == Method() else self.method
+        manifest = Manifest(FORMAT, self._oldest_version(), source, entries, self._fields, method)
+        return index_of(self._folder, manifest, arrays)
+
+    def _oldest_version(self) -> int:
+        """The first format that can hold this index, so that as many releases as possible read it."""
+        if self.method != Method() or self._arrays.keys() & {"stored", "column_text"}:
+            return 3
+        return 2 if self._fields else 1
+
+    def _rank_ties(self) -> None:
+        if not self._array("tie_order").length:
+            docids = StringTable(self._array("docid_text").values(), self._array("docid_text_starts").values())
+            self.set_tie_order(docids.byte_order())
+        order = self._array("tie_order").values()
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order), dtype=np.int32)
-        self._files["tie_order"].append(order)
-        self._files["tie_ranks"].append(ranks)
-        _report_repeats(docids, order[np.isin(order, self._files["deleted"].mapped(), invert=True)])
-        for name in () if self.fields else FIELD_ARRAY_TYPES:
-            self._files.pop(name).path.unlink()
-        return {
-            name: ArrayEntry(file.dtype, file.length, checksum(file.mapped()))  # type: ignore[arg-type]
-            for name, file in self._files.items()
-        }
+        self._array("tie_ranks").append(ranks)
+
+    def _array(self, name: str) -> GrowingArray:
+        if name not in self._arrays:
+            self._arrays[name] = GrowingArray(self._folder and array_path(self._folder, name), ALL_ARRAY_TYPES[name][0])
+            if name.endswith(("_starts", "_firsts")):
+                self._arrays[name].append(np.zeros(1))
+        return self._arrays[name]
 
     def _add_strings(self, name: str, strings: StringTable) -> None:
-        self._files[name].append(strings.text)
-        self._files[f"{name}_starts"].append_offsets(np.diff(strings.starts))
+        self._array(name).append(strings.text)
+        self._array(f"{name}_starts").append_offsets(np.diff(strings.starts))
+
+    def _add_block(self, packed: np.ndarray, doc_count: int) -> None:
+        self._array("stored").append(packed)
+        self._array("stored_starts").append_offsets(np.array([len(packed)]))
+        self._array("stored_firsts").append_offsets(np.array([doc_count]))
 
 
 @contextmanager
@@ -133,18 +145,18 @@ def writing_index(output: Path, source: Source, is_ours: bool = False) -> Iterat
     It replaces only an index, unless the folder `is_ours`, as a cache entry is.
     """
     if not is_ours:
-        _check_replaceable(output)
-    if source.path:  # a file's name may be any bytes, and the manifest is UTF-8
-        source = msgspec.structs.replace(source, path=os.fsencode(source.path).decode(errors="backslashreplace"))
+        check_replaceable(output)
     with replacing_folder(output) as folder:
         writer = IndexWriter(folder)
         yield writer
-        write_manifest(folder, source, writer.finish(), writer.fields)
+        index = writer.finish(source)
+        report_repeats(index)
+        write_manifest(folder, index.manifest)
         if not is_ours:
-            _check_replaceable(output)
+            check_replaceable(output)
 
 
-def _check_replaceable(output: Path) -> None:
+def check_replaceable(output: Path) -> None:
     if not output.exists():
         return
     if not output.is_dir():
@@ -155,16 +167,16 @@ def _check_replaceable(output: Path) -> None:
     if foreign:
         raise InputError(
             f"{output} holds {foreign[0].name}, which is not part of a converted index, so it will not be "
-            "replaced. Give the index a new or empty folder."
+            "replaced. Move that away, or give the index a new or empty folder."
         )
 
 
-def _report_repeats(docids: StringTable, order: np.ndarray) -> None:
-    repeats = docids.repeats(order)
-    if len(repeats):
+def report_repeats(index: Index) -> None:
+    order = index.tie_order[index.is_live[index.tie_order]] if len(index.deleted) else index.tie_order
+    if len(repeats := index.docids.repeats(order)):
         _log.warning(
             "%d documents repeat another's docid, such as %r. Each is returned as a hit of its own, as in "
             "Pyserini, and trec_eval rejects a run with repeats.",
             len(repeats),
-            docids[repeats[-1]],
+            index.docids[repeats[-1]],
         )

@@ -1,7 +1,7 @@
 """The manifest of an index, and the checksums in it. docs/index-format.md describes both."""
 
 import os
-from collections.abc import Sequence
+import shlex
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +14,7 @@ from .._util.errors import GpuSparseError, InputError
 from .._util.threads import parallel_map
 
 FORMAT = "gpusparse-pyserini"
-VERSION = 2
+VERSION = 3
 MANIFEST_NAME = "gpusparse.json"
 _CHECKSUM_BLOCK_BYTES = 1 << 25
 
@@ -27,10 +27,38 @@ class Source(msgspec.Struct, frozen=True):
     fingerprint: str | None = None
 
 
+class Model(msgspec.Struct, frozen=True):
+    """The model that encoded an index's documents, and how it was run."""
+
+    name: str | None  # as `query_encoder` takes it, or None if it was given as an object
+    fingerprint: str  # of its parameters
+    max_length: int
+    fp16: bool
+
+    @property
+    def advice(self) -> str:
+        if self.name is None:
+            return "Its documents were encoded by a SparseEncoder object. Give that model as the query encoder."
+        flag = shlex.join(["--encoder", self.name])
+        return f"Its documents were encoded by {self.name}: add {flag}, or in Python query_encoder={self.name!r}."
+
+
+class Method(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How an index's weights were made, as far as that is known. An update makes new ones in the same way."""
+
+    scale: float | None = None
+    language: str | None = None
+    model: Model | None = None
+
+
 class ArrayEntry(msgspec.Struct, frozen=True):
     dtype: Literal["u1", "<u2", "<i4", "<i8"]
     length: int
     checksum: str
+
+    @property
+    def nbytes(self) -> int:
+        return self.length * np.dtype(self.dtype).itemsize
 
 
 class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -39,6 +67,7 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     source: Source
     arrays: dict[str, ArrayEntry]
     fields: list[str] = []  # from version 2 on
+    method: Method | None = None  # from version 3 on
 
 
 class _Header(msgspec.Struct):
@@ -52,10 +81,8 @@ def is_index(folder: Path) -> bool:
     return (folder / MANIFEST_NAME).is_file()
 
 
-def write_manifest(folder: Path, source: Source, arrays: dict[str, ArrayEntry], fields: Sequence[str] = ()) -> None:
-    """An index with no named fields needs nothing of version 2, so it gets version 1, which more releases read."""
-    encoded = msgspec.json.encode(Manifest(FORMAT, VERSION if fields else 1, source, arrays, list(fields)))
-    (folder / MANIFEST_NAME).write_bytes(msgspec.json.format(encoded) + b"\n")
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    (folder / MANIFEST_NAME).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -13,6 +13,7 @@ from .._util.errors import FirstWarnings, InputError
 from .batch import QueryBatch, Vector
 from .flatten import flatten_vectors
 from .index import Index
+from .query_matrix import QueryMatrix
 from .scoring_loops import keep_terms
 
 _log = logging.getLogger(__name__)
@@ -32,13 +33,14 @@ class ImpactModel:
     def weigh(self, vectors: Sequence[Vector], min_idf: float) -> QueryBatch:
         """The batch of each vector's terms that the index has, with an idf above `min_idf`."""
         lengths, terms, weights = flatten_vectors(vectors, self._index.contents)
+        truncates = self._truncates and not isinstance(vectors, QueryMatrix)  # Pyserini has no rule for a matrix
         starts, kept_terms, kept_weights, invalid, has_fractions, foreign = keep_terms(
-            lengths, terms, weights, self._index.idf, float(min_idf), self._truncates, WEIGHT_LIMIT
+            lengths, terms, weights, self._index.idf, float(min_idf), truncates, WEIGHT_LIMIT
         )
         if invalid >= 0:
             raise bad_weight(self._index.terms[terms[invalid]], weights[invalid])
         check_term_counts(starts)
-        if has_fractions and self._truncates:
+        if has_fractions and truncates:
             self._warn(
                 "fractions",
                 "Fractional query weights are truncated, as in Pyserini (2.7 acts as 2). To score them as "

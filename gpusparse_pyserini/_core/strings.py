@@ -13,6 +13,7 @@ from .._util.threads import parallel_map
 from . import strings_loops
 
 _SEARCHES_PER_TASK = 1 << 12
+_COMPARISONS_PER_TASK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,13 @@ class StringTable:
 
     def repeats(self, order: np.ndarray) -> np.ndarray:
         """The rows in a sorted `order` whose string equals the one before."""
-        ordered = StringTable._as_arrow(self.take(order))
-        return order[1:][_as_numpy(pc.equal(ordered[1:], ordered[:-1]).cast(pa.uint8()), np.bool_)]
+
+        def among(bounds: tuple[int, int]) -> np.ndarray:
+            rows = order[max(0, bounds[0] - 1) : bounds[1]]
+            ordered = StringTable._as_arrow(self.take(rows))
+            return rows[1:][_as_numpy(pc.equal(ordered[1:], ordered[:-1]).cast(pa.uint8()), np.bool_)]
+
+        return np.concatenate(parallel_map(among, bounded_ranges(len(order), _COMPARISONS_PER_TASK)))
 
     def has_repeats(self) -> bool:
         return strings_loops.hash_rows(self)[1]
@@ -84,6 +90,10 @@ class StringTable:
         tasks = bounded_ranges(len(wanted), _SEARCHES_PER_TASK)
         rows, owners = zip(*parallel_map(partial(strings_loops.find, self, order, wanted), tasks), strict=True)
         return np.concatenate(rows), np.concatenate(owners)
+
+    def places(self, wanted: "StringTable", order: np.ndarray) -> np.ndarray:
+        """For each wanted string, how many of these sort before it. `order` is `byte_order()`."""
+        return strings_loops.places(self, order, wanted)
 
     @cached_property
     def slots(self) -> np.ndarray:

@@ -159,6 +159,18 @@ def find(table, const int32_t[::1] order, wanted_table, bounds):
     return found
 
 
+def places(table, const int32_t[::1] order, wanted_table):
+    cdef Strings strings = strings_of(table), wanted = strings_of(wanted_table)
+    found = np.zeros(wanted.count, np.int64)
+    cdef int64_t[::1] firsts = found
+    cdef int64_t group, at
+    with nogil:
+        for group in range((wanted.count + AHEAD - 1) // AHEAD):
+            at = group * AHEAD
+            _search_together(strings, &order[0], wanted, at, min(wanted.count - at, <int64_t>AHEAD), &firsts[at])
+    return found
+
+
 cdef void _search_together(
     Strings strings, const int32_t* order, Strings wanted, int64_t start, int64_t count, int64_t* firsts
 ) noexcept nogil:

@@ -44,6 +44,27 @@ class BatchEncoder:
         raise NotImplementedError
 
 
+class DocumentEncoder(BatchEncoder):
+    """An encoder whose model can encode documents too."""
+
+    model: Any
+    tokenizer: Any
+    document_length: int  # the most tokens that it reads
+
+    @property
+    def tokens(self) -> list[str]:
+        """That of each column of its weights."""
+        return list(map(str, vocabulary_of(self.tokenizer)))
+
+    def prepare_documents(self, texts: list[str]) -> tuple[Sequence[Any], np.ndarray]:
+        """Each text as `document_weights` takes it, and its length in tokens, or an estimate."""
+        raise NotImplementedError
+
+    def document_weights(self, model: Any, inputs: list[Any]) -> Any:
+        """The dense [documents, columns] tensor of weights, from a copy of the model on any device."""
+        raise NotImplementedError
+
+
 def encode_queries(encoder: Any, queries: Iterable[Any]) -> list[Vector]:
     """Each query's term weights: in batches from our encoders, and one by one through any `encode` of the user's."""
     if isinstance(encoder, BatchEncoder) and has_our_method(encoder, "encode"):
@@ -59,16 +80,16 @@ def has_our_method(owner: Any, name: str) -> bool:
     return getattr(method, "__self__", None) is owner and method.__module__.startswith("gpusparse_pyserini.")
 
 
-def quantize(weights: np.ndarray | list[float]) -> list[int]:
-    """Pyserini's scale for query weights, rounded half to even as Python does."""
-    return np.rint(np.asarray(weights, np.float64) / 5 * 256).astype(np.int64).tolist()
+def quantized(weights: np.ndarray | list[float]) -> np.ndarray:
+    """The weights on Pyserini's scale, rounded half to even as Python does."""
+    return np.rint(np.asarray(weights, np.float64) / 5 * 256).astype(np.int64)
 
 
 def quantized_vectors(
     count: int, rows: np.ndarray, token_ids: np.ndarray, weights: np.ndarray, vocabulary: np.ndarray
 ) -> list[Vector]:
     """`count` dicts of quantised weights, from the rows, token ids and weights of a matrix's entries in row order."""
-    tokens, integers = vocabulary[token_ids].tolist(), quantize(weights)
+    tokens, integers = vocabulary[token_ids].tolist(), quantized(weights).tolist()
     starts = np.searchsorted(rows, np.arange(count + 1)).tolist()
     return [dict(zip(tokens[row], integers[row], strict=True)) for row in map(slice, starts, starts[1:])]
 

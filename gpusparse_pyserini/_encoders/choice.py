@@ -5,19 +5,21 @@ import json
 import logging
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from .._util.errors import InputError
 from .._util.optional import import_optional
-from .base import BatchEncoder, EncoderOptions
+from .base import DocumentEncoder, EncoderOptions
 from .onnx import OnnxEncoder
 from .table import TableEncoder
 from .tokens import TokenCounter
 
 _log = logging.getLogger(__name__)
 
-_SPARSE_ENCODER = "sparse-encoder"
+_SPARSE_ENCODER, _TABLE = "sparse-encoder", "table"
+_FOR_DOCUMENTS = ("splade", "unicoil", _SPARSE_ENCODER)
 _FAMILIES = ("unicoil", "splade", "slideon", "slim")  # in the order in which Pyserini looks for them in a name
 _CLASSES = {
     "unicoil": ("unicoil", "UniCoilEncoder"),
@@ -41,21 +43,43 @@ def load_encoder(encoder: Any, encoder_type: str, options: EncoderOptions) -> An
     if encoder is None:
         return TokenCounter()
     if isinstance(encoder, str | os.PathLike):
-        return _named_encoder(os.fspath(encoder), options)
-    if isinstance(encoder, getattr(sys.modules.get("sentence_transformers"), "SparseEncoder", ())):
+        kind, name = _kind_and_name(os.fspath(encoder))
+        if kind is None:
+            raise InputError(f"Unknown query encoder {name!r}. {_ACCEPTED}")
+        return TableEncoder(Path(name)) if kind == _TABLE else _model_encoder(kind, name, options)
+    if _is_sparse_encoder(encoder):
         return _model_encoder(_SPARSE_ENCODER, encoder, options)
     if not hasattr(encoder, "encode"):
         raise InputError(f"Unknown query encoder {encoder!r}. {_ACCEPTED}")
     return encoder
 
 
-def _named_encoder(name: str, options: EncoderOptions) -> BatchEncoder:
-    """The encoder for a name. A prefix such as `splade:` decides; without one, Pyserini's rules come first."""
+def document_encoder_loader(encoder: Any, max_length: int | None) -> Callable[[], tuple[DocumentEncoder, str | None]]:
+    """Check an encoder's kind now. The function that is returned loads it, and gives its name for `load_encoder`."""
+    kind, model, name = _SPARSE_ENCODER if _is_sparse_encoder(encoder) else None, encoder, None
+    if isinstance(encoder, str | os.PathLike):
+        kind, model = _kind_and_name(name := os.fspath(encoder))
+        if os.path.isdir(model):  # noqa: PTH112 - any string is safe here
+            name = f"{kind}:{Path(model).absolute()}"  # since the folders above it may have any names
+    if kind is None or kind not in _FOR_DOCUMENTS:
+        raise InputError(
+            f"Cannot encode documents with {encoder!r}. Give a model or folder with splade or unicoil in its name, or "
+            f"any other as splade:NAME or unicoil:NAME; or a SparseEncoder, its folder, or {_SPARSE_ENCODER}:NAME."
+        )
+    return lambda: (_model_encoder(kind, model, EncoderOptions("cpu", max_length)), name)
+
+
+def _is_sparse_encoder(encoder: Any) -> bool:
+    return isinstance(encoder, getattr(sys.modules.get("sentence_transformers"), "SparseEncoder", ()))
+
+
+def _kind_and_name(name: str) -> tuple[str | None, str]:
+    """The kind is None if unknown. A prefix such as `splade:` decides; without one, Pyserini's rules come first."""
     kind, _, rest = name.partition(":")
     if rest and kind.lower() in _CLASSES and not os.path.lexists(name):
-        return _model_encoder(kind.lower(), os.path.expanduser(rest), options)  # noqa: PTH111 - it may be no path
+        return kind.lower(), os.path.expanduser(rest)  # noqa: PTH111 - it may be no path
     if os.path.isfile(name) or name.endswith((".jsonl", ".jsonl.gz")):  # noqa: PTH113 - any string is safe here
-        return TableEncoder(Path(name))
+        return _TABLE, name
     family = next((family for family in _FAMILIES if family in name.lower()), None)
     is_sparse_encoder = _holds_sparse_encoder(Path(name))
     if family and is_sparse_encoder:
@@ -63,12 +87,10 @@ def _named_encoder(name: str, options: EncoderOptions) -> BatchEncoder:
             f"{name} holds a SparseEncoder, and is loaded as {family} because of its name, as in Pyserini. "
             f"To choose, give {family}:{name} or {_SPARSE_ENCODER}:{name}."
         )
-    if not family and not is_sparse_encoder:
-        raise InputError(f"Unknown query encoder {name!r}. {_ACCEPTED}")
-    return _model_encoder(family or _SPARSE_ENCODER, name, options)
+    return family or (_SPARSE_ENCODER if is_sparse_encoder else None), name
 
 
-def _model_encoder(kind: str, model: Any, options: EncoderOptions) -> BatchEncoder:
+def _model_encoder(kind: str, model: Any, options: EncoderOptions) -> Any:
     """Make the encoder of one of the kinds in _CLASSES. Its module is imported only now, since it imports torch."""
     import_optional("sentence_transformers" if kind == _SPARSE_ENCODER else "transformers", f"A {kind} model")
     module, class_name = _CLASSES[kind]

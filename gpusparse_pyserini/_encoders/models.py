@@ -14,13 +14,15 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from .._core.batch import Vector
 from .._util.devices import named_gpus
 from .._util.errors import GpuSparseError, InputError, brief_reason
-from .base import BatchEncoder, EncoderOptions, vocabulary_of
+from .base import DocumentEncoder, EncoderOptions, vocabulary_of
 
 # A token takes a float for each word of the vocabulary: 4,096 of BERT's take 500 MB.
 _BATCH_TOKENS = {"cuda": 4096, "cpu": 512}
+_DOCUMENT_LENGTH = 256  # as in `pyserini.encode`
+_TEXTS_PER_TOKENIZING = 2048  # whose tokens are Python objects for a while
 
 
-class ModelEncoder(BatchEncoder):
+class ModelEncoder(DocumentEncoder):
     """Runs a transformer on batches of queries of about the same length.
 
     As in Pyserini's encoders, `model`, `tokenizer` and `device` are public.
@@ -39,11 +41,19 @@ class ModelEncoder(BatchEncoder):
         positions = getattr(model.config, "max_position_embeddings", None) or self.tokenizer.model_max_length
         self._positions = positions = min(positions, self.tokenizer.model_max_length)
         self._max_length = checked_length(options.max_length, positions) or min(self.default_max_length, positions)
+        self.document_length = options.max_length or min(_DOCUMENT_LENGTH, positions)
         self._batch_tokens = 0 if options.exact else _BATCH_TOKENS[device.type]
         self._lock = threading.Lock()  # a fast tokenizer serves one thread at a time
 
     def __reduce__(self) -> tuple:
         return type(self), self._made_from
+
+    def prepare_documents(self, texts: list[str]) -> tuple[Sequence[Any], np.ndarray]:
+        token_ids: list[np.ndarray] = []
+        for start in range(0, len(texts), _TEXTS_PER_TOKENIZING):
+            lists = self._token_ids(texts[start : start + _TEXTS_PER_TOKENIZING], self.document_length)
+            token_ids += (np.array(each, np.int32) for each in lists)
+        return token_ids, np.array(list(map(len, token_ids)), np.int64)
 
     def _load(self, name: str) -> tuple[Any, Any]:
         """The tokenizer and the model."""
@@ -56,19 +66,13 @@ class ModelEncoder(BatchEncoder):
     def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
         vectors: dict[int, Vector] = {}
         with self._lock, running_model():
-            token_ids = self.tokenizer(
-                texts,
-                max_length=checked_length(max_length, self._positions) or self._max_length,
-                truncation=True,
-                return_attention_mask=False,
-                return_token_type_ids=False,
-            )["input_ids"]
+            token_ids = self._token_ids(texts, checked_length(max_length, self._positions) or self._max_length)
             waiting = sorted(range(len(texts)), key=lambda row: len(token_ids[row]))
             batch_tokens = self._batch_tokens
             while waiting:
                 rows = waiting[-max(1, batch_tokens // len(token_ids[waiting[-1]])) :]
                 try:
-                    encoded = self._encode_batch(*self._padded([token_ids[row] for row in rows]))
+                    encoded = self._encode_batch(*self._padded([token_ids[row] for row in rows], self.model))
                 except torch.OutOfMemoryError as error:  # the index may fill most of the GPU
                     if len(rows) == 1:
                         raise GpuSparseError(
@@ -80,13 +84,17 @@ class ModelEncoder(BatchEncoder):
                 del waiting[-len(rows) :]
         return [vectors[row] for row in range(len(texts))]
 
-    def _padded(self, token_ids: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
-        """The [queries, longest] token ids, and where they are not padding."""
+    def _token_ids(self, texts: list[str], max_length: int) -> list[list[int]]:
+        without = {"return_attention_mask": False, "return_token_type_ids": False}
+        return self.tokenizer(texts, max_length=max_length, truncation=True, **without)["input_ids"]
+
+    def _padded(self, token_ids: list[Any], model: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """The [texts, longest] token ids, and where they are not padding, on the model's device."""
         lengths = np.array(list(map(len, token_ids)))
         is_token = np.arange(lengths.max()) < lengths[:, None]
         padded = np.full(is_token.shape, self.tokenizer.pad_token_id or 0, np.int64)
         padded[is_token] = np.concatenate(token_ids)
-        device = next(self.model.parameters()).device  # a script may have moved the model
+        device = next(model.parameters()).device  # a script may have moved the model
         return torch.from_numpy(padded).to(device), torch.from_numpy(is_token).to(device)
 
     def _word_weights(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> torch.Tensor:
@@ -122,7 +130,7 @@ def running_model() -> Iterator[None]:
 
 def checked_length(max_length: int | None, positions: int) -> int | None:
     if max_length is not None and not 3 <= max_length <= positions:
-        raise InputError(f"The query length limit is {max_length}. This model takes from 3 to {positions} tokens.")
+        raise InputError(f"The length limit is {max_length}. This model takes from 3 to {positions} tokens.")
     return max_length
 
 

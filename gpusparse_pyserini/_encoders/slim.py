@@ -8,7 +8,7 @@ import torch
 from .._core.batch import Vector
 from .._util.errors import InputError
 from .._util.optional import import_optional
-from .base import TokenVectors, quantize
+from .base import TokenVectors, quantized
 from .models import ModelEncoder
 
 _WORDS_PER_TOKEN = 20
@@ -55,4 +55,4 @@ class SlimEncoder(ModelEncoder):
         fused = _UPPER_BOUND_SHARE * np.bincount(places, weights)
         # Pyserini takes the last word for the lower bound, where the paper takes each token's best.
         fused[places[-1:]] += (1 - _UPPER_BOUND_SHARE) * weights[-1:]
-        return dict(zip(self._vocabulary[distinct].tolist(), quantize(fused), strict=True))
+        return dict(zip(self._vocabulary[distinct].tolist(), quantized(fused).tolist(), strict=True))

@@ -1,4 +1,6 @@
-"""SPLADE: each word of the vocabulary gets the largest weight that any token of the query gives it."""
+"""SPLADE: each word of the vocabulary gets the largest weight that any token of the text gives it."""
+
+from typing import Any
 
 import torch
 
@@ -13,3 +15,10 @@ class SpladeEncoder(ModelEncoder):
         rows, words = weights.nonzero(as_tuple=True)
         found = weights[rows, words].float().cpu().numpy()
         return quantized_vectors(len(weights), rows.cpu().numpy(), words.cpu().numpy(), found, self._vocabulary)
+
+    def document_weights(self, model: Any, inputs: list[Any]) -> torch.Tensor:
+        token_ids, is_token = self._padded(inputs, model)
+        padding = (~is_token).nonzero(as_tuple=True)
+        logits = model(input_ids=token_ids, attention_mask=is_token.long()).logits
+        logits[padding] = 0
+        return logits.amax(dim=1).float().relu_().add_(1).log_()  # the largest comes first, so the logits are read once

@@ -1,10 +1,16 @@
 """Pre-encoded query text, in which a token's weight is the number of times it is repeated."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._core.batch import Vector, not_a_query
+from .._core.manifest import Model
+from .._util.errors import InputError
 from .tokens_loops import count_runs
+
+_REPEAT = re.compile(r"(?<!\S)(\S+)\s+\1(?!\S)")
+QUERIES_TO_JUDGE = 20
 
 
 class TokenCounter:
@@ -17,6 +23,17 @@ class TokenCounter:
         if isinstance(query, dict | Mapping):
             return query
         raise not_a_query(query)
+
+
+def refuse_plain_text(encoder: Any, queries: Sequence[Any], model: Model | None) -> None:
+    """An index that knows its model can tell that text needs it: in encoded text, tokens come several in a row."""
+    if model and type(encoder) is TokenCounter:
+        texts = [query for query in queries[:QUERIES_TO_JUDGE] if isinstance(query, str) and query.strip()]
+        if 2 * sum(_REPEAT.search(text) is None for text in texts) > len(texts):
+            raise InputError(
+                f"The queries are plain text, and need the index's model. {model.advice} "
+                "If they are its tokens, add --pretokenized, or in Python give dicts of weights."
+            )
 
 
 def count_tokens(text: str) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""uniCOIL: BERT gives each token of the query a weight, and a repeated token gets their sum."""
+"""uniCOIL: BERT gives each token a weight. A repeated token gets their sum in a query, the largest in a document."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from transformers.utils import cached_file
 
 from .._core.batch import Vector
 from .._util.errors import InputError
-from .base import quantize
+from .base import quantized
 from .models import ModelEncoder
 
 
@@ -44,6 +44,12 @@ class UniCoilEncoder(ModelEncoder):
         tokens = self._vocabulary[token_ids.cpu().numpy()].tolist()
         return list(map(_summed, tokens, self.model(token_ids).tolist()))
 
+    def document_weights(self, model: Any, inputs: list[Any]) -> torch.Tensor:
+        token_ids, _ = self._padded(inputs, model)
+        is_before_padding = (token_ids != self.tokenizer.pad_token_id).cumprod(dim=1)
+        weights = model(token_ids).float() * is_before_padding * (token_ids != self.tokenizer.cls_token_id)
+        return weights.new_zeros(len(inputs), len(self._vocabulary)).scatter_reduce_(1, token_ids, weights, "amax")
+
 
 def _checkpoint(name: str) -> dict[str, torch.Tensor]:
     if path := cached_file(name, "model.safetensors", _raise_exceptions_for_missing_entries=False):
@@ -58,4 +64,4 @@ def _summed(tokens: list[str], weights: list[float]) -> Vector:
             break
         if token != "[CLS]":
             totals[token] = totals.get(token, 0.0) + weight
-    return dict(zip(totals, quantize(list(totals.values())), strict=True))
+    return dict(zip(totals, quantized(list(totals.values())).tolist(), strict=True))

@@ -123,6 +123,7 @@ class RayEngine(Engine):
             max_task_retries=_RETRIES,
         )(_ShardActor)
         on_node = Placement("cuda" if gpus else "cpu", placement.budget and placement.budget // sharing_a_gpu)
+        assert index.path  # a searcher in memory refuses a cluster
         folder, manifest = index.path.resolve(), index.manifest
         prefer_node = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
         for docs, node in zip(shards, cycle(nodes)):

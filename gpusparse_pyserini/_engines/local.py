@@ -1,13 +1,11 @@
 """Choosing this machine's engines from the user's device options. torch is imported only for a GPU."""
 
 import importlib
-import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .._core.index import Index
-from .._util.devices import NoGpu, UnusableGpu, named_gpus
-from .._util.errors import GpuSparseError
+from .._util.devices import usable_gpus
 from .._util.ranges import even_ranges, round_up, split_range
 from .._util.threads import in_background, side_by_side
 from .base import Engine
@@ -21,7 +19,6 @@ from .placement import Placement
 
 if TYPE_CHECKING:
     import torch
-_log = logging.getLogger(__name__)
 
 
 def load_local_engine(load_index: Callable[[], Index], placement: Placement) -> tuple[Index, Engine]:
@@ -72,19 +69,4 @@ def _open_cpu_engine(index: Index, docs: range, placement: Placement) -> Engine:
 
 
 def _usable_gpus(placement: Placement) -> list["torch.device"]:
-    """The GPUs to search on. If they cannot be used, that is an error only where the user asked for them."""
-    try:
-        if gpus := named_gpus(placement.device):
-            start_triton()
-    except UnusableGpu as error:
-        if placement.device is not None:
-            raise GpuSparseError(
-                f"The device {placement.device_names} was asked for, but {error} Or use the device cpu."
-            ) from error
-        _log.warning(
-            "No GPU found, so the search runs on the CPU."
-            if isinstance(error, NoGpu)
-            else f"The search runs on the CPU, since {error}"
-        )
-        return []
-    return gpus
+    return usable_gpus(placement.device, "search", start_triton)

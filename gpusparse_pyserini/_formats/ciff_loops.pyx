@@ -4,16 +4,8 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 
 import numpy as np
 
-from .protobuf_loops cimport BYTES, VARINT, Field, read_field
-
-# The tags of the fields that we use, of PostingsList, Posting and DocRecord in CommonIndexFileFormat.proto.
-cdef enum:
-    TERM = 1 << 3 | BYTES
-    POSTING = 4 << 3 | BYTES
-    GAP = 1 << 3 | VARINT
-    WEIGHT = 2 << 3 | VARINT
-    DOC_NUMBER = 1 << 3 | VARINT
-    DOCID = 2 << 3 | BYTES
+from .ciff_tags cimport DOC_LENGTH, DOC_NUMBER, DOCID, GAP, POSTING, TERM, WEIGHT
+from .protobuf_loops cimport Field, read_field
 
 
 def parse_lists(const uint8_t[::1] data, const int64_t[:, ::1] bounds, int64_t doc_count):
@@ -63,9 +55,10 @@ cdef inline int _parse_posting(
 
 
 def parse_documents(const uint8_t[::1] data, const int64_t[:, ::1] bounds):
-    """Each DocRecord message's document number, and the bounds of its docid."""
-    documents = np.zeros(bounds.shape[0], np.int64), np.zeros((bounds.shape[0], 2), np.int64)
-    cdef int64_t[::1] numbers = documents[0]
+    """Each DocRecord message's document number, the bounds of its docid, and its length."""
+    count = bounds.shape[0]
+    documents = np.zeros(count, np.int64), np.zeros((count, 2), np.int64), np.zeros(count, np.int64)
+    cdef int64_t[::1] numbers = documents[0], lengths = documents[2]
     cdef int64_t[:, ::1] docid_bounds = documents[1]
     cdef int64_t row
     cdef Field field
@@ -78,4 +71,6 @@ def parse_documents(const uint8_t[::1] data, const int64_t[:, ::1] bounds):
                     numbers[row] = field.value
                 elif field.tag == DOCID:
                     docid_bounds[row, 0], docid_bounds[row, 1] = field.value, field.stop
+                elif field.tag == DOC_LENGTH:
+                    lengths[row] = field.value
     return documents

@@ -1,7 +1,8 @@
-"""Topics and judgments by their ir_datasets id, such as beir/nfcorpus/test."""
+"""Topics, judgments and documents by their ir_datasets id, such as beir/nfcorpus/test."""
 
 import importlib
 import importlib.util
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,12 @@ def dataset_qrels(dataset_id: str) -> dict[str, dict[str, int]]:
     return grades
 
 
-def _records(dataset_id: str, kind: str) -> list[Any]:
+def dataset_documents(dataset_id: str) -> Iterator[Any]:
+    """Its named tuples."""
+    return _records(dataset_id, "docs")
+
+
+def _records(dataset_id: str, kind: str) -> Iterator[Any]:
     ir_datasets = importlib.import_module("ir_datasets")
     dataset = ir_datasets.load(dataset_id)
     if not dataset.has(kind):
@@ -46,12 +52,13 @@ def _records(dataset_id: str, kind: str) -> list[Any]:
         parts = [name for name in parts if ir_datasets.load(name).has(kind)]
         advice = f"Give one of {', '.join(parts[:12])}." if parts else "Give a file."
         raise InputError(f"The data set {dataset_id} has no {kind}. {advice}")
+    record = None
     try:
-        records = list(getattr(dataset, f"{kind}_iter")())
+        for record in getattr(dataset, f"{kind}_iter")():
+            yield record
     except Exception as error:  # its downloaders and parsers share no type of error
         raise GpuSparseError(
             f"ir_datasets cannot read the {kind} of {dataset_id}: {error}. Check the network, or give a file."
         ) from error
-    if not records:
+    if record is None:
         raise InputError(f"The data set {dataset_id} has no {kind}. Give a file.")
-    return records

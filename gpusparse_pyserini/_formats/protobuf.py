@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from .protobuf_loops import Malformed, whole_messages
+from .protobuf_loops import Malformed, varint, whole_messages
 
 BLOCK_BYTES = 1 << 22
 
@@ -31,3 +31,15 @@ class MessageStream:
 
     def is_finished(self) -> bool:
         return not len(self._unread) and not self._file.read(1)
+
+
+def number_field(number: int, value: int) -> bytes:
+    return varint(number << 3) + varint(value)
+
+
+def bytes_field(number: int, value: bytes) -> bytes:
+    return varint(number << 3 | 2) + with_length(value)
+
+
+def with_length(data: bytes) -> bytes:
+    return varint(len(data)) + data

@@ -1,12 +1,13 @@
-"""Reading protobuf's fields in compiled code."""
+"""Reading and writing protobuf's fields in compiled code."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 cdef enum:
     VARINT = 0
     FIXED64 = 1
     BYTES = 2
     FIXED32 = 5
+    MAX_VARINT_BYTES = 10
 
 ctypedef struct Field:
     int64_t tag  # its number << 3 | its wire type
@@ -14,3 +15,11 @@ ctypedef struct Field:
     int64_t stop
 
 cdef int read_field(const uint8_t* data, int64_t at, int64_t stop, Field* field) except -1 nogil
+
+
+cdef inline uint8_t* put_varint(uint8_t* at, uint64_t value) noexcept nogil:
+    """Returns the place after it."""
+    while value >= 128:
+        at[0], at, value = value & 127 | 128, at + 1, value >> 7
+    at[0] = value
+    return at + 1

@@ -1,11 +1,8 @@
 """The compiled part of protobuf.py."""
 
-from libc.stdint cimport INT32_MAX, uint64_t
+from libc.stdint cimport INT32_MAX
 
 import numpy as np
-
-cdef enum:
-    MAX_VARINT_BYTES = 10
 
 
 class Malformed(Exception):
@@ -28,15 +25,22 @@ def whole_messages(const uint8_t[::1] data, int64_t most):
     return found, 0
 
 
-def numbers_in(const uint8_t[::1] data, int64_t start, int64_t stop):
-    """The value of each varint field of a message, by the field's number."""
+def fields_in(const uint8_t[::1] data, int64_t start, int64_t stop):
+    """The value of each field of a message that is a varint or bytes, by the field's number."""
     cdef Field field = Field(0, 0, start)
-    numbers = {}
+    values = {}
     while field.stop < stop:
         read_field(&data[0], field.stop, stop, &field)
         if field.tag & 7 == VARINT:
-            numbers[field.tag >> 3] = field.value
-    return numbers
+            values[field.tag >> 3] = field.value
+        elif field.tag & 7 == BYTES:
+            values[field.tag >> 3] = bytes(data[field.value : field.stop])
+    return values
+
+
+def varint(uint64_t value):
+    cdef uint8_t[MAX_VARINT_BYTES] data
+    return (<char*>data)[: put_varint(data, value) - data]
 
 
 cdef int read_field(const uint8_t* data, int64_t at, int64_t stop, Field* field) except -1 nogil:

@@ -1,12 +1,12 @@
-"""The compiled part of run_writer.py. Each `_put` function returns the place after what it wrote."""
+"""The compiled part of run_writer.py."""
 
 from libc.math cimport fabs, rint, signbit
-from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t, uint8_t
 
 import numpy as np
 
 from .._core.strings_loops cimport Strings, size_at, strings_of, text_at
+from .printing cimport put_integer, put_text
 
 cdef enum:
     LONGEST_NUMBERS = 48  # a rank and a score, with all of a line's separators
@@ -28,39 +28,21 @@ def format_lines(qids_table, lines, bytes tag, bint is_trec):
     with nogil:
         for query in range(qids.count):
             for hit in range(offsets[query], offsets[query + 1]):
-                at = _put_text(at, text_at(qids, query), size_at(qids, query), separator)
+                at = put_text(at, text_at(qids, query), size_at(qids, query), separator)
                 if is_trec:
-                    at = _put_text(at, "Q0", 2, separator)
-                at = _put_text(at, text_at(docids, hit), size_at(docids, hit), separator)
-                at = _put_integer(at, hit - offsets[query] + 1, 1, separator if is_trec else c"\n")
+                    at = put_text(at, "Q0", 2, separator)
+                at = put_text(at, text_at(docids, hit), size_at(docids, hit), separator)
+                at = put_integer(at, hit - offsets[query] + 1, 1, separator if is_trec else c"\n")
                 if is_trec:
-                    at = _put_text(_put_score(at, scores[hit]), tag_text, tag_size, c"\n")
+                    at = put_text(_put_score(at, scores[hit]), tag_text, tag_size, c"\n")
     return text[: at - <char*>&out[0]]
-
-
-cdef inline char* _put_text(char* at, const char* text, int64_t size, char ending) noexcept nogil:
-    memcpy(at, text, size)
-    at[size] = ending
-    return at + size + 1
-
-
-cdef inline char* _put_integer(char* at, uint64_t value, int least_digits, char ending) noexcept nogil:
-    cdef int place, digits = 1
-    cdef uint64_t rest = value
-    while rest >= 10:
-        digits, rest = digits + 1, rest // 10
-    digits = max(digits, least_digits)
-    for place in range(digits - 1, -1, -1):
-        at[place], value = c"0" + value % 10, value // 10
-    at[digits] = ending
-    return at + digits + 1
 
 
 cdef inline char* _put_score(char* at, float score) noexcept nogil:
     """Write f"{score:.6f} ". A float32 times 1e6 is exact in float64, so it is rounded only once."""
     if signbit(score):
-        at = _put_text(at, "", 0, c"-")
+        at = put_text(at, "", 0, c"-")
     cdef int64_t whole = <int64_t>fabs(score)
     cdef int64_t millionths = <int64_t>rint((fabs(score) - whole) * 1e6)
-    at = _put_integer(at, whole + millionths // 1_000_000, 1, c".")
-    return _put_integer(at, millionths % 1_000_000, 6, c" ")
+    at = put_integer(at, whole + millionths // 1_000_000, 1, c".")
+    return put_integer(at, millionths % 1_000_000, 6, c" ")

@@ -20,8 +20,9 @@ MAX_LINE_CHARACTERS = 64 << 20
 MAX_RECORD_LINES = 1 << 22  # in one Record, or blank in a row
 _BUFFER_BYTES = 1 << 20
 _HEAD_LINES, _HEAD_CHARACTERS = 100, 1 << 22
+_PARQUET = re.compile(rb"PAR1(?![\t-\r -~])")
 _UNSUPPORTED = {
-    re.compile(rb"PAR1(?![\t-\r -~])"): "a Parquet file, which is not supported",
+    _PARQUET: "a Parquet file, which is read only as a corpus of texts, and not packed or from a pipe",
     re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"): "a spreadsheet's own file or a zip archive",
 }
 
@@ -54,6 +55,13 @@ def open_binary(path: Path, progress: Progress | None = None) -> Iterator[io.Buf
 def input_path(name: str) -> Path:
     """The path that a user names for input. A dash is standard input, unless a file has that name."""
     return Path("/dev/stdin" if name == "-" and not Path(name).exists() else name)
+
+
+def is_parquet(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with _reading(path), path.open("rb") as file:
+        return bool(_PARQUET.match(file.read(8)))
 
 
 def read_head(path: Path) -> bytes:

@@ -1,11 +1,11 @@
-"""Anserini's JsonVectorCollection: a file or folder of objects with an `id` and a `vector`."""
+"""Anserini's JsonVectorCollection: files of objects with an `id` and a `vector`."""
 
-import logging
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -13,91 +13,85 @@ import numpy as np
 from .._core.documents import Documents
 from .._core.vocabulary import Vocabulary
 from .._util.errors import InputError
-from .json_objects import read_objects
-from .text import read_head, read_lines
+from .json_objects import read_objects, starts_json
+from .objects import stored_fields
+from .text import Lines
 from .vector_parser import VectorParser
 
-_log = logging.getLogger(__name__)
-
 _BYTES_PER_BATCH = 1 << 19
-_MARKS_AND_BLANKS = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"
-_DOCUMENT_START = re.compile(rb"\[*\{")
-_METADATA_FILES = {
-    f"{name}.json" for name in ("config", "dataset_info", "manifest", "meta", "metadata", "state", "stats")
-}
-_REMEDY = 'Write each document as {"id": "d1", "vector": {"token": 3}}, and keep other files out of the collection.'
+_VECTOR_KEY = re.compile(r'(?<!\\)"vector"\s*:')
+_REMEDY = (
+    'Write each document as {"id": "d1", "vector": {"token": 3}}, and keep other files out of the collection. '
+    "Texts need --encoder or --bm25."
+)
+
+
+class WordCount(msgspec.Struct, omit_defaults=True, gc=False):
+    """What BM25 needs beside a document's vector. The export of a text index has it."""
+
+    length: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+    language: str | None = None
 
 
 class _Document(msgspec.Struct, gc=False):
     id: str | int
     vector: msgspec.Raw
+    gpusparse_bm25: WordCount | None = None
 
 
-_DOCUMENT = msgspec.json.Decoder(_Document)
+class _StoredDocument(_Document, gc=False):
+    contents: object = None
+
+
 _VECTOR = msgspec.json.Decoder(dict[str, float], strict=False)  # Anserini reads the weight "3" as 3
 
-
-def vector_files(path: Path) -> list[Path]:
-    """A lone file, which may be a pipe, or those files of a folder that could hold documents."""
-    if not path.is_dir():
-        return [path]
-    heads = {file: read_head(file).translate(None, _MARKS_AND_BLANKS) for file in _files(path)}
-    json_names = {_without_digits(file) for file, head in heads.items() if _DOCUMENT_START.match(head)}
-    if not json_names:
-        return []
-
-    def is_plainly_not_data(file: Path) -> bool:
-        if file.name in _METADATA_FILES:
-            return b'"vector"' not in heads[file]
-        # A file that is named like the others is a part that is damaged, and reading it gives the error.
-        return not (_DOCUMENT_START.match(heads[file]) or ".json" in file.name or _without_digits(file) in json_names)
-
-    if skipped := list(filter(is_plainly_not_data, heads)):
-        names = ", ".join(str(file.relative_to(path)) for file in skipped[:10])
-        _log.warning("Files in %s that hold no JSON vectors are skipped (%d): %s.", path, len(skipped), names)
-    return [file for file in heads if not is_plainly_not_data(file)]
+_Entry = tuple[int, tuple[_Document, str]]  # a document and its JSON, after its line
 
 
-def read_vectors(files: Iterable[Path], vocabulary: Vocabulary) -> Iterator[Documents]:
+def starts_vectors(head: list[tuple[int, str]]) -> bool:
+    """Whether a file's first lines hold JSON with a `vector`."""
+    return starts_json(head) and any(_VECTOR_KEY.search(line) for _, line in head)
+
+
+def read_vectors(files: Iterable[tuple[Path, Lines]], vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
     """The documents of these files in batches. Their tokens are numbered by `vocabulary`."""
-    parser = VectorParser(vocabulary)
-    return chain.from_iterable(_read_batches(file, parser) for file in files)
-
-
-def _without_digits(file: Path) -> str:
-    return re.sub(r"\d", "", file.name)
-
-
-def _files(path: Path) -> Iterator[Path]:
-    """Every file that is not hidden, in order of name."""
-    if not path.is_dir():
-        yield path
-        return
-    for entry in sorted(path.iterdir(), key=os.fsencode):
-        if not entry.name.startswith("."):
-            yield from _files(entry)
-
-
-def _read_batches(file: Path, parser: VectorParser) -> Iterator[Documents]:
-    batch, size = [], 0
-    for line, document in read_objects(file, read_lines(file), _DOCUMENT.decode, _REMEDY):
-        batch.append((line, str(document.id), bytes(document.vector)))
-        size += len(document.vector)
-        if size >= _BYTES_PER_BATCH:
+    parser, decode = VectorParser(vocabulary), msgspec.json.Decoder(_StoredDocument if store else _Document).decode
+    for file, lines in files:
+        for batch in _batches(read_objects(file, lines, lambda raw: (decode(raw), raw), _REMEDY)):
             yield _as_arrays(file, batch, parser)
+
+
+def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
+    """Either all of a batch's documents have a count of words, or none."""
+    batch, size, had_count = list[_Entry](), 0, False
+    for entry in entries:
+        document, raw = entry[1]
+        has_count = document.gpusparse_bm25 is not None
+        if batch and (size >= _BYTES_PER_BATCH or has_count != had_count):
+            yield batch
             batch, size = [], 0
+        batch.append(entry)
+        size, had_count = size + len(raw), has_count
     if batch:
-        yield _as_arrays(file, batch, parser)
+        yield batch
 
 
-def _as_arrays(file: Path, batch: list[tuple[int, str, bytes]], parser: VectorParser) -> Documents:
-    lines, docids, vectors = zip(*batch, strict=True)
+def _as_arrays(file: Path, batch: list[_Entry], parser: VectorParser) -> Documents:
+    lines, pairs = zip(*batch, strict=True)
+    documents = [document for document, _ in pairs]
 
     def place(row: int) -> str:
         return f"{file}, line {lines[row]}"
 
+    vectors = [bytes(document.vector) for document in documents]
     rows, tokens, weights = parser.parse(vectors) or _decode_each(vectors, parser.vocabulary, place)
-    return Documents(docids, rows, tokens, weights, place)
+    arrays = Documents([str(document.id) for document in documents], rows, tokens, weights, place)
+    if isinstance(documents[0], _StoredDocument):
+        arrays = replace(arrays, stored=[stored_fields(document.contents, raw) for document, raw in pairs])
+    if (first_count := documents[0].gpusparse_bm25) is not None:
+        lengths = np.array([document.gpusparse_bm25.length for document in documents])
+        arrays = replace(arrays, lengths=lengths, language=first_count.language)
+    return arrays
 
 
 def _decode_each(

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 from .._anserini.documents import Document, StoredDocuments
 from .._building.cache import load_index
+from .._core.index import Index
+from .._core.matrices import is_matrix
 from .._engines.choice import open_engine
 from .._engines.placement import Placement
 from .._retrieval.feedback.expansion import Feedback
@@ -16,7 +18,7 @@ from .._retrieval.retriever import Retriever
 from .._util.errors import GpuSparseError, InputError
 from .hits import Hit, hit_class
 
-_MADE_BY_OPENING = ("_documents", "_gatherer", "_hit_class", "_model", "_retriever")
+_MADE_BY_OPENING = ("_columns", "_documents", "_gatherer", "_hit_class", "_model", "_retriever")
 
 
 class Searcher:
@@ -25,15 +27,15 @@ class Searcher:
     _made_on_use: tuple[str, ...] = ("object",)
 
     def __init__(
-        self, index_dir: str | os.PathLike[str], prebuilt_index_name: str | None, placement: Placement
+        self, index_dir: str | os.PathLike[str] | Index, prebuilt_index_name: str | None, placement: Placement
     ) -> None:
-        self.index_dir = index_dir
+        self.index_dir: Any = None if isinstance(index_dir, Index) else index_dir
         self.prebuilt_index_name = prebuilt_index_name
         self._placement = placement
         self._analyzer: Any = None
         self._feedback: Feedback | None = None
         self._methods_set: frozenset[type] = frozenset()  # as in Pyserini, a method that another replaced still counts
-        self._open(Path(index_dir))
+        self._open(index_dir if isinstance(index_dir, Index) else Path(index_dir))
 
     def unset_rm3(self) -> None:
         self._unset_feedback(Rm3)
@@ -48,7 +50,7 @@ class Searcher:
         return Rocchio in self._methods_set
 
     def doc(self, docid: str | int) -> Document | None:
-        """A document's stored fields from the Lucene index, by its docid or by Lucene's number for it."""
+        """A document's stored fields, by its docid or by Lucene's number for it."""
         return self._documents.by_id(docid)
 
     def doc_by_field(self, field: str, q: str) -> Document | None:
@@ -67,7 +69,8 @@ class Searcher:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {os.fspath(self.index_dir)!r}, {self.num_docs:,} documents, {self._retriever}>"
+        where = "in memory" if self.index_dir is None else repr(os.fspath(self.index_dir))
+        return f"<{type(self).__name__}: {where}, {self.num_docs:,} documents, {self._retriever}>"
 
     def __copy__(self) -> Self:
         """A searcher with settings of its own, on the same engine."""
@@ -76,7 +79,7 @@ class Searcher:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        """The settings alone. Unpickling opens the index again."""
+        """The settings, with the index only if it has no folder. Unpickling opens it again."""
         if any(map(_is_lucene_analyzer, [self._analyzer, self._feedback and self._feedback.analyzer])):
             raise GpuSparseError("A Lucene analyzer cannot be pickled. Call `set_analyzer` after unpickling.")
         made = _MADE_BY_OPENING + self._made_on_use
@@ -84,14 +87,18 @@ class Searcher:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._open(self._folder)
+        self._open(self._origin)
 
-    def _open(self, folder: Path) -> None:
-        load = partial(load_index, folder, needs_lengths=self._needs_lengths)
-        load(verify=False)  # so that a wrong folder fails before a GPU takes its time to start
-        index, engine = open_engine(load, self._placement)
-        self._folder, self.num_docs = folder.absolute(), index.num_docs
-        self._documents = StoredDocuments(index.source)
+    def _open(self, origin: Path | Index) -> None:
+        if isinstance(origin, Index):
+            index, engine = open_engine(lambda: origin, self._placement)
+        else:
+            load = partial(load_index, origin, needs_lengths=self._needs_lengths)
+            load(verify=False)  # so that a wrong folder fails before a GPU takes its time to start
+            index, engine = open_engine(load, self._placement)
+        self._origin: Path | Index = origin if isinstance(origin, Index) else origin.absolute()
+        self.num_docs = index.num_docs
+        self._documents = StoredDocuments(index)
         self._hit_class = hit_class(self._hit_base, self._documents)
         self._retriever = Retriever(index, engine)
 
@@ -115,7 +122,7 @@ def check_analyzer(analyzer: Any) -> None:
 
 
 def check_is_many(queries: Any) -> None:
-    if isinstance(queries, str | bytes | Mapping):
+    if isinstance(queries, str | bytes | Mapping) and not is_matrix(queries):  # SciPy's DOK matrix is a dict
         raise InputError("Give a list of queries, or call `search` for one.")
 
 

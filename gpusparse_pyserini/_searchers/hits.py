@@ -29,7 +29,7 @@ class Hit(msgspec.Struct, gc=False, omit_defaults=True):  # built in C and untra
 
     @property
     def lucene_document(self) -> Any:
-        """Lucene's own object for the stored fields, fetched now from the Lucene index."""
+        """The stored fields, fetched now: a dict if the index keeps them, and otherwise Lucene's own object."""
         if self._documents is None:
             raise GpuSparseError("This hit does not know its index. Call `searcher.doc(hit.lucene_docid)`.")
         document = self._documents.by_id(self.lucene_docid)

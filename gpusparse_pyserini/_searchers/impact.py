@@ -13,11 +13,18 @@ import numpy as np
 
 from .._anserini.analysis import analyzed
 from .._anserini.catalogue import fetch_index, print_indexes
+from .._building.memory import index_in_memory
+from .._building.options import Options
 from .._core.arrays import SearchArrays, first_hits
 from .._core.batch import QueryBatch, UnweighedBatch, Vector
+from .._core.index import Index
+from .._core.matrices import column_tokens, is_matrix
+from .._core.query_matrix import Columns, QueryMatrix, are_matrix_rows
 from .._core.scoring import ImpactModel
-from .._encoders.base import EncoderOptions, encode_queries, has_our_method
+from .._core.strings import StringTable
+from .._encoders.base import DocumentEncoder, EncoderOptions, encode_queries, has_our_method
 from .._encoders.choice import load_encoder
+from .._encoders.tokens import refuse_plain_text
 from .._engines.gathering import Call, Gatherer, GatheringEngine
 from .._engines.placement import Placement
 from .._retrieval.feedback.methods import Rm3, Rocchio
@@ -55,6 +62,8 @@ class GpuImpactSearcher(Searcher):
         max_query_length: How many tokens of a query a model reads. By default, as many as in Pyserini.
         exact_encoding: Run a model as Pyserini does, on one query at a time on the CPU. In batches, and on the
             GPU, a rounded weight can differ by one.
+        vocabulary: For queries that are a SciPy or torch matrix: each column's token, or a mapping from token to
+            column. By default, that of the matrix or model that the index was made from, or of `query_encoder`.
     """
 
     _made_on_use = ("idf", "object")
@@ -74,6 +83,7 @@ class GpuImpactSearcher(Searcher):
         fractional_weights: bool = False,
         max_query_length: int | None = None,
         exact_encoding: bool = False,
+        vocabulary: Iterable[str] | Mapping[str, int] | None = None,
     ) -> None:
         checked("min_idf", min_idf, Number)
         if max_query_length is not None:
@@ -86,7 +96,31 @@ class GpuImpactSearcher(Searcher):
         self.min_idf = min_idf
         self.encoder_type = encoder_type
         self._fractional_weights = fractional_weights
+        self._column_tokens = None if vocabulary is None else StringTable.of(column_tokens(vocabulary))
         super().__init__(index_dir, prebuilt_index_name, placement)
+
+    @classmethod
+    def from_vectors(
+        cls,
+        vectors: Any,
+        *,
+        scale: float | None = None,
+        vocabulary: Iterable[str] | Mapping[str, int] | None = None,
+        docids: Iterable[str] | None = None,
+        store: bool = False,
+        **options: Any,
+    ) -> Self:
+        """A searcher whose index is only in memory. The keywords are `convert_index`'s, and then the constructor's.
+
+        Args:
+            vectors: A SciPy matrix or a torch tensor with a row for each document, or an iterable of documents.
+                Rows and columns are named by their numbers, unless `docids` and `vocabulary` name them.
+        """
+        if options.get("ray_address") is not None:
+            raise InputError("A cluster reads its index from a folder. Write one with `convert_index`.")
+        own = vocabulary if is_matrix(vectors) else None
+        index = index_in_memory(vectors, Options(scale, own, docids, store=store))
+        return cls(index_dir=index, vocabulary=vocabulary if own is None else None, **options)  # type: ignore[arg-type]
 
     @classmethod
     def from_prebuilt_index(
@@ -124,7 +158,9 @@ class GpuImpactSearcher(Searcher):
     ) -> list[Hit]:
         """The best k hits for one query."""
         _refuse_fields(fields)
-        if self._is_gathering():
+        if is_matrix(q) and q.ndim == 2 and q.shape[0] != 1:
+            raise InputError(f"The matrix has {q.shape[0]:,} rows. Give one, or call `batch_search`.")
+        if self._is_gathering() and not is_matrix(q):
             k = min(checked_positive("k", k), max(1, self.num_docs))
             return self._gatherer.run(Call((self._encode_all([q])[0], filter), 1, k), self._search_for_calls)
         return hit_lists(self.search_arrays([q], k, filter=filter), self._hit_class)[0]
@@ -201,24 +237,41 @@ class GpuImpactSearcher(Searcher):
         vars(twin).update(_gatherer=Gatherer())
         return twin
 
-    def _open(self, folder: Path) -> None:
-        super()._open(folder)
+    def _open(self, origin: Path | Index) -> None:
+        super()._open(origin)
+        self._columns: Columns | None = None
         self._model = ImpactModel(self._retriever.index, self._fractional_weights)
         self._gatherer = Gatherer()
         if self._retriever.index.holds_text:
             _log.warning(
                 "%s was not built with --impact. Its counts of words will serve as weights, as they do in Pyserini's "
                 "impact search. For BM25, leave out --impact or use LuceneSearcher.",
-                folder,
+                origin,
             )
 
-    def _encode_all(self, queries: Iterable[Any]) -> list[Vector]:
+    def _encode_all(self, queries: Iterable[Any]) -> Sequence[Vector]:
         if isinstance(queries, EncodedQueries):
             return queries
         check_is_many(queries)
-        if has_our_method(self, "encode"):
-            return encode_queries(self.query_encoder, queries)
-        return list(map(self.encode, queries))
+        if not has_our_method(self, "encode"):
+            return list(map(self.encode, queries))
+        if are_matrix_rows(queries) and has_our_method(self.query_encoder, "encode"):  # the user's own may take them
+            self._columns = self._columns or Columns(self._tokens_of_columns(), self._retriever.index.contents)
+            return QueryMatrix.of(queries, self._columns)
+        queries = list(queries)
+        refuse_plain_text(self.query_encoder, queries, self._retriever.index.method.model)
+        return encode_queries(self.query_encoder, queries)
+
+    def _tokens_of_columns(self) -> StringTable:
+        for tokens in (self._column_tokens, self._retriever.index.columns):
+            if tokens is not None:
+                return tokens
+        if isinstance(self.query_encoder, DocumentEncoder):
+            return StringTable.of(self.query_encoder.tokens)
+        raise InputError(
+            "The index does not know the token of each column of these queries. "
+            "Give the searcher `vocabulary=model.tokenizer.get_vocab()`."
+        )
 
     def _batch(self, vectors: Sequence[Vector]) -> QueryBatch:
         if self.encoder_type != "onnx":

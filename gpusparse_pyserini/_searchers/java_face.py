@@ -17,7 +17,7 @@ _FROM_THE_SEARCHER = {
     "use_rm3": "is_using_rm3",
     "use_rocchio": "is_using_rocchio",
 }
-_FROM_LUCENE = ("doc", "doc_by_field", "doc_contents", "doc_raw", "get_similarity", "reader")
+_FROM_LUCENE = ("get_similarity", "reader")
 
 
 class _JavaSearcher:
@@ -30,6 +30,18 @@ class _JavaSearcher:
 
     def get_total_num_docs(self) -> int:
         return self._searcher.num_docs
+
+    def doc(self, docid: str | int) -> Any:
+        return (document := self._documents.by_id(docid)) and document.object
+
+    def doc_by_field(self, field: str, value: str) -> Any:
+        return (document := self._documents.by_field(field, value)) and document.object
+
+    def doc_contents(self, docid: str | int) -> str | None:
+        return (document := self._documents.by_id(docid)) and document.contents()  # type: ignore[return-value]
+
+    def doc_raw(self, docid: str | int) -> str | None:
+        return (document := self._documents.by_id(docid)) and document.raw()  # type: ignore[return-value]
 
     def __getattr__(self, name: str) -> Any:
         if name in self._from_the_searcher:

@@ -17,6 +17,7 @@ from .._anserini.documents import Document, source_folder
 from .._anserini.generators import query_side_bm25
 from .._core.arrays import SearchArrays
 from .._core.batch import QueryBatch, UnweighedBatch, Vector
+from .._core.index import Index
 from .._core.similarity import Bm25, Qld, Similarity
 from .._core.text_model import TextModel, Weighing
 from .._engines.placement import Placement
@@ -45,7 +46,7 @@ class GpuLuceneSearcher(Searcher):
     needs no Java.
 
     Args:
-        index_dir: A Lucene index, which is converted once into a cache, or one that was converted from Lucene.
+        index_dir: A Lucene index, which is converted once into a cache, or a converted index of text.
         prebuilt_index_name: The name of the prebuilt index in `index_dir`, if it is one.
         index_reader: Pyserini's `LuceneIndexReader` for the index, if you have one. No search uses it.
         device: "cpu", "cuda", "cuda:1", "cuda:0,cuda:1" or "all". By default, a GPU if there is one.
@@ -71,7 +72,8 @@ class GpuLuceneSearcher(Searcher):
         ray_address: str | None = None,
     ) -> None:
         super().__init__(index_dir, prebuilt_index_name, Placement(device, gpu_memory, shards, ray_address))
-        self._analyzer = ENGLISH
+        language = self._retriever.index.method.language
+        self._analyzer = Recipe(language) if language else ENGLISH
         self._similarity: Similarity = Bm25()
         if index_reader is not None:
             self.index_reader = index_reader
@@ -197,7 +199,7 @@ class GpuLuceneSearcher(Searcher):
         return java_class(f"org.apache.lucene.search.similarities.{name}")(*map(float, astuple(self._similarity)))
 
     def set_analyzer(self, analyzer: Any) -> None:
-        """Analyse text with this Lucene analyzer. An index does not record the one that it was built with."""
+        """Analyse text with this Lucene analyzer. A Lucene index does not record the one that it was built with."""
         if not isinstance(analyzer, Recipe):
             check_analyzer(analyzer)
         self._analyzer = analyzer
@@ -241,15 +243,15 @@ class GpuLuceneSearcher(Searcher):
         """The stored fields of each of these documents that exists."""
         return {docid: document for docid in docids if (document := self.doc(docid))}
 
-    def _open(self, folder: Path) -> None:
-        super()._open(folder)
+    def _open(self, origin: Path | Index) -> None:
+        super()._open(origin)
         index = self._retriever.index
         self._model = TextModel(index)
         if not index.holds_text and index.contents.token_count > index.contents.doc_count:
             _log.warning(
                 "%s looks like an impact index, and BM25 will take its weights for counts of words. "
                 "For impact search, add --impact or use LuceneImpactSearcher.",
-                folder,
+                origin,
             )
 
     def _weighing(self, query_generator: Any, fields: Fields) -> Weighing:

@@ -47,7 +47,7 @@ class SlimSearcher(GpuImpactSearcher):
         named_documents(self._retriever.index, docids, len(matrices))  # refuses unknown docids
         return parallel_map(lambda pair: self._reranker.scores(*pair), zip(matrices, docids, strict=True))
 
-    def _encode_all(self, queries: Iterable[Any]) -> list[Vector]:
+    def _encode_all(self, queries: Iterable[Any]) -> Sequence[Vector]:
         if has_our_method(self.query_encoder, "encode") or isinstance(queries, str | Mapping | EncodedQueries):
             return super()._encode_all(queries)
         try:

@@ -52,6 +52,15 @@ def replacing_file(path: Path) -> Iterator[Path]:
 def replacing_folder(path: Path) -> Iterator[Path]:
     """Give a new, empty folder, which takes the place of `path` if the block ends without an error."""
     target = real_path(path)
+    with scratch_folder(path) as folder:
+        yield folder
+        with write_errors(path):
+            _swap_in(folder, target)
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """Give a new, empty folder on the disk of `path`, which is removed afterwards."""
     with _workspace(path) as workspace:
         with write_errors(path):
             (workspace / "new").mkdir()
@@ -61,8 +70,21 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             is_ours = str(error.filename).startswith(str(workspace)) if error.filename else error.errno in _NO_ROOM
             with write_errors(path) if is_ours else nullcontext():
                 raise
+
+
+@contextmanager
+def locking(path: Path) -> Iterator[None]:
+    """Wait for any other such block for `path`, in any process. A lock on a folder would not reach other machines."""
+    with ExitStack() as stack:
         with write_errors(path):
-            _swap_in(workspace / "new", target)
+            stack.enter_context(FileLock(beside(path, "lock")))
+        yield
+
+
+def beside(path: Path, ending: str) -> Path:
+    """The hidden name `.NAME.ENDING` next to what `path` leads to."""
+    target = real_path(path)
+    return target.with_name(f".{target.name[:50]}.{ending}")
 
 
 def read_folder(path: Path, read: Callable[[], Result]) -> Result:

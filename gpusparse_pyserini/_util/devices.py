@@ -1,9 +1,10 @@
 """Which GPUs the option `device` stands for, and whether they can be used. torch is imported only for a GPU."""
 
 import ctypes
+import logging
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from .threads import in_background
 
 if TYPE_CHECKING:
     import torch
+
+_log = logging.getLogger(__name__)
 
 DEVICE_NAMES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
 _OLDEST_CAPABILITY = (7, 0)
@@ -38,6 +41,24 @@ def named_gpus(device: Any) -> list["torch.device"]:
         raise NoGpu("NVIDIA's driver is missing, or finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
     with _context_made_meanwhile(int(names.partition(",")[0][5:] or 0)):
         return _ask_torch(names)
+
+
+def usable_gpus(device: Any, job: str, start: Callable[[], object] = lambda: None) -> list["torch.device"]:
+    """`named_gpus`, after `start()`. If they cannot be used, that is an error only where the user asked for them."""
+    try:
+        if gpus := named_gpus(device):
+            start()
+    except UnusableGpu as error:
+        if device is not None:
+            names = str(device).replace(" ", "")
+            raise GpuSparseError(f"The device {names} was asked for, but {error} Or use the device cpu.") from error
+        _log.warning(
+            f"No GPU found, so the {job} runs on the CPU."
+            if isinstance(error, NoGpu)
+            else f"The {job} runs on the CPU, since {error}"
+        )
+        return []
+    return gpus
 
 
 def _ask_torch(names: str) -> list["torch.device"]:

@@ -1,10 +1,13 @@
 """Progress bars, on standard error."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 from .naming import public
+
+Item = TypeVar("Item")
 
 _settings: dict[str, Any] = {}
 
@@ -18,3 +21,11 @@ def show_progress(shown: bool) -> None:
 def progress_bar(task: str, total: int | None, unit: str) -> tqdm:
     """A bar that appears only if the task takes more than a second."""
     return tqdm(desc=task, total=total, unit=f" {unit}", unit_scale=True, delay=1, mininterval=0.5, **_settings)
+
+
+def counted(task: str, items: Iterable[Item], size: Callable[[Item], int], unit: str) -> Iterator[Item]:
+    """The items, with a bar for the sum of their sizes."""
+    with progress_bar(task, None, unit) as progress:
+        for item in items:
+            yield item
+            progress.update(size(item))

@@ -57,6 +57,11 @@ def starts_of(lengths: np.ndarray | list[int]) -> np.ndarray:
     return starts
 
 
+def sums_of_rows(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The int64 sum of each row, where no length is 0."""
+    return np.add.reduceat(values, starts_of(lengths)[:-1], dtype=np.int64)
+
+
 def join_starts(parts: Sequence[np.ndarray]) -> np.ndarray:
     """The offsets of one or more CSR arrays that are laid end to end."""
     return starts_of(np.concatenate([starts[1:] - starts[:-1] for starts in parts]))

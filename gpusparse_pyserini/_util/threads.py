@@ -24,7 +24,24 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
 def parallel_results(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `parallel_map`, but each result can be used while the later ones are being made."""
     items = list(items)
-    return map(work, items) if len(items) <= 1 else _results(_pool(os.getpid()), work, items)
+    return map(work, items) if len(items) <= 1 else streamed_map(work, items, ahead=len(items))
+
+
+def streamed_map(
+    work: Callable[[Item], Result], items: Iterable[Item], pool: ThreadPoolExecutor | None = None, ahead: int = 0
+) -> Iterator[Result]:
+    """Like `parallel_results`, in bounded memory: only `ahead` items, by default one for each core, are begun early."""
+    pool, futures = pool or _pool(os.getpid()), deque[Future[Result]]()
+    try:
+        for item in items:
+            futures.append(submit(pool, work, item))
+            if len(futures) > (ahead or core_count()):
+                yield futures.popleft().result()
+        while futures:
+            yield futures.popleft().result()
+    finally:  # after Ctrl-C too, which should not wait for the rest
+        for future in futures:
+            future.cancel()
 
 
 class Tasks:
@@ -51,7 +68,7 @@ def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
     if len(items) == 1:
         return [work(items[0])]
     with ThreadPoolExecutor(min(len(items), _MAX_SIDE_BY_SIDE)) as threads:
-        return list(_results(threads, work, items))
+        return list(streamed_map(work, items, threads, len(items)))
 
 
 @contextmanager
@@ -73,17 +90,6 @@ def submit(pool: ThreadPoolExecutor, work: Callable[[Item], Result], item: Item)
     done: Future[Result] = Future()
     done.set_result(work(item))
     return done
-
-
-def _results(pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    futures: deque[Future[Result]] = deque()
-    try:
-        futures.extend(submit(pool, work, item) for item in items)
-        while futures:
-            yield futures.popleft().result()
-    finally:  # after Ctrl-C too, which should not wait for the rest
-        for future in futures:
-            future.cancel()
 
 
 @cache

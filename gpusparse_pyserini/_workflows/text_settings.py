@@ -63,8 +63,7 @@ class TextSettings:
 
         The order matters: Rocchio keeps the language's analyzer for the query that it expands.
         """
-        if self.language != "en":
-            searcher.set_language(self.language)
+        searcher.set_language(self.language)
         if self.bm25:
             searcher.set_bm25(self.bm25.k1, self.bm25.b)
         else:

@@ -7,7 +7,7 @@ import torch
 from gpusparse_pyserini import GpuSparseError, convert_index
 from support.indexes import random_collection
 from support.limits import lower
-from support.models import save_small_masked_model, texts
+from support.models import small_sparse_encoder, texts
 from support.sources import converted
 
 sparse = pytest.importorskip("scipy.sparse")
@@ -35,7 +35,7 @@ INDEXED = [each for each in COLLECTION if each[1]]
     ],
 )
 def test_each_kind_of_matrix(tmp_path, monkeypatch, make):
-    lower(monkeypatch, matrix_batch=7)
+    lower(monkeypatch, matrix_batch=7, dense_block=100)
     assert converted(make(DENSE), tmp_path, vocabulary=VOCABULARY, docids=DOCIDS) == INDEXED
 
 
@@ -46,9 +46,7 @@ def test_a_tokenizers_mapping_and_numpy_strings(tmp_path):
 
 @pytest.mark.slow
 def test_what_a_sparse_encoder_returns(tmp_path):
-    layers = pytest.importorskip("sentence_transformers.sparse_encoder.models")
-    modules = [layers.MLMTransformer(str(save_small_masked_model(tmp_path / "model"))), layers.SpladePooling("max")]
-    model = pytest.importorskip("sentence_transformers").SparseEncoder(modules=modules)
+    model = small_sparse_encoder(tmp_path / "model")
     matrix, docids = model.encode_document(texts(0, 3)), ["a", "b", "c"]
     rounded = [{token: round(weight * 100) for token, weight in row} for row in model.decode(matrix)]
     assert converted(matrix, tmp_path, vocabulary=model.tokenizer.get_vocab(), docids=docids, scale=100) == [

@@ -1,13 +1,14 @@
 """The index on disk: an old one still opens, a huge one keeps its offsets, and a damaged one is refused."""
 
 import json
+import shutil
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index
-from support.commands import ROOT, run_python
+from support.commands import ROOT, call, run_python
 from support.indexes import TOY, rewrite_array, write_index
 from support.limits import lower
 from support.reference import triples
@@ -34,6 +35,12 @@ VERSION_2_DOCUMENTS = [
     {"id": "10", "contents": "solar solar wind"},
     {"id": "é", "contents": "solar" + " 潮" * 44, "title": "潮 wind"},
     {"id": "b", "contents": "wind"},
+]
+# Converted from these with --bm25 --language de --store, and from a matrix with scale=100. Never write them again.
+VERSION_3_TEXT, VERSION_3_MATRIX = ROOT / "tests/data/index-v3/text", ROOT / "tests/data/index-v3/matrix"
+VERSION_3_DOCUMENTS = [
+    {"_id": "é", "title": "Häuser", "text": "Ein Haus am Meer", "year": 2011},
+    {"_id": "b", "title": "", "text": "Das Meer, das 潮"},
 ]
 
 
@@ -76,6 +83,35 @@ def test_the_writer_still_writes_version_2(tmp_path):
     index = write_text_index(tmp_path / "index", VERSION_2_DOCUMENTS, deleted=["gone"])
     ours, kept = (json.loads((folder / MANIFEST_NAME).read_bytes()) for folder in (index, VERSION_2))
     assert ours | {"source": None} == kept | {"source": None}
+
+
+def test_indexes_of_format_version_3_keep_their_documents_columns_and_method(capsys):
+    searcher = LuceneSearcher(VERSION_3_TEXT)
+    assert triples(searcher.search(["haus", "meer"])) == [("é", 0.558899998664856, 0), ("b", 0.09969999641180038, 1)]
+    assert [json.loads(searcher.doc(docid).raw()) for docid in ("é", "b")] == VERSION_3_DOCUMENTS
+    assert searcher.doc(0).contents() == "Häuser\nEin Haus am Meer"
+    query = pytest.importorskip("scipy.sparse").csr_array([[0, 0.5, 2]])  # the columns are unused, solar and wind
+    assert triples(GpuImpactSearcher(VERSION_3_MATRIX, min_idf=-1).search(query)) == [("b", 320.0, 1), ("a", 60.0, 0)]
+    for folder in (VERSION_3_TEXT, VERSION_3_MATRIX):
+        call("info", folder)
+    assert {("Language", "de"), ("Scale", "100")} < {
+        tuple(line.split()) for line in capsys.readouterr().out.split("\n")
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "change"),
+    [
+        (VERSION_3_TEXT, "stored_starts", lambda starts: starts * 2),
+        (VERSION_3_TEXT, "stored_firsts", lambda firsts: firsts // 2),
+        (VERSION_3_TEXT, "stored_firsts", lambda firsts: np.append(0, firsts)),
+        (VERSION_3_MATRIX, "column_text_starts", lambda starts: starts[::-1]),
+    ],
+)
+def test_stored_documents_and_columns_that_do_not_fit_are_refused(tmp_path, source, name, change):
+    rewrite_array(shutil.copytree(source, tmp_path / "index"), name, change)
+    with pytest.raises(GpuSparseError, match="its arrays do not fit together"):
+        GpuImpactSearcher(tmp_path / "index")
 
 
 def test_bm25_on_version_1_says_to_convert_again():
@@ -175,7 +211,7 @@ def test_arrays_that_would_be_read_out_of_bounds_are_refused_whatever_their_chec
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(version=3, arrays="new"), "has index format 3, and this release reads up to 2. Upgrade"),
+        (lambda m: m.update(version=4, arrays="new"), "has index format 4, and this release reads up to 3. Upgrade"),
         (lambda m: m.update(format="other"), "unknown format"),
         (lambda m: m["arrays"].pop("docs"), "no valid entry for docs.bin"),
         (lambda m: m["arrays"]["docs"].update(dtype="O"), "is not valid"),

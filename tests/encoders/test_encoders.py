@@ -13,7 +13,7 @@ import torch
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, SlimSearcher
 from support.commands import ROOT
 from support.indexes import write_index
-from support.lucene import pyserini
+from support.lucene import pyserini, pyserinis_unicoil
 from support.models import (
     VOCABULARY,
     save_real_model,
@@ -88,9 +88,7 @@ def test_slims_token_vectors_are_pyserinis(models):
 
 @pytest.mark.pyserini
 def test_unicoil_encodes_as_in_pyserini(models, monkeypatch):
-    # Pyserini 1.6 lacks this attribute, without which transformers 5 cannot load its model.
-    monkeypatch.setattr(pyserini("encode._unicoil").UniCoilEncoder, "all_tied_weights_keys", {}, raising=False)
-    theirs = pyserini("encode").UniCoilQueryEncoder(models["unicoil"])
+    theirs = pyserinis_unicoil(monkeypatch, "UniCoilQueryEncoder", models["unicoil"])
     assert encoder(models["unicoil"], exact=True).encode_all(SMALL_TEXTS) == list(map(theirs.encode, SMALL_TEXTS))
 
 

@@ -31,7 +31,7 @@ def test_a_list_that_crosses_a_32_bit_offset_is_written_and_searched(tmp_path, l
         if name.startswith("tie_"):
             np.arange(4, dtype=np.int32).tofile(tmp_path / f"{name}.bin")
         arrays[name] = manifest.ArrayEntry(types[0], len(map_array(tmp_path / f"{name}.bin", types[0])), "unchecked")
-    write_manifest(tmp_path, Source("test"), arrays)
+    write_manifest(tmp_path, manifest.Manifest(manifest.FORMAT, 1, Source("test"), arrays))
 
     index = open_index(tmp_path, verify=False)
     assert index.term_starts.tolist() == [0, skipped // 2, skipped, limit + 1, limit + 2]

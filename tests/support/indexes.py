@@ -5,6 +5,7 @@ from collections import defaultdict
 from itertools import chain
 
 import numpy as np
+from msgspec.structs import replace
 
 from gpusparse_pyserini._core.index_writer import writing_index
 from gpusparse_pyserini._core.manifest import ArrayEntry, Source, array_path, checksum, read_manifest, write_manifest
@@ -66,7 +67,7 @@ def rewrite_array(folder, name, change):
     path.unlink()  # it may be mapped
     values.tofile(path)
     arrays = manifest.arrays | {name: ArrayEntry(dtype, len(values), checksum(values))}
-    write_manifest(folder, manifest.source, arrays, manifest.fields)
+    write_manifest(folder, replace(manifest, arrays=arrays))
 
 
 def write_topics(path, queries):

@@ -34,6 +34,12 @@ def pyserini_searcher(index, encoder=None, **options):
     return pyserini("search.lucene").LuceneImpactSearcher(str(index), encoder or AsGiven(), **options)
 
 
+def pyserinis_unicoil(monkeypatch, class_name, folder):
+    # Pyserini 1.6 lacks this attribute, without which transformers 5 cannot load its model.
+    monkeypatch.setattr(pyserini("encode._unicoil").UniCoilEncoder, "all_tied_weights_keys", {}, raising=False)
+    return getattr(pyserini("encode"), class_name)(folder, device="cpu")
+
+
 def run_pyserini_search(*arguments):
     pyserini("search.lucene")
     with patch.object(sys, "argv", ["pyserini", *map(str, arguments)]):
@@ -58,7 +64,7 @@ def _index_in_segments(folder, documents, flags, segments, deleted):
     size = -(-len(documents) // segments)
     parts = [folder] if segments == 1 else [folder.with_name(f"{folder.name}-{i}") for i in range(segments)]
     for i, part in enumerate(parts):
-        _index_with_anserini(part, documents[i * size : (i + 1) * size], flags)
+        _index_documents(part, documents[i * size : (i + 1) * size], flags)
     if segments > 1 or deleted:
         edit_lucene_index(folder, add=[part for part in parts if part != folder], delete=deleted)
     return folder
@@ -94,13 +100,18 @@ def _directory(folder):
     return java_class("org.apache.lucene.store.FSDirectory").open(path)
 
 
-def _index_with_anserini(folder, documents, flags):
+def _index_documents(folder, documents, flags):
     source = folder.with_name(f"{folder.name}-vectors")
     source.mkdir()
     (source / "docs.jsonl").write_text("\n".join(map(json.dumps, documents)))
+    index_with_anserini(source, folder, *flags)
+
+
+def index_with_anserini(source, folder, *flags):
     java_class("io.anserini.index.IndexCollection").main(
         ["-input", str(source), "-index", str(folder), "-threads", "1", "-quiet", *flags]
     )
+    return folder
 
 
 def java_home():

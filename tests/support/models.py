@@ -55,6 +55,12 @@ def save_small_unicoil(folder, prefix="coil_encoder."):
     return _save_weights(folder, {prefix + name: value for name, value in weights.items()})
 
 
+def small_sparse_encoder(folder):
+    layers = pytest.importorskip("sentence_transformers.sparse_encoder.models")
+    modules = [layers.MLMTransformer(save_small_masked_model(folder)), layers.SpladePooling("max")]
+    return pytest.importorskip("sentence_transformers").SparseEncoder(modules=modules)
+
+
 def write_slim_corpus(folder, size):
     from scipy import sparse
 

@@ -39,6 +39,28 @@ def read_collection(folder):
     return collection
 
 
+def content_of(folder):
+    """All of a sound index that a search can depend on, in a form that ignores the order of terms."""
+    index = open_index(folder)
+    fields = {}
+    for name, field in index.fields.items():
+        lists = {}
+        for number, term in enumerate(field.terms.tolist(), field.first_term):
+            postings = slice(*index.term_starts[number : number + 2])
+            counts = index.doc_freqs[number], *index.total_freqs[number : number + 1]
+            lists[term] = index.docs[postings].tolist(), index.weights[postings].tolist(), counts
+        lengths = index.lengths[field.number * index.num_docs :][: index.num_docs].tolist()
+        fields[name] = lists, field.doc_count, field.token_count, lengths
+    stored = index.store is not None and [index.store.fields(doc) for doc in range(index.num_docs)]
+    return {"docids": index.docids.tolist(), "ties": index.tie_order.tolist(), "fields": fields, "stored": stored}
+
+
+def write_jsonl(path, records):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records), "utf-8")
+    return path
+
+
 def converted(source, tmp_path, **options):
     convert_index(source, tmp_path / "index", **options)
     return read_collection(tmp_path / "index")

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from gpusparse_pyserini._core.fields import CODED_LENGTHS
+from gpusparse_pyserini._core.fields import length_codes
 from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._core.index_writer import writing_index
 from gpusparse_pyserini._core.manifest import Source
@@ -36,6 +36,10 @@ def random_documents(seed, size):
         fields |= {name: random_text(rng, rng.randint(1, 6)) for name in ("title", "anchor") if rng.random() < 0.6}
         documents.append({"id": f"{docid % 50}.{docid}", **fields})
     return documents
+
+
+def random_corpus(seed, size):
+    return [{"id": each["id"], "contents": each["contents"]} for each in random_documents(seed, size)]
 
 
 def random_texts(seed, count):
@@ -68,7 +72,7 @@ def _write_field(writer, name, token_lists, is_deleted):
     writer.add_terms(
         StringTable.of(terms), np.array(list(map(len, live))), np.array(list(map(len, lists))), total_freqs
     )
-    writer.add_lengths(CODED_LENGTHS.searchsorted(np.maximum(lengths, 1), "right") - 1)
+    writer.add_lengths(length_codes(np.maximum(lengths, 1)))
     writer.end_field(name, np.count_nonzero(lengths), lengths.sum())
 
 

@@ -4,57 +4,33 @@ import logging
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain, compress
-from pathlib import Path
+from itertools import chain
 
 import numpy as np
 
 from .._core.documents import Documents
-from .._core.index import DOCUMENT_LIMIT
-from .._core.index_writer import writing_index
-from .._core.manifest import Source
+from .._core.manifest import Method
 from .._core.scoring import WEIGHT_LIMIT
 from .._core.strings import StringTable
 from .._core.vocabulary import Vocabulary
-from .._util.arguments import Scale, checked
 from .._util.errors import InputError
 from .._util.pairs import pack_pairs
-from .._util.progress import progress_bar
-from .transposer import Transposer
+from .inverter import Inverter
 
 _log = logging.getLogger(__name__)
 _SHOWN_CHARACTERS = 40
 
 
-def index_documents(
-    batches: Iterable[Documents], vocabulary: Vocabulary, scale: float | None, output: Path, source: Source
+def index_vectors(
+    batches: Iterable[Documents], vocabulary: Vocabulary, scale: float | None, inverter: Inverter
 ) -> None:
-    """Write the index of these batches of documents to `output`. `scale` multiplies weights before they are rounded."""
+    """`scale` multiplies weights before they are rounded."""
     rules = _Rules(vocabulary, scale)
-    with writing_index(output, source) as writer, writer.scratch_file() as scratch:
-        transposer, doc_count = Transposer(scratch), 0
-        with progress_bar("Reading", None, "postings") as progress:
-            for batch in batches:
-                postings, is_indexed = rules.apply(batch)
-                docs = doc_count - 1 + np.cumsum(is_indexed)
-                doc_count += int(is_indexed.sum())
-                if doc_count >= DOCUMENT_LIMIT:
-                    raise InputError("An index holds fewer than 2**31 documents. Split the collection.")
-                transposer.add(postings.tokens, docs[postings.rows], postings.weights)
-                writer.add_documents(StringTable.of(compress(batch.docids, is_indexed)))
-                progress.update(len(batch.rows))
-        if not doc_count:
-            raise InputError(
-                f"{source.path or 'The matrix'} has no document with a weight above 0"
-                + (". Check that it is the right one." if scale is None else " once rounded. Try a larger scale.")
-            )
-        lengths = transposer.finish()
-        with progress_bar("Writing", int(lengths.sum()), "postings") as progress:
-            for docs, weights in transposer.postings():
-                writer.add_postings(docs, weights)
-                progress.update(len(docs))
-        used = np.flatnonzero(lengths)
-        writer.add_terms(StringTable.of(vocabulary.terms).take(used), lengths[used])
+    for batch in batches:
+        inverter.add(*rules.apply(batch))
+        if batch.language:
+            inverter.writer.method = Method(scale, batch.language)
+    inverter.finish(StringTable.of(vocabulary.terms))
     rules.report()
 
 
@@ -63,25 +39,22 @@ class _Rules:
 
     def __init__(self, vocabulary: Vocabulary, scale: float | None) -> None:
         self._vocabulary = vocabulary
-        self._scale = None if scale is None else checked("The scale", scale, Scale)
+        self._scale = scale
         self._split_tokens: set[int] = set()
-        self._first_split = self._first_skipped = ""
-        self._skipped = self._rounded_away = 0
+        self._first_split = ""
+        self._rounded_away = 0
 
     def apply(self, batch: Documents) -> tuple[Documents, np.ndarray]:
         """The postings to index, and for each document whether it is indexed."""
         batch = self._quantise(batch)
         is_odd = batch.tokens < 0
-        is_indexed = np.zeros(len(batch.docids), bool)
+        is_indexed = np.full(len(batch.docids), batch.lengths is not None)  # a text of stop words is indexed too
         is_indexed[batch.rows[~is_odd]] = True
         if is_odd.any():
             odd_tokens = map(self._vocabulary.odd_tokens.__getitem__, batch.tokens[is_odd].tolist())
             is_indexed[batch.rows[is_odd][[not token.is_blank for token in odd_tokens]]] = True
             batch = self._split(batch, is_odd)
             batch = batch.only(is_indexed[batch.rows])
-        for row in np.flatnonzero(~is_indexed).tolist():
-            self._skipped += 1
-            self._first_skipped = self._first_skipped or f"{batch.docids[row]!r} ({batch.place(row)})"
         return batch, is_indexed
 
     def report(self) -> None:
@@ -91,11 +64,6 @@ class _Rules:
             _log.warning(
                 "As in Anserini, tokens are split at whitespace and cut every 255 characters, and each piece gets the "
                 f"token's weight. Tokens changed: {len(self._split_tokens):,}. The first is {self._first_split}."
-            )
-        if self._skipped:
-            _log.warning(
-                "As in Anserini, documents with no term are left out of the index. "
-                f"Documents left out: {self._skipped:,}. The first is {self._first_skipped}."
             )
 
     def _quantise(self, batch: Documents) -> Documents:

@@ -1,0 +1,23 @@
+"""Anserini's indexer as a baseline."""
+
+from pathlib import Path
+
+from timing import Cost, run_python
+
+_SCRIPT = """
+import sys, time
+from gpusparse_pyserini._anserini.java import start_jvm
+start_jvm()
+from jnius import autoclass
+indexer = autoclass("io.anserini.index.IndexCollection")
+wall, processor = time.perf_counter(), time.process_time()
+indexer.main(sys.argv[1:])
+print(time.perf_counter() - wall, time.process_time() - processor)
+"""
+
+
+def index_with_anserini(source: Path, index: Path, *flags: object) -> Cost:
+    """Its times leave out starting Python and Java."""
+    cost, output = run_python("-c", _SCRIPT, "-input", source, "-index", index, "-quiet", *flags)
+    wall, processor = map(float, output.split()[-2:])
+    return Cost(wall, processor, cost.peak_bytes)

@@ -1,0 +1,68 @@
+"""Times `convert --bm25` beside Anserini's indexer on the same cores, and then `update` and `export`.
+
+    python eval/building.py --work-dir DIR --output FILE [--docs 8841823] [--repeats 3]
+
+The corpus is synthetic. Each of our times is a whole command's. Anserini's leaves out starting Java, and it gets a
+thread for each core and stores nothing. Memory is the most resident pages that are not mapped files.
+"""
+
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from anserini_indexer import index_with_anserini
+from gpu_setup import Results, arguments_without_topics
+from synthetic_corpus import write_corpus
+from timing import Cost, run_python, summary
+
+from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._util.machine import core_count
+
+DELETED_SHARE = 100  # one document in so many
+
+
+def command(name: str, *flags: object) -> Cost:
+    return run_python("-m", f"gpusparse_pyserini.{name}", *flags)[0]
+
+
+def counts_of(folder: Path) -> tuple[int, int, int]:
+    index = open_index(folder, verify=False)
+    return index.num_docs, len(index.terms), len(index.docs)
+
+
+def main() -> None:
+    parser = arguments_without_topics(__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    results, work = Results(args.output), args.work_dir
+    index, lucene, updated = work / "bm25", work / "lucene", work / "updated"
+
+    def measure(job: str, run: Callable[[], Cost], output: Path, prepare: Callable[[], object] = lambda: None) -> None:
+        costs = []
+        for _ in range(args.repeats):
+            shutil.rmtree(output, ignore_errors=True)
+            prepare()
+            costs.append(run())
+        (walls, _, peaks), (docs, terms, postings) = zip(*costs, strict=True), counts_of(index)
+        sizes = {"docs": docs, "terms": terms, "postings": postings}
+        results.add(job=job, **sizes, seconds=summary(walls), peak_mb=round(max(peaks) / 1e6))
+
+    for size in (args.docs // 10, args.docs):
+        corpus = write_corpus(work / f"corpus-{size}", size)
+        measure("convert --bm25", lambda: command("convert", "--corpus", corpus, "--bm25", "--output", index), index)
+        flags = ["-collection", "JsonCollection", "-threads", core_count()]
+        measure("Anserini", lambda: index_with_anserini(corpus, lucene, *flags), lucene)
+        command("convert", "--index", lucene, "--output", updated)
+        if counts_of(updated) != counts_of(index):
+            sys.exit(f"Anserini's index has {counts_of(updated)} documents, terms and postings: not ours.")
+
+    (work / "deleted").write_text("".join(f"{docid}\n" for docid in range(0, args.docs, DELETED_SHARE)))
+    changes = ["--index", updated, "--add", min(corpus.iterdir()), "--delete", work / "deleted"]
+    measure("update", lambda: command("update", *changes), updated, lambda: shutil.copytree(index, updated))
+    for flag in ("--ciff", "--vectors"):
+        measure(f"export {flag}", lambda: command("export", "--index", index, flag, work / "exported"), updated)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""Times `convert --encoder` beside the model's own forward pass, Pyserini's method and sentence-transformers.
+
+    python eval/gpu_encoding.py --work-dir DIR --output FILE --docs 200000 [--fp16] [--repeats 3]
+
+The corpus is synthetic, and the model a BERT-base of random weights that gives a passage about 120 terms. Our time is
+the whole command's, from start to exit. The others run on a sample in a warm process, and write no index. The forward
+pass gets batches that are tokenised, sorted and on the GPU already. Each takes the best of a few batch sizes.
+"""
+
+import json
+import shutil
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from encoders import save_random_model
+from gpu_setup import DEVICE, Results, arguments_without_topics
+from sentence_transformers import SparseEncoder
+from synthetic_corpus import passages, write_corpus
+from timing import repeated, run_python, seconds, summary
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._encoders.workers import align_wide_layers, batches_by_length
+
+TERMS_PER_PASSAGE, MAX_LENGTH = 120, 256
+FORWARD_BATCH_TOKENS, BATCH_SIZES = (1 << 14, 1 << 15, 1 << 16), (64, 256)
+
+Trial = Callable[[], object]
+
+
+def forward_trials(model, tokenizer, texts: list[str]) -> Iterable[Trial]:
+    token_ids = tokenizer(texts, max_length=MAX_LENGTH, truncation=True)["input_ids"]
+    for most in FORWARD_BATCH_TOKENS:
+        batches = [
+            tokenizer.pad({"input_ids": [token_ids[row] for row in rows]}, return_tensors="pt").to(DEVICE)
+            for rows in batches_by_length(np.array(list(map(len, token_ids))), most)
+        ]
+        yield torch.inference_mode()(lambda: [model(**batch) is None for batch in batches])
+
+
+def as_pyserini_does(model, tokenizer, texts: list[str], batch_size: int) -> list[str]:
+    """The steps of `pyserini.encode` for SPLADE: unsorted batches with gradients, then dicts, then JSON."""
+    lines = []
+    for start in range(0, len(texts), batch_size):
+        some = texts[start : start + batch_size]
+        inputs = tokenizer(some, max_length=MAX_LENGTH, truncation=True, padding=True, return_tensors="pt").to(DEVICE)
+        weights = (torch.log(1 + model(**inputs).logits.relu()) * inputs["attention_mask"][..., None]).max(1).values
+        words = {number: word for word, number in tokenizer.get_vocab().items()}
+        for text, row in zip(some, weights.detach().cpu().numpy(), strict=True):
+            vector = {words[number]: round(float(row[number]) / 5 * 256) for number in row.nonzero()[0].tolist()}
+            lines.append(json.dumps({"id": start, "contents": text, "vector": vector}))
+    return lines
+
+
+def best_rate(trials: Iterable[Trial], count: int) -> dict[str, float]:
+    """Documents a second in the fastest of the trials."""
+    times = []
+    for trial in trials:
+        times.append([seconds(trial), *repeated(trial, most=3)][1:])
+    return summary([count / each for each in min(times, key=np.median)])
+
+
+def compare_with_pyserinis_weights(folder: Path, lines: list[str]) -> dict[str, int]:
+    """For the first documents of the index."""
+    index, moves = open_index(folder), []
+    ours = [dict[str, int]() for _ in lines]
+    for at in np.flatnonzero(index.docs < len(lines)):
+        ours[index.docs[at]][index.terms[index.term_starts.searchsorted(at, "right") - 1]] = int(index.weights[at])
+    for vector, line in zip(ours, lines, strict=True):
+        theirs = json.loads(line)["vector"]
+        moves += [abs(vector.get(term, 0) - theirs.get(term, 0)) for term in vector.keys() | theirs.keys()]
+    return {"weights": len(moves), "moved": int(np.count_nonzero(moves)), "by_at_most": max(moves)}
+
+
+def main() -> None:
+    parser = arguments_without_topics(__doc__)
+    parser.add_argument("--tokenizer", default="google-bert/bert-base-uncased")
+    parser.add_argument("--fp16", action="store_true")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--sample", type=int, default=8192, help="passages for the forward pass; the others get 1/4")
+    args = parser.parse_args()
+    results, folder, index = Results(args.output), args.work_dir / "splade", args.work_dir / "encoded"
+    tokenizer = AutoTokenizer.from_pretrained(args.tokenizer)
+    words = [
+        word for word in tokenizer.convert_ids_to_tokens(range(len(tokenizer))) if word.isalpha() and len(word) > 2
+    ]
+    if not folder.exists():
+        save_random_model(folder, args.tokenizer, passages(0, 32, words), TERMS_PER_PASSAGE)
+
+    for size, repeats in ((args.docs // 10, 1), (args.docs, args.repeats)):
+        corpus = write_corpus(args.work_dir / f"passages-{size}", size, words)
+        flags = ["--corpus", corpus, "--encoder", folder, "--output", index, *["--fp16"] * args.fp16]
+        costs = []
+        for _ in range(repeats):
+            shutil.rmtree(index, ignore_errors=True)
+            costs.append(run_python("-m", "gpusparse_pyserini.convert", *flags)[0])
+        rates = summary([size / cost.wall_seconds for cost in costs])
+        peak_mb, postings = round(max(cost.peak_bytes for cost in costs) / 1e6), len(open_index(index).docs)
+        results.add(system="the command", docs=size, docs_per_second=rates, postings=postings, peak_mb=peak_mb)
+
+    files = (file.read_bytes().splitlines() for file in sorted(corpus.iterdir())[: 1 + args.sample // 5000])
+    texts = [json.loads(line)["contents"] for lines in files for line in lines][: args.sample]
+    few, model = texts[: max(1, len(texts) // 4)], AutoModelForMaskedLM.from_pretrained(folder).to(DEVICE)
+    moves = compare_with_pyserinis_weights(index, as_pyserini_does(model, tokenizer, few[:512], BATCH_SIZES[0]))
+    results.add(mean_tokens=np.mean(list(map(len, tokenizer(texts)["input_ids"]))), **moves)
+    if not args.fp16:  # which Pyserini's SPLADE ignores
+        trials = (lambda: as_pyserini_does(model, tokenizer, few, size) for size in BATCH_SIZES)
+        results.add(system="Pyserini's method", docs_per_second=best_rate(trials, len(few)))
+
+    dtype = torch.float16 if args.fp16 else torch.float32
+    sparse_encoder = SparseEncoder(str(folder), device=DEVICE).to(dtype)
+    sparse_encoder.max_seq_length = MAX_LENGTH
+    trials = (lambda: sparse_encoder.encode_document(few, batch_size=size) for size in BATCH_SIZES)
+    results.add(system="sentence-transformers", docs_per_second=best_rate(trials, len(few)))
+    for system, change in (("forward", lambda _: None), ("forward, aligned", align_wide_layers)):
+        change(model.to(dtype))
+        results.add(system=system, docs_per_second=best_rate(forward_trials(model, tokenizer, texts), len(texts)))
+    if moves["by_at_most"] > 1 and not args.fp16:
+        sys.exit("A weight differs from Pyserini's by more than one.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""Encoded batches, kept on disk beside the index until it is whole, so that no kill loses them.
+
+`.NAME.encoding/KEY/` has a file for each batch of one chunk of a corpus. KEY is a hash of the chunk's texts and of the
+model, so work is found again only where it would give the same weights.
+"""
+
+import shutil
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import xxhash
+
+from .._core.manifest import Model
+from .._core.matrices import Csr
+from .._util.atomic import beside, write_errors
+
+
+class Encoded(NamedTuple):
+    rows: np.ndarray  # places in the chunk
+    weights: Csr  # a row for each
+
+
+class Checkpoint:
+    """That of one chunk."""
+
+    def __init__(self, output: Path, model: Model, texts: list[str]) -> None:
+        key = xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode([msgspec.structs.replace(model, name=None), texts]))
+        self._output, self._folder = output, _folder(output) / key
+
+    def save(self, batch: Encoded) -> None:
+        path = self._folder / uuid.uuid4().hex
+        # Another conversion to the same name removes the folder when it ends.
+        with write_errors(self._output), suppress(FileNotFoundError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                np.savez(file, batch.rows, *batch.weights)
+            path.rename(path.with_suffix(".npz"))
+
+    def saved(self) -> Iterator[Encoded]:
+        """The batches that pass their checksums."""
+        for path in sorted(self._folder.glob("*.npz")):
+            with suppress(OSError, EOFError, ValueError, zipfile.BadZipFile), np.load(path) as arrays:
+                rows, starts, columns, values, width = arrays.values()
+                yield Encoded(rows, Csr(starts, columns, values, int(width)))
+
+
+def remove_checkpoints(output: Path) -> None:
+    shutil.rmtree(_folder(output), ignore_errors=True)
+
+
+def _folder(output: Path) -> Path:
+    return beside(output, "encoding")

@@ -1,0 +1,7 @@
+from typing import Any
+
+import numpy as np
+
+def merge_lists(
+    old: Any, new: Any, sources: np.ndarray, room: int, is_filled: np.ndarray
+) -> tuple[np.ndarray, ...]: ...

@@ -1,0 +1,50 @@
+"""What a user can choose about making an index."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from .._core.matrices import Tokens
+from .._engines.placement import Placement
+from .._util.arguments import Positive, Scale, checked
+from .._util.errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `convert_index`, checked."""
+
+    scale: float | None = None
+    vocabulary: Tokens | None = None
+    docids: Iterable[str] | None = None
+    encoder: Any = None
+    bm25: bool = False
+    language: str | None = None
+    store: bool = False
+    device: str | None = None
+    max_length: int | None = None
+    fp16: bool = False
+
+    def __post_init__(self) -> None:
+        Placement(self.device)
+        for name, label, kind in (("scale", "The scale", Scale), ("max_length", "max_length", Positive)):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, checked(label, value, kind))
+        has_model = self.encoder is not None
+        problems = {
+            "Give either --encoder or --bm25, not both.": has_model and self.bm25,
+            "--language is for BM25. Add --bm25, or leave it out.": self.language is not None and not self.bm25,
+            "--scale is for vectors. Texts get their weights from --encoder or --bm25, so leave it out.": (
+                self.scale is not None and self.wants_texts
+            ),
+            "--max-length and --fp16 are for a model. Name one with --encoder, or leave them out.": (
+                not has_model and (self.max_length is not None or self.fp16)
+            ),
+        }
+        for problem, is_present in problems.items():
+            if is_present:
+                raise InputError(problem)
+
+    @property
+    def wants_texts(self) -> bool:
+        return self.encoder is not None or self.bm25

@@ -1,0 +1,32 @@
+"""The update command."""
+
+import logging
+import time
+from pathlib import Path
+
+from .._anserini.bridge import collect_java_garbage_early
+from .._building.update import update_index
+from .._formats.text import input_path
+from .convert import size_of
+from .flags import new_parser, parse
+
+_log = logging.getLogger(__name__)
+
+
+def main(argv: list[str]) -> None:
+    parser = new_parser("update", "Delete documents from a converted index and add others, in one step.")
+    add = parser.add_argument
+    add("--index", type=Path, required=True, metavar="DIR", help="a converted index")
+    add("--add", metavar="PATH", help="texts or vectors, as for convert; each replaces any document with its id")
+    add("--delete", type=input_path, metavar="FILE", help="docids, one on each line")
+    add = parser.add_argument_group("for --add (by default, as the index was made)").add_argument
+    add("--scale", type=float, help="for vectors with fractional weights: store round(weight * SCALE)")
+    add("--encoder", metavar="MODEL", help="the model that encodes texts")
+    add("--language", metavar="CODE", help="the language of texts for BM25, if the index came from Lucene")
+    add("--device", help="where the model runs: cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU)")
+    args, start = parse(parser, argv), time.perf_counter()
+
+    collect_java_garbage_early()
+    keywords = ("add", "delete", "scale", "encoder", "language", "device")
+    update_index(args.index, **{name: getattr(args, name) for name in keywords})
+    _log.info(f"After {time.perf_counter() - start:.1f} s, {args.index} has {size_of(args.index)}.")

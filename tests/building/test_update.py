@@ -1,0 +1,242 @@
+"""An updated index is the one that converting the final collection gives."""
+
+import random
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, update_index
+from support.commands import ROOT, call, disk_full_after, spawn
+from support.indexes import TOY, random_collection
+from support.limits import lower
+from support.lucene import build_lucene_index, build_text_index, pyserini
+from support.reference import triples
+from support.sources import as_jsonl, as_objects, content_of, read_collection, snapshot, write_jsonl
+from support.texts import random_corpus, random_documents, random_texts, write_text_index
+
+ANCHOR = {"id": "stays", "contents": "solar", "vector": {"t0": 1}}
+
+
+def follow_updates(folder, seed, draw, **options):
+    """`draw(seed, size)` makes records, whose ids often repeat those of other draws."""
+    rng, final = random.Random(seed), {each["id"]: each for each in [ANCHOR, *draw(seed, 12)]}
+    convert_index(final.values(), folder / "updated", **options)
+    for step in range(3):
+        added = [each for _ in range(rng.randint(0, 2)) for each in draw(rng.randrange(99), rng.randint(1, 12))]
+        deleted = rng.sample(sorted(final.keys() - {"stays"}), rng.randint(0, len(final) - 1))
+        update_index(folder / "updated", add=write_jsonl(folder / "more", added) if step else added, delete=deleted)
+        for docid in deleted:
+            del final[docid]
+        for each in added:
+            final.pop(each["id"], None)
+            final[each["id"]] = each
+        convert_index(final.values(), folder / "fresh", **options)
+        ours, fresh = content_of(folder / "updated"), content_of(folder / "fresh")
+        for fields in [*(ours["stored"] or ()), *(fresh["stored"] or ())]:
+            fields["raw"] = fields["raw"].replace('": ', '":').replace(', "', ',"')  # a file's JSON has spaces
+        assert ours == fresh
+
+
+@settings(max_examples=40)
+@given(seed=st.integers(0, 999), task=st.integers(1, 60), block=st.integers(1, 400), store=st.booleans())
+def test_any_updates_of_vectors(tmp_path, seed, task, block, store):
+    def draw(seed, size):
+        vectors = random_collection(seed, size, 3 + seed % 20, weights=[1, 2, 70_000][: 2 + seed % 2])
+        return as_objects((str(int(docid) % 30), vector) for docid, vector in vectors)
+
+    with pytest.MonkeyPatch.context() as patch:
+        lower(patch, merge_task=task, store_block=block)
+        follow_updates(tmp_path, seed, draw, store=store)
+
+
+@pytest.mark.pyserini
+@settings(max_examples=15)
+@given(seed=st.integers(0, 999), task=st.integers(1, 200), language=st.sampled_from(["en", "de"]))
+def test_any_updates_of_texts(tmp_path, seed, task, language):
+    with pytest.MonkeyPatch.context() as patch:
+        lower(patch, merge_task=task, store_block=300)
+        follow_updates(tmp_path, seed, random_corpus, bm25=True, language=language, store=True)
+
+
+@pytest.mark.pyserini
+def test_an_index_from_lucene_then_gives_pyserinis_hits_on_the_final_collection(tmp_path, caplog):
+    first, more = random_corpus(0, 90), random_corpus(1, 40)
+    gone, deleted = ([each["id"] for each in first[start::9]] for start in (0, 1))
+    convert_index(build_text_index(tmp_path / "first", first, segments=2, deleted=gone), tmp_path / "index")
+    update_index(tmp_path / "index", add=more, delete=deleted)
+    assert "does not record its analyzer" in caplog.text
+    removed = {*gone, *deleted, *(each["id"] for each in more)}
+    final = build_text_index(
+        tmp_path / "final", [e for e in first if e["id"] not in removed] + more, "-storeDocvectors"
+    )
+    ours, theirs = LuceneSearcher(tmp_path / "index"), pyserini("search.lucene").LuceneSearcher(str(final))
+    for setting in ("set_bm25", "set_qld"):
+        getattr(ours, setting)(), getattr(theirs, setting)()
+        for query in random_texts(0, 20):
+            assert triples(ours.search(query, 50)) == triples(theirs.search(query, 50))
+    with pytest.raises(GpuSparseError, match="or was updated since"):  # Lucene's numbers are no longer ours
+        ours.doc(0)
+
+
+@pytest.mark.pyserini
+def test_an_impact_index_from_lucene_becomes_the_conversion_of_the_final_one(tmp_path):
+    convert_index(build_lucene_index(tmp_path / "first", TOY[:3], deleted=["9"]), tmp_path / "index")
+    update_index(tmp_path / "index", add=TOY[3:])
+    convert_index(build_lucene_index(tmp_path / "final", TOY[1:]), tmp_path / "fresh")
+    assert content_of(tmp_path / "index") == content_of(tmp_path / "fresh")
+
+
+def test_an_index_with_fields_can_lose_documents_and_a_whole_field(tmp_path):
+    documents = random_documents(0, 60)
+    final = [each for each in documents[5:] if "anchor" not in each]
+    write_text_index(tmp_path / "index", documents, deleted=[documents[0]["id"]])
+    update_index(tmp_path / "index", delete=[each["id"] for each in documents if each not in final])
+    assert content_of(tmp_path / "index") == content_of(write_text_index(tmp_path / "fresh", final))
+    with pytest.raises(GpuSparseError, match="has the fields contents, title, and documents can be added only"):
+        update_index(tmp_path / "index", add=documents)
+
+
+def test_an_index_of_the_first_release(tmp_path):
+    index = Path(shutil.copytree(ROOT / "tests/data/index-v1", tmp_path / "index"))
+    update_index(index, add={"b": {"coal": 3}}, delete=["9", "10"])
+    assert read_collection(index) == [("é", {"solar": 5, "潮": 300}), ("c", {"潮": 1}), ("b", {"coal": 3})]
+
+
+def test_the_scale_and_the_columns_are_remembered(tmp_path):
+    csr_array = pytest.importorskip("scipy.sparse").csr_array
+    convert_index(csr_array([[0.5, 0]]), index := tmp_path / "index", vocabulary=["x", "y"], docids=["a"], scale=10)
+    update_index(index, add=csr_array([[0, 0.7]]), docids=["b"])
+    update_index(index, add={"c": {"y": 3}}, scale=1)
+    update_index(index, add={"d": {"y": 0.2}})
+    assert read_collection(index) == [("a", {"x": 5}), ("b", {"y": 7}), ("c", {"y": 3}), ("d", {"y": 2})]
+    assert GpuImpactSearcher(index).search(csr_array([[0, 1]]))[0].docid == "b"
+
+
+@pytest.mark.parametrize("content", ["9\né\n", "\ufeff9\r\n\r\né", " 9 \né\t\n", '"9"\n"é",,\n,,\n'])
+def test_a_file_of_docids_as_people_save_it(tmp_path, toy_index, caplog, content):
+    (tmp_path / "gone").write_bytes(content.encode())
+    call("update", "--index", toy_index, "--delete", tmp_path / "gone")
+    assert read_collection(toy_index) == [TOY[1], TOY[3]]
+    assert "ignored" not in caplog.text
+
+
+def test_docids_that_the_index_lacks_are_named_and_change_nothing(tmp_path, toy_index, caplog):
+    (tmp_path / "gone").write_text("\ndocid\n9 10\n")
+    before = snapshot(toy_index)
+    update_index(toy_index, delete=tmp_path / "gone", add=[])
+    assert f"lacks are ignored: 2. The first is 'docid' ({tmp_path / 'gone'}, line 2)" in caplog.text
+    assert snapshot(toy_index) == before
+
+
+def test_an_open_searcher_keeps_its_view(tmp_path):
+    convert_index(as_objects(TOY), index := tmp_path / "index", store=True)
+    searcher = GpuImpactSearcher(index)
+    expected = GpuImpactSearcher(index).search("x y")
+    update_index(index, add={"new": {"x": 99}}, delete=["é", "9"])
+    assert searcher.search("x y") == expected
+    assert (searcher.doc("new"), searcher.doc("é").docid()) == (None, "é")
+    assert GpuImpactSearcher(index).search("x y")[0].docid == "new"
+
+
+@pytest.mark.slow
+def test_updates_at_the_same_time_lose_nothing_and_a_searcher_opens_throughout(tmp_path, toy_index):
+    script = """
+import sys
+from gpusparse_pyserini import update_index
+for n in range(15):
+    update_index(sys.argv[1], add={f"{sys.argv[2]}{n}": {"x": 1}})
+"""
+    (tmp_path / "link").symlink_to(toy_index)
+    children = [
+        subprocess.Popen([sys.executable, "-c", script, *each]) for each in [(toy_index, "p"), (tmp_path / "link", "q")]
+    ]
+    counts = []
+    with ThreadPoolExecutor(2) as threads:
+        updates = [threads.submit(update_index, toy_index, add={f"t{n}": {"x": 1}}) for n in range(15)]
+        while any(child.poll() is None for child in children):
+            counts.append(GpuImpactSearcher(toy_index, device="cpu").num_docs)
+    assert [update.result() for update in updates] + [child.wait() for child in children] == [None] * 15 + [0, 0]
+    assert counts == sorted(counts)
+    assert dict(read_collection(toy_index)) == dict(TOY) | {f"{who}{n}": {"x": 1} for who in "pqt" for n in range(15)}
+
+
+def test_additions_are_not_merged_into_an_index_that_was_made_anew_in_another_way(toy_index):
+    def documents():
+        convert_index(TOY, toy_index, scale=2)
+        yield "new", {"x": 1}
+
+    with pytest.raises(GpuSparseError, match="was made anew in another way"):
+        update_index(toy_index, add=documents())
+    assert len(read_collection(toy_index)) == len(TOY)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "Give documents to add, docids to delete, or both"),
+        ({"delete": "9"}, "Give `delete` a list of docids"),
+        ({"delete": [9]}, "Give `delete` a list of docids"),
+        ({"delete": Path("lost")}, "Cannot read lost"),
+        ({"delete": list(dict(TOY))}, "would leave no document"),
+        ({"delete": ["9"], "add": "lost"}, "lost does not exist"),
+        (
+            {"delete": ["9"], "add": [("a", {"x": 1}), ("b", {"x": 0.5})]},
+            "Document 1: the token 'x' has the weight 0.5",
+        ),
+        ({"add": [("a", "solar")]}, "names no model for texts"),
+        ({"add": TOY, "language": "de"}, "has no language"),
+        ({"add": ROOT / "tests/data/index-v1"}, "is an index. Add its documents as JSON vectors"),
+    ],
+)
+def test_a_bad_update_changes_nothing(toy_index, arguments, message):
+    before = snapshot(toy_index)
+    with pytest.raises(GpuSparseError, match=message):
+        update_index(toy_index, **arguments)
+    assert snapshot(toy_index) == before
+    assert not list(toy_index.parent.glob("*.partial"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"add": TOY}, "is an index of texts, and The collection holds weights"),
+        ({"add": [("a", "Haus")], "language": "fr"}, "is in the language de"),
+        ({"add": [("a", "Haus")], "encoder": "splade"}, "has no model"),
+    ],
+)
+def test_what_does_not_fit_a_text_index_is_refused(tmp_path, arguments, message):
+    index = shutil.copytree(ROOT / "tests/data/index-v3/text", tmp_path / "index")
+    with pytest.raises(GpuSparseError, match=message):
+        update_index(index, **arguments)
+
+
+def test_folders_that_cannot_be_updated(tmp_path, toy_index):
+    (tmp_path / "lucene").mkdir()
+    (tmp_path / "lucene/segments_1").touch()
+    (toy_index / "notes.txt").touch()
+    for name, message in (("lucene", "is never written to"), ("lost", "does not exist"), ("toy", "holds notes.txt")):
+        with pytest.raises(GpuSparseError, match=message):
+            update_index(tmp_path / name, delete=["9"])
+
+
+def test_a_full_disk_leaves_the_index_whole(tmp_path):
+    convert_index(random_collection(0, 900), index := tmp_path / "index")
+    before = snapshot(index)
+    with disk_full_after(2000), pytest.raises(GpuSparseError, match=f"Cannot write {index}"):
+        update_index(index, add=TOY)
+    assert snapshot(index) == before
+
+
+@pytest.mark.slow
+def test_the_command_takes_a_pipe_and_says_what_it_did(tmp_path, toy_index):
+    (tmp_path / "gone").write_text("9\n")
+    added = [("b", {"x": 4}), ("new", {"w": 1})]
+    done = spawn("update", "--index", toy_index, "--add", "-", "--delete", tmp_path / "gone", input=as_jsonl(added))
+    assert done.stderr.startswith("Documents deleted: 1. Added: 2. Replaced by those: 1.")
+    assert read_collection(toy_index) == TOY[1:3] + added
