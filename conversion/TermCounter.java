@@ -1,4 +1,3 @@
-import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -9,72 +8,39 @@ import org.apache.lucene.analysis.tokenattributes.PositionIncrementAttribute;
 import org.apache.lucene.analysis.tokenattributes.TermToBytesRefAttribute;
 import org.apache.lucene.util.ArrayUtil;
 import org.apache.lucene.util.BytesRef;
+import org.apache.lucene.util.BytesRefBuilder;
 import org.apache.lucene.util.BytesRefHash;
 import org.apache.lucene.util.IntsRefBuilder;
 
-/**
- * Counts the terms of documents as Lucene's indexer does, for gpusparse_pyserini/_anserini/counting.py.
- *
- * <p>Integers are little-endian int32. Strings are UTF-8, each followed by END.
- */
+/** Counts the terms of documents as Lucene's indexer does, for gpusparse_pyserini/_anserini/counting.py. */
 public final class TermCounter {
-  private static final byte END = (byte) 0xFF; // which does not occur in UTF-8
+  private static final byte END_OF_TEXT = (byte) 0xFF; // which does not occur in UTF-8
 
   private final BytesRefHash terms = new BytesRefHash();
+  private final IntsRefBuilder documents = new IntsRefBuilder();
   private final IntsRefBuilder postings = new IntsRefBuilder();
   /** For each term, the place in `postings` of its latest count. */
   private int[] latest = new int[0];
 
   /**
-   * Analyses texts. Any thread may call this.
+   * Analyses texts in UTF-8, each followed by END_OF_TEXT. Any thread may call this.
    *
-   * <p>Returns the number of postings; each text's length and number of terms; a term and a count for each posting;
-   * and then the terms, which those refer to by their order.
+   * <p>Returns, as little-endian int32: the numbers of postings and of terms; each text's length and number of terms;
+   * each posting's term and count; and each term's size in bytes. The terms follow.
    */
   public byte[] count(Analyzer analyzer, byte[] texts) throws IOException {
     TermCounter batch = new TermCounter();
-    IntsRefBuilder documents = new IntsRefBuilder();
-    for (int start = 0, stop; start < texts.length; start = stop + 1) {
-      stop = endOfString(texts, start);
-      int first = batch.postings.length();
-      documents.append(batch.add(analyzer, new String(texts, start, stop - start, StandardCharsets.UTF_8)));
-      documents.append((batch.postings.length() - first) / 2);
+    for (int start = 0, stop = 0; stop < texts.length; stop++) {
+      if (texts[stop] == END_OF_TEXT) {
+        batch.add(analyzer, new String(texts, start, stop - start, StandardCharsets.UTF_8));
+        start = stop + 1;
+      }
     }
-    byte[] strings = batch.terms();
-    int integers = 1 + documents.length() + batch.postings.length();
-    ByteBuffer out = buffer(integers * Integer.BYTES + strings.length);
-    out.asIntBuffer()
-        .put(batch.postings.length() / 2)
-        .put(documents.ints(), 0, documents.length())
-        .put(batch.postings.ints(), 0, batch.postings.length());
-    return out.put(integers * Integer.BYTES, strings).array();
+    return batch.toBytes();
   }
 
-  /** Each string's place among all of this counter's `terms`, which new ones join. */
-  public byte[] number(byte[] strings) {
-    IntsRefBuilder numbers = new IntsRefBuilder();
-    for (int start = 0, stop; start < strings.length; start = stop + 1) {
-      stop = endOfString(strings, start);
-      numbers.append(numberOf(new BytesRef(strings, start, stop - start)));
-    }
-    ByteBuffer out = buffer(numbers.length() * Integer.BYTES);
-    out.asIntBuffer().put(numbers.ints(), 0, numbers.length());
-    return out.array();
-  }
-
-  public byte[] terms() {
-    ByteArrayOutputStream strings = new ByteArrayOutputStream();
-    BytesRef term = new BytesRef();
-    for (int number = 0; number < terms.size(); number++) {
-      terms.get(number, term);
-      strings.write(term.bytes, term.offset, term.length);
-      strings.write(END);
-    }
-    return strings.toByteArray();
-  }
-
-  /** Appends a text's postings, and returns its length, in which terms at one position count once. */
-  private int add(Analyzer analyzer, String text) throws IOException {
+  /** In a text's length, terms at one position count once. */
+  private void add(Analyzer analyzer, String text) throws IOException {
     int first = postings.length();
     int length = 0;
     try (TokenStream tokens = analyzer.tokenStream("contents", text)) {
@@ -83,7 +49,8 @@ public final class TermCounter {
       tokens.reset();
       while (tokens.incrementToken()) {
         length += step.getPositionIncrement() > 0 ? 1 : 0;
-        int number = numberOf(term.getBytesRef());
+        int added = terms.add(term.getBytesRef());
+        int number = added < 0 ? -added - 1 : added;
         latest = ArrayUtil.grow(latest, number + 1);
         if (latest[number] <= first) {
           postings.append(number);
@@ -94,23 +61,26 @@ public final class TermCounter {
       }
       tokens.end();
     }
-    return length;
+    documents.append(length);
+    documents.append((postings.length() - first) / 2);
   }
 
-  private int numberOf(BytesRef term) {
-    int added = terms.add(term);
-    return added < 0 ? -added - 1 : added;
-  }
-
-  private static int endOfString(byte[] strings, int start) {
-    int stop = start;
-    while (strings[stop] != END) {
-      stop++;
+  private byte[] toBytes() {
+    BytesRefBuilder text = new BytesRefBuilder();
+    int[] sizes = new int[terms.size()];
+    BytesRef term = new BytesRef();
+    for (int number = 0; number < sizes.length; number++) {
+      text.append(terms.get(number, term));
+      sizes[number] = term.length;
     }
-    return stop;
-  }
-
-  private static ByteBuffer buffer(int bytes) {
-    return ByteBuffer.allocate(bytes).order(ByteOrder.LITTLE_ENDIAN);
+    int integerBytes = Integer.BYTES * (2 + documents.length() + postings.length() + sizes.length);
+    ByteBuffer out = ByteBuffer.allocate(integerBytes + text.length()).order(ByteOrder.LITTLE_ENDIAN);
+    out.asIntBuffer()
+        .put(postings.length() / 2)
+        .put(sizes.length)
+        .put(documents.ints(), 0, documents.length())
+        .put(postings.ints(), 0, postings.length())
+        .put(sizes);
+    return out.put(integerBytes, text.bytes(), 0, text.length()).array();
   }
 }

@@ -12,9 +12,11 @@ from types import ModuleType
 from typing import Any
 
 from .._util.errors import GpuSparseError
+from .._util.machine import core_count
 from .java import memory_options, refuse_after_fork, start_jvm
 
 _LEAVE_SIGNALS_TO_PYTHON = "-Xrs"
+_YOUNG_MEGABYTES_PER_CORE, _OLD_MEGABYTES = 32, 64
 _OPENAI_KEY = "OPENAI_API_KEY"
 _END_OF_STRING, _END_OF_LIST = "\udcfe", "\udcff"  # as the bytes 0xFE and 0xFF are decoded
 _importing = threading.RLock()
@@ -24,6 +26,12 @@ _jvm_options = [_LEAVE_SIGNALS_TO_PYTHON]
 def collect_java_garbage_early() -> None:
     """For a command, whose JVM serves only us. By default Java lets hundreds of megabytes of garbage gather."""
     _jvm_options[1:] = memory_options("-Xmn16m")
+
+
+def size_java_for_indexing() -> None:
+    """For a command that analyses documents on all cores. By default Java's heap starts at 1/64 of all memory."""
+    young = _YOUNG_MEGABYTES_PER_CORE * core_count()
+    _jvm_options[1:] = memory_options(f"-Xmn{young}m", f"-Xms{young + _OLD_MEGABYTES}m")
 
 
 def java_class(name: str) -> Any:

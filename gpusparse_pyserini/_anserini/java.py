@@ -69,10 +69,10 @@ def jvm_settings() -> JvmSettings:
     return JvmSettings(home, [str(jar), str(Path(__file__).parent)], options)
 
 
-def memory_options(heap: str) -> list[str]:
-    """A heap option and a lean collector, or none if the environment sets any: Java refuses to start on a conflict."""
+def memory_options(*heap: str) -> list[str]:
+    """Heap options and a lean collector, or none if the environment sets any: Java refuses to start on a conflict."""
     given = " ".join(os.environ.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"))
-    return [] if _USERS_MEMORY_OPTION.search(given) else [heap, "-XX:+UseSerialGC"]
+    return [] if _USERS_MEMORY_OPTION.search(given) else [*heap, "-XX:+UseSerialGC"]
 
 
 def start_jvm(*options: str) -> None:

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from .._util.ranges import balanced_ranges, starts_of
-from .transposer_loops import append_lists, sort_by_term
+from .transposer_loops import append_lists, count_terms, sort_by_term
 
 RUN_POSTINGS = 1 << 23
 _INT32_BYTES = 4
@@ -66,7 +66,7 @@ class Transposer:
 
     def _write_run(self) -> None:
         terms, docs, weights = self._buffer[:, : self._buffered]
-        lengths = np.bincount(terms, minlength=len(self._lengths))
+        lengths = count_terms(terms, max(len(self._lengths), int(terms.max(initial=-1)) + 1))
         starts = starts_of(lengths)
         self._runs.append(_Run(self._scratch.tell(), len(lengths)))
         self._scratch.write(starts.astype(np.int32).data)

@@ -6,6 +6,17 @@ from libc.string cimport memcpy
 import numpy as np
 
 
+def count_terms(const int32_t[::1] terms, int64_t term_count):
+    """`np.bincount`, which would first copy the terms to twice their size."""
+    all_counts = np.zeros(term_count, np.int64)
+    cdef int64_t[::1] counts = all_counts
+    cdef int64_t at
+    with nogil:
+        for at in range(terms.shape[0]):
+            counts[terms[at]] += 1
+    return all_counts
+
+
 def sort_by_term(const int32_t[::1] terms, const int32_t[::1] docs, const int32_t[::1] weights, int64_t[::1] cursors):
     """The int32 [postings, 2] documents and weights in term order. `cursors` starts as each term's offset."""
     ordered = np.empty((terms.shape[0], 2), np.int32)

@@ -1,6 +1,7 @@
 """Indexing texts for BM25, as Anserini would."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -11,27 +12,31 @@ from .._core.vocabulary import JAVA_BLANKS
 from .._util.progress import progress_bar
 from .._util.threads import streamed_map
 from .inverter import Inverter
+from .numbering import Numbering
+
+_BATCHES_AHEAD = 2  # of the thread that sorts
+
+_Analysed = tuple[Texts, np.ndarray, Counts]  # with whether each document has any text
 
 
 def index_words(batches: Iterable[Texts], language: str, inverter: Inverter) -> None:
-    """All cores analyse the texts, while this thread reads them and sorts their postings."""
-    counter = TermCounter(language)
+    """This thread reads the texts, all cores analyse them, and one more thread sorts their postings."""
+    counter, numbering = TermCounter(language), Numbering()
     inverter.writer.method = Method(language=language)
 
-    def count(texts: Texts) -> tuple[Texts, np.ndarray, Counts]:
-        contents = texts.contents()
-        has_text = np.array([bool(text.strip(JAVA_BLANKS)) for text in contents])
+    def analyse(texts: Texts) -> _Analysed:
         # The analyzer that splits at whitespace would find terms in control characters.
-        return (
-            texts,
-            has_text,
-            counter.count([text * bool(kept) for text, kept in zip(contents, has_text, strict=True)]),
-        )
+        contents = [text if text.strip(JAVA_BLANKS) else "" for text in texts.contents()]
+        return texts, np.fromiter(map(bool, contents), bool), counter.count(contents)
 
-    with progress_bar("Analysing", None, "documents") as progress:
-        for texts, has_text, counts in streamed_map(count, batches):
-            rows = np.repeat(np.arange(len(has_text)), counts.sizes)
-            postings = rows, counter.numbers(counts), counts.counts
-            inverter.add(Documents(texts.docids, *postings, texts.place, texts.stored(), counts.lengths), has_text)
-            progress.update(len(has_text))
-    inverter.finish(counter.terms())
+    def add(analysed: _Analysed) -> int:
+        texts, has_text, counts = analysed
+        rows, terms = np.repeat(np.arange(len(has_text)), counts.sizes), numbering.numbers(counts.terms)
+        postings = rows, terms.take(counts.places), counts.counts
+        inverter.add(Documents(texts.docids, *postings, texts.place, texts.stored(), counts.lengths), has_text)
+        return len(has_text)
+
+    with ThreadPoolExecutor(1) as sorting, progress_bar("Analysing", None, "documents") as progress:
+        for count in streamed_map(add, streamed_map(analyse, batches), sorting, _BATCHES_AHEAD):
+            progress.update(count)
+    inverter.finish(numbering.strings())

@@ -5,7 +5,7 @@ import logging
 import time
 from pathlib import Path
 
-from .._anserini.bridge import collect_java_garbage_early
+from .._anserini.bridge import size_java_for_indexing
 from .._building.convert import convert_index
 from .._core.index import open_index
 from .._util.errors import InputError
@@ -18,7 +18,7 @@ _FIRST_FLAGS = ("--index", "--vectors", "--ciff", "--output", "--scale")
 
 def main(argv: list[str]) -> None:
     args, start = _parse_flags(argv), time.perf_counter()
-    collect_java_garbage_early()
+    size_java_for_indexing()
     keywords = ("scale", "encoder", "bm25", "language", "store", "device", "max_length", "fp16")
     source = next(name for name in (args.index, args.vectors, args.ciff, args.corpus) if name is not None)
     convert_index(source, args.output, **{name: getattr(args, name) for name in keywords})

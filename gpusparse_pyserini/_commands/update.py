@@ -4,7 +4,7 @@ import logging
 import time
 from pathlib import Path
 
-from .._anserini.bridge import collect_java_garbage_early
+from .._anserini.bridge import size_java_for_indexing
 from .._building.update import update_index
 from .._formats.text import input_path
 from .convert import size_of
@@ -26,7 +26,7 @@ def main(argv: list[str]) -> None:
     add("--device", help="where the model runs: cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU)")
     args, start = parse(parser, argv), time.perf_counter()
 
-    collect_java_garbage_early()
+    size_java_for_indexing()
     keywords = ("add", "delete", "scale", "encoder", "language", "device")
     update_index(args.index, **{name: getattr(args, name) for name in keywords})
     _log.info(f"After {time.perf_counter() - start:.1f} s, {args.index} has {size_of(args.index)}.")

@@ -43,8 +43,11 @@ class TextReader:
         """`origin` is that of `Texts`."""
         batch, size = Texts(origin), 0
         for number, fields, raw in records:
+            layout = self._layouts.get(tuple(fields)) or self._new_layout(tuple(fields), f"{origin} {number}")
+            docid, title, body = fields[layout.docid], layout.title and fields[layout.title], fields[layout.text]
             try:
-                docid, title, body = self._parts(fields, origin, number)
+                if not _is_plain(docid, title, body):
+                    docid, title, body = self._checked(docid, title, body, layout, f"{origin} {number}")
                 if self._keeps_raw:
                     batch.raws.append(raw or as_json(fields))
                     size += len(batch.raws[-1])
@@ -60,20 +63,17 @@ class TextReader:
         if batch.docids:
             yield batch
 
-    def _parts(self, fields: Mapping[str, Any], origin: str, number: int) -> tuple[str, str | None, str]:
-        layout = self._layouts.get(tuple(fields)) or self._new_layout(tuple(fields), f"{origin} {number}")
-        docid, title, body = fields[layout.docid], layout.title and fields[layout.title], fields[layout.text]
-        if type(docid) is not str or not docid.isalnum():
-            docid = checked_docid(docid, f"{origin} {number}")
-            if len(docid.split()) > 1 or docid != docid.strip():
-                self._warn("id", f"{origin} {number}: the id {docid!r} has spaces, which trec_eval cannot read.")
+    def _checked(self, docid: Any, title: Any, body: Any, layout: _Layout, place: str) -> tuple[str, str | None, str]:
+        docid = checked_docid(docid, place)
+        if docid.split() != [docid]:
+            self._warn("id", f"{place}: the id {docid!r} has spaces, which trec_eval cannot read.")
         if title != title:  # pandas has NaN for a missing value
             title = None
         if body is None and title:
             body = ""
         for name, text in ((layout.text, body), (layout.title, "" if title is None else title)):
             if not isinstance(text, str):
-                raise InputError(f"{origin} {number}: `{name}` is {repr(text)[:40]}, which is not text. Give a string.")
+                raise InputError(f"{place}: `{name}` is {repr(text)[:40]}, which is not text. Give a string.")
             if not text.isascii():
                 text.encode()
         return docid, title, body
@@ -94,6 +94,12 @@ class TextReader:
         if len(self._layouts) < _MOST_LAYOUTS:
             self._layouts[names] = layout
         return layout
+
+
+def _is_plain(docid: Any, title: Any, body: Any) -> bool:
+    """Whether a document needs no other check, as most do not."""
+    has_plain_title = title is None or (type(title) is str and title.isascii())
+    return type(docid) is type(body) is str and docid.isalnum() and body.isascii() and has_plain_title
 
 
 def names_among(names: Iterable[Any], wanted: Sequence[str]) -> list[str]:
