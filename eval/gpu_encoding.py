@@ -26,7 +26,7 @@ from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._encoders.workers import align_wide_layers, batches_by_length
 
 TERMS_PER_PASSAGE, MAX_LENGTH = 120, 256
-FORWARD_BATCH_TOKENS, BATCH_SIZES = (1 << 14, 1 << 15, 1 << 16), (64, 256)
+FORWARD_BATCH_TOKENS, BATCH_SIZES = (1 << 15, 1 << 16), (64, 256)
 
 Trial = Callable[[], object]
 
@@ -80,7 +80,7 @@ def main() -> None:
     parser.add_argument("--tokenizer", default="google-bert/bert-base-uncased")
     parser.add_argument("--fp16", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--sample", type=int, default=8192, help="passages for the forward pass; the others get 1/4")
+    parser.add_argument("--sample", type=int, default=16384, help="passages for the forward pass; the others get 1/8")
     args = parser.parse_args()
     results, folder, index = Results(args.output), args.work_dir / "splade", args.work_dir / "encoded"
     tokenizer = AutoTokenizer.from_pretrained(args.tokenizer)
@@ -103,7 +103,7 @@ def main() -> None:
 
     files = (file.read_bytes().splitlines() for file in sorted(corpus.iterdir())[: 1 + args.sample // 5000])
     texts = [json.loads(line)["contents"] for lines in files for line in lines][: args.sample]
-    few, model = texts[: max(1, len(texts) // 4)], AutoModelForMaskedLM.from_pretrained(folder).to(DEVICE)
+    few, model = texts[: max(1, len(texts) // 8)], AutoModelForMaskedLM.from_pretrained(folder).to(DEVICE)
     moves = compare_with_pyserinis_weights(index, as_pyserini_does(model, tokenizer, few[:512], BATCH_SIZES[0]))
     results.add(mean_tokens=np.mean(list(map(len, tokenizer(texts)["input_ids"]))), **moves)
     if not args.fp16:  # which Pyserini's SPLADE ignores

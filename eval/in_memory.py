@@ -26,7 +26,8 @@ def draw(rows: int, draws: int) -> torch.Tensor:
     columns = torch.searchsorted(cumulative, torch.rand(rows * draws, device=DEVICE) * cumulative[-1])
     places = torch.stack([torch.arange(rows, device=DEVICE).repeat_interleave(draws), columns])
     weights = torch.empty(rows * draws, device=DEVICE).exponential_(2)
-    return torch.sparse_coo_tensor(places, weights, (rows, COLUMNS), check_invariants=True).coalesce()
+    with torch.sparse.check_sparse_tensor_invariants():
+        return torch.sparse_coo_tensor(places, weights, (rows, COLUMNS)).coalesce()
 
 
 def main() -> None:

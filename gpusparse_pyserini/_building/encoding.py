@@ -22,7 +22,7 @@ from .._encoders.choice import document_encoder_loader
 from .._util.child import in_child_process
 from .._util.errors import InputError
 from .._util.progress import progress_bar
-from .._util.threads import streamed_map
+from .._util.threads import quick_turns, streamed_map
 from .checkpoints import Checkpoint, Encoded
 from .inverter import Inverter
 from .options import Options
@@ -60,6 +60,7 @@ def index_with_model(
         inverter.writer.method = Method(model=workers.model)
         inverter.writer.set_columns(StringTable.of(workers.tokens))
 
+        stack.enter_context(quick_turns())
         vocabulary = Vocabulary()
         progress = stack.enter_context(progress_bar("Encoding", doc_count, "documents"))
         chunks = _ChunkEncoder(workers, output, progress.update)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core.documents import Documents, Texts
 from .._core.manifest import Source
-from .._core.matrices import Csr, as_csr, column_tokens, is_matrix, labels
+from .._core.matrices import Csr, as_csr, checked_matrix, column_tokens, is_matrix, labels
 from .._core.vocabulary import Vocabulary
 from .._formats.corpus import read_corpus
 from .._formats.datasets import dataset_documents, is_dataset_id
@@ -99,9 +99,9 @@ class Objects:
 
 class Matrix:
     def __init__(self, matrix: Any, options: Options) -> None:
-        self._csr = as_csr(matrix, "document")
-        self._docids = labels("docids", options.docids, self._csr.height, "row")
-        self.columns = column_tokens(options.vocabulary, self._csr.width)
+        self.given = checked_matrix(matrix, "document")
+        self.docids = labels("docids", options.docids, matrix.shape[0], "row")
+        self.columns = column_tokens(options.vocabulary, matrix.shape[1])
 
     def __str__(self) -> str:
         return "The matrix"
@@ -109,19 +109,22 @@ class Matrix:
     def source(self, kind: str) -> Source:
         return Source("matrix")
 
+    def place(self, row: int) -> str:
+        return f"Row {row} of the matrix"
+
     def holds_texts(self) -> bool:
         return False
 
     def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
-        numbers = vocabulary.numbers(self.columns, len(self.columns))
+        csr, numbers = as_csr(self.given), vocabulary.numbers(self.columns, len(self.columns))
 
         def batch(first: int, last: int) -> Documents:
-            rows, tokens, weights = entries_of(self._csr.slice(first, last), numbers)
-            docids = self._docids[first:last]
+            rows, tokens, weights = entries_of(csr.slice(first, last), numbers)
+            docids = self.docids[first:last]
             stored = [dict[str, str]()] * len(docids) if store else []
-            return Documents(docids, rows, tokens, weights, lambda row: f"Row {first + row} of the matrix", stored)
+            return Documents(docids, rows, tokens, weights, lambda row: self.place(first + row), stored)
 
-        return (batch(*rows) for rows in balanced_ranges(self._csr.starts, _POSTINGS_PER_BATCH))
+        return (batch(*rows) for rows in balanced_ranges(csr.starts, _POSTINGS_PER_BATCH))
 
     def texts(self, store: bool) -> Iterator[Texts]:
         raise InputError("A matrix holds weights, not texts. Leave out `encoder` and `bm25`.")

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -19,34 +20,59 @@ from .inverter import Inverter
 
 _log = logging.getLogger(__name__)
 _SHOWN_CHARACTERS = 40
+_BELOW_THE_LIMIT = "Choose a scale that keeps weights below 2**31."
 
 
 def index_vectors(
     batches: Iterable[Documents], vocabulary: Vocabulary, scale: float | None, inverter: Inverter
 ) -> None:
     """`scale` multiplies weights before they are rounded."""
-    rules = _Rules(vocabulary, scale)
+    rounding, splitting = Rounding(vocabulary, scale), _Splitting(vocabulary)
     for batch in batches:
-        inverter.add(*rules.apply(batch))
+        inverter.add(*splitting.apply(rounding.apply(batch)))
         if batch.language:
             inverter.writer.method = Method(scale, batch.language)
     inverter.finish(StringTable.of(vocabulary.terms))
-    rules.report()
+    rounding.report()
+    splitting.report()
 
 
-class _Rules:
-    """Makes integer weights and Lucene's terms of what the user gave, and keeps count of what that changes."""
+class Rounding:
+    """Makes whole numbers of the weights that the user gave, and counts those that become 0. Threads may share it."""
 
     def __init__(self, vocabulary: Vocabulary, scale: float | None) -> None:
+        self._vocabulary, self._scale = vocabulary, scale
+        self._rounded_away: list[int] = []
+
+    def apply(self, batch: Documents) -> Documents:
+        given, require = batch.weights, partial(_require, batch, self._vocabulary)
+        require((given >= 0) & (given < math.inf), "Give finite weights of at least 0.")
+        with np.errstate(over="ignore"):
+            weights = np.rint(given * (self._scale or 1))
+        if self._scale is None:
+            remedy = "An index holds integers. Pass --scale 100 (scale=100 in Python) to store round(weight * 100)."
+            require(weights == given, remedy)
+        require(weights < WEIGHT_LIMIT, _BELOW_THE_LIMIT)
+        is_kept = weights > 0
+        if lost := int(np.count_nonzero(given > 0) - np.count_nonzero(is_kept)):
+            self._rounded_away.append(lost)
+        return replace(batch, weights=weights).only(is_kept)
+
+    def report(self) -> None:
+        if self._rounded_away:
+            _log.info(f"Weights that round to 0 at this scale are left out: {sum(self._rounded_away):,}.")
+
+
+class _Splitting:
+    """Makes Lucene's terms of the user's tokens, and keeps count of what that changes."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._scale = scale
         self._split_tokens: set[int] = set()
         self._first_split = ""
-        self._rounded_away = 0
 
     def apply(self, batch: Documents) -> tuple[Documents, np.ndarray]:
         """The postings to index, and for each document whether it is indexed."""
-        batch = self._quantise(batch)
         is_odd = batch.tokens < 0
         is_indexed = np.full(len(batch.docids), batch.lengths is not None)  # a text of stop words is indexed too
         is_indexed[batch.rows[~is_odd]] = True
@@ -58,25 +84,11 @@ class _Rules:
         return batch, is_indexed
 
     def report(self) -> None:
-        if self._rounded_away:
-            _log.info(f"Weights that round to 0 at this scale are left out: {self._rounded_away:,}.")
         if self._split_tokens:
             _log.warning(
                 "As in Anserini, tokens are split at whitespace and cut every 255 characters, and each piece gets the "
                 f"token's weight. Tokens changed: {len(self._split_tokens):,}. The first is {self._first_split}."
             )
-
-    def _quantise(self, batch: Documents) -> Documents:
-        given = batch.weights
-        self._require(batch, (given >= 0) & (given < math.inf), "Give finite weights of at least 0.")
-        with np.errstate(over="ignore"):
-            weights = np.rint(given * (self._scale or 1))
-        if self._scale is None:
-            remedy = "An index holds integers. Pass --scale 100 (scale=100 in Python) to store round(weight * 100)."
-            self._require(batch, weights == given, remedy)
-        self._require(batch, weights < WEIGHT_LIMIT, "Choose a scale that keeps weights below 2**31.")
-        self._rounded_away += int(np.count_nonzero(given) - np.count_nonzero(weights))
-        return replace(batch, weights=weights).only(weights > 0)
 
     def _split(self, batch: Documents, is_odd: np.ndarray) -> Documents:
         """The batch with each odd token replaced by its terms. The weights of a term that then repeats are added."""
@@ -88,7 +100,7 @@ class _Rules:
         weights = np.concatenate([plain.weights, np.repeat(odd.weights, counts)])
         _, firsts, groups = np.unique(pack_pairs(rows, terms), return_index=True, return_inverse=True)
         batch = replace(batch, rows=rows[firsts], tokens=terms[firsts], weights=np.bincount(groups, weights))
-        self._require(batch, batch.weights < WEIGHT_LIMIT, "Choose a scale that keeps weights below 2**31.")
+        _require(batch, self._vocabulary, batch.weights < WEIGHT_LIMIT, _BELOW_THE_LIMIT)
         return batch
 
     def _pieces(self, batch: Documents, at: int) -> list[int]:
@@ -99,11 +111,12 @@ class _Rules:
             self._first_split = self._first_split or f"{_shown(text)} ({batch.place(batch.rows[at])})"
         return terms
 
-    def _require(self, batch: Documents, is_valid: np.ndarray, remedy: str) -> None:
-        if not is_valid.all():
-            at = is_valid.argmin()
-            token, weight = _shown(self._vocabulary.token(batch.tokens[at])), str(batch.weights[at]).removesuffix(".0")
-            raise InputError(f"{batch.place(batch.rows[at])}: the token {token} has the weight {weight}. {remedy}")
+
+def _require(batch: Documents, vocabulary: Vocabulary, is_valid: np.ndarray, remedy: str) -> None:
+    if not is_valid.all():
+        at = is_valid.argmin()
+        token, weight = _shown(vocabulary.token(batch.tokens[at])), str(batch.weights[at]).removesuffix(".0")
+        raise InputError(f"{batch.place(batch.rows[at])}: the token {token} has the weight {weight}. {remedy}")
 
 
 def _shown(token: str) -> str:

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,15 +38,22 @@ class Csr(NamedTuple):
 
 
 def is_matrix(thing: Any) -> bool:
-    return hasattr(thing, "tocsr") or hasattr(thing, "to_sparse_coo")
+    return _is_scipy(thing) or hasattr(thing, "to_sparse_coo")
 
 
-def as_csr(matrix: Any, row_name: str) -> Csr:
-    """Repeated entries are added up. The matrix stays as it is."""
-    is_torch = not hasattr(matrix, "tocsr")
-    if matrix.ndim != 2 or "complex" in str(matrix.dtype) or (is_torch and matrix.dense_dim() == 1):
+def checked_matrix(matrix: Any, row_name: str) -> Any:
+    if matrix.ndim != 2 or "complex" in str(matrix.dtype) or (not _is_scipy(matrix) and matrix.dense_dim() == 1):
         raise InputError(f"Give a matrix of real numbers, with a row for each {row_name} and a column for each token.")
-    if not is_torch:
+    return matrix
+
+
+def transposed(matrix: Any) -> Any:
+    return matrix.T if _is_scipy(matrix) else matrix.t()
+
+
+def as_csr(matrix: Any) -> Csr:
+    """Repeated entries are added up, and each row's columns ascend. The matrix stays as it is."""
+    if _is_scipy(matrix):
         csr = matrix.tocsr()
         if not csr.has_canonical_format:
             csr = csr.copy()
@@ -61,7 +69,7 @@ def as_row(vector: Any) -> Any:
     """A matrix of one row for a vector. A matrix is returned as it is."""
     if vector.ndim != 1:
         return vector
-    return vector.reshape(1, -1) if hasattr(vector, "tocsr") else vector.detach().to_sparse_coo().unsqueeze(0)
+    return vector.reshape(1, -1) if _is_scipy(vector) else vector.detach().to_sparse_coo().unsqueeze(0)
 
 
 def stacked(parts: Sequence[Csr]) -> Csr:
@@ -93,10 +101,14 @@ def labels(name: str, given: Iterable[str] | None, count: int | None, axis: str)
     strings = list(given)
     if count is not None and len(strings) != count:
         raise InputError(f"The matrix has {count:,} {axis}s, and `{name}` has {len(strings):,} entries. {remedy}")
-    for position, label in enumerate(strings):
-        if not isinstance(label, str):
-            raise InputError(f"Entry {position} of `{name}` is {label!r}. {remedy}")
+    if not all(map(isinstance, strings, repeat(str))):
+        position = next(position for position, label in enumerate(strings) if not isinstance(label, str))
+        raise InputError(f"Entry {position} of `{name}` is {strings[position]!r}. {remedy}")
     return list(map(str, strings))
+
+
+def _is_scipy(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")
 
 
 def _tensor_as_csr(tensor: Any) -> Csr:

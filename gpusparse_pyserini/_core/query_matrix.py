@@ -9,7 +9,7 @@ import numpy as np
 from .._util.errors import InputError
 from .batch import Vector
 from .fields import Field
-from .matrices import Csr, as_csr, as_row, is_matrix, stacked
+from .matrices import Csr, as_csr, as_row, checked_matrix, is_matrix, stacked
 from .strings import StringTable
 
 
@@ -30,7 +30,8 @@ class QueryMatrix(Sequence[Vector]):
     @classmethod
     def of(cls, queries: Any, columns: Columns) -> "QueryMatrix":
         """From a matrix, or a list of vectors or matrices."""
-        csr = stacked([as_csr(as_row(part), "query") for part in ([queries] if is_matrix(queries) else queries)])
+        parts = [queries] if is_matrix(queries) else queries
+        csr = stacked([as_csr(checked_matrix(as_row(part), "query")) for part in parts])
         if csr.width != len(columns.tokens):
             raise InputError(
                 f"The queries have {csr.width:,} columns, and the vocabulary has {len(columns.tokens):,} tokens. "

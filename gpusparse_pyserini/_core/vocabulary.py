@@ -62,6 +62,8 @@ def _is_blank(token: str) -> bool:
 
 def split_at_whitespace(text: str) -> list[str]:
     """The terms that Lucene's WhitespaceTokenizer makes of a text."""
+    if text.isalnum():  # as most tokens are
+        return _cut(text)
     return [piece for word in _WHITESPACE.split(text) if word for piece in _cut(word)]
 
 

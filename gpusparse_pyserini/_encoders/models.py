@@ -2,8 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +51,21 @@ class ModelEncoder(DocumentEncoder):
         return type(self), self._made_from
 
     def prepare_documents(self, texts: list[str]) -> tuple[Sequence[Any], np.ndarray]:
-        token_ids: list[np.ndarray] = []
+        token_ids: list[array] = []
         for start in range(0, len(texts), _TEXTS_PER_TOKENIZING):
-            lists = self._token_ids(texts[start : start + _TEXTS_PER_TOKENIZING], self.document_length)
-            token_ids += (np.array(each, np.int32) for each in lists)
+            token_ids += map(
+                partial(array, "i"), self._document_token_ids(texts[start : start + _TEXTS_PER_TOKENIZING])
+            )
         return token_ids, np.array(list(map(len, token_ids)), np.int64)
+
+    def _document_token_ids(self, texts: list[str]) -> Iterable[list[int]]:
+        """Calling the tokenizer itself holds the GIL five times as long as this, while the GPU waits for work."""
+        backend: Any = getattr(self.tokenizer, "backend_tokenizer", None)
+        if not hasattr(backend, "encode_batch_fast"):
+            return self._token_ids(texts, self.document_length)
+        backend.no_padding()
+        backend.enable_truncation(self.document_length, direction=self.tokenizer.truncation_side)
+        return (encoding.ids for encoding in backend.encode_batch_fast(texts))
 
     def _load(self, name: str) -> tuple[Any, Any]:
         """The tokenizer and the model."""

@@ -19,14 +19,14 @@ from .._core.manifest import Model
 from .._core.matrices import Csr
 from .._util.devices import usable_gpus
 from .._util.errors import GpuSparseError
-from .._util.ranges import round_up, starts_of
+from .._util.ranges import next_power_of_two, round_up, starts_of
 from .._util.threads import streamed_map
 from .base import DocumentEncoder, quantized
 from .models import running_model
 
 _log = logging.getLogger(__name__)
 
-BATCH_TOKENS = {"cuda": 1 << 15, "cpu": 1 << 11}
+BATCH_TOKENS = {"cuda": 1 << 16, "cpu": 1 << 11}
 _WORKERS_PER_GPU = 2  # one's batch runs while the other's is sent or fetched
 _ALIGNED_WIDTH = 64
 
@@ -47,11 +47,11 @@ class Workers:
         self._encoder, self.tokens = encoder, encoder.tokens
         self.model = Model(name, _fingerprint(encoder.model), encoder.document_length, bool(fp16))
         devices = usable_gpus(device, "encoding") or [torch.device("cpu")]
-        self._batch_tokens = BATCH_TOKENS[devices[0].type]
         self._stations = queue.SimpleQueue[_Station]()
         for each in devices:
             for station in _stations(encoder.model, each, fp16):
                 self._stations.put(station)
+        self._batch_tokens = min(_batch_tokens(each, len(self.tokens) * (2 if fp16 else 4)) for each in devices)
         self._threads = ThreadPoolExecutor(self._stations.qsize(), "gpusparse-encoder")
         self._tokenizing = threading.Lock()  # a fast tokenizer serves one thread at a time
         self._is_closed = False
@@ -91,6 +91,14 @@ class Workers:
         else:
             for half in np.array_split(rows, 2):
                 self._encode_batch(inputs, keep, half)
+
+
+def _batch_tokens(device: torch.device, bytes_per_token: int) -> int:
+    """A token takes a value for each column, and all workers' batches may take a third of a GPU's free memory."""
+    if device.type == "cpu":
+        return BATCH_TOKENS["cpu"]
+    room = torch.cuda.mem_get_info(device)[0] // (3 * _WORKERS_PER_GPU * bytes_per_token)
+    return min(BATCH_TOKENS["cuda"], next_power_of_two(room + 1) // 2)
 
 
 def batches_by_length(lengths: np.ndarray, most_tokens: int) -> list[np.ndarray]:

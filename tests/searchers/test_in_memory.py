@@ -76,6 +76,18 @@ def test_nothing_is_written(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("make", [sparse.csr_array, pytest.param(lambda dense: torch.tensor(dense).cuda(), marks=GPU)])
+@pytest.mark.parametrize(
+    ("tokens", "last_row"), [("x y z", [0.004, 1, 0]), ("x y z", [0.004, 0, 0]), ("x y x\ty", [0.004, 0, 1])]
+)
+def test_the_rules_are_those_of_converting(tmp_path, make, tokens, last_row):
+    matrix, options = make([[0.5, 0.001, 0.125], last_row]), {"vocabulary": tokens.split(" "), "docids": ["a", "b"]}
+    convert_index(matrix, tmp_path / "index", scale=100, **options)
+    ours = GpuImpactSearcher.from_vectors(matrix, scale=100, min_idf=-1, **options)
+    expected = GpuImpactSearcher(tmp_path / "index", min_idf=-1)
+    assert (ours.idf, search_all(ours, list("xyz"), 9)) == (expected.idf, search_all(expected, list("xyz"), 9))
+
+
 def test_rows_and_columns_need_no_names():
     searcher = GpuImpactSearcher.from_vectors(torch.tensor([[0, 0], [0.5, 0], [0.2, 1]]), scale=100)
     assert [(hit.docid, hit.score) for hit in searcher.search(torch.tensor([1, 0.25]), 5)] == [("2", 25)]
@@ -145,6 +157,7 @@ def test_the_users_own_encoder_still_gets_tensors(toy_index):
     ("call", "message"),
     [
         (lambda: in_memory(torch.tensor(DOCUMENTS / 7)), r"Row 0 of the matrix: .*scale=100"),
+        (lambda: in_memory(sparse.csr_array(-DOCUMENTS)), r"Row \d+ of the matrix: the token 't11' has the weight -"),
         (lambda: in_memory(ray_address="local"), "A cluster reads its index from a folder"),
         (lambda: in_memory().search(torch.ones(12)), "have 12 columns, and the vocabulary has 13"),
         (lambda: in_memory().search(torch.ones(2, 13)), "has 2 rows. Give one, or call `batch_search`"),

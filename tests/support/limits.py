@@ -18,7 +18,7 @@ _PLACES = {
     "json_block": ["_formats.json_objects._CHARACTERS_PER_CUT"],
     "keys_per_call": ["_retrieval.retriever.KEYS_PER_CALL", "_workflows.topics_to_run.KEYS_PER_CALL"],
     "line_characters": ["_formats.text.MAX_LINE_CHARACTERS"],
-    "matrix_batch": ["_building.sources._POSTINGS_PER_BATCH"],
+    "matrix_batch": ["_building.sources._POSTINGS_PER_BATCH", "_building.memory.POSTINGS_PER_TASK"],
     "merge_task": ["_building.merging.POSTINGS_PER_TASK", "_core.strings._COMPARISONS_PER_TASK"],
     "objects_batch": ["_formats.objects.POSTINGS_PER_BATCH"],
     "pyterrier_step": ["pyterrier._QUERIES_PER_STEP"],
