@@ -11,8 +11,12 @@ from support.commands import ROOT
 from support.examples import read_examples
 from support.indexes import TOY
 from support.lucene import build_lucene_index, build_text_index
+from support.sources import write_jsonl
 
-PAGES = ["README.md", "docs/bm25.md", "docs/index-format.md", "docs/indexing.md", "docs/python.md"]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("bm25", "index-format", "indexing", "python", "texts", "updating")),
+]
 TEXTS = [
     {"id": "d1", "title": "Solar power", "contents": "Panels turn sunlight into power."},
     {"id": "d2", "title": "Wind power", "contents": "Turbines turn the wind into power."},
@@ -24,6 +28,8 @@ GIVEN_FILES = {
     "lucene-index": lambda path: build_lucene_index(path, TOY),
     "text-index": lambda path: build_text_index(path, TEXTS),
     "topics.tsv": lambda path: path.write_text("1\tx z\n"),
+    "my-texts.jsonl": lambda path: write_jsonl(path, TEXTS),
+    "new-texts.jsonl": lambda path: write_jsonl(path, TEXTS[:1]),
     "export.ciff.gz": lambda path: write_ciff(path, TOY),
 }
 

@@ -1,7 +1,6 @@
 """Indexing the documents that an update adds, in the way that the index's own were."""
 
 import logging
-import os
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from .._core.index_writer import IndexWriter
 from .._core.manifest import Method, Model, Source
 from .._core.matrices import is_matrix
 from .._core.strings import StringTable
+from .._formats.vectors import WORD_COUNT_KEY
 from .._util.errors import InputError
 from .convert import is_an_index_or_ciff
 from .indexing import index_collection
@@ -48,10 +48,13 @@ def index_additions(
     options = (_for_bm25 if old.holds_text else _for_impact)(options, language, old, collection)
     options = replace(options, store=old.store is not None)
     inverter = index_collection(collection, options, writer, output, check_model)
+    if len({writer.method.language, old.method.language} - {None}) > 1:
+        raise InputError(f"{old} is in the language {old.method.language}, and {collection} is not. Add its texts.")
+    writer.method = Method(language=language, model=writer.method.model)  # and not a language that was only assumed
     index = writer.finish(Source("update"))
     if index.num_docs and old.holds_text != bool(len(index.lengths)):
-        wanted, other = ("texts", "weights") if old.holds_text else ("weights", "counts of words")
-        raise InputError(f"{old} is an index of {wanted}, and {collection} holds {other}. Add {wanted} to it.")
+        wanted, other = ("texts", "weights") if old.holds_text else ("weights", "the counts of a text index")
+        raise InputError(f"{old} is an index of {wanted}. Add {wanted} to it, and not {other}.")
     left_out = StringTable.of(inverter.left_out)
     is_kept = _last_of_each(index, left_out, np.array(list(inverter.left_out.values()), np.int64))
     return Additions(index, is_kept, StringTable.joined([index.docids, left_out]))
@@ -75,7 +78,7 @@ def _for_bm25(options: Options, language: str | None, old: Index, collection: Co
         raise InputError(f"{old} is an index for BM25, and has no model. Leave out --encoder.")
     if language is not None and old.method.language not in (None, language):
         raise InputError(f"{old} is in the language {old.method.language}. Leave out --language.")
-    if not collection.holds_texts():
+    if not collection.holds_texts(WORD_COUNT_KEY):
         return options
     if not (language := language or old.method.language):
         _log.warning(f"{old} does not record its analyzer, so English's is used. For another, add --language.")
@@ -85,8 +88,8 @@ def _for_bm25(options: Options, language: str | None, old: Index, collection: Co
 def _for_impact(options: Options, language: str | None, old: Index, collection: Collection) -> Options:
     if language is not None:
         raise InputError(f"{old} is an index for impact search, and has no language. Leave out --language.")
-    if not collection.holds_texts():
-        return replace(options, encoder=None, scale=options.scale or old.method.scale)
+    if options.encoder is None and not collection.holds_texts("vector"):
+        return replace(options, scale=options.scale or old.method.scale)
     model = old.method.model
     encoder = model and model.name if options.encoder is None else options.encoder
     if encoder is None:
@@ -97,8 +100,7 @@ def _for_impact(options: Options, language: str | None, old: Index, collection: 
     if model is None:
         _log.warning(f"New weights are stored as round(weight / 5 * 256). Check that {old} has the same scale.")
         return options
-    max_length = model.max_length if isinstance(encoder, str | os.PathLike) else None  # an object has its own
-    return replace(options, encoder=encoder, max_length=max_length, fp16=model.fp16)
+    return replace(options, encoder=encoder, max_length=model.max_length, fp16=model.fp16)
 
 
 def _check_model(old: Index, is_named: bool, model: Model) -> None:

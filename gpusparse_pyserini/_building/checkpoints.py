@@ -1,7 +1,7 @@
 """Encoded batches, kept on disk beside the index until it is whole, so that no kill loses them.
 
 `.NAME.encoding/KEY/` has a file for each batch of one chunk of a corpus. KEY is a hash of the chunk's texts and of the
-model, so work is found again only where it would give the same weights.
+model's settings, so work is found again only where it would give the same weights.
 """
 
 import shutil
@@ -16,7 +16,6 @@ import msgspec
 import numpy as np
 import xxhash
 
-from .._core.manifest import Model
 from .._core.matrices import Csr
 from .._util.atomic import beside, write_errors
 
@@ -29,8 +28,8 @@ class Encoded(NamedTuple):
 class Checkpoint:
     """That of one chunk."""
 
-    def __init__(self, output: Path, model: Model, texts: list[str]) -> None:
-        key = xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode([msgspec.structs.replace(model, name=None), texts]))
+    def __init__(self, output: Path, settings: str, texts: list[str]) -> None:
+        key = xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode([settings, texts]))
         self._output, self._folder = output, _folder(output) / key
 
     def save(self, batch: Encoded) -> None:

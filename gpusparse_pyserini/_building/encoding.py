@@ -54,10 +54,10 @@ def index_with_model(
             encoder, name = load()
             from .._encoders.workers import Workers  # which imports torch
 
-            workers = stack.enter_context(closing(Workers(encoder, name, options.device, options.fp16)))
+            workers = stack.enter_context(closing(Workers(encoder, options.device, options.fp16)))
             doc_count = checked()
-        check_model(workers.model)
-        inverter.writer.method = Method(model=workers.model)
+        check_model(model := Model(name, workers.fingerprint, options.max_length, bool(options.fp16)))
+        inverter.writer.method = Method(model=model)
         inverter.writer.set_columns(StringTable.of(workers.tokens))
 
         stack.enter_context(quick_turns())
@@ -79,7 +79,7 @@ class _ChunkEncoder:
     def encode(self, chunk: list[Texts]) -> tuple[list[Texts], Csr, np.ndarray]:
         """The chunk, its weights in any order, and each document's row in them."""
         texts = [text for batch in chunk for text in batch.model_inputs()]
-        checkpoint = Checkpoint(self._output, self._workers.model, texts)
+        checkpoint = Checkpoint(self._output, self._workers.settings, texts)
         done, is_waiting = list[Encoded](), np.ones(len(texts), bool)
         for batch in checkpoint.saved():
             if is_waiting[batch.rows].all():

@@ -15,10 +15,11 @@ from .._core.vocabulary import Vocabulary
 from .._formats.corpus import read_corpus
 from .._formats.datasets import dataset_documents, is_dataset_id
 from .._formats.folders import corpus_files, json_files
+from .._formats.json_objects import has_key
 from .._formats.objects import ORIGIN, as_records, vector_batches
 from .._formats.records import Record, TextReader
 from .._formats.text import Lines, input_path, is_parquet, peek, read_lines
-from .._formats.vectors import read_vectors, starts_vectors
+from .._formats.vectors import read_vectors
 from .._util.errors import InputError
 from .._util.ranges import balanced_ranges
 from .options import Options
@@ -43,15 +44,15 @@ class Files:
     def source(self, kind: str) -> Source:
         return Source(kind, str(self.path.resolve()))
 
-    def holds_texts(self) -> bool:
-        """Whether it has a document, and the first has no vector."""
+    def holds_texts(self, vector_key: str) -> bool:
+        """Whether it has documents, and the first lack the key that would make them vectors."""
         if self.path.is_dir():
             files = [file for file in json_files(self.path).data if file.stat().st_size]
-            return not files or Files(files[0]).holds_texts()
+            return not files or Files(files[0]).holds_texts(vector_key)
         if is_parquet(self.path):
             return True
         head, self._lines = peek(self._lines)
-        return bool(head) and not starts_vectors(head)
+        return bool(head) and not has_key(head, vector_key)
 
     def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
         return read_vectors(self._files(as_texts=False), vocabulary, store)
@@ -85,10 +86,10 @@ class Objects:
     def source(self, kind: str) -> Source:
         return Source(kind, self._dataset_id)
 
-    def holds_texts(self) -> bool:
+    def holds_texts(self, vector_key: str) -> bool:
         first = list(islice(self._records, 1))
         self._records = chain(first, self._records)
-        return any("vector" not in fields for _, fields, _ in first)
+        return any(vector_key not in fields for _, fields, _ in first)
 
     def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
         return vector_batches(self._records, vocabulary, store)
@@ -112,7 +113,7 @@ class Matrix:
     def place(self, row: int) -> str:
         return f"Row {row} of the matrix"
 
-    def holds_texts(self) -> bool:
+    def holds_texts(self, vector_key: str) -> bool:
         return False
 
     def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:

@@ -78,10 +78,9 @@ def _check_updatable(folder: Path) -> None:
 
 def _apply(old: Index, before: Index, additions: Additions, deletions: Deletions, folder: Path) -> None:
     new = additions.index
-    method = merged_method(old.method, new.method)
-    if len(additions.docids) and (
-        method != merged_method(before.method, new.method) or _Kind.of(old) != _Kind.of(before)
-    ):
+    method, used = merged_method(old.method, new.method), merged_method(before.method, new.method)
+    fits = _Kind.of(old) == _Kind.of(before) and merged_method(old.method, used) == merged_method(used, old.method)
+    if len(additions.docids) and not fits:
         raise InputError(f"{folder} was made anew in another way meanwhile. Nothing was changed, so update it again.")
     is_kept = old.is_live.copy()
     is_kept[deletions.find(old)] = False

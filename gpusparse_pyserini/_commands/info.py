@@ -53,7 +53,8 @@ def _fields(index: Index) -> dict[str, str]:
 def _method(method: Method) -> dict[str, str]:
     facts = {"Scale": method.scale and f"{method.scale:g}", "Language": method.language}
     if model := method.model:
-        facts["Model"] = f"{model.name or 'a SparseEncoder'}, on {model.max_length} tokens" + ", in fp16" * model.fp16
+        limit = f", on {model.max_length} tokens" if model.max_length else ""
+        facts["Model"] = (model.name or "a SparseEncoder") + limit + ", in fp16" * model.fp16
     return {name: value for name, value in facts.items() if value}
 
 

@@ -32,7 +32,7 @@ class Model(msgspec.Struct, frozen=True):
 
     name: str | None  # as `query_encoder` takes it, or None if it was given as an object
     fingerprint: str  # of its parameters
-    max_length: int
+    max_length: int | None  # None for the default
     fp16: bool
 
     @property

@@ -14,6 +14,7 @@ from .models import anchored, checked_length, loading, running_model, torch_devi
 
 _BATCH_QUERIES = 64
 _BYTES_PER_TOKEN = 4
+_NO_LIMIT = 1 << 30
 
 
 class SentenceEncoder(DocumentEncoder):
@@ -29,7 +30,7 @@ class SentenceEncoder(DocumentEncoder):
             raise InputError("Set `max_seq_length` on the SparseEncoder itself, and give no other length limit.")
         self.model, self.tokenizer, self.device = model, model.tokenizer, str(model.device)
         self._vocabulary = vocabulary_of(model.tokenizer)
-        self.document_length = model.max_seq_length
+        self.document_length = min(model.max_seq_length or _NO_LIMIT, _NO_LIMIT)
         self._batch_size = 1 if options.exact else _BATCH_QUERIES
         self._lock = threading.Lock()  # a fast tokenizer serves one thread at a time
 

@@ -15,7 +15,6 @@ import numpy as np
 import torch
 import xxhash
 
-from .._core.manifest import Model
 from .._core.matrices import Csr
 from .._util.devices import usable_gpus
 from .._util.errors import GpuSparseError
@@ -43,9 +42,12 @@ class _Station(NamedTuple):
 class Workers:
     """Threads that run copies of an encoder's model. The encoder's own is left as it is."""
 
-    def __init__(self, encoder: DocumentEncoder, name: str | None, device: str | None, fp16: bool) -> None:
+    def __init__(self, encoder: DocumentEncoder, device: str | None, fp16: bool) -> None:
         self._encoder, self.tokens = encoder, encoder.tokens
-        self.model = Model(name, _fingerprint(encoder.model), encoder.document_length, bool(fp16))
+        self.fingerprint = _fingerprint(encoder.model)
+        prompts = getattr(encoder.model, "prompts", None)
+        # All that a text's weights depend on.
+        self.settings = repr([self.fingerprint, fp16, encoder.document_length, self.tokens, encoder.model, prompts])
         devices = usable_gpus(device, "encoding") or [torch.device("cpu")]
         self._stations = queue.SimpleQueue[_Station]()
         for each in devices:
@@ -78,8 +80,8 @@ class Workers:
         station = self._stations.get()
         try:
             with running_model(), torch.cuda.stream(station.stream) if station.stream else nullcontext():
-                weights = self._encoder.document_weights(station.model, [inputs[row] for row in rows.tolist()])
-                entries = _entries(weights[:, : len(self.tokens)])
+                batch = [inputs[row] for row in rows.tolist()]
+                entries = _entries(self._encoder.document_weights(station.model, batch)[:, : len(self.tokens)])
         except torch.OutOfMemoryError as error:
             if len(rows) == 1:
                 raise GpuSparseError("The GPU has no room to encode a document. Free some, or add --fp16.") from error
@@ -87,7 +89,7 @@ class Workers:
         finally:
             self._stations.put(station)
         if entries is not None:
-            keep(rows, _rounded(*entries, len(rows), len(self.tokens)))
+            keep(rows, _rounded(*entries))
         else:
             for half in np.array_split(rows, 2):
                 self._encode_batch(inputs, keep, half)
@@ -111,11 +113,11 @@ def batches_by_length(lengths: np.ndarray, most_tokens: int) -> list[np.ndarray]
     return batches
 
 
-def _entries(weights: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """The flat places and the values of a matrix's entries that are not 0, on the host."""
+def _entries(weights: torch.Tensor) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """The flat places and the values of a matrix's entries that are not 0, on the host, and its shape."""
     flat = weights.flatten()
     places = flat.nonzero()[:, 0]
-    return places.cpu().numpy(), flat[places].float().cpu().numpy()
+    return places.cpu().numpy(), flat[places].float().cpu().numpy(), len(weights), weights.shape[1]
 
 
 def _rounded(places: np.ndarray, values: np.ndarray, height: int, width: int) -> Csr:

@@ -53,7 +53,12 @@ def _parquet_records(path: Path) -> Iterator[Record]:
 def _table_records(path: Path, lines: Lines) -> Iterator[Record]:
     table = read_table(path, lines, Shape("\t,;", _is_header, _is_row, _TABLE_ADVICE))
     names = table.header or ["id", "contents"]
+    is_swapped = not table.header and table.sample and all(map(_is_text_and_id, table.sample))
     for number, cells in table.rows:
+        if is_swapped:
+            raise InputError(
+                f"{path}, line {number}: the text seems to come before the id. Add a header row to say so."
+            )
         if len(cells) < len(names) or any(cells[len(names) :]):
             raise InputError(f"{path}, line {number}: {_wrong_width(len(cells), table.header)}")
         if not table.header and plain_name(cells[0]) in ID_NAMES:
@@ -72,10 +77,14 @@ def _wrong_width(count: int, header: list[str] | None) -> str:
     )
 
 
+def _is_text_and_id(cells: list[str]) -> bool:
+    return len(cells) == 2 and len(cells[0].split()) > 2 and len(cells[1].split()) == 1
+
+
 def _is_header(names: list[str]) -> bool:
     return bool({*names} & {*ID_NAMES} and {*names} & {*TEXT_NAMES}) and not has_digit(names[0])
 
 
 def _is_row(cells: list[str], separator: str) -> bool:
-    """Any text may hold a comma, so only a tab may follow an id with spaces or punctuation."""
-    return len(cells) > 1 and bool(cells[0] if separator == "\t" else _PLAIN_ID.fullmatch(cells[0]))
+    """A title may hold a comma or end in tabs, so an id with spaces or punctuation needs a tab and a text after it."""
+    return len(cells) > 1 and bool(_PLAIN_ID.fullmatch(cells[0]) or (separator == "\t" and cells[0] and cells[1]))

@@ -35,6 +35,11 @@ def starts_json(head: Iterable[tuple[int, str]]) -> bool:
     return any(_JSON_START.match(line) for _, line in islice(_without_comments(head), 3))
 
 
+def has_key(head: list[tuple[int, str]], key: str) -> bool:
+    """Whether a file's first lines are JSON in which an object has this key."""
+    return starts_json(head) and any(re.search(rf'(?<!\\)"{key}"\s*:', line) for _, line in head)
+
+
 def read_plain_objects(path: Path, lines: Lines, remedy: str) -> Iterator[tuple[int, JsonObject]]:
     """`read_objects` for objects of any fields, among which there may be comment lines."""
 

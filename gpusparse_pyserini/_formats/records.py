@@ -81,7 +81,7 @@ class TextReader:
     def _new_layout(self, names: tuple[str, ...], place: str) -> _Layout:
         ids, titles, texts = (names_among(names, wanted) for wanted in (ID_NAMES, ("title",), TEXT_NAMES))
         if not ids or not texts:
-            advice = "Vectors need neither --encoder nor --bm25." if ids and "vector" in names else CORPUS_ADVICE
+            advice = "BM25 and models take texts, not vectors." if ids and "vector" in names else CORPUS_ADVICE
             found = ", ".join(f"`{name}`" for name in names[:10]) or "nothing"
             raise InputError(f"{place}: the document has no {'text' if ids else 'id'}, only {found}. {advice}")
         if plain_name(texts[0]) == "contents":  # which in Pyserini's format is all of the text

@@ -1,6 +1,5 @@
 """Anserini's JsonVectorCollection: files of objects with an `id` and a `vector`."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -13,13 +12,13 @@ import numpy as np
 from .._core.documents import Documents
 from .._core.vocabulary import Vocabulary
 from .._util.errors import InputError
-from .json_objects import read_objects, starts_json
+from .json_objects import read_objects
 from .objects import stored_fields
 from .text import Lines
 from .vector_parser import VectorParser
 
+WORD_COUNT_KEY = "gpusparse_bm25"
 _BYTES_PER_BATCH = 1 << 19
-_VECTOR_KEY = re.compile(r'(?<!\\)"vector"\s*:')
 _REMEDY = (
     'Write each document as {"id": "d1", "vector": {"token": 3}}, and keep other files out of the collection. '
     "Texts need --encoder or --bm25."
@@ -46,11 +45,6 @@ class _StoredDocument(_Document, gc=False):
 _VECTOR = msgspec.json.Decoder(dict[str, float], strict=False)  # Anserini reads the weight "3" as 3
 
 _Entry = tuple[int, tuple[_Document, str]]  # a document and its JSON, after its line
-
-
-def starts_vectors(head: list[tuple[int, str]]) -> bool:
-    """Whether a file's first lines hold JSON with a `vector`."""
-    return starts_json(head) and any(_VECTOR_KEY.search(line) for _, line in head)
 
 
 def read_vectors(files: Iterable[tuple[Path, Lines]], vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:

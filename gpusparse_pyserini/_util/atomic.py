@@ -84,7 +84,8 @@ def locking(path: Path) -> Iterator[None]:
 def beside(path: Path, ending: str) -> Path:
     """The hidden name `.NAME.ENDING` next to what `path` leads to."""
     target = real_path(path)
-    return target.with_name(f".{target.name[:50]}.{ending}")
+    rest = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12] if target.name[50:] else ""
+    return target.with_name(f".{target.name[:50]}{rest}.{ending}")
 
 
 def read_folder(path: Path, read: Callable[[], Result]) -> Result:

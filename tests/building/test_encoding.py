@@ -113,6 +113,16 @@ def test_a_sparse_encoder_by_folder_or_as_an_object(tmp_path, monkeypatch, devic
     assert_within(1, read_collection(tmp_path / "index"), expected)
 
 
+def test_a_model_with_one_route_for_queries_and_another_for_documents(tmp_path):
+    plain = small_sparse_encoder(tmp_path / "base")
+    layers = pytest.importorskip("sentence_transformers.sparse_encoder.models")
+    router = pytest.importorskip("sentence_transformers.models").Router.for_query_document(
+        [layers.SparseStaticEmbedding(plain.tokenizer)], list(plain)
+    )
+    type(plain)(modules=[router]).save(str(tmp_path / "model"))
+    assert converted(CORPUS, tmp_path, encoder=tmp_path / "model") == converted(CORPUS, tmp_path, encoder=plain)
+
+
 @pytest.mark.parametrize("kind", ["splade", "unicoil"])
 @pytest.mark.parametrize(
     ("device", "fp16"),

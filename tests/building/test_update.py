@@ -8,10 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, update_index
+from gpusparse_pyserini import (
+    GpuImpactSearcher,
+    GpuSparseError,
+    LuceneSearcher,
+    convert_index,
+    export_index,
+    update_index,
+)
 from support.commands import ROOT, call, disk_full_after, spawn
 from support.indexes import TOY, random_collection
 from support.limits import lower
@@ -70,7 +78,8 @@ def test_an_index_from_lucene_then_gives_pyserinis_hits_on_the_final_collection(
     gone, deleted = ([each["id"] for each in first[start::9]] for start in (0, 1))
     convert_index(build_text_index(tmp_path / "first", first, segments=2, deleted=gone), tmp_path / "index")
     update_index(tmp_path / "index", add=more, delete=deleted)
-    assert "does not record its analyzer" in caplog.text
+    update_index(tmp_path / "index", add=more)
+    assert caplog.text.count("does not record its analyzer") == 2
     removed = {*gone, *deleted, *(each["id"] for each in more)}
     final = build_text_index(
         tmp_path / "final", [e for e in first if e["id"] not in removed] + more, "-storeDocvectors"
@@ -100,6 +109,17 @@ def test_an_index_with_fields_can_lose_documents_and_a_whole_field(tmp_path):
     assert content_of(tmp_path / "index") == content_of(write_text_index(tmp_path / "fresh", final))
     with pytest.raises(GpuSparseError, match="has the fields contents, title, and documents can be added only"):
         update_index(tmp_path / "index", add=documents)
+
+
+def test_a_text_index_takes_the_export_of_another(tmp_path):
+    index = shutil.copytree(ROOT / "tests/data/index-v3/text", tmp_path / "index")
+    before = content_of(index)
+    export_index(index, vectors=tmp_path / "exported")
+    update_index(index, add=tmp_path / "exported")
+    assert content_of(index) | {"stored": None} == before | {"stored": None}
+    (tmp_path / "french").write_bytes((tmp_path / "exported").read_bytes().replace(b'"de"', b'"fr"'))
+    with pytest.raises(GpuSparseError, match="is in the language de, and .*french is not"):
+        update_index(index, add=tmp_path / "french")
 
 
 def test_an_index_of_the_first_release(tmp_path):
@@ -205,11 +225,13 @@ def test_a_bad_update_changes_nothing(toy_index, arguments, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"add": TOY}, "is an index of texts, and The collection holds weights"),
+        ({"add": TOY}, "BM25 and models take texts, not vectors"),
+        ({"add": torch.ones(1, 1), "docids": ["a"], "vocabulary": ["x"]}, "is an index of texts. Add texts to it"),
         ({"add": [("a", "Haus")], "language": "fr"}, "is in the language de"),
         ({"add": [("a", "Haus")], "encoder": "splade"}, "has no model"),
     ],
 )
+@pytest.mark.pyserini
 def test_what_does_not_fit_a_text_index_is_refused(tmp_path, arguments, message):
     index = shutil.copytree(ROOT / "tests/data/index-v3/text", tmp_path / "index")
     with pytest.raises(GpuSparseError, match=message):
