@@ -5,7 +5,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -22,7 +22,7 @@ from .._encoders.choice import document_encoder_loader
 from .._util.child import in_child_process
 from .._util.errors import InputError
 from .._util.progress import progress_bar
-from .._util.threads import quick_turns, streamed_map
+from .._util.threads import streamed_map
 from .checkpoints import Checkpoint, Encoded
 from .inverter import Inverter
 from .options import Options
@@ -47,10 +47,7 @@ def index_with_model(
     with ExitStack() as stack:
         threads = stack.enter_context(ThreadPoolExecutor(_CHUNKS_AHEAD))  # first, since they end once the workers have
         spool = stack.enter_context(inverter.writer.scratch_file())
-        check = partial(_check_and_spool, collection.texts(options.store), spool, str(collection))
-        # A child reads files while this process imports torch, which holds the GIL for seconds.
-        may_fork = isinstance(collection, Files) and not sys.modules.keys() & {"torch", "jnius"}
-        with in_child_process(check) if may_fork else nullcontext(partial(int, check())) as checked:
+        with _checking(collection, options.store, spool) as checked:
             encoder, name = load()
             from .._encoders.workers import Workers  # which imports torch
 
@@ -60,7 +57,6 @@ def index_with_model(
         inverter.writer.method = Method(model=model)
         inverter.writer.set_columns(StringTable.of(workers.tokens))
 
-        stack.enter_context(quick_turns())
         vocabulary = Vocabulary()
         progress = stack.enter_context(progress_bar("Encoding", doc_count, "documents"))
         chunks = _ChunkEncoder(workers, output, progress.update)
@@ -97,6 +93,15 @@ class _ChunkEncoder:
         self._workers.encode([texts[row] for row in waiting.tolist()], keep)
         rows, weights = zip(*done, strict=True)
         return chunk, stacked(weights), np.argsort(np.concatenate(rows))
+
+
+def _checking(collection: Collection, store: bool, spool: BinaryIO) -> AbstractContextManager[Callable[[], int]]:
+    """Give a function that waits for `_check_and_spool`. A child does that if torch is yet to be imported."""
+    check = partial(_check_and_spool, collection.texts(store), spool, str(collection))
+    if isinstance(collection, Files) and not sys.modules.keys() & {"torch", "jnius"}:
+        return in_child_process(check)
+    doc_count = check()
+    return nullcontext(lambda: doc_count)
 
 
 def _check_and_spool(batches: Iterable[Texts], spool: BinaryIO, name: str) -> int:

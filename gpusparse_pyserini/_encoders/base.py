@@ -1,6 +1,7 @@
 """What the built-in encoders share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 
 from .._core.batch import Vector, not_a_query
 from .tokens import TokenCounter
+
+# From texts to each as `document_weights` takes it, and its length in tokens or an estimate.
+Prepare = Callable[[list[str]], tuple[Sequence[Any], np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,8 @@ class DocumentEncoder(BatchEncoder):
         """That of each column of its weights."""
         return list(map(str, vocabulary_of(self.tokenizer)))
 
-    def prepare_documents(self, texts: list[str]) -> tuple[Sequence[Any], np.ndarray]:
-        """Each text as `document_weights` takes it, and its length in tokens, or an estimate."""
+    def preparing_documents(self) -> AbstractContextManager[Prepare]:
+        """Give a function for one thread at a time."""
         raise NotImplementedError
 
     def document_weights(self, model: Any, inputs: list[Any]) -> Any:

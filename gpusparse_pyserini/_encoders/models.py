@@ -2,10 +2,8 @@
 
 import os
 import threading
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +14,12 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from .._core.batch import Vector
 from .._util.devices import named_gpus
 from .._util.errors import GpuSparseError, InputError, brief_reason
-from .base import DocumentEncoder, EncoderOptions, vocabulary_of
+from .base import DocumentEncoder, EncoderOptions, Prepare, vocabulary_of
+from .tokenizing import tokenizing_in_a_child
 
 # A token takes a float for each word of the vocabulary: 4,096 of BERT's take 500 MB.
 _BATCH_TOKENS = {"cuda": 4096, "cpu": 512}
 _DOCUMENT_LENGTH = 256  # as in `pyserini.encode`
-_TEXTS_PER_TOKENIZING = 2048  # whose tokens are Python objects for a while
 
 
 class ModelEncoder(DocumentEncoder):
@@ -50,22 +48,16 @@ class ModelEncoder(DocumentEncoder):
     def __reduce__(self) -> tuple:
         return type(self), self._made_from
 
-    def prepare_documents(self, texts: list[str]) -> tuple[Sequence[Any], np.ndarray]:
-        token_ids: list[array] = []
-        for start in range(0, len(texts), _TEXTS_PER_TOKENIZING):
-            token_ids += map(
-                partial(array, "i"), self._document_token_ids(texts[start : start + _TEXTS_PER_TOKENIZING])
-            )
-        return token_ids, np.array(list(map(len, token_ids)), np.int64)
-
-    def _document_token_ids(self, texts: list[str]) -> Iterable[list[int]]:
-        """Calling the tokenizer itself holds the GIL five times as long as this, while the GPU waits for work."""
+    @contextmanager
+    def preparing_documents(self) -> Iterator[Prepare]:
         backend: Any = getattr(self.tokenizer, "backend_tokenizer", None)
         if not hasattr(backend, "encode_batch_fast"):
-            return self._token_ids(texts, self.document_length)
+            yield lambda texts: _with_lengths(self._token_ids(texts, self.document_length))
+            return
         backend.no_padding()
         backend.enable_truncation(self.document_length, direction=self.tokenizer.truncation_side)
-        return (encoding.ids for encoding in backend.encode_batch_fast(texts))
+        with tokenizing_in_a_child(backend) as token_ids:
+            yield lambda texts: _with_lengths(token_ids(texts))
 
     def _load(self, name: str) -> tuple[Any, Any]:
         """The tokenizer and the model."""
@@ -113,6 +105,10 @@ class ModelEncoder(DocumentEncoder):
         """A masked-language model's log(1 + relu(logit)), as [queries, tokens, vocabulary]. Padding gets 0."""
         logits = self.model(input_ids=token_ids, attention_mask=is_token.long()).logits
         return logits.relu_().add_(1).log_().mul_(is_token[..., None])[..., : len(self._vocabulary)]
+
+
+def _with_lengths(token_ids: Sequence[Any]) -> tuple[Sequence[Any], np.ndarray]:
+    return token_ids, np.fromiter(map(len, token_ids), np.int64)
 
 
 def load_tokenizer(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sentence_transformers import SparseEncoder
 
 from .._core.batch import Vector
 from .._util.errors import InputError
-from .base import DocumentEncoder, EncoderOptions, quantized_vectors, vocabulary_of
+from .base import DocumentEncoder, EncoderOptions, Prepare, quantized_vectors, vocabulary_of
 from .models import anchored, checked_length, loading, running_model, torch_device
 
 _BATCH_QUERIES = 64
@@ -37,7 +38,10 @@ class SentenceEncoder(DocumentEncoder):
     def __reduce__(self) -> tuple:
         return type(self), self._made_from
 
-    def prepare_documents(self, texts: list[str]) -> tuple[Sequence[Any], np.ndarray]:
+    def preparing_documents(self) -> AbstractContextManager[Prepare]:
+        return nullcontext(self._with_likely_lengths)
+
+    def _with_likely_lengths(self, texts: list[str]) -> tuple[Sequence[Any], np.ndarray]:
         """The model tokenises for itself, since it may add a prompt or have another tokenizer for documents."""
         sizes = np.array([len(text.encode()) for text in texts], np.int64)
         return texts, np.minimum(2 + sizes // _BYTES_PER_TOKEN, self.document_length)

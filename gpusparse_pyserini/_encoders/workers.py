@@ -6,7 +6,7 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ from .models import running_model
 _log = logging.getLogger(__name__)
 
 BATCH_TOKENS = {"cuda": 1 << 16, "cpu": 1 << 11}
-_WORKERS_PER_GPU = 2  # one's batch runs while the other's is sent or fetched
+_WORKERS_PER_GPU = 3  # one's batch runs while the others' are sent or fetched
 _ALIGNED_WIDTH = 64
 
 Keep = Callable[[np.ndarray, Csr], None]  # takes the places of some texts, and their rounded weights
@@ -55,14 +55,17 @@ class Workers:
                 self._stations.put(station)
         self._batch_tokens = min(_batch_tokens(each, len(self.tokens) * (2 if fp16 else 4)) for each in devices)
         self._threads = ThreadPoolExecutor(self._stations.qsize(), "gpusparse-encoder")
-        self._tokenizing = threading.Lock()  # a fast tokenizer serves one thread at a time
+        self._tokenizing, self._opened = threading.Lock(), ExitStack()
+        self._prepare = self._opened.enter_context(encoder.preparing_documents())
         self._is_closed = False
         _log.info("Encoding on %s.", ", ".join(map(str, devices)))
 
     def encode(self, texts: list[str], keep: Keep) -> None:
         """Give each batch to `keep`, on a worker's thread, and wait for all. Threads may call this at the same time."""
+        if not texts:
+            return
         with self._tokenizing:
-            inputs, lengths = self._encoder.prepare_documents(texts)
+            inputs, lengths = self._prepare(texts)
         batches = batches_by_length(lengths, self._batch_tokens)
         for _ in streamed_map(partial(self._encode_batch, inputs, keep), batches, self._threads, len(batches)):
             pass
@@ -71,6 +74,8 @@ class Workers:
         """Wait only for the batches that have begun, and release the GPUs' memory."""
         self._is_closed = True
         self._threads.shutdown(cancel_futures=True)
+        with self._tokenizing:
+            self._opened.close()
         self._stations = queue.SimpleQueue()
         torch.cuda.empty_cache()
 
@@ -96,10 +101,10 @@ class Workers:
 
 
 def _batch_tokens(device: torch.device, bytes_per_token: int) -> int:
-    """A token takes a value for each column, and all workers' batches may take a third of a GPU's free memory."""
+    """A token takes a value for each column, and all workers' batches may take half of a GPU's free memory."""
     if device.type == "cpu":
         return BATCH_TOKENS["cpu"]
-    room = torch.cuda.mem_get_info(device)[0] // (3 * _WORKERS_PER_GPU * bytes_per_token)
+    room = torch.cuda.mem_get_info(device)[0] // (2 * _WORKERS_PER_GPU * bytes_per_token)
     return min(BATCH_TOKENS["cuda"], next_power_of_two(room + 1) // 2)
 
 

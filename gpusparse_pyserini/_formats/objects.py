@@ -77,7 +77,7 @@ class _VectorBatch:
 
 def stored_fields(contents: Any, raw: str) -> StoredFields:
     """What is stored of a document that is given as a vector."""
-    return {"contents": contents, "raw": raw} if isinstance(contents, str) else {"raw": raw}
+    return {"contents": str(contents), "raw": raw} if isinstance(contents, str) else {"raw": raw}
 
 
 def _paired(docids: Iterable[str], documents: Iterable[Any]) -> Iterator[tuple[str, Any]]:

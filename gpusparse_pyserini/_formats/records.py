@@ -76,7 +76,7 @@ class TextReader:
                 raise InputError(f"{place}: `{name}` is {repr(text)[:40]}, which is not text. Give a string.")
             if not text.isascii():
                 text.encode()
-        return docid, title, body
+        return docid, None if title is None else str(title), str(body)  # msgspec takes no NumPy string
 
     def _new_layout(self, names: tuple[str, ...], place: str) -> _Layout:
         ids, titles, texts = (names_among(names, wanted) for wanted in (ID_NAMES, ("title",), TEXT_NAMES))

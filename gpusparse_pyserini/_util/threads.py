@@ -1,7 +1,6 @@
 """Running work on several threads."""
 
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +14,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_SIDE_BY_SIDE = 32
-_QUICK_TURN_SECONDS = 2**-14
 
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -80,18 +78,6 @@ def in_background(work: Callable[[], Result]) -> Iterator[Future[Result]]:
         future = submit(thread, lambda _: work(), None)
         yield future
         future.result()
-
-
-@contextmanager
-def quick_turns() -> Iterator[None]:
-    """Hand the GIL on sooner. A thread that launches kernels needs it anew for each, and would wait 5 ms for it."""
-    before = sys.getswitchinterval()
-    sys.setswitchinterval(min(before, _QUICK_TURN_SECONDS))
-    try:
-        yield
-    finally:
-        if before > _QUICK_TURN_SECONDS:  # or else another such block is open, and will end
-            sys.setswitchinterval(before)
 
 
 def submit(pool: ThreadPoolExecutor, work: Callable[[Item], Result], item: Item) -> Future[Result]:

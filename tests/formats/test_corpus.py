@@ -6,6 +6,7 @@ import io
 import json
 from collections import namedtuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -101,6 +102,7 @@ OBJECTS = {
     "dicts": (lambda: iter(BEIR), JOINED),
     "pairs": (lambda: iter(PLAIN), PLAIN),
     "named tuples": (lambda: map(Passage._make, PLAIN), PLAIN),
+    "NumPy's strings": (lambda: map(tuple, np.array(PLAIN)), PLAIN),
     "texts by id": (lambda: dict(PLAIN), PLAIN),
     "BEIR's loader": (lambda: {docid: {"title": title, "text": text} for docid, title, text in TITLED}, JOINED),
     "a missing title": (lambda: [{"docno": a, "title": float("nan"), "text": b} for a, b in PLAIN], PLAIN),
