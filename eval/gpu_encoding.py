@@ -1,6 +1,6 @@
 """Times `convert --encoder` beside the model's own forward pass, Pyserini's method and sentence-transformers.
 
-    python eval/gpu_encoding.py --work-dir DIR --output FILE --docs 200000 [--fp16] [--repeats 3]
+    python eval/gpu_encoding.py --work-dir DIR --output FILE --docs 250000 [--fp16] [--repeats 3]
 
 The corpus is synthetic, and the model a BERT-base of random weights that gives a passage about 120 terms. Our time is
 the whole command's, from start to exit. The others run on a sample in a warm process, and write no index. The forward
@@ -11,6 +11,7 @@ import json
 import shutil
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from encoders import save_random_model
 from gpu_setup import DEVICE, Results, arguments_without_topics
 from sentence_transformers import SparseEncoder
 from synthetic_corpus import passages, write_corpus
-from timing import repeated, run_python, seconds, summary
+from timing import repeated, run_python, summary
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from gpusparse_pyserini._core.index import open_index
@@ -28,17 +29,22 @@ from gpusparse_pyserini._encoders.workers import align_wide_layers, batches_by_l
 TERMS_PER_PASSAGE, MAX_LENGTH = 120, 256
 FORWARD_BATCH_TOKENS, BATCH_SIZES = (1 << 15, 1 << 16), (64, 256)
 
-Trial = Callable[[], object]
+Trial = tuple[Callable[[], object], float]  # some work, and how many passages it encodes
 
 
-def forward_trials(model, tokenizer, texts: list[str]) -> Iterable[Trial]:
+def forward_trials(model, tokenizer, texts: list[str], stride: int) -> Iterable[Trial]:
+    """Each runs one batch in `stride`, and counts as many passages as have that many tokens on average."""
     token_ids = tokenizer(texts, max_length=MAX_LENGTH, truncation=True)["input_ids"]
+    lengths = np.array(list(map(len, token_ids)))
     for most in FORWARD_BATCH_TOKENS:
+        all_rows = batches_by_length(lengths, most)
+        chosen = all_rows[min(stride, len(all_rows)) // 2 :: stride]
         batches = [
             tokenizer.pad({"input_ids": [token_ids[row] for row in rows]}, return_tensors="pt").to(DEVICE)
-            for rows in batches_by_length(np.array(list(map(len, token_ids))), most)
+            for rows in chosen
         ]
-        yield torch.inference_mode()(lambda: [model(**batch) is None for batch in batches])
+        run = torch.inference_mode()(lambda: [model(**batch) is None for batch in batches])
+        yield run, lengths[np.concatenate(chosen)].sum() / lengths.mean()
 
 
 def as_pyserini_does(model, tokenizer, texts: list[str], batch_size: int) -> list[str]:
@@ -55,12 +61,13 @@ def as_pyserini_does(model, tokenizer, texts: list[str], batch_size: int) -> lis
     return lines
 
 
-def best_rate(trials: Iterable[Trial], count: int) -> dict[str, float]:
-    """Documents a second in the fastest of the trials."""
-    times = []
-    for trial in trials:
-        times.append([seconds(trial), *repeated(trial, most=3)][1:])
-    return summary([count / each for each in min(times, key=np.median)])
+def best_rate(trials: Iterable[Trial]) -> dict[str, float]:
+    """Documents a second in the fastest of the trials, each after a warm-up."""
+    rates = []
+    for run, count in trials:
+        run()
+        rates.append([count / each for each in repeated(run, most=3)])
+    return summary(max(rates, key=np.median))
 
 
 def compare_with_pyserinis_weights(folder: Path, lines: list[str]) -> dict[str, int]:
@@ -80,7 +87,7 @@ def main() -> None:
     parser.add_argument("--tokenizer", default="google-bert/bert-base-uncased")
     parser.add_argument("--fp16", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--sample", type=int, default=16384, help="passages for the forward pass; the others get 1/8")
+    parser.add_argument("--sample", type=int, default=32768, help="passages for the forward pass; the others get 1/16")
     args = parser.parse_args()
     results, folder, index = Results(args.output), args.work_dir / "splade", args.work_dir / "encoded"
     tokenizer = AutoTokenizer.from_pretrained(args.tokenizer)
@@ -98,26 +105,31 @@ def main() -> None:
             shutil.rmtree(index, ignore_errors=True)
             costs.append(run_python("-m", "gpusparse_pyserini.convert", *flags)[0])
         rates = summary([size / cost.wall_seconds for cost in costs])
-        peak_mb, postings = round(max(cost.peak_bytes for cost in costs) / 1e6), len(open_index(index).docs)
+        peak_mb, postings = (
+            round(max(cost.peak_bytes for cost in costs) / 1e6),
+            len(open_index(index, verify=False).docs),
+        )
         results.add(system="the command", docs=size, docs_per_second=rates, postings=postings, peak_mb=peak_mb)
 
     files = (file.read_bytes().splitlines() for file in sorted(corpus.iterdir())[: 1 + args.sample // 5000])
     texts = [json.loads(line)["contents"] for lines in files for line in lines][: args.sample]
-    few, model = texts[: max(1, len(texts) // 8)], AutoModelForMaskedLM.from_pretrained(folder).to(DEVICE)
+    few, model = texts[: max(1, len(texts) // 16)], AutoModelForMaskedLM.from_pretrained(folder).to(DEVICE)
     moves = compare_with_pyserinis_weights(index, as_pyserini_does(model, tokenizer, few[:512], BATCH_SIZES[0]))
     results.add(mean_tokens=np.mean(list(map(len, tokenizer(texts)["input_ids"]))), **moves)
     if not args.fp16:  # which Pyserini's SPLADE ignores
-        trials = (lambda: as_pyserini_does(model, tokenizer, few, size) for size in BATCH_SIZES)
-        results.add(system="Pyserini's method", docs_per_second=best_rate(trials, len(few)))
+        trials = ((partial(as_pyserini_does, model, tokenizer, few, size), len(few)) for size in BATCH_SIZES)
+        results.add(system="Pyserini's method", docs_per_second=best_rate(trials))
 
     dtype = torch.float16 if args.fp16 else torch.float32
     sparse_encoder = SparseEncoder(str(folder), device=DEVICE).to(dtype)
     sparse_encoder.max_seq_length = MAX_LENGTH
-    trials = (lambda: sparse_encoder.encode_document(few, batch_size=size) for size in BATCH_SIZES)
-    results.add(system="sentence-transformers", docs_per_second=best_rate(trials, len(few)))
+    trials = ((partial(sparse_encoder.encode_document, few, batch_size=size), len(few)) for size in BATCH_SIZES)
+    results.add(system="sentence-transformers", docs_per_second=best_rate(trials))
     for system, change in (("forward", lambda _: None), ("forward, aligned", align_wide_layers)):
         change(model.to(dtype))
-        results.add(system=system, docs_per_second=best_rate(forward_trials(model, tokenizer, texts), len(texts)))
+        results.add(
+            system=system, docs_per_second=best_rate(forward_trials(model, tokenizer, texts, 1 if args.fp16 else 7))
+        )
     if moves["by_at_most"] > 1 and not args.fp16:
         sys.exit("A weight differs from Pyserini's by more than one.")
 

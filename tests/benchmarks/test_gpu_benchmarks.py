@@ -39,6 +39,17 @@ def rows_of(output):
     return json.loads(output.read_text())["rows"]
 
 
+@pytest.mark.parametrize(
+    ("script", "last_job"),
+    [("in_memory", "1000 queries as dicts"), pytest.param("building", "export --vectors", marks=pytest.mark.pyserini)],
+)
+def test_the_benchmarks_of_building_run_to_their_end(tmp_path, script, last_job):
+    flags = ["--work-dir", tmp_path, "--repeats", 1] if script == "building" else []
+    result = run_python(ROOT / f"eval/{script}.py", "--docs", 300, "--output", tmp_path / "rows.json", *flags)
+    assert result.returncode == 0, result.stderr
+    assert rows_of(tmp_path / "rows.json")[-1]["job"] == last_job
+
+
 def test_every_baseline_is_timed_on_the_chosen_collection(run_script):
     result, output = run_script("gpu_engine", "--collections", "topical")
     assert result.returncode == 0, result.stderr

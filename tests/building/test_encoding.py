@@ -175,9 +175,10 @@ def interrupt(tmp_path, corpus, after_batches, **options):
     return sum(sizes)
 
 
-def test_a_second_run_encodes_only_what_the_first_did_not(tmp_path, monkeypatch, models, model_calls):
+@pytest.mark.parametrize("kind", ["splade", "sparse-encoder"])
+def test_a_second_run_encodes_only_what_the_first_did_not(tmp_path, monkeypatch, models, model_calls, kind):
     in_small_batches(monkeypatch)
-    options = {"encoder": models["splade"], "store": True}
+    options = {"encoder": f"{kind}:{models['splade']}", "store": True}
     expected = converted(CORPUS, tmp_path, device="cpu", **options)
     done = interrupt(tmp_path, CORPUS, 7, **options)
     assert read_collection(tmp_path / "index") == expected
