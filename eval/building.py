@@ -58,8 +58,9 @@ def main() -> None:
             sys.exit(f"Anserini's index has {counts_of(updated)} documents, terms and postings: not ours.")
 
     (work / "deleted").write_text("".join(f"{docid}\n" for docid in range(0, args.docs, DELETED_SHARE)))
-    changes = ["--index", updated, "--add", min(corpus.iterdir()), "--delete", work / "deleted"]
-    measure("update", lambda: command("update", *changes), updated, lambda: shutil.copytree(index, updated))
+    deleting = ["--index", updated, "--delete", work / "deleted"]
+    for job, changes in (("update --delete", deleting), ("update", [*deleting, "--add", min(corpus.iterdir())])):
+        measure(job, lambda: command("update", *changes), updated, lambda: shutil.copytree(index, updated))
     for flag in ("--ciff", "--vectors"):
         measure(f"export {flag}", lambda: command("export", "--index", index, flag, work / "exported"), updated)
 

@@ -7,11 +7,13 @@ the whole command's, from start to exit. The others run on a sample in a warm pr
 pass gets batches that are tokenised, sorted and on the GPU already. Each takes the best of a few batch sizes.
 """
 
+import gc
 import json
 import shutil
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +29,9 @@ from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._encoders.workers import align_wide_layers, batches_by_length
 
 TERMS_PER_PASSAGE, MAX_LENGTH = 120, 256
-FORWARD_BATCH_TOKENS, BATCH_SIZES = (1 << 15, 1 << 16), (64, 256)
+COMPARED_PASSAGES = 512
+FORWARD_BATCH_TOKENS, SENTENCE_BATCH_SIZES = (1 << 15, 1 << 16), (64, 256)
+PYSERINI_BATCH_SIZES = (64, 128)  # with 256, its gradients fill an H100
 
 Trial = tuple[Callable[[], object], float]  # some work, and how many passages it encodes
 
@@ -49,13 +53,17 @@ def forward_trials(model, tokenizer, texts: list[str], stride: int) -> Iterable[
 
 def as_pyserini_does(model, tokenizer, texts: list[str], batch_size: int) -> list[str]:
     """The steps of `pyserini.encode` for SPLADE: unsorted batches with gradients, then dicts, then JSON."""
+
+    def weights_of(some: list[str]) -> np.ndarray:
+        inputs = tokenizer(some, max_length=MAX_LENGTH, truncation=True, padding=True, return_tensors="pt").to(DEVICE)
+        weights = torch.log(1 + model(**inputs).logits.relu()) * inputs["attention_mask"][..., None]
+        return weights.max(1).values.detach().cpu().numpy()
+
     lines = []
     for start in range(0, len(texts), batch_size):
         some = texts[start : start + batch_size]
-        inputs = tokenizer(some, max_length=MAX_LENGTH, truncation=True, padding=True, return_tensors="pt").to(DEVICE)
-        weights = (torch.log(1 + model(**inputs).logits.relu()) * inputs["attention_mask"][..., None]).max(1).values
         words = {number: word for word, number in tokenizer.get_vocab().items()}
-        for text, row in zip(some, weights.detach().cpu().numpy(), strict=True):
+        for text, row in zip(some, weights_of(some), strict=True):
             vector = {words[number]: round(float(row[number]) / 5 * 256) for number in row.nonzero()[0].tolist()}
             lines.append(json.dumps({"id": start, "contents": text, "vector": vector}))
     return lines
@@ -82,6 +90,29 @@ def compare_with_pyserinis_weights(folder: Path, lines: list[str]) -> dict[str, 
     return {"weights": len(moves), "moved": int(np.count_nonzero(moves)), "by_at_most": max(moves)}
 
 
+def time_baselines(folder: Path, tokenizer, texts: list[str], fp16: bool, results: Results) -> list[str]:
+    """Returns Pyserini's lines for the first texts."""
+    few, model = texts[: max(1, len(texts) // 16)], AutoModelForMaskedLM.from_pretrained(folder).to(DEVICE)
+    lines = as_pyserini_does(model, tokenizer, few[:COMPARED_PASSAGES], PYSERINI_BATCH_SIZES[0])
+    if not fp16:  # which Pyserini's SPLADE ignores
+        runs = (partial(as_pyserini_does, model, tokenizer, few, size) for size in PYSERINI_BATCH_SIZES)
+        results.add(system="Pyserini's method", docs_per_second=best_rate((run, len(few)) for run in runs))
+
+    dtype = torch.float16 if fp16 else torch.float32
+    sparse_encoder = SparseEncoder(str(folder), device=DEVICE).to(dtype)
+    sparse_encoder.max_seq_length = MAX_LENGTH
+    runs = (
+        partial(sparse_encoder.encode_document, few, batch_size=size, convert_to_sparse_tensor=is_sparse)
+        for size in SENTENCE_BATCH_SIZES
+        for is_sparse in (True, False)
+    )
+    results.add(system="sentence-transformers", docs_per_second=best_rate((run, len(few)) for run in runs))
+    for system, change in (("forward", lambda _: None), ("forward, aligned", align_wide_layers)):
+        change(model.to(dtype))
+        results.add(system=system, docs_per_second=best_rate(forward_trials(model, tokenizer, texts, 1 if fp16 else 7)))
+    return lines
+
+
 def main() -> None:
     parser = arguments_without_topics(__doc__)
     parser.add_argument("--tokenizer", default="google-bert/bert-base-uncased")
@@ -97,39 +128,26 @@ def main() -> None:
     if not folder.exists():
         save_random_model(folder, args.tokenizer, passages(0, 32, words), TERMS_PER_PASSAGE)
 
-    for size, repeats in ((args.docs // 10, 1), (args.docs, args.repeats)):
-        corpus = write_corpus(args.work_dir / f"passages-{size}", size, words)
+    corpora = {
+        size: write_corpus(args.work_dir / f"passages-{size}", size, words) for size in (args.docs // 10, args.docs)
+    }
+    records = (line for file in sorted(corpora[args.docs].iterdir()) for line in file.read_bytes().splitlines())
+    texts = [json.loads(line)["contents"] for line in islice(records, args.sample)]
+    lines = time_baselines(folder, tokenizer, texts, args.fp16, results)
+    gc.collect()
+    torch.cuda.empty_cache()  # the command sizes its batches by the free memory
+
+    for size, corpus in corpora.items():
         flags = ["--corpus", corpus, "--encoder", folder, "--output", index, *["--fp16"] * args.fp16]
         costs = []
-        for _ in range(repeats):
+        for _ in range(args.repeats if size == args.docs else 1):
             shutil.rmtree(index, ignore_errors=True)
             costs.append(run_python("-m", "gpusparse_pyserini.convert", *flags)[0])
-        rates = summary([size / cost.wall_seconds for cost in costs])
-        peak_mb, postings = (
-            round(max(cost.peak_bytes for cost in costs) / 1e6),
-            len(open_index(index, verify=False).docs),
-        )
+        rates, postings = summary([size / cost.wall_seconds for cost in costs]), len(open_index(index).docs)
+        peak_mb = round(max(cost.peak_bytes for cost in costs) / 1e6)
         results.add(system="the command", docs=size, docs_per_second=rates, postings=postings, peak_mb=peak_mb)
-
-    files = (file.read_bytes().splitlines() for file in sorted(corpus.iterdir())[: 1 + args.sample // 5000])
-    texts = [json.loads(line)["contents"] for lines in files for line in lines][: args.sample]
-    few, model = texts[: max(1, len(texts) // 16)], AutoModelForMaskedLM.from_pretrained(folder).to(DEVICE)
-    moves = compare_with_pyserinis_weights(index, as_pyserini_does(model, tokenizer, few[:512], BATCH_SIZES[0]))
+    moves = compare_with_pyserinis_weights(index, lines)
     results.add(mean_tokens=np.mean(list(map(len, tokenizer(texts)["input_ids"]))), **moves)
-    if not args.fp16:  # which Pyserini's SPLADE ignores
-        trials = ((partial(as_pyserini_does, model, tokenizer, few, size), len(few)) for size in BATCH_SIZES)
-        results.add(system="Pyserini's method", docs_per_second=best_rate(trials))
-
-    dtype = torch.float16 if args.fp16 else torch.float32
-    sparse_encoder = SparseEncoder(str(folder), device=DEVICE).to(dtype)
-    sparse_encoder.max_seq_length = MAX_LENGTH
-    trials = ((partial(sparse_encoder.encode_document, few, batch_size=size), len(few)) for size in BATCH_SIZES)
-    results.add(system="sentence-transformers", docs_per_second=best_rate(trials))
-    for system, change in (("forward", lambda _: None), ("forward, aligned", align_wide_layers)):
-        change(model.to(dtype))
-        results.add(
-            system=system, docs_per_second=best_rate(forward_trials(model, tokenizer, texts, 1 if args.fp16 else 7))
-        )
     if moves["by_at_most"] > 1 and not args.fp16:
         sys.exit("A weight differs from Pyserini's by more than one.")
 

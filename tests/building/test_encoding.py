@@ -29,7 +29,12 @@ GPU = pytest.mark.gpu
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    return {"splade": save_small_masked_model(folder / "splade"), "unicoil": save_small_unicoil(folder / "unicoil")}
+    small_sparse_encoder(folder / "base").save(str(folder / "sentence"))
+    return {
+        "splade": save_small_masked_model(folder / "splade"),
+        "unicoil": save_small_unicoil(folder / "unicoil"),
+        "sparse-encoder": str(folder / "sentence"),
+    }
 
 
 @pytest.fixture
@@ -178,7 +183,7 @@ def interrupt(tmp_path, corpus, after_batches, **options):
 @pytest.mark.parametrize("kind", ["splade", "sparse-encoder"])
 def test_a_second_run_encodes_only_what_the_first_did_not(tmp_path, monkeypatch, models, model_calls, kind):
     in_small_batches(monkeypatch)
-    options = {"encoder": f"{kind}:{models['splade']}", "store": True}
+    options = {"encoder": models[kind], "store": True}
     expected = converted(CORPUS, tmp_path, device="cpu", **options)
     done = interrupt(tmp_path, CORPUS, 7, **options)
     assert read_collection(tmp_path / "index") == expected
