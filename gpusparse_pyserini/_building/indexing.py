@@ -1,6 +1,7 @@
 """Indexing a collection in the way that the options ask for."""
 
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from .._core.index_writer import IndexWriter
@@ -35,7 +36,8 @@ def index_collection(
             batches = counted(
                 "Reading", collection.vectors(vocabulary, options.store), lambda batch: len(batch.rows), "postings"
             )
-            index_vectors(batches, vocabulary, options.scale, inverter)
+            with closing(batches):  # so that the bar ends its line before any error is printed
+                index_vectors(batches, vocabulary, options.scale, inverter)
             if collection.columns is not None:
                 writer.set_columns(StringTable.of(collection.columns))
     return inverter

@@ -1,6 +1,6 @@
 """Progress bars, on standard error."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -23,7 +23,7 @@ def progress_bar(task: str, total: int | None, unit: str) -> tqdm:
     return tqdm(desc=task, total=total, unit=f" {unit}", unit_scale=True, delay=1, mininterval=0.5, **_settings)
 
 
-def counted(task: str, items: Iterable[Item], size: Callable[[Item], int], unit: str) -> Iterator[Item]:
+def counted(task: str, items: Iterable[Item], size: Callable[[Item], int], unit: str) -> Generator[Item]:
     """The items, with a bar for the sum of their sizes."""
     with progress_bar(task, None, unit) as progress:
         for item in items:
