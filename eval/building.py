@@ -6,6 +6,7 @@ The corpus is synthetic. Each of our times is a whole command's. Anserini's leav
 thread for each core and stores nothing. Memory is the most resident pages that are not mapped files.
 """
 
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -43,6 +44,7 @@ def main() -> None:
         for _ in range(args.repeats):
             shutil.rmtree(output, ignore_errors=True)
             prepare()
+            os.sync()  # so that no run waits for an earlier one's writes
             costs.append(run())
         (walls, _, peaks), (docs, terms, postings) = zip(*costs, strict=True), counts_of(index)
         sizes = {"docs": docs, "terms": terms, "postings": postings}

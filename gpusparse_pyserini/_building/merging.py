@@ -25,17 +25,17 @@ class Part:
     index: Index
     is_kept: np.ndarray  # bool [documents]
     numbers: np.ndarray  # int32 [documents], in the merged index, or -1
+    has_postings: np.ndarray  # uint8 [documents], in the field that is being merged
 
 
 def merge(old: Index, old_kept: np.ndarray, new: Index, new_kept: np.ndarray, writer: IndexWriter) -> None:
     """Give `writer` the kept documents of `old` and then those of `new`. No docid is kept in both."""
     old_count = int(old_kept.sum())
-    doc_count = old_count + int(new_kept.sum())
-    check_doc_count(doc_count)
+    check_doc_count(old_count + int(new_kept.sum()))
     parts = _part(old, old_kept, 0), _part(new, new_kept, old_count)
     with progress_bar("Merging", len(old.docs) + len(new.docs), "postings") as progress:
         for field in old.fields.values():
-            _merge_field(parts, field, doc_count, writer, progress.update)
+            _merge_field(parts, field, writer, progress.update)
     for part in parts:
         writer.add_documents(part.index.docids.take(np.flatnonzero(part.is_kept)))
         if part.index.store is not None:
@@ -44,21 +44,21 @@ def merge(old: Index, old_kept: np.ndarray, new: Index, new_kept: np.ndarray, wr
 
 
 def _part(index: Index, is_kept: np.ndarray, first: int) -> Part:
-    return Part(index, is_kept, np.where(is_kept, np.cumsum(is_kept, dtype=np.int32) + (first - 1), -1))
+    numbers = np.where(is_kept, np.cumsum(is_kept, dtype=np.int32) + (first - 1), -1)
+    return Part(index, is_kept, numbers, np.zeros(len(numbers), np.uint8))
 
 
-def _merge_field(
-    parts: tuple[Part, Part], field: Field, doc_count: int, writer: IndexWriter, advance: Callable[[int], object]
-) -> None:
+def _merge_field(parts: tuple[Part, Part], field: Field, writer: IndexWriter, advance: Callable[[int], object]) -> None:
     """The new index has terms only in `contents`."""
     old, new = parts
+    old.has_postings[:] = new.has_postings[:] = 0
     terms, sources = _joined_terms(field, new.index.terms.slice(0, len(new.index.terms) * (field.name == CONTENTS)))
     sizes = _list_sizes(old.index, sources[:, 0]) + _list_sizes(new.index, sources[:, 1])
-    starts, is_filled, token_count = starts_of(sizes), np.zeros(doc_count, np.uint8), 0
+    starts, token_count = starts_of(sizes), 0
     ranges = balanced_ranges(starts, POSTINGS_PER_TASK)
 
     def merge_range(bounds: tuple[int, int]) -> tuple[np.ndarray, ...]:
-        return merge_lists(old, new, sources[slice(*bounds)], starts[bounds[1]] - starts[bounds[0]], is_filled)
+        return merge_lists(old, new, sources[slice(*bounds)], starts[bounds[1]] - starts[bounds[0]])
 
     for (first, last), (lengths, totals, docs, weights) in zip(ranges, streamed_map(merge_range, ranges), strict=True):
         used = np.flatnonzero(lengths)
@@ -71,7 +71,8 @@ def _merge_field(
     if token_count and old.index.has_lengths:
         for part in parts:
             writer.add_lengths(_lengths(part.index, field)[part.is_kept])
-        writer.end_field(field.name, np.count_nonzero(is_filled), token_count)
+        doc_count = sum(np.count_nonzero(part.has_postings[part.is_kept]) for part in parts)
+        writer.end_field(field.name, doc_count, token_count)
 
 
 def _joined_terms(field: Field, added: StringTable) -> tuple[StringTable, np.ndarray]:

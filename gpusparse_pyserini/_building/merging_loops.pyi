@@ -2,6 +2,4 @@ from typing import Any
 
 import numpy as np
 
-def merge_lists(
-    old: Any, new: Any, sources: np.ndarray, room: int, is_filled: np.ndarray
-) -> tuple[np.ndarray, ...]: ...
+def merge_lists(old: Any, new: Any, sources: np.ndarray, room: int) -> tuple[np.ndarray, ...]: ...

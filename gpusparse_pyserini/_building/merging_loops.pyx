@@ -5,47 +5,62 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 import numpy as np
 
 from .._core.postings cimport Postings, postings_of, weight_at
+from .._util.loops cimport prefetch
 
-ctypedef struct Output:
-    int32_t* docs
-    int32_t* weights
-    uint8_t* is_filled
-    int64_t count
-    int64_t total
+cdef enum:
+    AHEAD = 32  # postings whose documents' new numbers are on their way from memory
+
+ctypedef struct Input:
+    Postings postings
+    int64_t last_posting
+    const int32_t* numbers
+    uint8_t* has_postings
 
 
-def merge_lists(old, new, const int64_t[:, ::1] sources, int64_t room, uint8_t[::1] is_filled):
-    """Join the lists of some terms in two Parts. `room` is the number of their postings, kept or not.
+def merge_lists(old, new, const int64_t[:, ::1] sources, int64_t room):
+    """Join the lists of some terms in two Parts, and mark their `has_postings`. `room` counts postings, kept or not.
 
-    Returns each list's length and sum of weights, and the documents and weights of all. Each document that has a
-    posting is marked in `is_filled`.
+    Returns each list's length and sum of weights, and the documents and weights of all.
     """
-    cdef Postings old_postings = postings_of(old.index), new_postings = postings_of(new.index)
-    cdef const int32_t[::1] old_numbers = old.numbers, new_numbers = new.numbers
-    all_sums, all_postings = np.empty((2, sources.shape[0]), np.int64), np.empty((2, room), np.int32)
+    cdef Input[2] inputs = [_input_of(old), _input_of(new)]
+    all_sums, all_postings = np.zeros((2, sources.shape[0]), np.int64), np.empty((2, room), np.int32)
     cdef int64_t[:, ::1] sums = all_sums
     cdef int32_t[:, ::1] postings = all_postings
-    cdef Output out = Output(&postings[0, 0], &postings[1, 0], &is_filled[0], 0, 0)
-    cdef int64_t term, first
+    cdef int64_t term, part, kept, count = 0
     with nogil:
         for term in range(sources.shape[0]):
-            first, out.total = out.count, 0
-            _copy_list(old_postings, sources[term, 0], &old_numbers[0], &out)
-            _copy_list(new_postings, sources[term, 1], &new_numbers[0], &out)
-            sums[0, term], sums[1, term] = out.count - first, out.total
-    return *all_sums, *all_postings[:, : out.count]
+            for part in range(2):
+                if sources[term, part] >= 0:
+                    kept = _copy_list(
+                        inputs[part], sources[term, part], &postings[0, count], &postings[1, count], &sums[1, term]
+                    )
+                    sums[0, term] += kept
+                    count += kept
+    return *all_sums, *all_postings[:, :count]
 
 
-cdef inline void _copy_list(Postings postings, int64_t term, const int32_t* numbers, Output* out) noexcept nogil:
-    cdef int64_t at
+cdef Input _input_of(part) except *:
+    cdef const int32_t[::1] numbers = part.numbers
+    cdef uint8_t[::1] has_postings = part.has_postings
+    return Input(postings_of(part.index), len(part.index.docs) - 1, &numbers[0], &has_postings[0])
+
+
+cdef inline int64_t _copy_list(
+    Input source, int64_t term, int32_t* docs, int32_t* weights, int64_t* total
+) noexcept nogil:
+    """Returns how many postings it keeps, and adds their weights to `total`."""
+    cdef int64_t at, count = 0, added = 0
     cdef int32_t doc, weight
-    if term < 0:
-        return
-    for at in range(postings.term_starts[term], postings.term_starts[term + 1]):
-        doc, weight = numbers[postings.docs[at]], weight_at(postings, at)
-        if doc >= 0:
-            out.docs[out.count], out.weights[out.count] = doc, weight
-            out.count += 1
-            out.total += weight
-            if not out.is_filled[doc]:  # threads share the array, and reading it costs them less than writing
-                out.is_filled[doc] = 1
+    for at in range(source.postings.term_starts[term], source.postings.term_starts[term + 1]):
+        doc = source.postings.docs[min(at + AHEAD, source.last_posting)]
+        prefetch(source.numbers + doc)
+        prefetch(source.has_postings + doc)
+        doc, weight = source.postings.docs[at], weight_at(source.postings, at)
+        if not source.has_postings[doc]:  # threads share the array, and reading it costs them less than writing
+            source.has_postings[doc] = 1
+        if source.numbers[doc] >= 0:
+            docs[count], weights[count] = source.numbers[doc], weight
+            count += 1
+            added += weight
+    total[0] += added
+    return count
