@@ -16,7 +16,7 @@ from .._core.index_writer import writing_index
 from .._core.manifest import Method, is_index, read_manifest
 from .._util.atomic import read_folder
 from .._util.errors import GpuSparseError, InputError
-from .convert import not_an_index
+from .recognition import not_an_index
 
 _log = logging.getLogger(__name__)
 

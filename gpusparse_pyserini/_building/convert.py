@@ -2,22 +2,21 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .._anserini.export import copy_lucene
 from .._anserini.lucene_folder import is_lucene_index, lucene_source
-from .._core.index import index_files
 from .._core.index_writer import writing_index
-from .._core.manifest import MANIFEST_NAME, Source, array_path, damaged, is_index
+from .._core.manifest import Source, is_index
 from .._formats.ciff import copy_ciff, is_ciff
 from .._util.atomic import real_path
-from .._util.errors import GpuSparseError, InputError
+from .._util.errors import InputError
 from .._util.naming import public
 from .checkpoints import remove_checkpoints
 from .indexing import index_collection, require_postings
 from .options import Options
+from .recognition import near_miss
 from .sources import Files, Matrix, open_collection
 
 
@@ -74,41 +73,12 @@ def is_an_index_or_ciff(path: Path) -> bool:
     return is_index(path) or is_lucene_index(path) or is_ciff(path)
 
 
-def is_part_of_an_index(path: Path) -> bool:
-    if not os.path.isfile(path):  # noqa: PTH113 - which raises no error, whatever is wrong with the path
-        return False
-    if is_index(path.parent):
-        return path in index_files(path.parent)
-    return path.name.startswith(("_", "segments_")) and is_lucene_index(path.parent)
-
-
-def not_an_index(path: Path) -> GpuSparseError:
-    """The error that best explains why `path` cannot be searched."""
-    if not path.exists():
-        return InputError(f"{path} does not exist. Give the folder of a Lucene index or a converted one.")
-    return _near_miss(path) or InputError(
-        f"{path} is not an index. Give the folder that holds Lucene's segments_N file, or a converted one. "
-        "Texts, JSON vectors and CIFF files must first go through `python -m gpusparse_pyserini.convert`."
-    )
-
-
-def _near_miss(path: Path) -> GpuSparseError | None:
-    """The error for an index that was copied in part, or for the folder above an index. Otherwise None."""
-    if array_path(path, "term_starts").is_file():
-        return damaged(path, f"{MANIFEST_NAME} is missing")
-    for inner in sorted(path.glob("[!.]*")):
-        with suppress(PermissionError):
-            if is_index(inner) or is_lucene_index(inner):
-                return InputError(f"{path} is not an index, but {inner} is. Give that folder.")
-    return None
-
-
 def _check_path(source: Path, output: Path) -> None:
     if is_index(source):
         raise InputError(f"{source} is converted already. Search it as it is.")
     if real_path(output).is_relative_to(source.resolve()):
         raise InputError(f"{output} is inside the source, which is never written to. Choose another folder.")
-    if not is_lucene_index(source) and (error := _near_miss(source)):
+    if not is_lucene_index(source) and (error := near_miss(source)):
         raise error
 
 

@@ -16,10 +16,10 @@ from .._util.errors import InputError
 from .._util.naming import public
 from .additions import Additions, index_additions, merged_method, no_additions
 from .checkpoints import remove_checkpoints
-from .convert import not_an_index
 from .deletions import Deletions, read_deletions
 from .merging import merge
 from .options import Options
+from .recognition import not_an_index
 
 _log = logging.getLogger(__name__)
 

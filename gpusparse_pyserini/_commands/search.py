@@ -18,7 +18,7 @@ from .._anserini.catalogue import could_be_a_name, fetch_corpus, index_folder
 from .._anserini.classifiers import ClassifierRescorer
 from .._anserini.documents import source_folder
 from .._building.cache import load_index, recorded_method
-from .._building.convert import is_part_of_an_index
+from .._building.recognition import is_part_of_an_index
 from .._core.index import Index
 from .._encoders.base import EncoderOptions
 from .._encoders.choice import load_encoder
@@ -109,9 +109,8 @@ def _shaping(args: argparse.Namespace) -> Shaping:
 
 
 def _start_text(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack) -> _Job:
-    folder = index_folder(args.index, "text")
-    settings = text_settings(args, recorded_method(Path(folder)), is_tokenized=args.tokenizer is not None)
-    recipe = settings.recipe()
+    settings = text_settings(args, recorded_method(Path(args.index)), is_tokenized=args.tokenizer is not None)
+    recipe, folder = settings.recipe(), index_folder(args.index, "text")
     finish_topics = cache(lambda: in_run_order(topic_set, dict(topic_set.topics)))
 
     def is_small_job(index: Index, k: int, passes: int) -> bool:

@@ -64,7 +64,7 @@ class Index:
     def __str__(self) -> str:
         return str(self.path or "The index in memory")
 
-    @property
+    @cached_property
     def method(self) -> Method:
         return self.manifest.method or Method()
 

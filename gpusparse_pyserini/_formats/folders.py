@@ -29,7 +29,7 @@ class Listing(NamedTuple):
     skipped: list[Path]
 
     def report_skipped(self, what: str) -> None:
-        if self.data and self.skipped:
+        if self.skipped:
             names = ", ".join(str(file.relative_to(self.folder)) for file in self.skipped[:_NAMES_SHOWN])
             _log.warning(
                 "Files in %s that hold no %s are skipped (%d): %s.", self.folder, what, len(self.skipped), names

@@ -13,7 +13,6 @@ import numpy as np
 
 from .._anserini.analysis import analyzed
 from .._anserini.catalogue import fetch_index, print_indexes
-from .._building.memory import index_in_memory
 from .._building.options import Options
 from .._core.arrays import SearchArrays, first_hits
 from .._core.batch import QueryBatch, UnweighedBatch, Vector
@@ -116,6 +115,8 @@ class GpuImpactSearcher(Searcher):
             vectors: A SciPy matrix or a torch tensor with a row for each document, or an iterable of documents.
                 Rows and columns are named by their numbers, unless `docids` and `vocabulary` name them.
         """
+        from .._building.memory import index_in_memory  # with every reader of documents, which no search needs
+
         if options.get("ray_address") is not None:
             raise InputError("A cluster reads its index from a folder. Write one with `convert_index`.")
         own = vocabulary if is_matrix(vectors) else None
