@@ -17,7 +17,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, BertConfig, BertFo
 
 from gpusparse_pyserini._encoders.base import EncoderOptions
 from gpusparse_pyserini._encoders.splade import SpladeEncoder
-from gpusparse_pyserini._formats.topics.reader import read_topics
+from gpusparse_pyserini._formats.topics.reader import stream_topics
 
 TERMS_PER_QUERY = 44  # as in SPLADE++'s MS MARCO dev queries
 TUNING_QUERIES = 8
@@ -123,7 +123,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=12, help="the time for the two baselines (default: 12)")
     args = parser.parse_args()
 
-    texts = [topic.query for topic in read_topics(args.topics)]
+    texts = [topic.query for topic in stream_topics(args.topics)]
     if len(texts) < args.runs:
         parser.error("give at least as many queries as runs")
     with tempfile.TemporaryDirectory() as folder:

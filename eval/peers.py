@@ -33,7 +33,7 @@ from gpusparse_pyserini._commands.runner import run_main
 from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._encoders.tokens import count_tokens
 from gpusparse_pyserini._formats.output import open_output
-from gpusparse_pyserini._formats.topics.reader import read_topics
+from gpusparse_pyserini._formats.topics.reader import stream_topics
 from gpusparse_pyserini._util.atomic import replacing_folder
 
 _log = logging.getLogger("gpusparse_pyserini.peers")
@@ -54,7 +54,7 @@ def prepare_collection(name: str, docs: int, data: Path, cache: Path) -> Path:
         return folder
     if name == "nfcorpus":
         convert_index(data / "nfcorpus/index.lucene9", folder / "collection")
-        queries = [count_tokens(topic.query) for topic in read_topics(data / "nfcorpus/topics.splade-v3.tsv.gz")]
+        queries = [count_tokens(topic.query) for topic in stream_topics(data / "nfcorpus/topics.splade-v3.tsv.gz")]
     else:
         synthetic.write_collection(folder / "collection", data / "topics", docs, name)
         queries = synthetic.read_queries(data / "topics", "splade-pp")

@@ -14,27 +14,19 @@ from decimal import Decimal
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from gpusparse_pyserini import evaluate, read_qrels
 from gpusparse_pyserini._commands import search
 from gpusparse_pyserini._commands.flags import add_device_flags, device_options
 from gpusparse_pyserini._commands.runner import run_main
-from gpusparse_pyserini._formats.run_reader import read_run
 from gpusparse_pyserini._util.errors import GpuSparseError, InputError
-from gpusparse_pyserini._workflows.evaluation import Options, score_run
-from gpusparse_pyserini._workflows.inputs import load_qrels
-from gpusparse_pyserini._workflows.measures import parse_measures
 
 _log = logging.getLogger("gpusparse_pyserini.reproduce")
 
 Row = dict[str, str]
 
 TABLE = Path(__file__).with_name("reproductions.csv")
-# trec_eval's -m and -M for each published figure; all are with -c, and with the row's level as -l.
-MEASURES = {
-    "MRR@10": ("recip_rank", 10),
-    "MAP": ("map", None),
-    "nDCG@10": ("ndcg_cut.10", None),
-    "R@1K": ("recall.1000", None),
-}
+# The measure of each published figure, at the row's lowest relevant grade.
+MEASURES = {"MRR@10": "RR(rel={})@10", "MAP": "AP(rel={})", "nDCG@10": "nDCG@10", "R@1K": "R(rel={})@1000"}
 _TOLERANCE = Decimal("0.0005")
 _LOCAL = "DATA/"
 _TEXT_SEARCH = {"--bm25", "--bm25qs", "--qld"}  # a row with none of these flags is impact search
@@ -52,17 +44,14 @@ def published_figures(row: Row) -> dict[str, str]:
 def reproduce(row: Row, args: argparse.Namespace) -> dict[str, str]:
     """Our figure for each published one."""
     index, topics, qrels_source = (_located(row[column], args.data) for column in ("index", "topics", "qrels"))
-    qrels, output = load_qrels(qrels_source), args.runs / f"run.{row['name']}.txt"
+    qrels, output = read_qrels(qrels_source), args.runs / f"run.{row['name']}.txt"
     devices = [f"--{name.replace('_', '-')}={value}" for name, value in device_options(args).items() if value]
     flags = row["flags"].split()
     kind = [] if _TEXT_SEARCH.intersection(flags) else ["--impact"]
     search.main(["--index", index, "--topics", topics, "--output", str(output), *kind, *flags, *devices])
-    run, figures = read_run(output), {}
-    for figure in published_figures(row):
-        measure, depth = MEASURES[figure]
-        [line] = score_run(qrels, run, parse_measures([measure]), Options(True, int(row["level"]), depth))
-        figures[figure] = line.value
-    return figures
+    measures = {figure: MEASURES[figure].format(row["level"]) for figure in published_figures(row)}
+    means = evaluate(qrels, output, measures.values())
+    return {figure: f"{means[measure]:.4f}" for figure, measure in measures.items()}
 
 
 def _located(source: str, data: Path | None) -> str:

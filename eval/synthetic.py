@@ -24,7 +24,7 @@ from gpusparse_pyserini._core.index_writer import writing_index
 from gpusparse_pyserini._core.manifest import Source
 from gpusparse_pyserini._core.strings import StringTable
 from gpusparse_pyserini._encoders.tokens import count_tokens
-from gpusparse_pyserini._formats.topics.reader import read_topics
+from gpusparse_pyserini._formats.topics.reader import stream_topics
 from gpusparse_pyserini._util.machine import core_count
 from gpusparse_pyserini._util.ranges import balanced_ranges, starts_of
 from gpusparse_pyserini._util.threads import parallel_map
@@ -47,7 +47,7 @@ _POSTINGS_PER_TASK = 1 << 22
 @cache
 def read_queries(topics_dir: Path, model: str, count: int | None = None) -> list[dict[str, int]]:
     """The first `count` queries of a model, or all of them."""
-    return [count_tokens(topic.query) for topic in islice(read_topics(topics_dir / TOPICS_FILES[model]), count)]
+    return [count_tokens(topic.query) for topic in islice(stream_topics(topics_dir / TOPICS_FILES[model]), count)]
 
 
 def write_collection(output: Path, topics_dir: Path, size: int, kind: str = "independent") -> None:

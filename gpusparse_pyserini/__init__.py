@@ -15,9 +15,11 @@ if _typing.TYPE_CHECKING:
     from ._searchers.hits import Hit
     from ._searchers.impact import GpuImpactSearcher, LuceneImpactSearcher
     from ._searchers.lucene import GpuLuceneSearcher, LuceneSearcher
+    from ._searchers.run import Run
     from ._searchers.slim import SlimSearcher
     from ._util.errors import GpuSparseError
     from ._util.progress import show_progress
+    from ._workflows.experiment import evaluate, read_qrels, read_run, read_topics
 
 if not _find_spec("._util.cython_shared", __name__):
     raise ImportError(
@@ -33,10 +35,15 @@ __all__ = [
     "Hit",
     "LuceneImpactSearcher",
     "LuceneSearcher",
+    "Run",
     "SearchArrays",
     "SlimSearcher",
     "convert_index",
+    "evaluate",
     "export_index",
+    "read_qrels",
+    "read_run",
+    "read_topics",
     "show_progress",
     "update_index",
 ]
@@ -50,10 +57,15 @@ _HOMES = {
     "Hit": "._searchers.hits",
     "LuceneImpactSearcher": "._searchers.impact",
     "LuceneSearcher": "._searchers.lucene",
+    "Run": "._searchers.run",
     "SearchArrays": "._core.arrays",
     "SlimSearcher": "._searchers.slim",
     "convert_index": "._building.convert",
+    "evaluate": "._workflows.experiment",
     "export_index": "._building.export",
+    "read_qrels": "._workflows.experiment",
+    "read_run": "._workflows.experiment",
+    "read_topics": "._workflows.experiment",
     "show_progress": "._util.progress",
     "update_index": "._building.update",
 }

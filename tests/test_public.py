@@ -22,7 +22,8 @@ PUBLIC = {
         close() doc(docid) doc_by_field(field, q) encode(query) explain(query, docid)
         from_prebuilt_index(prebuilt_index_name, query_encoder=None, min_idf=0, encoder_type='pytorch', **options)
         from_vectors(vectors, *, scale=None, vocabulary=None, docids=None, store=False, **options)
-        idf is_using_rm3() is_using_rocchio() list_prebuilt_indexes() object score(queries, docids)
+        idf is_using_rm3() is_using_rocchio() list_prebuilt_indexes() object
+        retrieve(topics, k=1000, *, rm3=None, rocchio=None, min_idf=None, filter=None) score(queries, docids)
         search(q, k=10, fields=None, *, filter=None) search_arrays(queries, k=10, *, filter=None)
         set_analyzer(analyzer) set_language(language)
         set_rm3(fb_terms=10, fb_docs=10, original_query_weight=0.5, debug=False, filter_terms=True)
@@ -39,7 +40,10 @@ PUBLIC = {
         close() doc(docid) doc_by_field(field, q) explain(query, docid, *, query_generator=None, fields=None)
         from_prebuilt_index(prebuilt_index_name, verbose=False, **options)
         get_feedback_terms(q) get_similarity() index_reader is_using_rm3() is_using_rocchio() list_prebuilt_indexes()
-        object rm3 rocchio score(queries, docids, *, query_generator=None, fields=None)
+        object
+        retrieve(topics, k=1000, *, rm3=None, rocchio=None, k1=None, b=None, query_generator=None, fields=None,
+            filter=None)
+        rm3 rocchio score(queries, docids, *, query_generator=None, fields=None)
         search(q, k=10, query_generator=None, fields=None, strip_segment_id=False, remove_dups=False, *, filter=None)
         search_arrays(queries, k=10, *, query_generator=None, fields=None, filter=None)
         search_raw(q, k=10, query_generator=None, fields=None, strip_segment_id=False, remove_dups=False, *,
@@ -52,6 +56,12 @@ PUBLIC = {
     """,
     "GpuSparseError": "",
     "Hit": "docid lucene_docid lucene_document score",
+    "Run": """
+        __init__(scores) save(path, *, format='trec', tag=None)
+        shaped(*, remove_query=False, remove_duplicates=False, max_passage=False, max_passage_hits=100,
+            max_passage_delimiter='#')
+        to_dict() to_pandas()
+    """,
     "SearchArrays": "__init__(offsets, lucene_docids, scores, all_docids) docids",
     "SlimSearcher": """
         __init__(encoded_corpus, *args, **kwargs)
@@ -62,24 +72,32 @@ PUBLIC = {
 FUNCTIONS = {
     "convert_index": """(source, output, *, scale=None, vocabulary=None, docids=None, encoder=None, bm25=False,
         language=None, store=False, device=None, max_length=None, fp16=False)""",
+    "evaluate": "(qrels, run, measures, *, per_query=False)",
     "export_index": "(index_dir, *, vectors=None, ciff=None)",
+    "read_qrels": "(source)",
+    "read_run": "(path)",
+    "read_topics": "(source, *, format='default')",
     "show_progress": "(shown)",
     "update_index": """(index_dir, *, add=None, delete=None, scale=None, vocabulary=None, docids=None, encoder=None,
         language=None, device=None)""",
 }
 DEVICE_FLAGS = "--device --gpu-memory --ray-address --shards"
 TEXT_FLAGS = "--b --bm25 --bm25qs --fields --k1 --language --qld --stopwords"
+MODEL_FLAGS = """--encoded-corpus --encoder --exact-encoding --fractional-weights --impact --max-query-length --min-idf
+    --onnx-encoder --pretokenized --tokenizer --rm3 --rm3-fb-docs --rm3-fb-terms --rm3-no-term-filter
+    --rm3-original-query-weight --rocchio --rocchio-alpha --rocchio-beta --rocchio-bottom-fb-docs
+    --rocchio-bottom-fb-terms --rocchio-gamma --rocchio-top-fb-docs --rocchio-top-fb-terms --rocchio-use-negative"""
 FLAGS = {
     "convert": """--bm25 --ciff --corpus --device --encoder --fp16 --index --language --max-length --output --scale
         --store --vectors""",
     "export": "--ciff --index --vectors",
     "update": "--add --delete --device --encoder --index --language --scale",
     "info": "--index",
-    "search": f"""{DEVICE_FLAGS} --batch-size --encoded-corpus --encoder --exact-encoding --fractional-weights --hits
-        --impact --index --max-passage --max-passage-delimiter --max-passage-hits --max-query-length --min-idf
-        --onnx-encoder --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r --prcl.vectorizer --pretokenized
-        --qrels --remove-duplicates --remove-query --rm3 --rocchio --rocchio-use-negative --threads --tokenizer
-        --topics --topics-format {TEXT_FLAGS}""",
+    "search": f"""{DEVICE_FLAGS} {MODEL_FLAGS} {TEXT_FLAGS} --batch-size --hits --index --max-passage
+        --max-passage-delimiter --max-passage-hits --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r
+        --prcl.vectorizer --qrels --remove-duplicates --remove-query --threads --topics --topics-format""",
+    "serve": f"""{DEVICE_FLAGS} {MODEL_FLAGS} {TEXT_FLAGS} --api-key --host --index --max-body-bytes --max-k
+        --max-queries --max-total-hits --max-waiting --port""",
     "eval": "-J -M -c -l -m -n -q -remove-unjudged",
     "verify": f"""{DEVICE_FLAGS} --brute-force --encoder --hits --impact --index --lucene --min-idf --onnx-encoder
         --sample --seed --topics {TEXT_FLAGS} --pretokenized --rm3 --rocchio --rocchio-use-negative""",
@@ -96,7 +114,7 @@ def described(name, member):
 
 def test_the_public_modules_and_names():
     modules = {path.stem for path in PACKAGE.iterdir() if path.name[0] not in "_." and path.name != "py.typed"}
-    assert modules == {*FLAGS, "pyterrier"}
+    assert modules == {*FLAGS, "beir", "mteb", "pyterrier"}
     names = {name for name in dir(gpusparse_pyserini) if not name.startswith("_")} - modules
     assert names == set(gpusparse_pyserini.__all__) == {*PUBLIC, *FUNCTIONS, "LuceneImpactSearcher", "LuceneSearcher"}
     assert {getattr(gpusparse_pyserini, name).__module__ for name in names} == {"gpusparse_pyserini"}
@@ -133,6 +151,14 @@ def test_the_pyterrier_transformer():
     assert described("", pyterrier.GpuImpactRetriever.__init__) == "(searcher, *, num_results=1000, verbose=False)"
     signature = described("", pyterrier.GpuLuceneRetriever.__init__)
     assert signature == "(searcher, *, num_results=1000, verbose=False, fields=None)"
+
+
+def test_the_adapters_for_mteb_and_beir():
+    from gpusparse_pyserini import beir, mteb
+
+    assert (mteb.__all__, beir.__all__) == (["GpuSearchBackend"], ["GpuSearch"])
+    assert described("", mteb.GpuSearchBackend.__init__) == "(*, scale=None, **options)"
+    assert described("", beir.GpuSearch.__init__) == "(searcher=None, *, encoder=None, device=None, **options)"
 
 
 @pytest.mark.parametrize("command", FLAGS)

@@ -2,11 +2,13 @@
 
 import operator
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .._core.index import DOCUMENT_LIMIT, Index
 from .._core.manifest import Source
+from .._core.store import StoredFields
 from .._core.strings import StringTable
 from .._util.errors import GpuSparseError, InputError
 from .bridge import java_class, java_errors
@@ -69,6 +71,17 @@ class StoredDocuments:
             return self.by_id(value)
         return _wrapped(self.java_searcher().doc_by_field(field, value))
 
+    def has_texts(self) -> bool:
+        """Whether the index stores its documents, or else its Lucene source does, to judge by the first."""
+        return self._index is not None or (self._source.kind == "lucene" and any(self.texts([0])))
+
+    def texts(self, docs: Sequence[int]) -> list[StoredFields]:
+        """The stored fields of documents that exist, by their numbers. From Lucene, only `contents` and `raw`."""
+        if self._index is not None and self._index.store is not None:
+            return self._index.store.fields_of(docs)
+        found = map(self.java_searcher().doc, docs)
+        return [{name: text for name in ("contents", "raw") if each and (text := each.get(name))} for each in found]
+
     def close(self) -> None:
         if has_lost_jvm():
             return
@@ -110,7 +123,7 @@ def _from_store(index: Index, docid: str | int) -> Document | None:
     docs = index.find_docs(StringTable.of([docid]))[0].tolist() if isinstance(docid, str) else [docid]
     if index.store is None or not docs or docs[0] >= index.num_docs:
         return None
-    return Document({"id": index.docids[docs[0]], **index.store.fields(docs[0])})
+    return Document({"id": index.docids[docs[0]], **index.store.fields_of(docs[:1])[0]})
 
 
 def _wrapped(lucene_document: Any) -> Document | None:

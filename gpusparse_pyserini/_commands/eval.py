@@ -1,18 +1,20 @@
 """The eval command, and the measures that the search command prints for --qrels."""
 
 import argparse
+import math
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
 from .._formats.output import is_stream
 from .._formats.qrels import Qrels
-from .._formats.run_reader import read_run
+from .._formats.run_reader import read_run_file
 from .._formats.text import input_path
 from .._util.errors import InputError
-from .._workflows.evaluation import Options, score_run
+from .._workflows.evaluation import Figures, Options, score_run
 from .._workflows.inputs import QRELS_FORMS, load_qrels
-from .._workflows.measures import Measures, parse_measures
+from .._workflows.measures import JUDGED, Measures, parse_measures
+from .._workflows.run_checks import check_run
 from .flags import new_parser, parse, positive_integer
 
 _AFTER_A_SEARCH = ["map", "recip_rank", "recall.100,1000", "ndcg_cut.10", "msmarco_mrr.10"]
@@ -22,7 +24,7 @@ def main(argv: list[str]) -> None:
     args = parse(_parser(), argv)
     measures = parse_measures(args.measure or ["official"])
     options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
-    _print_measures(load_qrels(args.qrels), args.run, measures, options)
+    _print(_score(load_qrels(args.qrels), args.run, measures, options), args.per_query, not args.no_summary)
 
 
 def prepare_scoring(qrels_source: str, run: Path) -> Callable[[], None]:
@@ -30,12 +32,34 @@ def prepare_scoring(qrels_source: str, run: Path) -> Callable[[], None]:
     if run.is_dir() or is_stream(run):
         raise InputError(f"--qrels reads the run back, and {run} is not a file. Give --output a file name.")
     measures, qrels = parse_measures(_AFTER_A_SEARCH), load_qrels(qrels_source)
-    return lambda: _print_measures(qrels, run, measures, Options(complete=True))
+    return lambda: _print(_score(qrels, run, measures, Options(complete=True)))
 
 
-def _print_measures(qrels: Qrels, run: Path, measures: Measures, options: Options) -> None:
-    for line in score_run(qrels, read_run(run), measures, options):
-        print(line)
+def _score(qrels: Qrels, path: Path, measures: Measures, options: Options) -> Figures:
+    run = read_run_file(path)
+    check_run(qrels, run, measures, options.complete, options.depth)
+    return score_run(qrels, run, measures, options)
+
+
+def _print(figures: Figures, per_query: bool = False, has_summary: bool = True) -> None:
+    """As trec_eval does. Pyserini adds `judged` for all queries together, whatever the flags say."""
+    for qid, row in figures.by_query.items() if per_query else ():
+        for name, value in row.items():
+            if figures.is_by_query(name) and not name.startswith(JUDGED):
+                print(_line(name, qid, value))
+    for name, overall in figures.overall.items():
+        if has_summary or name.startswith(JUDGED):
+            print(_line(name, "all", overall))
+
+
+def _line(name: str, qid: str, value: float | str) -> str:
+    if isinstance(value, str):
+        text = value
+    elif math.isnan(value):  # interpolated precision, where -J leaves a query no hits
+        text = "  -nan"
+    else:
+        text = str(int(value)) if name.startswith("num_") else f"{value:6.4f}"
+    return f"{name:22}\t{qid}\t{text}"
 
 
 def _parser() -> argparse.ArgumentParser:

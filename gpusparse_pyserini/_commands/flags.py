@@ -9,6 +9,8 @@ from .._util.arguments import checked_positive
 from .._util.errors import InputError
 from .._util.progress import show_progress
 
+Group = argparse._ArgumentGroup  # noqa: SLF001 - argparse has no public name for it
+
 
 def new_parser(command: str, description: str) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(prog=f"python -m gpusparse_pyserini.{command}", description=description)

@@ -22,6 +22,7 @@ COMMANDS = {
     "convert": "make an index from a Lucene index, texts, JSON vectors or a CIFF file",
     "update": "add documents to an index, and delete them from it",
     "export": "write an index as JSON vectors or CIFF, for other engines",
+    "serve": "answer searches over HTTP, as Pyserini's server and Search-R1's do",
     "eval": "score a run, as trec_eval does",
     "verify": "check that a sample of queries gets Pyserini's hits",
     "info": "check an index, and print its counts and sizes",

@@ -10,18 +10,16 @@ from dataclasses import asdict, replace
 from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._anserini.analysis import recipe_for
 from .._anserini.bridge import collect_java_garbage_early
-from .._anserini.catalogue import could_be_a_name, fetch_corpus, index_folder
+from .._anserini.catalogue import index_folder
 from .._anserini.classifiers import ClassifierRescorer
 from .._anserini.documents import source_folder
 from .._building.cache import load_index, recorded_method
 from .._building.recognition import is_part_of_an_index
 from .._core.index import Index
-from .._encoders.base import EncoderOptions
-from .._encoders.choice import load_encoder
 from .._encoders.tokens import QUERIES_TO_JUDGE, refuse_plain_text
 from .._engines.placement import Placement
 from .._formats.bright import excluded_documents
@@ -30,9 +28,7 @@ from .._formats.run_shaping import Shaping
 from .._formats.run_writer import RunWriter
 from .._formats.topics.reader import TopicSet
 from .._searchers.base import Searcher, engine_name
-from .._searchers.impact import EncodedQueries, GpuImpactSearcher
 from .._searchers.lucene import GpuLuceneSearcher
-from .._searchers.slim import SlimSearcher
 from .._util.atomic import real_path
 from .._util.errors import InputError
 from .._workflows.inputs import open_topics
@@ -41,8 +37,9 @@ from .._workflows.topic_encoding import TopicEncoder
 from .._workflows.topics_to_run import Ordered, Search, Stopwatch, in_run_order, tokenized, with_records, write_run
 from .eval import prepare_scoring
 from .flags import device_options
+from .impact_flags import open_impact, query_encoder
 from .search_flags import parse_flags
-from .text_flags import feedback_settings, text_settings
+from .text_flags import text_settings
 
 _log = logging.getLogger(__name__)
 
@@ -119,14 +116,13 @@ def _start_text(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack)
 
     searcher = stack.enter_context(GpuLuceneSearcher(folder, **asdict(_placement(args, folder, is_small_job))))
     settings.apply(searcher, recipe)
-    search = partial(searcher.search_arrays, query_generator=settings.query_side, fields=settings.fields)
+    search = partial(searcher.retrieve, query_generator=settings.query_side, fields=settings.fields)
     return _Job(searcher, search, finish_topics)
 
 
 def _start_impact(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStack) -> _Job:
     folder = index_folder(args.index, "impact")
-    options = EncoderOptions(args.device, args.max_query_length, args.exact_encoding)
-    encoder = load_encoder(args.encoder or args.onnx_encoder or None, _encoder_type(args), options)
+    encoder = query_encoder(args)
     if args.tokenizer is None and not args.pretokenized and (model := recorded_method(Path(folder)).model):
         first = list(islice(topic_set.topics, QUERIES_TO_JUDGE))
         refuse_plain_text(encoder, [topic.query for topic in first], model)
@@ -136,8 +132,8 @@ def _start_impact(args: argparse.Namespace, topic_set: TopicSet, stack: ExitStac
     # Neither a model nor Java survives a fork.
     if placement.may_start_a_gpu and "torch" not in sys.modules and not args.onnx_encoder:
         finish_topics = stack.enter_context(topics.finishing_in_a_child())
-    searcher = stack.enter_context(_open_searcher(args, folder, encoder, placement))
-    return _Job(searcher, lambda vectors, k: searcher.search_arrays(EncodedQueries(vectors), k), finish_topics)
+    searcher = stack.enter_context(open_impact(args, folder, encoder, placement))
+    return _Job(searcher, searcher.retrieve, finish_topics)
 
 
 def _placement(args: argparse.Namespace, folder: str | Path, is_small_job: _JobTest) -> Placement:
@@ -149,30 +145,6 @@ def _placement(args: argparse.Namespace, folder: str | Path, is_small_job: _JobT
             _log.info("The CPU will finish this job before a GPU could start. To use one anyway, add --device cuda.")
             return replace(placement, device="cpu")
     return placement
-
-
-def _encoder_type(args: argparse.Namespace) -> str:
-    return "onnx" if args.onnx_encoder else "pytorch"
-
-
-def _open_searcher(
-    args: argparse.Namespace, folder: str | Path, encoder: Any, placement: Placement
-) -> GpuImpactSearcher:
-    options = {
-        "index_dir": folder,
-        "query_encoder": encoder,
-        "encoder_type": _encoder_type(args),
-        "min_idf": args.min_idf,
-        "fractional_weights": args.fractional_weights,
-        **asdict(placement),
-    }
-    searcher: GpuImpactSearcher
-    if args.encoder and (corpus := args.encoded_corpus) is not None:
-        searcher = SlimSearcher(fetch_corpus(corpus) if could_be_a_name(corpus) else corpus, **options)
-    else:
-        searcher = GpuImpactSearcher(**options)
-    feedback_settings(args).apply(searcher)
-    return searcher
 
 
 def _rescorer(searcher: Searcher, args: argparse.Namespace) -> ClassifierRescorer | None:

@@ -6,13 +6,11 @@ from .._formats.run_writer import RUN_FORMATS
 from .._formats.topics.reader import TOPICS_FORMATS
 from .._util.errors import InputError
 from .._workflows.inputs import QRELS_FORMS
+from .feedback_flags import add_feedback_flags, add_feedback_settings, feedback_settings
 from .flags import add_device_flags, flags_of, new_parser, parse, positive_integer
-from .text_flags import TEXT_FLAGS, add_feedback_flags, add_text_flags, given_flags
+from .impact_flags import IMPACT_FLAGS, add_encoder_options, add_impact_flags, check_encoders
+from .text_flags import TEXT_FLAGS, add_text_flags, given_flags
 
-_IMPACT_FLAGS = (
-    *("--encoder", "--onnx-encoder", "--encoded-corpus", "--min-idf"),
-    *("--fractional-weights", "--max-query-length", "--exact-encoding"),
-)
 _REFUSED = {
     "is for dense search. Leave it out, or use Pyserini.": "--dense --hnsw --flat --ef-search",
     "is not supported, since its scores are no sum over a query's terms. Use Pyserini.": "--dismax --dismax.tiebreaker",
@@ -26,12 +24,19 @@ class _Refused(argparse.Action):
 
 def parse_flags(argv: list[str]) -> argparse.Namespace:
     parser = new_parser("search", "Search an index, and write the run that pyserini.search.lucene would.")
-    _add_pyserini_flags(parser)
+    _add_job_flags(parser)
+    add_text_flags(parser)
+    impact, feedback = add_impact_flags(parser), add_feedback_flags(parser)
+    _add_flags_for_hits(parser)
     pyserini_flags = flags_of(parser)
+    add_encoder_options(impact)
+    add_feedback_settings(feedback)
     _add_own_flags(parser)
     args = parse(parser, argv, pyserini_flags)
     _check_kind(parser, args)
     _check(args)
+    check_encoders(args)
+    feedback_settings(args)  # so that a wrong one shows before the index loads
     return args
 
 
@@ -39,7 +44,7 @@ def _check_kind(parser: argparse.ArgumentParser, args: argparse.Namespace) -> No
     """Pyserini would ignore a flag of the other kind of search, and write a run that was not meant."""
     if args.impact and (flags := given_flags(parser, args, TEXT_FLAGS)):
         raise InputError(f"{flags[0]} is for BM25 and other text search. Leave out either that or --impact.")
-    if not args.impact and (flags := given_flags(parser, args, _IMPACT_FLAGS)):
+    if not args.impact and (flags := given_flags(parser, args, IMPACT_FLAGS)):
         raise InputError(f"{flags[0]} is for impact search. Add --impact, or leave it out for BM25.")
 
 
@@ -48,9 +53,6 @@ def _check(args: argparse.Namespace) -> None:
         f"--topics-format {args.topics_format} is for dense search. Use Pyserini for that.": (
             args.topics_format not in TOPICS_FORMATS
         ),
-        "Give either --encoder or --onnx-encoder, not both.": args.encoder and args.onnx_encoder,
-        "Give either --pretokenized or --tokenizer, not both.": args.pretokenized and args.tokenizer is not None,
-        "--encoded-corpus needs a SLIM model. Name one with --encoder.": args.encoded_corpus and args.onnx_encoder,
         "--prcl needs a vectorizer. Name one with --prcl.vectorizer.": args.prcl and not args.vectorizer,
         "--qrels cannot score a KILT run. Choose another --output-format.": args.qrels and args.output_format == "kilt",
         "--prcl takes at most two classifiers.": len(args.prcl) > 2,
@@ -60,7 +62,7 @@ def _check(args: argparse.Namespace) -> None:
             raise InputError(problem)
 
 
-def _add_pyserini_flags(parser: argparse.ArgumentParser) -> None:
+def _add_job_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--index", required=True, help="a converted index, a Lucene one to convert once, or a prebuilt one's name")
     add("--topics", required=True, help="a file (id, tab and query, or others), a Pyserini name or an ir_datasets id")
@@ -70,18 +72,12 @@ def _add_pyserini_flags(parser: argparse.ArgumentParser) -> None:
     add("--output-format", choices=RUN_FORMATS, default="trec")
     add("--impact", action="store_true", help="impact search, as for SPLADE or uniCOIL (default: BM25)")
     add("--hits", type=positive_integer, default=1000, metavar="N", help="hits per query (default: 1000)")
-    add("--min-idf", type=float, default=0, metavar="IDF", help="drop query terms whose idf is not above this")
     add("--batch-size", type=int, metavar="N", help="accepted; batches are sized to the device")
     add("--threads", type=int, metavar="N", help="accepted; all cores are used")
-    add_text_flags(parser)
 
-    add = parser.add_argument_group("encoding for --impact (by default, a weight is a count of repeats)").add_argument
-    add("--encoder", metavar="NAME", help="a SPLADE, uniCOIL or SLIM model, splade:NAME and the like, or a table")
-    add("--onnx-encoder", metavar="NAME", help="one of Anserini's, such as SpladePlusPlusEnsembleDistil")
-    add("--encoded-corpus", metavar="DIR", help="rerank with SLIM's token vectors, by folder or name")
-    add("--tokenizer", metavar="NAME", help="first split each query with this Hugging Face tokenizer, for BM25 too")
 
-    add = add_feedback_flags(parser).add_argument
+def _add_flags_for_hits(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("classifier feedback").add_argument
     add("--prcl", choices=["lr", "svm"], nargs="+", default=[], help="rescore with Pyserini's classifiers")
     add("--prcl.vectorizer", dest="vectorizer", choices=["TfidfVectorizer", "BM25Vectorizer"])
     add("--prcl.r", dest="r", type=positive_integer, default=10, help="positive examples (default: 10)")
@@ -103,9 +99,6 @@ def _add_pyserini_flags(parser: argparse.ArgumentParser) -> None:
 def _add_own_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("beyond Pyserini").add_argument
     add("--qrels", help=f"print the run's measures against {QRELS_FORMS}")
-    add("--fractional-weights", action="store_true", help="score fractional query weights without truncating")
-    add("--max-query-length", type=positive_integer, metavar="N", help="tokens that --encoder reads of a query")
-    add("--exact-encoding", action="store_true", help="encode one query at a time on the CPU, as Pyserini does")
     add_device_flags(parser)
     for flag in ("--rm3", "--rocchio"):  # not among Pyserini's above, since 1.6 lacks them and accepts --rm
         _refuse(parser, f"{flag}-py", f"is not supported: it is Pyserini's own feedback, not Anserini's. Use {flag}.")

@@ -1,4 +1,4 @@
-"""The flags for BM25 and for feedback, which the search and verify commands share."""
+"""The flags for text search, which the search, verify and serve commands share."""
 
 import argparse
 import logging
@@ -7,7 +7,8 @@ from .._core.manifest import Method
 from .._core.similarity import Bm25
 from .._formats.text import input_path
 from .._util.errors import InputError
-from .._workflows.text_settings import FeedbackSettings, TextSettings, tuned_bm25
+from .._workflows.text_settings import TextSettings, tuned_bm25
+from .feedback_flags import feedback_settings
 
 _log = logging.getLogger(__name__)
 
@@ -27,24 +28,11 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
     add("--pretokenized", action="store_true", help="only split queries at whitespace, which needs no Java")
 
 
-def add_feedback_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("feedback")
-    add = group.add_argument
-    add("--rm3", action="store_true", help="expand queries with RM3")
-    add("--rocchio", action="store_true", help="expand queries with Rocchio")
-    add("--rocchio-use-negative", action="store_true", help="with --rocchio, move away from the last hits too")
-    return group
-
-
 def given_flags(parser: argparse.ArgumentParser, args: argparse.Namespace, flags: tuple[str, ...]) -> list[str]:
     """Those of some flags that do not have their default."""
     names = {flag: flag.removeprefix("--").replace("-", "_") for flag in flags}
     defaults = {name: [parser.get_default(name)] for name in names.values()} | {"language": [None, "en"]}
     return [flag for flag, name in names.items() if getattr(args, name) not in defaults[name]]
-
-
-def feedback_settings(args: argparse.Namespace) -> FeedbackSettings:
-    return FeedbackSettings(args.rm3, args.rocchio, args.rocchio_use_negative)
 
 
 def text_settings(args: argparse.Namespace, method: Method, is_tokenized: bool = False) -> TextSettings:

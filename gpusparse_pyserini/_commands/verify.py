@@ -22,8 +22,9 @@ from .._util.errors import InputError
 from .._workflows.inputs import open_topics
 from .._workflows.references import ImpactSides, Queries, Sides, TextSides
 from .._workflows.verification import Comparison, compare, find_lucene_source
+from .feedback_flags import add_feedback_flags
 from .flags import add_device_flags, device_options, flags_of, new_parser, parse, positive_integer
-from .text_flags import TEXT_FLAGS, add_feedback_flags, add_text_flags, given_flags, text_settings
+from .text_flags import TEXT_FLAGS, add_text_flags, given_flags, text_settings
 
 _IMPACT_FLAGS = ("--impact", "--min-idf", "--encoder", "--onnx-encoder")
 _TEXT_FLAGS = (*TEXT_FLAGS, "--pretokenized", "--rm3", "--rocchio")

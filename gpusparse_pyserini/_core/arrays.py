@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._util.naming import public
-from .._util.ranges import balanced_ranges, gather_ranges, starts_of
+from .._util.ranges import balanced_ranges, gather_ranges, gather_rows, starts_of
 from .._util.threads import Tasks, parallel_map
 from .arrays_loops import decode_rows, hit_offsets
 from .index import Index
@@ -48,6 +48,13 @@ class SearchArrays:
         return f"<SearchArrays: {len(self.scores)} hits for {len(self)} queries>"
 
 
+def with_own_docids(offsets: np.ndarray, docs: np.ndarray, scores: np.ndarray, docids: StringTable) -> SearchArrays:
+    """Hits that need no index, since `docids` has a row for each."""
+    hits = SearchArrays(offsets, docs, scores, docids)
+    hits._has_own_docids = True
+    return hits
+
+
 def all_docids(hits: SearchArrays) -> StringTable:
     """For the hits of a new search, the docid of every document of the index."""
     return hits._all_docids
@@ -55,8 +62,9 @@ def all_docids(hits: SearchArrays) -> StringTable:
 
 def docids_of(hits: SearchArrays, chosen: slice) -> StringTable:
     """The docids of a range of the hits."""
-    rows = np.arange(*chosen.indices(len(hits.lucene_docids))) if hits._has_own_docids else hits.lucene_docids[chosen]
-    return hits._all_docids.take(rows)
+    if hits._has_own_docids:
+        return hits._all_docids.slice(*chosen.indices(len(hits.lucene_docids))[:2])
+    return hits._all_docids.take(hits.lucene_docids[chosen])
 
 
 def docid_parts(hits: SearchArrays) -> list[tuple[tuple[int, int], StringTable]]:
@@ -102,6 +110,13 @@ def join_arrays(parts: Sequence[SearchArrays]) -> SearchArrays:
         np.concatenate([part.scores for part in parts]),
         parts[0]._all_docids,
     )
+
+
+def take_queries(hits: SearchArrays, rows: np.ndarray) -> SearchArrays:
+    offsets, kept = gather_rows(hits.offsets, rows)
+    if hits._has_own_docids:
+        return with_own_docids(offsets, hits.lucene_docids[kept], hits.scores[kept], hits._all_docids.take(kept))
+    return SearchArrays(offsets, hits.lucene_docids[kept], hits.scores[kept], hits._all_docids)
 
 
 def first_hits(hits: SearchArrays, counts: Sequence[int]) -> SearchArrays:

@@ -1,7 +1,9 @@
 """Stored documents, in compressed blocks. docs/index-format.md describes them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -31,9 +33,14 @@ class Store:
     def unpacked(self, block: int) -> list[StoredFields]:
         return _BLOCK.decode(pa.input_stream(pa.py_buffer(self.packed(block)), compression="zstd").read())
 
-    def fields(self, doc: int) -> StoredFields:
-        block = int(self.firsts.searchsorted(doc, "right")) - 1
-        return self.unpacked(block)[doc - self.firsts[block]]
+    def fields_of(self, docs: Sequence[int]) -> list[StoredFields]:
+        """It unpacks each block once, and holds one at a time."""
+        wanted, found = sorted(set(docs)), dict[int, StoredFields]()
+        blocks = (self.firsts.searchsorted(wanted, "right") - 1).tolist()
+        for block, pairs in groupby(zip(blocks, wanted, strict=True), itemgetter(0)):
+            documents, first = self.unpacked(block), int(self.firsts[block])
+            found.update((doc, documents[doc - first]) for _, doc in pairs)
+        return [found[doc] for doc in docs]
 
 
 class StoreWriter:

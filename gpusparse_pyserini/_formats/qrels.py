@@ -10,7 +10,7 @@ _ADVICE = (
     "Qrels have `qid 0 docid grade` on every line, or `qid docid grade` on every line. Grades are whole numbers "
     "below 10,000. If this is the run, give the qrels before it."
 )
-_GRADE_LIMIT = 10_000  # trec_eval keeps a count for every grade up to the largest
+GRADE_LIMIT = 10_000  # trec_eval keeps a count for every grade up to the largest
 USUAL_GRADES = range(-2, 5)
 
 
@@ -21,7 +21,7 @@ class Qrels:
     looks_like_a_run: bool = False  # it has three unnamed columns, and the third reads as ranks or scores
 
 
-def read_qrels(path: Path, name: str) -> Qrels:
+def read_qrels_file(path: Path, name: str) -> Qrels:
     places, sample, rows = read_columns(path, ["grade"], _ADVICE)
     width = len(sample[0]) if sample else 0
     qid_at, docid_at, grade_at = (places["qid"], places["docid"], places["grade"]) if places else (0, -2, -1)
@@ -42,7 +42,7 @@ def read_qrels(path: Path, name: str) -> Qrels:
 
 
 def _is_grade(text: str) -> bool:
-    return is_number(text) and float(text).is_integer() and abs(float(text)) < _GRADE_LIMIT
+    return is_number(text) and float(text).is_integer() and abs(float(text)) < GRADE_LIMIT
 
 
 def _reads_as_a_run(rows: list[list[int]]) -> bool:

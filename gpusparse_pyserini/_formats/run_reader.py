@@ -30,14 +30,14 @@ _SHORT = {"qid": 0, "docid": 1, "rank": 2, "score": 3}
 
 
 @dataclass(frozen=True)
-class Run:
-    path: Path
+class RunFile:
+    name: str  # for messages
     tag: str
     rankings: dict[str, Ranking]  # by qid, in the order of the file
     looks_like_qrels: bool = False  # it has three unnamed columns, and the third reads as grades
 
 
-def read_run(path: Path) -> Run:
+def read_run_file(path: Path) -> RunFile:
     named, sample, rows = read_columns(path, ["rank", "score"], _ADVICE)
     places = named or _places_by_order(path, sample)
     # Where a run has only ranks or only scores, that column stands for both at first.
@@ -45,7 +45,7 @@ def read_run(path: Path) -> Run:
     is_worth_a_try = sample and not named and path.is_file()  # a pipe cannot be read twice
     plain = read_plain_run(path, places | both, sample[0]) if is_worth_a_try else None
     rankings, last_row = plain or _read_hits(path, rows, places | both, len(sample[0]) if sample else 0)
-    run = Run(path, last_row[places["tag"]] if "tag" in places else _NO_TAG, rankings)
+    run = RunFile(str(path), last_row[places["tag"]] if "tag" in places else _NO_TAG, rankings)
     if "rank" in places and "score" in places:
         _check_not_reversed(run)
         return run
@@ -122,7 +122,7 @@ def _counts_up(values: np.ndarray) -> bool:
     return values.min() in (0, 1) and np.array_equal(np.sort(values), values.min() + np.arange(len(values)))
 
 
-def _completed(run: Run, has_ranks: bool) -> Run:
+def _completed(run: RunFile, has_ranks: bool) -> RunFile:
     """Derive the scores from the ranks, or the ranks and the order from the scores."""
     for qid, hits in run.rankings.items():
         if has_ranks:
@@ -133,7 +133,7 @@ def _completed(run: Run, has_ranks: bool) -> Run:
     return run
 
 
-def _check_not_reversed(run: Run) -> None:
+def _check_not_reversed(run: RunFile) -> None:
     """trec_eval ranks by descending score. Warn where that plainly undoes the run's own order."""
     pairs = [(hits.ranks, hits.scores) for hits in islice(run.rankings.values(), 100) if len(hits.ranks) > 1]
     if not pairs:
@@ -144,7 +144,7 @@ def _check_not_reversed(run: Run) -> None:
         problem = "its scores rise from the first rank to the last. If they are distances, negate them"
     else:
         return
-    _log.warning("%s is ranked by descending score, but %s.", run.path, problem)
+    _log.warning("%s is ranked by descending score, but %s.", run.name, problem)
 
 
 def _rises(values: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.arrays import SearchArrays, docids_of
 from .._core.strings import StringTable
 from .._util.pairs import pack_pairs
 from .._util.ranges import starts_of
@@ -17,11 +18,27 @@ class RunLines(NamedTuple):
 
     offsets: np.ndarray  # int64 [queries + 1]
     docids: StringTable  # [lines]
-    scores: np.ndarray  # float32 [lines]
+    scores: np.ndarray  # [lines]: float32 from a search, and otherwise float64
+    docs: np.ndarray  # int32 [lines], Lucene's numbers
 
     def take(self, kept: np.ndarray) -> "RunLines":
         """Only the lines with these ascending numbers."""
-        return RunLines(np.searchsorted(kept, self.offsets), self.docids.take(kept), self.scores[kept])
+        return RunLines(np.searchsorted(kept, self.offsets), self.docids.take(kept), self.scores[kept], self.docs[kept])
+
+
+def lines_of(hits: SearchArrays, rows: tuple[int, int]) -> RunLines:
+    """The lines of a range of queries, with docids stripped as in Pyserini."""
+    offsets = hits.offsets[rows[0] : rows[1] + 1]
+    chosen = slice(offsets[0], offsets[-1])
+    docids = docids_of(hits, chosen)
+    if not is_plain(docids):
+        docids = StringTable.of(docid.strip() for docid in docids.tolist())
+    return RunLines(offsets - offsets[0], docids, hits.scores[chosen], hits.lucene_docids[chosen])
+
+
+def is_plain(docids: StringTable) -> bool:
+    """Whether the docids hold only ASCII characters that are neither blanks nor controls."""
+    return bool(docids.text.view(np.int8).min(initial=127) > ord(" "))  # bytes outside ASCII are negative
 
 
 @dataclass(frozen=True)

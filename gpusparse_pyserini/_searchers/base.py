@@ -116,6 +116,14 @@ def engine_name(searcher: Searcher) -> str:
     return str(searcher._retriever.engine)  # noqa: SLF001
 
 
+def index_of(searcher: Searcher) -> Index:
+    return searcher._retriever.index  # noqa: SLF001
+
+
+def documents_of(searcher: Searcher) -> StoredDocuments:
+    return searcher._documents  # noqa: SLF001
+
+
 def check_analyzer(analyzer: Any) -> None:
     if not _is_lucene_analyzer(analyzer):
         raise InputError(f"Give a Lucene analyzer, such as Pyserini's `get_lucene_analyzer()`, not {analyzer!r}.")

@@ -59,7 +59,7 @@ class Hit(msgspec.Struct, gc=False, omit_defaults=True):  # built in C and untra
 
 
 class PairHit(Hit):
-    """A hit that also unpacks as (docid, score), as those of Pyserini's `SlimSearcher` do."""
+    """A hit that also unpacks as (docid, score), as those of a `Run` and of Pyserini's `SlimSearcher` do."""
 
     def __getitem__(self, place: int | slice) -> Any:
         return (self.docid, self.score)[place]

@@ -23,7 +23,7 @@ from .._core.scoring import ImpactModel
 from .._core.strings import StringTable
 from .._encoders.base import DocumentEncoder, EncoderOptions, encode_queries, has_our_method
 from .._encoders.choice import load_encoder
-from .._encoders.tokens import refuse_plain_text
+from .._encoders.tokens import TokenCounter, refuse_plain_text
 from .._engines.gathering import Call, Gatherer, GatheringEngine
 from .._engines.placement import Placement
 from .._retrieval.feedback.methods import Rm3, Rocchio
@@ -34,6 +34,8 @@ from .._util.naming import public
 from .base import Searcher, check_analyzer, check_is_many
 from .hits import Hit, checked_qids, hit_lists
 from .java_face import JavaImpactSearcher
+from .retrieving import FeedbackOption, FilterOption, retrieve, with_feedback
+from .run import Run
 
 _log = logging.getLogger(__name__)
 
@@ -186,6 +188,31 @@ class GpuImpactSearcher(Searcher):
     def search_arrays(self, queries: Sequence[Any], k: int = 10, *, filter: Filters = None) -> SearchArrays:
         """The hits of `batch_search` as arrays, with no Python object for each hit."""
         return self._search_vectors(self._encode_all(queries), k, filter)
+
+    def retrieve(
+        self,
+        topics: Mapping[str, Any],
+        k: int = 1000,
+        *,
+        rm3: FeedbackOption = None,
+        rocchio: FeedbackOption = None,
+        min_idf: float | None = None,
+        filter: FilterOption = None,
+    ) -> Run:
+        """The best k hits of each topic. A keyword holds for this call only, and None is the searcher's own setting.
+
+        Args:
+            topics: A dict from qid to query, such as `read_topics` returns.
+            rm3: True, False, or a dict of the arguments of `set_rm3`.
+            rocchio: The same for `set_rocchio`.
+            min_idf: Query terms count only if their idf is above this.
+            filter: One `DocFilter` for all topics, or a dict from qid to that topic's.
+        """
+        searcher = with_feedback(self, rm3, rocchio)
+        if min_idf is not None:
+            searcher.min_idf = checked("min_idf", min_idf, Number)
+        runs_a_model = not isinstance(self.query_encoder, TokenCounter)
+        return retrieve(searcher, searcher.search_arrays, topics, k, filter, runs_a_model)
 
     def score(self, queries: Sequence[Any], docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """For each query, the float32 scores of its list of docids, with no feedback and before ties are told apart."""

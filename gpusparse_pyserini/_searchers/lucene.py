@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,6 +30,8 @@ from .._util.naming import public
 from .base import Searcher, check_analyzer, check_is_many
 from .hits import Hit, checked_qids, hit_lists
 from .java_face import JavaTextSearcher
+from .retrieving import FeedbackOption, FilterOption, retrieve, with_feedback
+from .run import Run
 
 _log = logging.getLogger(__name__)
 _FIRST_PASS_WITH_RM3 = 50  # hits, whatever k is
@@ -160,6 +162,38 @@ class GpuLuceneSearcher(Searcher):
         vectors, feedback = self._vectors_and_feedback(_listed(queries))
         batch = UnweighedBatch(vectors, lambda some: self._model.weigh(some, weighing))
         return self._retriever.search(batch, k, filter=filter, feedback=feedback)
+
+    def retrieve(
+        self,
+        topics: Mapping[str, Any],
+        k: int = 1000,
+        *,
+        rm3: FeedbackOption = None,
+        rocchio: FeedbackOption = None,
+        k1: float | None = None,
+        b: float | None = None,
+        query_generator: Any = None,
+        fields: Fields = None,
+        filter: FilterOption = None,
+    ) -> Run:
+        """The best k hits of each topic. A keyword holds for this call only, and None is the searcher's own setting.
+
+        Args:
+            topics: A dict from qid to query, such as `read_topics` returns.
+            rm3: True, False, or a dict of the arguments of `set_rm3`.
+            rocchio: The same for `set_rocchio`.
+            k1: With it or with `b`, the call scores with BM25.
+            b: See `k1`.
+            query_generator: As in `search`.
+            fields: As in `search`.
+            filter: One `DocFilter` for all topics, or a dict from qid to that topic's.
+        """
+        searcher = with_feedback(self, rm3, rocchio)
+        if k1 is not None or b is not None:
+            own = similarity if isinstance(similarity := self._similarity, Bm25) else Bm25()
+            searcher.set_bm25(own.k1 if k1 is None else k1, own.b if b is None else b)
+        search = partial(searcher.search_arrays, query_generator=query_generator, fields=fields)
+        return retrieve(searcher, search, topics, k, filter)
 
     def score(
         self,

@@ -14,7 +14,7 @@ from .._anserini.catalogue import (
     fixed_order,
 )
 from .._formats.datasets import dataset_qrels, dataset_topics, is_dataset_id
-from .._formats.qrels import Qrels, read_qrels
+from .._formats.qrels import Qrels, read_qrels_file
 from .._formats.text import input_path
 from .._formats.topics.reader import Topic, TopicSet, open_topics_file
 from .._util.errors import InputError
@@ -58,11 +58,11 @@ def load_qrels(source: str) -> Qrels:
     """The qrels in any of QRELS_FORMS."""
     path = input_path(source)
     if path.exists() and not path.is_dir():
-        return read_qrels(path, source)
+        return read_qrels_file(path, source)
     if is_dataset_id(source):  # first, since it needs no Java
         return Qrels(source, dataset_qrels(source))
     if could_be_a_name(source) and not source.endswith(_FILE_ENDINGS) and (named := fetch_qrels(source)):
-        return read_qrels(named, source)
+        return read_qrels_file(named, source)
     missing = [package for package in ("pyserini", "ir_datasets") if not importlib.util.find_spec(package)]
     raise InputError(
         f"Found no qrels called {source}. Give {QRELS_FORMS}."

@@ -43,6 +43,14 @@ _OTHER_NAMES = {
     **dict.fromkeys(["p", "precision"], ("P", "P")),
     **dict.fromkeys(["success", "hit", "hits"], ("success", "success")),
     "ndcg": ("ndcg", "ndcg_cut"),
+    **{
+        spelling: (name, name)
+        for spelling, name in [
+            *[("numq", "num_q"), ("numret", "num_ret"), ("numrel", "num_rel"), ("numrelret", "num_rel_ret")],
+            *[("setp", "set_P"), ("setr", "set_recall"), ("setf", "set_F"), ("setap", "set_map")],
+            ("iprec", "iprec_at_recall"),
+        ]
+    },
 }
 _WITH_CUTOFF = re.compile(r"(.+?)[@_]([0-9.]+)(k?)", re.IGNORECASE)
 
@@ -73,6 +81,14 @@ def parse_measures(arguments: Iterable[str]) -> Measures:
     return measures
 
 
+def only_line(measures: Measures) -> str | None:
+    """The name that trec_eval prints for these measures, if they are sure to give just one line."""
+    (name, parameters), *others = measures.items()
+    if others or len(parameters) != (name in _PARAMETERS):
+        return None
+    return "_".join(["recip_rank" if name == CUT_RECIP_RANK else name, *parameters])
+
+
 def _other_spelling(argument: str) -> tuple[str, tuple[str, ...]]:
     """The measure and parameters of a name as trec_eval prints it (ndcg_cut_10) or as papers write it (nDCG@10)."""
     found = _WITH_CUTOFF.fullmatch(argument)
@@ -81,7 +97,7 @@ def _other_spelling(argument: str) -> tuple[str, tuple[str, ...]]:
     if not (names := _OTHER_NAMES.get(written) or ours.get(written)):
         raise InputError(
             f"Unknown measure {argument!r}. Write it as in ndcg_cut.10, ndcg_cut_10 or nDCG@10, with -l for the "
-            f"lowest relevant grade, and choose from {', '.join([*_GROUPS, *_NAMES])}."
+            f"lowest relevant grade (in Python, AP(rel=2)), and choose from {', '.join([*_GROUPS, *_NAMES])}."
         )
     return (names[1], _parameters(names[1], found[2] + "000" * len(found[3]))) if found else (names[0], ())
 
@@ -90,7 +106,7 @@ def _parameters(name: str, text: str) -> tuple[str, ...]:
     """A measure's sorted parameters, from text such as 10,100. trec_eval's C code checks none of them itself."""
     pattern = _PARAMETERS.get(name)
     if pattern is None:
-        raise InputError(f"The measure {name} takes no parameters here. Give -m {name}.")
+        raise InputError(f"The measure {name} takes no parameters here. Give just {name}.")
     parts = text.split(",")
     if not all(map(pattern.fullmatch, parts)):
         example = "10,100" if pattern is _CUTOFF else "0.25,0.5"

@@ -28,18 +28,19 @@ def tuned_bm25(index_name: str) -> Bm25 | None:
 
 @dataclass(frozen=True)
 class FeedbackSettings:
-    rm3: bool = False
-    rocchio: bool = False  # with both, it replaces RM3
-    use_negative: bool = False
+    """The arguments of `set_rm3` and of `set_rocchio`, or None for a method that is off."""
+
+    rm3: dict[str, Any] | None = None
+    rocchio: dict[str, Any] | None = None  # with both, it replaces RM3
 
     def __bool__(self) -> bool:
-        return self.rm3 or self.rocchio
+        return self.rm3 is not None or self.rocchio is not None
 
     def apply(self, searcher: Any) -> None:
-        if self.rm3:
-            searcher.set_rm3()
-        if self.rocchio:
-            searcher.set_rocchio(gamma=0.15 * self.use_negative, use_negative=self.use_negative)
+        if self.rm3 is not None:
+            searcher.set_rm3(**self.rm3)
+        if self.rocchio is not None:
+            searcher.set_rocchio(**self.rocchio)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from .._core.batch import Vector
 from .._core.index import Index
 from .._encoders.base import encode_queries
 from .._formats.topics.reader import Topic, TopicSet
+from .._searchers.retrieving import QUERIES_PER_ENCODING
 from .._util.child import in_child_process
 from .._util.progress import progress_bar
 from .job_size import share_of_a_start
 from .topics_to_run import Ordered, in_run_order
 
-_TOPICS_PER_ENCODING = 2048
 _CHARACTERS_PER_ENCODING = 1 << 25
 
 
@@ -66,6 +66,6 @@ def _next_topics(topics: Iterator[Topic]) -> list[Topic]:
     for topic in topics:
         some.append(topic)
         characters += len(topic.query)
-        if len(some) == _TOPICS_PER_ENCODING or characters >= _CHARACTERS_PER_ENCODING:
+        if len(some) == QUERIES_PER_ENCODING or characters >= _CHARACTERS_PER_ENCODING:
             break
     return some

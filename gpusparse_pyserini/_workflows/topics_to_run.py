@@ -16,16 +16,16 @@ from .._anserini.classifiers import ClassifierRescorer
 from .._core.arrays import SearchArrays
 from .._formats.run_writer import RunWriter
 from .._formats.topics.reader import Topic, TopicSet
-from .._retrieval.retriever import KEYS_PER_CALL
+from .._searchers.retrieving import queries_per_search
+from .._searchers.run import Run, arrays_of
 from .._util.optional import import_optional
 from .._util.progress import progress_bar
 from .._util.ranges import bounded_ranges
 from .._util.threads import in_background
 
 _log = logging.getLogger(__name__)
-_MOST_QUERIES = 1 << 15  # in one search, which holds all of their analysed terms
 
-Search = Callable[[list[Any], int], SearchArrays]
+Search = Callable[[dict[str, Any], int], Run]  # a searcher's `retrieve`
 
 
 class Ordered(NamedTuple):
@@ -69,10 +69,10 @@ def write_run(
     all_qids, unanswered = topics.qids, 0
     write_last: Callable[[], object] = lambda: None  # noqa: E731
     with progress_bar("Searching", len(all_qids), "queries") as progress:
-        for start, stop in bounded_ranges(len(all_qids), min(KEYS_PER_CALL // k, _MOST_QUERIES)):
+        for start, stop in bounded_ranges(len(all_qids), queries_per_search(k)):
             qids = list(all_qids[start:stop])
             with in_background(write_last), watch.timing("searching"):
-                hits = search(list(topics.queries[start:stop]), k)
+                hits = arrays_of(search(dict(zip(qids, topics.queries[start:stop], strict=True)), k))
                 if rescorer:
                     rescorer.rescore(hits)
             write_last = partial(write, qids, hits)
@@ -105,12 +105,14 @@ def with_records(topic_set: TopicSet) -> TopicSet:
 
 def tokenized(topic_set: TopicSet, tokenizer_name: str) -> TopicSet:
     """The same topics, with each text split into tokens by a Hugging Face tokenizer."""
+    split = token_splitter(tokenizer_name)
+    return replace(topic_set, topics=(Topic(qid, split(query)) for qid, query in topic_set.topics))
+
+
+def token_splitter(tokenizer_name: str) -> Callable[[Any], Any]:
+    """A function that puts spaces between a text's tokens, and leaves any other query as it is."""
     import_optional("transformers", "--tokenizer")
     from .._encoders.models import load_tokenizer
 
     tokenizer = load_tokenizer(tokenizer_name)
-
-    def split(topic: Topic) -> Topic:
-        return Topic(topic.qid, " ".join(tokenizer.tokenize(topic.query))) if isinstance(topic.query, str) else topic
-
-    return replace(topic_set, topics=map(split, topic_set.topics))
+    return lambda query: " ".join(tokenizer.tokenize(query)) if isinstance(query, str) else query

@@ -17,7 +17,7 @@ from support.commands import call, run_python, search_flags, spawn
 from support.indexes import TOY, write_topics
 from support.sources import as_jsonl, read_collection
 
-COMMANDS = ["convert", "eval", "export", "info", "search", "update", "verify"]
+COMMANDS = ["convert", "eval", "export", "info", "search", "serve", "update", "verify"]
 VERSION = f"gpusparse_pyserini {gpusparse_pyserini.__version__}\n"
 
 

@@ -30,7 +30,7 @@ FAULTS = [
 
 def outcome(path):
     try:
-        run = run_reader.read_run(path)
+        run = run_reader.read_run_file(path)
     except GpuSparseError as error:
         return str(error)
     rows = [

@@ -16,7 +16,7 @@ _PLACES = {
     "export_pass": ["_formats.vector_writer.POSTINGS_PER_PASS", "_formats.vector_writer._PACKED_VECTORS_PER_WRITE"],
     "feedback_task": ["_retrieval.feedback.expansion._HITS_PER_TASK"],
     "json_block": ["_formats.json_objects._CHARACTERS_PER_CUT"],
-    "keys_per_call": ["_retrieval.retriever.KEYS_PER_CALL", "_workflows.topics_to_run.KEYS_PER_CALL"],
+    "keys_per_call": ["_retrieval.retriever.KEYS_PER_CALL", "_searchers.retrieving.KEYS_PER_CALL"],
     "line_characters": ["_formats.text.MAX_LINE_CHARACTERS"],
     "matrix_batch": ["_building.sources._POSTINGS_PER_BATCH", "_building.memory.POSTINGS_PER_TASK"],
     "merge_task": ["_building.merging.POSTINGS_PER_TASK", "_core.strings._COMPARISONS_PER_TASK"],
@@ -30,7 +30,10 @@ _PLACES = {
     "store_block": ["_core.store.BLOCK_CHARACTERS"],
     "texts_batch": ["_formats.records.CHARACTERS_PER_BATCH"],
     "token_cache_bits": ["_formats.vector_parser.CACHE_BITS"],
-    "topics_per_encoding": ["_workflows.topic_encoding._TOPICS_PER_ENCODING"],
+    "topics_per_encoding": [
+        "_workflows.topic_encoding.QUERIES_PER_ENCODING",
+        "_searchers.retrieving.QUERIES_PER_ENCODING",
+    ],
     "vectors_batch": ["_formats.vectors._BYTES_PER_BATCH"],
 }
 

@@ -51,7 +51,7 @@ def content_of(folder):
             lists[term] = index.docs[postings].tolist(), index.weights[postings].tolist(), counts
         lengths = index.lengths[field.number * index.num_docs :][: index.num_docs].tolist()
         fields[name] = lists, field.doc_count, field.token_count, lengths
-    stored = index.store is not None and [index.store.fields(doc) for doc in range(index.num_docs)]
+    stored = index.store is not None and index.store.fields_of(range(index.num_docs))
     return {"docids": index.docids.tolist(), "ties": index.tie_order.tolist(), "fields": fields, "stored": stored}
 
 

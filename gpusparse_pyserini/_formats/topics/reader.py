@@ -14,6 +14,7 @@ from ..text import Lines, Progress, peek, read_lines
 from .delimited import TSV_ADVICE, parse_table
 from .fields import Entry
 from .json_topics import parse_json, parse_kilt, parse_raw_jsonl
+from .order import run_order
 from .tagged import has_tagged_topics, parse_tagged
 
 TOPICS_FORMATS = ("default", "kilt", "raw_jsonl")
@@ -27,13 +28,6 @@ class Topic(NamedTuple):
     query: str | Vector
 
 
-def run_order(qids: Collection[str]) -> list[str]:
-    """Pyserini's order of topics in a run: numeric if every id is a number, else as strings."""
-    if all(qid.isascii() and qid.isdigit() for qid in qids):
-        return sorted(qids, key=lambda qid: (len(qid.lstrip("0")), qid.lstrip("0"), qid))
-    return sorted(qids)
-
-
 @dataclass(frozen=True)
 class TopicSet:
     topics: Iterator[Topic]  # one by one, since the encoded ones can run to gigabytes; a qid may come again
@@ -42,7 +36,7 @@ class TopicSet:
     progress: Progress = field(default_factory=Progress)
 
 
-def read_topics(path: Path) -> Iterator[Topic]:
+def stream_topics(path: Path) -> Iterator[Topic]:
     yield from open_topics_file(path).topics
 
 

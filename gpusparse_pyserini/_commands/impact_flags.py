@@ -1,0 +1,76 @@
+"""The flags for impact search, which the search and serve commands share, and the searcher that they describe."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from .._anserini.catalogue import could_be_a_name, fetch_corpus
+from .._encoders.base import EncoderOptions
+from .._encoders.choice import load_encoder
+from .._engines.placement import Placement
+from .._searchers.impact import GpuImpactSearcher
+from .._searchers.slim import SlimSearcher
+from .._util.errors import InputError
+from .feedback_flags import feedback_settings
+from .flags import Group, positive_integer
+
+IMPACT_FLAGS = (
+    *("--encoder", "--onnx-encoder", "--encoded-corpus", "--min-idf"),
+    *("--fractional-weights", "--max-query-length", "--exact-encoding"),
+)
+
+
+def add_impact_flags(parser: argparse.ArgumentParser) -> Group:
+    """Those that Pyserini has."""
+    group = parser.add_argument_group("impact search (with no encoder, a query's weight is a count of repeats)")
+    add = group.add_argument
+    add("--encoder", metavar="NAME", help="a SPLADE, uniCOIL or SLIM model, splade:NAME and the like, or a table")
+    add("--onnx-encoder", metavar="NAME", help="one of Anserini's, such as SpladePlusPlusEnsembleDistil")
+    add("--encoded-corpus", metavar="DIR", help="rerank with SLIM's token vectors, by folder or name")
+    add("--tokenizer", metavar="NAME", help="first split each query with this Hugging Face tokenizer, for BM25 too")
+    add("--min-idf", type=float, default=0, metavar="IDF", help="drop query terms whose idf is not above this")
+    return group
+
+
+def add_encoder_options(group: Group) -> None:
+    add = group.add_argument
+    add("--fractional-weights", action="store_true", help="score fractional query weights without truncating")
+    add("--max-query-length", type=positive_integer, metavar="N", help="tokens that --encoder reads of a query")
+    add("--exact-encoding", action="store_true", help="encode one query at a time on the CPU, as Pyserini does")
+
+
+def check_encoders(args: argparse.Namespace) -> None:
+    if args.encoder and args.onnx_encoder:
+        raise InputError("Give either --encoder or --onnx-encoder, not both.")
+    if args.pretokenized and args.tokenizer is not None:
+        raise InputError("Give either --pretokenized or --tokenizer, not both.")
+    if args.encoded_corpus and args.onnx_encoder:
+        raise InputError("--encoded-corpus needs a SLIM model. Name one with --encoder.")
+
+
+def query_encoder(args: argparse.Namespace) -> Any:
+    options = EncoderOptions(args.device, args.max_query_length, args.exact_encoding)
+    return load_encoder(args.encoder or args.onnx_encoder or None, _encoder_type(args), options)
+
+
+def open_impact(args: argparse.Namespace, folder: str | Path, encoder: Any, placement: Placement) -> GpuImpactSearcher:
+    options = {
+        "index_dir": folder,
+        "query_encoder": encoder,
+        "encoder_type": _encoder_type(args),
+        "min_idf": args.min_idf,
+        "fractional_weights": args.fractional_weights,
+        **asdict(placement),
+    }
+    searcher: GpuImpactSearcher
+    if args.encoder and (corpus := args.encoded_corpus) is not None:
+        searcher = SlimSearcher(fetch_corpus(corpus) if could_be_a_name(corpus) else corpus, **options)
+    else:
+        searcher = GpuImpactSearcher(**options)
+    feedback_settings(args).apply(searcher)
+    return searcher
+
+
+def _encoder_type(args: argparse.Namespace) -> str:
+    return "onnx" if args.onnx_encoder else "pytorch"

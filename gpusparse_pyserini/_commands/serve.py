@@ -1,0 +1,110 @@
+"""The serve command."""
+
+import argparse
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from .._anserini.bridge import collect_java_garbage_early
+from .._anserini.catalogue import index_folder
+from .._building.cache import load_index, recorded_method
+from .._engines.placement import Placement
+from .._searchers.base import engine_name
+from .._searchers.impact import GpuImpactSearcher
+from .._searchers.lucene import GpuLuceneSearcher
+from .._serving.limits import Limits
+from .._util.errors import InputError
+from .._util.optional import import_optional
+from .._workflows.topics_to_run import token_splitter
+from .feedback_flags import add_feedback_flags, add_feedback_settings, feedback_settings
+from .flags import add_device_flags, device_options, new_parser, parse, positive_integer
+from .impact_flags import (
+    IMPACT_FLAGS,
+    add_encoder_options,
+    add_impact_flags,
+    check_encoders,
+    open_impact,
+    query_encoder,
+)
+from .text_flags import TEXT_FLAGS, add_text_flags, given_flags, text_settings
+
+_KEY_VARIABLE = "GPUSPARSE_API_KEY"
+_LIMITS = {
+    "max_body_bytes": "the size of a request's body",
+    "max_queries": "queries in a request",
+    "max_k": "hits for a query",
+    "max_total_hits": "a request's queries times its k",
+    "max_waiting": "requests that are not yet answered",
+}
+
+
+def main(argv: list[str]) -> None:
+    parser = _parser()
+    args = parse(parser, argv)
+    for_impact, for_text = given_flags(parser, args, ("--impact", *IMPACT_FLAGS)), given_flags(parser, args, TEXT_FLAGS)
+    if for_impact and for_text:
+        raise InputError(f"{for_impact[0]} is for impact search, and {for_text[0]} for text search. Give one of them.")
+    check_encoders(args)
+    feedback_settings(args)  # so that a wrong one shows before the index loads
+    api_key = _api_key(args)
+    for module in ("fastapi", "uvicorn"):
+        import_optional(module, "The server")
+    from .._serving.server import bind, serve
+    from .._serving.service import Service
+
+    with bind(args.host, args.port, has_key=api_key is not None) as listener:
+        collect_java_garbage_early()
+        folder = Path(index_folder(args.index, "text" if for_text else "impact"))
+        is_text = bool(for_text) or (not for_impact and load_index(folder, verify=False).holds_text)
+        split = None if args.tokenizer is None else token_splitter(args.tokenizer)
+        searcher, options = (_open_text if is_text else _open_impact)(args, folder)
+        with searcher:
+            limits = Limits(**{name: getattr(args, name) for name in _LIMITS})
+            name = os.path.basename(os.path.abspath(args.index))  # noqa: PTH100, PTH119 - a link keeps its own name
+            service = Service(name, searcher, limits, options, split, args.pretokenized)
+            service.warm_up()
+            serve(service, listener, api_key, engine_name(searcher))
+
+
+def _api_key(args: argparse.Namespace) -> str | None:
+    key = os.environ.get(_KEY_VARIABLE) if args.api_key is None else args.api_key
+    if key is not None and not key.strip():
+        raise InputError(f"The API key is empty. Give one, or leave out --api-key and unset {_KEY_VARIABLE}.")
+    return key and key.strip()
+
+
+def _open_text(args: argparse.Namespace, folder: Path) -> tuple[GpuLuceneSearcher, dict[str, Any]]:
+    settings = text_settings(args, recorded_method(folder), is_tokenized=args.tokenizer is not None)
+    recipe, searcher = settings.recipe(), GpuLuceneSearcher(folder, **device_options(args))
+    settings.apply(searcher, recipe)
+    return searcher, {"query_generator": settings.query_side, "fields": settings.fields}
+
+
+def _open_impact(args: argparse.Namespace, folder: Path) -> tuple[GpuImpactSearcher, dict[str, Any]]:
+    return open_impact(args, folder, query_encoder(args), Placement(**device_options(args))), {}
+
+
+def _port(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) < 1 << 16):
+        raise argparse.ArgumentTypeError(f"it must be a number from 0 to 65535, not {text!r}.")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = new_parser("serve", "Serve an index over HTTP, to Pyserini's REST clients and Search-R1's.")
+    add = parser.add_argument
+    add("--index", required=True, help="a converted index, a Lucene one to convert once, or a prebuilt one's name")
+    add("--host", default="127.0.0.1", help="any address but loopback needs an API key (default: 127.0.0.1)")
+    add("--port", type=_port, default=8081, metavar="N", help="0 takes a free one (default: 8081)")
+    add("--api-key", metavar="KEY", help=f"that clients must send (default: {_KEY_VARIABLE}, which ps does not show)")
+    add("--impact", action="store_true", help="impact search (default: BM25 for an index of text)")
+    group = parser.add_argument_group("limits")
+    for limit in fields(Limits):
+        flag, help = f"--{limit.name.replace('_', '-')}", f"{_LIMITS[limit.name]} (default: {limit.default:,})"
+        group.add_argument(flag, type=positive_integer, default=limit.default, metavar="N", help=help)
+    add_encoder_options(add_impact_flags(parser))
+    add_text_flags(parser)
+    add_feedback_settings(add_feedback_flags(parser))
+    add_device_flags(parser)
+    return parser

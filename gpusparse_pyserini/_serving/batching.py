@@ -1,0 +1,84 @@
+"""Searching for many requests in one batch.
+
+There is no timer. A request that finds the searching thread idle runs at once, and those that come meanwhile share
+the next batch. It differs from `_engines/gathering.py` in that a request waits without a thread of its own.
+"""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any, NamedTuple
+
+from .._searchers.hits import Hit
+
+_MOST_QUERIES, _MOST_HITS = 1 << 12, 1 << 18  # that requests join for, so that a small one does not wait long
+
+HitLists = list[list[Hit]]
+Search = Callable[[list[Any], int, Any], HitLists]  # of queries, k and options
+
+
+class _Job(NamedTuple):
+    queries: list[Any]
+    k: int  # only jobs with equal k and options share a batch, since feedback depends on k
+    options: Hashable
+    answer: asyncio.Future[HitLists]
+
+
+class Batcher:
+    """Its methods are for the event loop's thread."""
+
+    def __init__(self, search: Search) -> None:
+        self._search, self._thread = search, ThreadPoolExecutor(1, "gpusparse-search")
+        self._jobs: list[_Job] = []
+        self._task: asyncio.Task | None = None
+        self.request_count = self.batch_count = 0
+
+    @property
+    def queued(self) -> int:
+        return len(self._jobs)
+
+    async def search(self, queries: list[Any], k: int, options: Hashable = None) -> HitLists:
+        job = _Job(queries, k, options, asyncio.get_running_loop().create_future())
+        self._jobs.append(job)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._work())
+        return await job.answer
+
+    async def _work(self) -> None:
+        while self._jobs:
+            jobs = self._take_batch()
+            outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._outcomes, jobs)
+            self.request_count += len(jobs)
+            self.batch_count += 1
+            for job, outcome in zip(jobs, outcomes, strict=True):
+                if job.answer.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    job.answer.set_exception(outcome)
+                else:
+                    job.answer.set_result(outcome)
+
+    def _take_batch(self) -> list[_Job]:
+        """The job that has waited longest, and the others that fit with it."""
+        first, *others = self._jobs
+        batch, self._jobs = [first], []
+        room = min(_MOST_QUERIES, _MOST_HITS // first.k) - len(first.queries)
+        for job in others:
+            if (job.k, job.options) == (first.k, first.options) and len(job.queries) <= room:
+                batch.append(job)
+                room -= len(job.queries)
+            else:
+                self._jobs.append(job)
+        return batch
+
+    def _outcomes(self, jobs: list[_Job]) -> list[HitLists | Exception]:
+        """A batch that fails is halved until the error reaches only the jobs that cause it."""
+        try:
+            lists = iter(self._search([query for job in jobs for query in job.queries], jobs[0].k, jobs[0].options))
+        except Exception as error:
+            if len(jobs) == 1:
+                return [error]
+        else:
+            return [list(islice(lists, len(job.queries))) for job in jobs]
+        return self._outcomes(jobs[: len(jobs) // 2]) + self._outcomes(jobs[len(jobs) // 2 :])

@@ -1,0 +1,43 @@
+"""What the server refuses, and how it says so."""
+
+from dataclasses import dataclass
+
+BODY_SECONDS = 30  # for a client to send a request's body
+BODIES_HELD = 16  # all requests together may hold as many bytes as this many of the largest bodies
+
+
+class Refusal(Exception):
+    """A request that gets this status, with the message as its `error`."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_body_bytes: int = 32 << 20
+    max_queries: int = 10_000
+    max_k: int = 1000
+    max_total_hits: int = 1_000_000
+    max_waiting: int = 1024
+
+    def check_search(self, query_count: int, k: int) -> None:
+        if k > self.max_k:
+            raise Refusal(400, f"{k:,} hits for a query is over the limit of {self.max_k:,} (--max-k). Ask for fewer.")
+        if query_count > self.max_queries:
+            raise Refusal(
+                413, f"{query_count:,} queries is over the limit of {self.max_queries:,} (--max-queries). Send fewer."
+            )
+        if query_count * k > self.max_total_hits:
+            raise Refusal(
+                413,
+                f"{query_count * k:,} hits in one answer is over the limit of {self.max_total_hits:,} "
+                "(--max-total-hits). Send fewer queries.",
+            )
+
+    def check_body(self, size: int) -> None:
+        if size > self.max_body_bytes:
+            raise Refusal(
+                413, f"The body is over the limit of {self.max_body_bytes:,} bytes (--max-body-bytes). Send less."
+            )

@@ -1,0 +1,96 @@
+"""Listening for requests, until a signal."""
+
+import ipaddress
+import logging
+import signal
+import socket
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from .. import __version__
+from .._util.errors import GpuSparseError, InputError
+from .description import SCHEMAS
+from .guard import Guard, error_response
+from .limits import Refusal
+from .routes import router
+from .service import Service
+
+_log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 75  # longer than clients keep a connection for reuse, so that none is closed under them
+_STOPPING_SECONDS = 120
+_BACKLOG = 4096
+
+
+def bind(host: str, port: int, has_key: bool) -> socket.socket:
+    """A socket that refuses connections until `serve`. Binding it early shows a port in use before the index loads."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot find the host {host!r}: {error}. Give --host an address of this machine.") from None
+    if not has_key and not ipaddress.ip_address(address[0]).is_loopback:
+        raise InputError(
+            f"Other machines could reach {host}, so it needs an API key. Set GPUSPARSE_API_KEY, or give --api-key."
+        )
+    listener = socket.socket(family, kind, protocol)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind(address)
+    except OSError as error:
+        listener.close()
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Give another --port or --host."
+        ) from None
+    return listener
+
+
+def serve(service: Service, listener: socket.socket, api_key: str | None, where: str) -> None:
+    """After SIGTERM or Ctrl-C it takes no more requests, answers those that it has, and returns."""
+    config = uvicorn.Config(
+        Guard(_app(service), service.limits, api_key),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=_STOPPING_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    signal.set_wakeup_fd(-1)  # through which a signal ends every other command at once
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    listener.listen(_BACKLOG)
+    host, port = listener.getsockname()[:2]
+    _log.info(
+        "Serving %s at http://%s:%d, searching on %s.", service.name, f"[{host}]" if ":" in host else host, port, where
+    )
+    server.run([listener])
+
+
+def _app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="gpusparse_pyserini", version=__version__, routes=router.routes, redoc_url=None, redirect_slashes=False
+    )
+    app.state.service = service
+    app.openapi()["components"] = {"schemas": SCHEMAS}
+    for kind in (Refusal, GpuSparseError, HTTPException, Exception):
+        app.add_exception_handler(kind, _on_error)
+    return app
+
+
+async def _on_error(request: Request, error: Any) -> Response:
+    if isinstance(error, Refusal):
+        return error_response(error.status, str(error))
+    if isinstance(error, GpuSparseError):
+        return error_response(400 if isinstance(error, InputError) else 500, str(error))
+    if isinstance(error, HTTPException):
+        routes = "POST /retrieve, GET /v1/{index}/search or GET /v1/{index}/doc/{docid}"
+        return error_response(error.status_code, f"{error.detail}. Try {routes}; /docs describes them.")
+    return error_response(500, "The server failed, and its log says how.")

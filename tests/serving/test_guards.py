@@ -1,0 +1,168 @@
+"""The server's limits, its API key, the batches that requests share, and how it starts and stops."""
+
+import base64
+import json
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from gpusparse_pyserini import GpuSparseError
+from support.commands import call, run_python, spawn
+from support.indexes import ENERGY, write_index
+from support.server import answer_of, held_at_a_gate, serving, wait_until
+
+pytestmark = pytest.mark.slow
+
+SOLAR, WIND = [("d1", 120), ("d2", 40)], [("d2", 150), ("d3", 20)]
+LIMITS = "--max-body-bytes 1000 --max-queries 5 --max-k 10 --max-total-hits 20 --max-waiting 8"
+
+
+@pytest.fixture(scope="module")
+def index(tmp_path_factory):
+    return write_index(tmp_path_factory.mktemp("guards") / "index", ENERGY)
+
+
+@pytest.fixture(scope="module")
+def table(index):
+    """An encoder that fails on any other text, which only a search finds out."""
+    entries = [{"contents": word, "vector": {word: 1}} for word in ("solar", "wind", "gate")]
+    index.with_name("table.jsonl").write_text("\n".join(map(json.dumps, entries)))
+    return index.with_name("table.jsonl")
+
+
+@pytest.fixture(scope="module")
+def server(index, table):
+    with serving(index, "--encoder", table, *LIMITS.split(), start=held_at_a_gate(index.with_name("gate"))) as client:
+        yield client
+
+
+@contextmanager
+def busy(client, gate):
+    """During the block, the server is in the middle of a search. It gives a pool of threads for further requests."""
+    with ThreadPoolExecutor(16) as threads:
+        first = threads.submit(client.retrieve, ["gate", "wind"], 2)
+        with gate.open("w") as pipe:  # which waits until the search has opened it
+            try:
+                yield threads
+            finally:
+                print(file=pipe)
+        assert first.result() == [[], WIND]
+
+
+def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone(server, index):
+    before = server.health()
+    with busy(server, index.with_name("gate")) as threads:
+        good = [threads.submit(server.retrieve, queries, 2) for queries in (["solar"], ["wind", "solar"], ["wind"])]
+        bad = threads.submit(server.post, "/retrieve", queries=["solar", "not in the table"], topk=2)
+        shallow = threads.submit(server.retrieve, ["wind"], 1)
+        wait_until(lambda: server.health()["queued"] == 5)
+    assert [each.result() for each in good] == [[SOLAR], [WIND, SOLAR], [WIND]]
+    assert shallow.result() == [WIND[:1]]
+    assert bad.result()[0] == 400
+    assert "not in the table" in bad.result()[1]["error"]
+    after = server.health()
+    assert (after["requests"] - before["requests"], after["batches"] - before["batches"]) == (6, 3)
+
+
+def test_one_request_too_many_gets_503_while_the_others_wait(server, index):
+    with busy(server, index.with_name("gate")) as threads:
+        waiting = [threads.submit(server.retrieve, ["solar"], 2) for _ in range(7)]
+        wait_until(lambda: server.health()["queued"] == 7)
+        status, answer = server.post("/retrieve", queries=["solar"])
+        assert (status, "--max-waiting" in answer["error"]) == (503, True)
+    assert [each.result() for each in waiting] == [[SOLAR]] * 7
+    assert server.retrieve(["solar"], 2) == [SOLAR]
+
+
+def test_each_limit_is_met_exactly_and_named_when_passed(server):
+    for count, k, status, flag in [(5, 4, 200, ""), (2, 10, 200, ""), (6, 1, 413, "--max-queries"),
+                                   (1, 11, 400, "--max-k"), (3, 7, 413, "--max-total-hits")]:  # fmt: skip
+        found, answer = server.post("/retrieve", queries=["solar"] * count, topk=k)
+        assert (found, flag in answer.get("error", "")) == (status, True)
+    body = b'{"queries": ["solar"]}'
+    for size, status in [(1000, 200), (1001, 413)]:
+        assert server.ask("POST", "/retrieve", body.ljust(size))[0] == status
+        assert server.ask("POST", "/retrieve", iter([body, b" " * (size - len(body))]))[0] == status  # in chunks
+
+
+def begin_post(connection, size, start):
+    connection.putrequest("POST", "/retrieve")
+    connection.putheader("Content-Length", str(size))
+    connection.endheaders(start)
+
+
+def test_a_huge_body_is_refused_before_it_is_sent(server):
+    with server.connect() as connection:
+        begin_post(connection, 10**12, b"")
+        assert answer_of(connection)[0] == 413
+
+
+def test_clients_that_stall_or_leave_take_no_place_from_others(server):
+    with ExitStack() as stack:
+        for _ in range(20):
+            begin_post(stack.enter_context(server.connect()), 500, b'{"queries": ')
+        assert server.retrieve(["solar"], 2) == [SOLAR]
+    with ExitStack() as stack:
+        for _ in range(17):
+            begin_post(stack.enter_context(server.connect()), 1000, b" " * 999)
+        wait_until(lambda: server.post("/retrieve", queries=["solar"] * 5)[0] == 503)
+    wait_until(lambda: server.post("/retrieve", queries=["solar"] * 5)[0] == 200)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_lets_running_requests_finish(index, tmp_path, number):
+    def is_refused():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", client.port)) != 0
+
+    with serving(index, start=held_at_a_gate(tmp_path / "gate")) as client:
+        with busy(client, tmp_path / "gate") as threads:
+            waiting = threads.submit(client.retrieve, ["solar"], 2)
+            wait_until(lambda: client.health()["queued"] == 1)
+            client.process.send_signal(number)
+            wait_until(is_refused)
+        assert waiting.result() == [SOLAR]
+        assert client.process.wait(60) == 0
+
+
+def test_with_a_key_every_route_but_health_and_the_description_needs_it(index):
+    basic = base64.b64encode(b"anyone:s3cret").decode()
+    with serving(index, env={"GPUSPARSE_API_KEY": "s3cret"}) as client:
+        for headers in (
+            {"X-API-Key": "s3cret"},
+            {"Authorization": "bearer s3cret"},
+            {"Authorization": f"Basic {basic}"},
+        ):
+            assert client.post("/retrieve", headers, queries=["solar"])[0] == 200
+        for headers in ({}, {"X-API-Key": "s3cre"}, {"X-API-Key": "é"}, {"Authorization": "Basic !a"}):
+            assert client.post("/retrieve", headers, queries=["solar"])[0] == 401
+            assert client.get("/v1/index/doc/d1", headers)[0] == 401
+        assert client.get("/health")[0] == client.get("/openapi.json")[0] == 200
+        assert "s3cret" not in client.log.read_text()
+
+
+def test_it_listens_on_loopback_and_needs_a_key_for_any_other_address(server, index, monkeypatch):
+    monkeypatch.delenv("GPUSPARSE_API_KEY", raising=False)
+    assert "http://127.0.0.1:" in server.log.read_text()
+    for flags, message in [
+        (["--host", "0.0.0.0"], "needs an API key"),
+        (["--host", "0"], "needs an API key"),
+        (["--host", "0.0.0.0", "--api-key", " "], "API key is empty"),
+        (["--encoder", "splade", "--k1", "1"], "--encoder is for impact search, and --k1 for text"),
+    ]:
+        with pytest.raises(GpuSparseError, match=message):
+            call("serve", "--index", index, "--port", 0, *flags)
+
+
+def test_a_port_in_use_and_a_missing_extra_are_named(server, index):
+    done = spawn("serve", "--index", index, "--port", server.port)
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"Error: Cannot listen on 127.0.0.1, port {server.port}: Address already in use.")
+    script = "import sys, gpusparse_pyserini.__main__ as m; sys.modules['uvicorn'] = None; m._main()"
+    assert (
+        run_python("-c", script, "serve", "--index", index).stderr
+        == "Error: The server needs uvicorn. Run `pip install uvicorn`.\n"
+    )
