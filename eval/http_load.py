@@ -88,10 +88,11 @@ def _run_clients(port: int, shares: list[Sequence[bytes]], seconds: float) -> Lo
     async def client(requests: Sequence[bytes]) -> None:
         connection = await asyncio.open_connection(HOST, port)
         for request in itertools.cycle(requests):
-            if (sent := time.perf_counter()) > start + seconds:
-                return
+            sent = time.perf_counter()
             is_ok, _ = await _exchange(*connection, request)
             (latencies if is_ok else errors).append(time.perf_counter() - sent)
+            if time.perf_counter() > start + seconds:
+                return
 
     async def all_clients() -> None:
         await asyncio.gather(*map(client, shares))

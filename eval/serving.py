@@ -21,7 +21,7 @@ from timing import summary
 
 from gpusparse_pyserini import GpuImpactSearcher
 
-K, BATCH, BATCH_CLIENTS, SINGLE_CLIENTS = 10, 500, 4, 64
+K, BATCH_CLIENTS, SINGLE_CLIENTS = 10, 4, 64
 COMPARED_QUERIES, HOLD_STEPS = 200, 10
 
 
@@ -63,16 +63,17 @@ def hold(server: Server, batches: Sequence[bytes], singles: Sequence[bytes], sec
 
 def main() -> None:
     parser = arguments(__doc__)
+    parser.add_argument("--batch", type=int, default=500, help="queries in a request")
     parser.add_argument("--seconds", type=float, default=2, help="of each round")
     parser.add_argument("--hold", type=float, default=300, help="seconds of the long load")
     args = parser.parse_args()
     results, index = Results(args.output), collection(args, args.docs)
-    queries = synthetic.read_queries(args.topics_dir, "splade-pp")
+    queries, batch = synthetic.read_queries(args.topics_dir, "splade-pp"), args.batch
 
     def retrieving(some: list) -> bytes:
         return post("/retrieve", {"queries": some, "topk": K, "return_scores": True})
 
-    batches = [retrieving(queries[start : start + BATCH]) for start in range(0, len(queries) - BATCH + 1, BATCH)]
+    batches = [retrieving(queries[start : start + batch]) for start in range(0, len(queries) - batch + 1, batch)]
     singles = [retrieving([query]) for query in queries]
     texts = (msgspec.json.encode(query) for query in queries)
     gets = [get(f"/v1/{index.name}/search?{urlencode({'query': text, 'hits': K})}") for text in texts]
@@ -83,8 +84,8 @@ def main() -> None:
         if found[:COMPARED_QUERIES] != [list(map(tuple, hits)) for hits in expected.values()]:
             sys.exit("The server's hits are not the library's.")
         for case, requests, clients, size in [
-            (f"POST /retrieve, {BATCH} queries", batches, 1, BATCH),
-            (f"POST /retrieve, {BATCH} queries", batches, BATCH_CLIENTS, BATCH),
+            (f"POST /retrieve, {batch} queries", batches, 1, batch),
+            (f"POST /retrieve, {batch} queries", batches, BATCH_CLIENTS, batch),
             ("POST /retrieve, one query", singles, 1, 1),
             ("POST /retrieve, one query", singles, SINGLE_CLIENTS, 1),
             ("GET search", gets, SINGLE_CLIENTS, 1),

@@ -3,10 +3,12 @@
 A request's text is only ever a query, a docid or a name to compare. Nothing here opens a path.
 """
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 
 from .._core.similarity import Bm25
 from .description import described
@@ -36,7 +38,19 @@ from .service import Found, Service
 _SEARCH_R1_TOPK = 3
 
 Message = TypeVar("Message")
-router = APIRouter()
+
+
+class _DirectRoute(APIRoute):
+    """Calls its function without looking for dependencies, which would take a quarter of a small request's time."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        async def handle(request: Request) -> Response:
+            return await self.endpoint(request, **request.path_params)
+
+        return handle
+
+
+router = APIRouter(route_class=_DirectRoute)
 
 
 @router.post("/retrieve", **described(RetrieveAnswer, body=RetrieveRequest))
@@ -139,7 +153,7 @@ def _text_or_weights(query: str) -> Query:
         return query
     try:
         return msgspec.json.decode(query, type=Weights)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, RecursionError) as error:
         raise Refusal(400, f"Cannot use the query as a JSON object of weights: {error}.") from None
     except msgspec.DecodeError:
         return query

@@ -106,6 +106,14 @@ def test_text_search_is_timed_on_both_engines(tmp_path):
     assert [row["engine"] for row in rows_of(tmp_path / "text.json") if row["measure"] == "QLD"] == ["gpu", "cpu"]
 
 
+def test_the_server_is_timed_and_held_under_load(run_script):
+    result, output = run_script("serving", "--seconds", 0.02, "--hold", 0.5, "--batch", 2)
+    assert result.returncode == 0, result.stderr
+    *timed, held = rows_of(output)
+    assert [row["clients"] for row in timed] == [1, 4, 1, 64, 64]
+    assert (held["errors"], len(held["resident_mb"])) == (0, 10)
+
+
 def test_a_folder_without_the_package_is_refused(run_script, tmp_path):
     result, _ = run_script("against_release", "--release", tmp_path)
     assert result.returncode == 1
