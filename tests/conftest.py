@@ -18,6 +18,8 @@ if not torch.cuda.is_available() and importlib.util.find_spec("triton"):
     os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel is defined
     speed_up_the_interpreter()
 
+os.environ["NUMBA_DISABLE_JIT"] = "1"  # ranx would compile for over a minute
+
 settings.register_profile(
     "seeded",
     phases=[Phase.explicit, Phase.generate],

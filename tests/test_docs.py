@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import gpusparse_pyserini
+from gpusparse_pyserini import LuceneImpactSearcher, LuceneSearcher, evaluate, read_qrels, read_topics
 from support.ciff import write_ciff
 from support.commands import ROOT
 from support.examples import read_examples
@@ -15,7 +16,7 @@ from support.sources import write_jsonl
 
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("bm25", "index-format", "indexing", "python", "texts", "updating")),
+    *(f"docs/{name}.md" for name in ("bm25", "experiments", "index-format", "indexing", "python", "texts", "updating")),
 ]
 TEXTS = [
     {"id": "d1", "title": "Solar power", "contents": "Panels turn sunlight into power."},
@@ -59,6 +60,22 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def test_the_examples_work(page):
     if missing := run_page(ROOT / page):
         pytest.skip(f"some examples need {', '.join(sorted(missing))}; the others passed")
+
+
+@pytest.mark.slow
+@pytest.mark.pyserini
+def test_the_recipes_for_significance_and_fusion_on_nfcorpus(shared_data):
+    folder = shared_data / "nfcorpus"
+    splade = LuceneImpactSearcher(folder / "index.lucene9").retrieve(read_topics(folder / "topics.splade-v3.tsv.gz"))
+    names = {"searcher": LuceneSearcher(folder / "index.bm25"), "topics": read_topics(folder / "topics.tsv")}
+    names |= {"run": splade, "qrels": read_qrels(folder / "qrels.txt"), "evaluate": evaluate}
+    for example in read_examples(ROOT / "docs/experiments.md"):
+        if example.note.startswith(("needs ir_measures", "needs ranx")):
+            pytest.importorskip(example.note.split()[1])
+            example.run(names)
+    assert names["p_value"] < 0.001
+    assert names["report"].to_dict()["splade"]["comparisons"]["bm25"]["ndcg@10"] < 0.001
+    assert names["fused_ndcg"]["nDCG@10"] == pytest.approx(0.3633, abs=5e-5)
 
 
 @pytest.mark.parametrize(

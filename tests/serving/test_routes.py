@@ -9,6 +9,8 @@ import pytest
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuLuceneSearcher, convert_index
 from support import reference
+from support.commands import ROOT
+from support.examples import read_examples
 from support.indexes import as_text, random_collection, random_queries, write_index
 from support.lucene import build_text_index, pyserini
 from support.models import save_small_masked_model, texts
@@ -171,6 +173,12 @@ def test_texts_come_from_a_lucene_index(text):
     assert text.post("/retrieve", queries=["the winds"])[1] == {"result": [[TEXTS[1]]]}
     assert text.get(f"/v1/wiki/doc/{quote(TEXTS[1]['id'])}")[1]["doc"] == TEXTS[1]["contents"]
     assert text.get("/v1/indexes/wiki/documents/d1") == (200, TEXTS[0])
+
+
+@pytest.mark.pyserini
+def test_the_example_in_the_docs(text):
+    [example] = read_examples(ROOT / "docs/serving.md")
+    example._replace(code=example.code.replace("8081", str(text.port))).run({})
 
 
 @pytest.mark.pyserini
