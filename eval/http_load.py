@@ -59,7 +59,8 @@ def serving(module: str, *flags: object) -> Iterator[Server]:
                 time.sleep(0.1)
             yield Server(process, port)
         finally:
-            process.terminate()
+            if process.poll() is None:
+                process.terminate()
 
 
 def answers(server: Server, requests: Sequence[bytes]) -> list:
@@ -91,6 +92,8 @@ def _run_clients(port: int, shares: list[Sequence[bytes]], seconds: float) -> Lo
             sent = time.perf_counter()
             is_ok, _ = await _exchange(*connection, request)
             (latencies if is_ok else errors).append(time.perf_counter() - sent)
+            if not is_ok:  # a server may close the connection after an error
+                connection = await asyncio.open_connection(HOST, port)
             if time.perf_counter() > start + seconds:
                 return
 

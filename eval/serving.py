@@ -26,12 +26,11 @@ COMPARED_QUERIES, HOLD_STEPS = 200, 10
 
 
 def measure(server: Server, requests: Sequence[bytes], clients: int, size: int, seconds: float) -> dict:
-    """Five rounds after a warm-up, of requests that have `size` queries each. Exits if any fails."""
+    """Five rounds after a warm-up, of requests that have `size` queries each."""
     _, *rounds = (load(server, requests, clients, seconds) for _ in range(6))
-    if errors := sum(each.errors for each in rounds):
-        sys.exit(f"{errors} requests failed.")
     return {
         "clients": clients,
+        "errors": sum(each.errors for each in rounds),
         "queries_per_second": summary([size * len(each.latencies) / each.seconds for each in rounds]),
         "median_ms": summary([1000 * np.median(each.latencies) for each in rounds]),
         "p99_ms": summary([1000 * np.percentile(each.latencies, 99) for each in rounds]),

@@ -48,7 +48,7 @@ def main(argv: list[str]) -> None:
     check_encoders(args)
     feedback_settings(args)  # so that a wrong one shows before the index loads
     api_key = _api_key(args)
-    for module in ("fastapi", "uvicorn"):
+    for module in ("fastapi", "uvicorn", "httptools"):
         import_optional(module, "The server")
     from .._serving.server import bind, serve
     from .._serving.service import Service

@@ -1,19 +1,22 @@
 """Stored documents, in compressed blocks. docs/index-format.md describes them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from .._util.ranges import even_ranges
+from .._util.threads import parallel_map
+
 BLOCK_CHARACTERS = 1 << 15  # a larger block is smaller on disk, and slower to take one document from
 
 StoredFields = dict[str, str]  # all but the id
 
-_BLOCK = msgspec.msgpack.Decoder(list[StoredFields])
+_BLOCK, _FIELDS = msgspec.msgpack.Decoder(list[msgspec.Raw]), msgspec.msgpack.Decoder(StoredFields)
+_BLOCKS_PER_TASK, _MOST_TASKS = 256, 4  # more tasks would only wait for the GIL
 
 
 @dataclass(frozen=True)
@@ -31,16 +34,25 @@ class Store:
         return self.blocks[self.starts[block] : self.starts[block + 1]]
 
     def unpacked(self, block: int) -> list[StoredFields]:
-        return _BLOCK.decode(pa.input_stream(pa.py_buffer(self.packed(block)), compression="zstd").read())
+        return list(map(_FIELDS.decode, self._encoded(block)))
 
     def fields_of(self, docs: Sequence[int]) -> list[StoredFields]:
-        """It unpacks each block once, and holds one at a time."""
-        wanted, found = sorted(set(docs)), dict[int, StoredFields]()
-        blocks = (self.firsts.searchsorted(wanted, "right") - 1).tolist()
-        for block, pairs in groupby(zip(blocks, wanted, strict=True), itemgetter(0)):
-            documents, first = self.unpacked(block), int(self.firsts[block])
-            found.update((doc, documents[doc - first]) for _, doc in pairs)
+        """It unpacks each block once, and all cores share the blocks if they are many."""
+        by_block = defaultdict(list)
+        for doc, end in zip(docs, self.firsts.searchsorted(docs, "right").tolist(), strict=True):
+            by_block[end - 1].append(doc)
+        blocks, found = list(by_block), dict[int, StoredFields]()
+
+        def read(bounds: tuple[int, int]) -> None:
+            for block in blocks[slice(*bounds)]:
+                encoded, first = self._encoded(block), int(self.firsts[block])
+                found.update({doc: _FIELDS.decode(encoded[doc - first]) for doc in by_block[block]})
+
+        parallel_map(read, even_ranges(len(blocks), min(_MOST_TASKS, 1 + len(blocks) // _BLOCKS_PER_TASK)))
         return [found[doc] for doc in docs]
+
+    def _encoded(self, block: int) -> list[msgspec.Raw]:
+        return _BLOCK.decode(pa.input_stream(pa.py_buffer(self.packed(block)), compression="zstd").read())
 
 
 class StoreWriter:

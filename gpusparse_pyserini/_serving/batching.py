@@ -11,8 +11,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from .._searchers.hits import Hit
+from .._util.ranges import bounded_ranges
 
-_MOST_QUERIES, _MOST_HITS = 1 << 12, 1 << 18  # that requests join for, so that a small one does not wait long
+_MOST_QUERIES, _MOST_HITS = 1 << 11, 1 << 18  # in a batch, which is the longest that others must wait for
 
 HitLists = list[list[Hit]]
 Search = Callable[[list[Any], int, Any], HitLists]  # of queries, k and options
@@ -39,17 +40,21 @@ class Batcher:
         return len(self._jobs)
 
     async def search(self, queries: list[Any], k: int, options: Hashable = None) -> HitLists:
-        job = _Job(queries, k, options, asyncio.get_running_loop().create_future())
-        self._jobs.append(job)
-        if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._work())
-        return await job.answer
+        """A large request queues again for each batch that it fills, so that others get their turn between."""
+        lists = []
+        for start, stop in bounded_ranges(len(queries), _batch_size(k)):
+            job = _Job(queries[start:stop], k, options, asyncio.get_running_loop().create_future())
+            self._jobs.append(job)
+            if self._task is None or self._task.done():
+                self._task = asyncio.create_task(self._work())
+            lists += await job.answer
+        self.request_count += 1
+        return lists
 
     async def _work(self) -> None:
         while self._jobs:
             jobs = self._take_batch()
             outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._outcomes, jobs)
-            self.request_count += len(jobs)
             self.batch_count += 1
             for job, outcome in zip(jobs, outcomes, strict=True):
                 if job.answer.cancelled():
@@ -63,7 +68,7 @@ class Batcher:
         """The job that has waited longest, and the others that fit with it."""
         first, *others = self._jobs
         batch, self._jobs = [first], []
-        room = min(_MOST_QUERIES, _MOST_HITS // first.k) - len(first.queries)
+        room = _batch_size(first.k) - len(first.queries)
         for job in others:
             if (job.k, job.options) == (first.k, first.options) and len(job.queries) <= room:
                 batch.append(job)
@@ -82,3 +87,7 @@ class Batcher:
         else:
             return [list(islice(lists, len(job.queries))) for job in jobs]
         return self._outcomes(jobs[: len(jobs) // 2]) + self._outcomes(jobs[len(jobs) // 2 :])
+
+
+def _batch_size(k: int) -> int:
+    return min(_MOST_QUERIES, _MOST_HITS // k)

@@ -19,8 +19,8 @@ class Error(Struct):
 class Health(Struct):
     status: str
     queued: Annotated[int, Meta(description="requests that wait for a batch")]
-    requests: Annotated[int, Meta(description="searched so far")]
-    batches: Annotated[int, Meta(description="that those requests were searched in")]
+    requests: Annotated[int, Meta(description="whose search has succeeded")]
+    batches: Annotated[int, Meta(description="searched so far")]
 
 
 # Search-R1

@@ -91,7 +91,7 @@ async def search(request: Request, index: str) -> Response:
 async def document(request: Request, index: str, docid: str) -> Response:
     """Pyserini's route: one stored document."""
     service, asked = _service(request, index), _parameters(request, DocParameters)
-    return json_response(DocAnswer("v1", index, docid, as_pyserini_doc(await service.stored_fields(docid), asked)))
+    return json_response(DocAnswer("v1", index, docid, as_pyserini_doc(service.stored_fields(docid), asked)))
 
 
 @router.post("/v1/indexes/{index}/search", **described(Version1Answer, body=Version1Request))
@@ -113,7 +113,7 @@ async def search_as_pyserini_1(request: Request, index: str) -> Response:
 @router.get("/v1/indexes/{index}/documents/{docid:path}", **described(Fields))
 async def document_as_pyserini_1(request: Request, index: str, docid: str) -> Response:
     """The route of Pyserini 1: one stored document."""
-    return json_response(as_record(docid, await _service(request, index).stored_fields(docid)))
+    return json_response(as_record(docid, _service(request, index).stored_fields(docid)))
 
 
 @router.get("/health", **described(Health))

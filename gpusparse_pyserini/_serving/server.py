@@ -15,6 +15,7 @@ from .._util.errors import GpuSparseError, InputError
 from .description import SCHEMAS
 from .guard import Guard, error_response
 from .limits import Refusal
+from .protocol import BoundedProtocol
 from .routes import router
 from .service import Service
 
@@ -52,6 +53,7 @@ def serve(service: Service, listener: socket.socket, api_key: str | None, where:
     config = uvicorn.Config(
         Guard(_app(service), service.limits, api_key),
         interface="asgi3",
+        http=BoundedProtocol,
         lifespan="off",
         ws="none",
         log_config=None,

@@ -25,7 +25,7 @@ from .messages import Query
 
 _log = logging.getLogger(__name__)
 
-_FEW_HITS = 100  # whose answer takes less time to write than to hand to another thread
+_FEW_HITS = 32  # whose answer the event loop writes itself, since threads would contend for the GIL
 _ANSWERING_THREADS = 4
 
 Answer = TypeVar("Answer")
@@ -71,16 +71,15 @@ class Service:
                 raise Refusal(400, "k1 and b are for BM25, and this is an impact index. Leave them out.")
             refuse_plain_text(self._searcher.query_encoder, queries, self._model)  # here, to judge this request alone
         lists = await self.batcher.search(queries, k, bm25)
-        if self._documents is None and len(queries) * k <= _FEW_HITS:
+        if len(queries) * k <= _FEW_HITS:
             return write(self._with_fields(lists))
-        return await self._in_a_thread(lambda: write(self._with_fields(lists)))
+        return await asyncio.get_running_loop().run_in_executor(self._threads, lambda: write(self._with_fields(lists)))
 
-    async def stored_fields(self, docid: str) -> StoredFields:
+    def stored_fields(self, docid: str) -> StoredFields:
         docs, _ = self._index.find_docs(StringTable.of([docid]))
         if not len(docs):
             raise Refusal(404, f"Document not found: {docid}")
-        documents = self._documents
-        return await self._in_a_thread(lambda: documents.texts(docs[:1].tolist())[0]) if documents else {}
+        return self._documents.texts(docs[:1].tolist())[0] if self._documents else {}
 
     def _search(self, queries: list[Query], k: int, bm25: Bm25 | None) -> HitLists:
         searcher: Any = self._searcher
@@ -97,9 +96,6 @@ class Service:
         docs = [hit.lucene_docid for hit in chain.from_iterable(lists)]
         fields = iter(self._documents.texts(docs) if self._documents else [StoredFields()] * len(docs))
         return [list(zip(hits, islice(fields, len(hits)), strict=True)) for hits in lists]
-
-    async def _in_a_thread(self, work: Callable[[], Answer]) -> Answer:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
 
 def _readable(documents: StoredDocuments) -> StoredDocuments | None:

@@ -110,7 +110,7 @@ def test_the_server_is_timed_and_held_under_load(run_script):
     result, output = run_script("serving", "--seconds", 0.02, "--hold", 0.5, "--batch", 2)
     assert result.returncode == 0, result.stderr
     *timed, held = rows_of(output)
-    assert [row["clients"] for row in timed] == [1, 4, 1, 64, 64]
+    assert [(row["clients"], row["errors"]) for row in timed] == [(1, 0), (4, 0), (1, 0), (64, 0), (64, 0)]
     assert (held["errors"], len(held["resident_mb"])) == (0, 10)
 
 

@@ -64,7 +64,7 @@ def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone(server, index)
     assert bad.result()[0] == 400
     assert "not in the table" in bad.result()[1]["error"]
     after = server.health()
-    assert (after["requests"] - before["requests"], after["batches"] - before["batches"]) == (6, 3)
+    assert (after["requests"] - before["requests"], after["batches"] - before["batches"]) == (5, 3)
 
 
 def test_one_request_too_many_gets_503_while_the_others_wait(server, index):
@@ -98,6 +98,12 @@ def test_a_huge_body_is_refused_before_it_is_sent(server):
     with server.connect() as connection:
         begin_post(connection, 10**12, b"")
         assert answer_of(connection)[0] == 413
+
+
+def test_endless_headers_are_cut_off(server):
+    with socket.create_connection(("127.0.0.1", server.port), 60) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nX: ".ljust(2**16 + 1, b"a"))
+        assert b"64 KB" in connection.makefile("rb").read()
 
 
 def test_clients_that_stall_or_leave_take_no_place_from_others(server):

@@ -12,6 +12,7 @@ from support import reference
 from support.commands import ROOT
 from support.examples import read_examples
 from support.indexes import as_text, random_collection, random_queries, write_index
+from support.limits import lower
 from support.lucene import build_text_index, pyserini
 from support.models import save_small_masked_model, texts
 from support.server import serving
@@ -62,6 +63,12 @@ def test_every_route_gives_the_reference_hits_for_text_and_for_weights(impact):
     assert [(hit["docid"], hit["score"]) for hit in answer["candidates"]] == expected[0]
 
 
+def test_a_large_request_is_searched_in_several_batches(impact):
+    before = impact.health()["batches"]
+    assert impact.retrieve(QUERIES * 60, 3) == impact.retrieve(QUERIES, 3) * 60
+    assert impact.health()["batches"] - before == 2 + 1
+
+
 def test_search_r1s_defaults(impact):
     documents = [{"id": docid} for docid, *_ in reference.search(COLLECTION, {"t3": 1}, 3)]
     for options in ({}, {"topk": None}, {"topk": 0}, {"topk": "3", "unknown": 1}):
@@ -87,6 +94,7 @@ def test_search_r1s_defaults(impact):
         ("POST", "/retrieve", b'{"queries": ["a"], "topk": -1}', 400, "topk"),
         ("POST", "/retrieve", b'{"queries": ["a"], "topk": 1001}', 400, "limit of 1,000 (--max-k)"),
         ("POST", "/v1/indexes/splade/search", b'{"query": "a", "encoder": "/etc"}', 400, "encoder"),
+        ("GET", "/v1/splade/search?query=" + "a" * 2**16, None, 400, "limit of 64 KB"),
         ("GET", "/retrieve", None, 405, "POST /retrieve"),
         ("GET", "/v1/splade/search", None, 400, "`query`"),
         ("GET", "/v1/splade/search?query=+", None, 400, "`query`"),
@@ -103,6 +111,7 @@ def test_search_r1s_defaults(impact):
         ("GET", "/v1/splade/doc/%ff%00", None, 404, "Document not found"),
         ("GET", "/", None, 404, "/docs"),
     ],
+    ids=lambda value: str(value)[:40],
 )
 def test_a_bad_request_gets_its_reason(impact, method, path, body, status, message):
     found, answer = impact.ask(method, path, body)
@@ -166,6 +175,16 @@ def test_a_model_encodes_text_and_stored_documents_come_with_their_hits(tmp_path
     with serving(tmp_path / "index") as client:
         status, answer = client.post("/retrieve", queries=["plain words"])
     assert (status, "--encoder" in answer["error"]) == (400, True)
+
+
+def test_an_answer_with_documents_from_many_blocks(tmp_path, monkeypatch):
+    lower(monkeypatch, store_block=50)
+    records = {docid: {"id": docid, "vector": vector, "contents": f"Text {docid}"} for docid, vector in COLLECTION}
+    convert_index(records.values(), tmp_path / "index", store=True)
+    with serving(tmp_path / "index") as client:
+        result = client.post("/retrieve", queries=["t1", "t2", "t1"], topk=500)[1]["result"]
+    expected = [reference.search(COLLECTION, {term: 1}, 500) for term in ("t1", "t2", "t1")]
+    assert result == [[records[docid] for docid, *_ in hits] for hits in expected]
 
 
 @pytest.mark.pyserini

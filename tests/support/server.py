@@ -60,7 +60,7 @@ def wait_until(condition):
 @contextmanager
 def serving(index, *flags, env=None, start=("-m", "gpusparse_pyserini.serve")):
     """It fails if the server prints a traceback, or does not stop cleanly."""
-    pytest.importorskip("fastapi")
+    pytest.importorskip("httptools")
     command = [sys.executable, *start, "--index", index, "--port", 0, "--device", "cpu", *flags]
     with tempfile.NamedTemporaryFile() as file:
         log = Path(file.name)
