@@ -73,14 +73,19 @@ def answers(server: Server, requests: Sequence[bytes]) -> list:
     return asyncio.run(ask())
 
 
-def load(server: Server, requests: Sequence[bytes], clients: int, seconds: float) -> Load:
-    """The clients are in processes of their own. Each goes round its share of the requests."""
+def load(server: Server, cases: Sequence[tuple[Sequence[bytes], int]], seconds: float) -> list[Load]:
+    """Each case is some requests, and how many clients share them out and go round them. All run at once."""
+    groups = [list(_groups(*case)) for case in cases]
+    with ProcessPoolExecutor(sum(map(len, groups)), multiprocessing.get_context("fork")) as pool:
+        futures = [[pool.submit(_run_clients, server.port, shares, seconds) for shares in case] for case in groups]
+    columns = (zip(*(future.result() for future in case), strict=True) for case in futures)
+    return [Load(max(times), np.concatenate(latencies), sum(errors)) for times, latencies, errors in columns]
+
+
+def _groups(requests: Sequence[bytes], clients: int) -> Iterator[list[Sequence[bytes]]]:
+    """For each process, the requests of each of its clients."""
     shares = [requests[number % len(requests) :: clients] for number in range(clients)]
-    groups = [shares[start : start + _CLIENTS_PER_PROCESS] for start in range(0, clients, _CLIENTS_PER_PROCESS)]
-    with ProcessPoolExecutor(len(groups), multiprocessing.get_context("fork")) as pool:
-        loads = list(pool.map(_run_clients, [server.port] * len(groups), groups, [seconds] * len(groups)))
-    times, latencies, errors = zip(*loads, strict=True)
-    return Load(max(times), np.concatenate(latencies), sum(errors))
+    return (shares[start : start + _CLIENTS_PER_PROCESS] for start in range(0, clients, _CLIENTS_PER_PROCESS))
 
 
 def _run_clients(port: int, shares: list[Sequence[bytes]], seconds: float) -> Load:

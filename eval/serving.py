@@ -8,7 +8,6 @@ The server has its default settings, and the clients run on the same machine.
 
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import msgspec
@@ -27,7 +26,7 @@ COMPARED_QUERIES, HOLD_STEPS = 200, 10
 
 def measure(server: Server, requests: Sequence[bytes], clients: int, size: int, seconds: float) -> dict:
     """Five rounds after a warm-up, of requests that have `size` queries each."""
-    _, *rounds = (load(server, requests, clients, seconds) for _ in range(6))
+    _, *rounds = (load(server, [(requests, clients)], seconds)[0] for _ in range(6))
     return {
         "clients": clients,
         "errors": sum(each.errors for each in rounds),
@@ -41,9 +40,7 @@ def hold(server: Server, batches: Sequence[bytes], singles: Sequence[bytes], sec
     """Both loads at once. Memory is read after each tenth of the time."""
     counts, errors, host_mb, gpu_mb = np.zeros(2, int), 0, [], []
     for _ in range(HOLD_STEPS):
-        with ThreadPoolExecutor(2) as threads:
-            cases = [(batches, BATCH_CLIENTS), (singles, SINGLE_CLIENTS)]
-            loads = list(threads.map(lambda case: load(server, *case, seconds / HOLD_STEPS), cases))
+        loads = load(server, [(batches, BATCH_CLIENTS), (singles, SINGLE_CLIENTS)], seconds / HOLD_STEPS)
         counts += [len(each.latencies) for each in loads]
         errors += sum(each.errors for each in loads)
         host_mb.append(round(server.process.memory_info().rss / 1e6))
