@@ -16,7 +16,8 @@ from support.sources import write_jsonl
 
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("bm25", "experiments", "index-format", "indexing", "python", "texts", "updating")),
+    *(f"docs/{name}.md" for name in ("bm25", "index-format", "indexing", "python", "texts", "updating")),
+    pytest.param("docs/experiments.md", marks=pytest.mark.pyserini),
 ]
 TEXTS = [
     {"id": "d1", "title": "Solar power", "contents": "Panels turn sunlight into power."},

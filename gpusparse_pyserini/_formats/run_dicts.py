@@ -20,15 +20,18 @@ def rankings_of(run: Any) -> dict[str, Ranking]:
     """From a dict of scores for each query, or a list of hits as `batch_search` gives."""
     rankings = {}
     for qid, hits in with_text_ids(run, "run", _RUN_ADVICE):
-        if isinstance(hits, list) and all(hasattr(hit, "docid") for hit in hits):
-            printed = printed_scores(np.array([hit.score for hit in hits], np.float32)).tolist()
-            pairs = list(zip([str(hit.docid) for hit in hits], printed, strict=True))
+        is_of_hits = isinstance(hits, list) and all(hasattr(hit, "docid") for hit in hits)
+        if is_of_hits:
+            pairs = [(str(hit.docid), hit.score) for hit in hits]
         else:
             pairs = list(with_text_ids(hits, f"query {qid} of the run", _RUN_ADVICE))
         scores = np.array([_number(score) for _, score in pairs], np.float64)
         if np.isnan(scores).any():
             docid, score = pairs[np.isnan(scores).argmax()]
             raise InputError(f"Query {qid} of the run gives the document {docid} the score {score!r}. {_RUN_ADVICE}")
+        with np.errstate(over="ignore"):
+            if is_of_hits and np.array_equal(narrow := scores.astype(np.float32), scores):  # as a search gives them
+                scores = printed_scores(narrow)
         rankings[qid] = Ranking(StringTable.of(docid for docid, _ in pairs), np.zeros(len(pairs)), scores)
     return rankings
 

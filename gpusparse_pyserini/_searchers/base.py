@@ -75,7 +75,8 @@ class Searcher:
     def __copy__(self) -> Self:
         """A searcher with settings of its own, on the same engine."""
         twin = type(self).__new__(type(self))
-        vars(twin).update({name: value for name, value in vars(self).items() if name != "object"})
+        vars(twin).update(vars(self))  # in one step, since another thread may add a cached property
+        vars(twin).pop("object", None)
         return twin
 
     def __getstate__(self) -> dict[str, Any]:

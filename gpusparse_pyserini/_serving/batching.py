@@ -5,17 +5,23 @@ the next batch. It differs from `_engines/gathering.py` in that a request waits 
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, NamedTuple
 
 from .._searchers.hits import Hit
+from .._util.errors import GpuSparseError
 from .._util.ranges import bounded_ranges
+from .limits import Refusal, status_and_reason
+
+_log = logging.getLogger(__name__)
 
 _MOST_QUERIES, _MOST_HITS = 1 << 11, 1 << 18  # in a batch, which is the longest that others must wait for
 
 HitLists = list[list[Hit]]
+Outcome = HitLists | tuple[int, str]  # an error's traceback would keep its whole request in memory, in a cycle
 Search = Callable[[list[Any], int, Any], HitLists]  # of queries, k and options
 
 
@@ -23,7 +29,7 @@ class _Job(NamedTuple):
     queries: list[Any]
     k: int  # only jobs with equal k and options share a batch, since feedback depends on k
     options: Hashable
-    answer: asyncio.Future[HitLists]
+    answer: asyncio.Future[Outcome]
 
 
 class Batcher:
@@ -47,7 +53,9 @@ class Batcher:
             self._jobs.append(job)
             if self._task is None or self._task.done():
                 self._task = asyncio.create_task(self._work())
-            lists += await job.answer
+            if isinstance(outcome := await job.answer, tuple):
+                raise Refusal(*outcome)
+            lists += outcome
         self.request_count += 1
         return lists
 
@@ -57,11 +65,7 @@ class Batcher:
             outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._outcomes, jobs)
             self.batch_count += 1
             for job, outcome in zip(jobs, outcomes, strict=True):
-                if job.answer.cancelled():
-                    continue
-                if isinstance(outcome, Exception):
-                    job.answer.set_exception(outcome)
-                else:
+                if not job.answer.cancelled():
                     job.answer.set_result(outcome)
 
     def _take_batch(self) -> list[_Job]:
@@ -77,13 +81,15 @@ class Batcher:
                 self._jobs.append(job)
         return batch
 
-    def _outcomes(self, jobs: list[_Job]) -> list[HitLists | Exception]:
+    def _outcomes(self, jobs: list[_Job]) -> list[Outcome]:
         """A batch that fails is halved until the error reaches only the jobs that cause it."""
         try:
             lists = iter(self._search([query for job in jobs for query in job.queries], jobs[0].k, jobs[0].options))
         except Exception as error:
             if len(jobs) == 1:
-                return [error]
+                if not isinstance(error, GpuSparseError):
+                    _log.exception("A search failed.")
+                return [status_and_reason(error)]
         else:
             return [list(islice(lists, len(job.queries))) for job in jobs]
         return self._outcomes(jobs[: len(jobs) // 2]) + self._outcomes(jobs[len(jobs) // 2 :])

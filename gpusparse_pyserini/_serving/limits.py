@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from .._util.errors import GpuSparseError, InputError
+
 BODY_SECONDS = 30  # for a client to send a request's body
 BODIES_HELD = 16  # all requests together may hold as many bytes as this many of the largest bodies
 
@@ -12,6 +14,14 @@ class Refusal(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+def status_and_reason(error: Exception) -> tuple[int, str]:
+    if isinstance(error, Refusal):
+        return error.status, str(error)
+    if isinstance(error, GpuSparseError):
+        return 400 if isinstance(error, InputError) else 500, str(error)
+    return 500, "The server failed, and its log says how."
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import ipaddress
 import logging
 import signal
 import socket
-from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -14,7 +13,7 @@ from .. import __version__
 from .._util.errors import GpuSparseError, InputError
 from .description import SCHEMAS
 from .guard import Guard, error_response
-from .limits import Refusal
+from .limits import Refusal, status_and_reason
 from .protocol import BoundedProtocol
 from .routes import router
 from .service import Service
@@ -48,7 +47,7 @@ def bind(host: str, port: int, has_key: bool) -> socket.socket:
     return listener
 
 
-def serve(service: Service, listener: socket.socket, api_key: str | None, where: str) -> None:
+def serve(service: Service, listener: socket.socket, api_key: str | None, engine: str) -> None:
     """After SIGTERM or Ctrl-C it takes no more requests, answers those that it has, and returns."""
     config = uvicorn.Config(
         Guard(_app(service), service.limits, api_key),
@@ -70,9 +69,8 @@ def serve(service: Service, listener: socket.socket, api_key: str | None, where:
         signal.signal(number, server.handle_exit)
     listener.listen(_BACKLOG)
     host, port = listener.getsockname()[:2]
-    _log.info(
-        "Serving %s at http://%s:%d, searching on %s.", service.name, f"[{host}]" if ":" in host else host, port, where
-    )
+    host = f"[{host}]" if ":" in host else host
+    _log.info("Serving %s at http://%s:%d, searching on %s.", service.name, host, port, engine)
     server.run([listener])
 
 
@@ -87,12 +85,8 @@ def _app(service: Service) -> FastAPI:
     return app
 
 
-async def _on_error(request: Request, error: Any) -> Response:
-    if isinstance(error, Refusal):
-        return error_response(error.status, str(error))
-    if isinstance(error, GpuSparseError):
-        return error_response(400 if isinstance(error, InputError) else 500, str(error))
+async def _on_error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         routes = "POST /retrieve, GET /v1/{index}/search or GET /v1/{index}/doc/{docid}"
         return error_response(error.status_code, f"{error.detail}. Try {routes}; /docs describes them.")
-    return error_response(500, "The server failed, and its log says how.")
+    return error_response(*status_and_reason(error))

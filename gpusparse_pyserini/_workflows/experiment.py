@@ -14,10 +14,9 @@ from .._formats.text import input_path
 from .._formats.topics.order import OrderedTopics, run_order
 from .._formats.topics.reader import TOPICS_FORMATS
 from .._searchers.run import Run, rankings, run_of_file, tag_of
-from .._util.arguments import checked_positive
 from .._util.errors import InputError
 from .._util.naming import public
-from .evaluation import Figures, Options, score_run
+from .evaluation import Options, score_run
 from .inputs import load_qrels, open_topics
 from .measures import Measures, only_line, parse_measures
 from .run_checks import check_run
@@ -84,15 +83,18 @@ def evaluate(
     for each in wanted:
         groups[each.options, None if each.line else each.name].append(each)
     figures = {key: score_run(judgments, file, _joined(group), key[0]) for key, group in groups.items()}
-    results = {}
+    results: dict[Any, Any] = {}
     for each in wanted:
         found = figures[each.options, None if each.line else each.name]
-        lines = (
-            [each.line] if each.line else [line for line in found.overall if found.is_by_query(line) or not per_query]
-        )
+        lines = [each.line] if each.line else list(found.overall)
         for line in lines:
             name = each.name if len(lines) == 1 else line
-            results[name] = _by_query(found, line, judgments) if per_query else found.overall[line]
+            if not per_query:
+                results[name] = found.overall[line]
+            elif found.is_by_query(line):
+                results[name] = {qid: found.by_query.get(qid, {}).get(line, 0.0) for qid in judgments.grades}
+            elif each.line:
+                raise InputError(f"{name} has no value for each query. Leave out either that or `per_query`.")
     return results
 
 
@@ -111,7 +113,7 @@ class _Wanted(NamedTuple):
                 if not (setting := _SETTING.fullmatch(part)):
                     raise InputError(f"Cannot use {part!r} in {name}. A measure may have rel=N and judged_only=True.")
                 if setting["level"]:
-                    options = replace(options, level=checked_positive("rel", setting["level"]))
+                    options = replace(options, level=int(setting["level"]))
                     text = "num_rel_ret" if text == "NumRet" else text  # as ir_measures writes NumRelRet
                 else:
                     options = replace(options, judged_only=setting["judged_only"] == "True")
@@ -160,9 +162,3 @@ def _with_a_judged_query(run: RunFile, qrels: Qrels) -> RunFile:
         qid = min(run.rankings.keys() & qrels.grades.keys())
         answered[qid] = run.rankings[qid]
     return replace(run, rankings=answered)
-
-
-def _by_query(figures: Figures, line: str, qrels: Qrels) -> dict[str, float]:
-    if not figures.is_by_query(line):
-        raise InputError(f"{line} has no value for each query. Leave out either that or `per_query`.")
-    return {qid: figures.by_query[qid][line] if qid in figures.by_query else 0.0 for qid in qrels.grades}

@@ -244,6 +244,11 @@ def test_another_programs_scores_survive_saving_and_pickling(tmp_path_factory, s
         assert [hit.score for hit in run[qid]] == sorted(row.values(), reverse=True)
 
 
+def test_another_programs_hits_keep_their_digits_in_a_new_run():
+    run = Run({"q": {"d": 0.1234567891, "e": 0}})
+    assert Run({"q": run["q"][:1]}).to_dict() == {"q": {"d": 0.1234567891}}
+
+
 def test_a_failed_save_keeps_the_earlier_file(index, searcher, tmp_path):
     run, path = searcher.retrieve(TOPICS), tmp_path / "run"
     path.write_text("earlier")
