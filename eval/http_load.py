@@ -1,4 +1,4 @@
-"""Starting a server on this machine, and loading it with clients that each wait for an answer before the next request."""
+"""Starting a server on this machine, and loading it with clients that each wait for one answer at a time."""
 
 import asyncio
 import itertools
