@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import gpusparse_pyserini
-from support.commands import call, run_python
+from support.commands import call, run_python, wait_until
 from support.indexes import write_topics
 from support.texts import random_documents, write_text_index
 
@@ -29,7 +29,7 @@ int cuDevicePrimaryCtxRetain(void** context, int device) { return 1; }
 COMMAND = """
 import atexit, runpy, sys
 from gpusparse_pyserini._workflows import job_size, topic_encoding
-job_size.GPU_START_SECONDS, topic_encoding._TOPICS_PER_ENCODING = float(sys.argv.pop(1)), 2
+job_size.GPU_START_SECONDS, topic_encoding.QUERIES_PER_ENCODING = float(sys.argv.pop(1)), 2
 atexit.register(lambda: print("torch" in sys.modules))
 runpy.run_module("gpusparse_pyserini.search", run_name="__main__")
 """
@@ -101,8 +101,7 @@ def test_neither_process_outlives_the_other(toy_index, tmp_path, victim, monkeyp
     command = [sys.executable, "-c", script, *map(str, [LARGE, *flags])]
     with psutil.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as process:
         process.stdin.write(b"".join(b"%d\t%s\n" % (qid, b"x " * 3000) for qid in range(400)))
-        while not (readers := process.children()):
-            time.sleep(0.01)
+        readers = wait_until(process.children)
         time.sleep(0.1)
         if victim == "command":
             process.terminate()

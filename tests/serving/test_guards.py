@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from gpusparse_pyserini import GpuSparseError
-from support.commands import call, run_python, spawn
+from support.commands import call, run_python, spawn, wait_until
 from support.indexes import ENERGY, write_index
-from support.server import answer_of, held_at_a_gate, serving, wait_until
+from support.server import answer_of, held_at_a_gate, serving
 
 pytestmark = pytest.mark.slow
 

@@ -6,6 +6,7 @@ import os
 import resource
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,6 +27,14 @@ def run_python(*arguments, env=None, **options):
     environment = {**os.environ, **(env or {})}
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", **options)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return value
 
 
 @contextmanager

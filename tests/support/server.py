@@ -7,12 +7,13 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
+
+from support.commands import wait_until
 
 
 class Client:
@@ -47,14 +48,6 @@ class Client:
 def answer_of(connection):
     response = connection.getresponse()
     return response.status, json.loads(response.read())
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return value
 
 
 @contextmanager
