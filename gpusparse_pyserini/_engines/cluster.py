@@ -19,6 +19,7 @@ from .._core.keys import merge_keys
 from .._core.manifest import Manifest, is_index
 from .._core.rows import DocumentRows, join_rows
 from .._util.errors import GpuSparseError
+from .._util.fault_handlers import keeping_fault_handlers
 from .._util.optional import import_optional
 from .._util.ranges import ceil_div, split_range
 from .base import Engine
@@ -176,7 +177,8 @@ class _Connection:
         with self._lock:
             self._users -= 1
             if not self._users and self._our_address is not None:
-                import_optional("ray", "Searching on a Ray cluster").shutdown()
+                with keeping_fault_handlers():
+                    import_optional("ray", "Searching on a Ray cluster").shutdown()
                 self._our_address = None
 
 
@@ -196,7 +198,8 @@ def loopback_only() -> Iterator[None]:
 def _connect(ray: ModuleType, address: str) -> None:
     options = {"include_dashboard": False} if address == "local" else {}
     try:
-        ray.init(address, logging_level=logging.WARNING, **options)
+        with keeping_fault_handlers():  # Ray replaces them as it starts, and removes them as it stops
+            ray.init(address, logging_level=logging.WARNING, **options)
     except (OSError, RuntimeError, ValueError) as error:
         raise GpuSparseError(
             f"Cannot reach a Ray cluster at {address}: {error} Give the HOST:PORT that `ray start --head` printed."

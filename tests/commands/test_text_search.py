@@ -176,7 +176,7 @@ def test_the_run_does_not_replace_the_stop_words(analysed, tmp_path):
     ("content", "unstopped", "warning"),
     [
         ("\ufeffthe\r\n\r\nnaïve\r\n1,000".encode(), "", None),
-        (gzip.compress("the\nnaïve\n".encode("utf-16")), "", None),
+        (gzip.compress("the\nnaïve\n".encode("utf-16"), mtime=0), "", None),
         (b"", "1 2", None),
         ("naïve\nthe \n".encode(), "", "line 2: 'the' is read without the spaces"),
         ("naïve\nThe\n".encode(), "1", "line 2: 'The' stops nothing"),

@@ -1,5 +1,6 @@
 """A real Ray cluster of two nodes, on loopback."""
 
+import ctypes
 import os
 import shutil
 import signal
@@ -71,6 +72,23 @@ def test_bm25_with_feedback(address, tmp_path):
         for searcher in (spread, local):
             searcher.set_rm3()
         assert search_all(spread, queries, 20) == search_all(local, queries, 20)
+
+
+@pytest.mark.pyserini
+def test_java_keeps_its_handler_of_segmentation_faults(address, tmp_path):
+    """Without it, Java crashes the process at some later moment."""
+
+    def handler():
+        action = (ctypes.c_void_p * 64)()
+        ctypes.CDLL(None).sigaction(signal.SIGSEGV, None, action)
+        return action[0]
+
+    index = write_text_index(tmp_path / "text", random_documents(12, 50))
+    hits, javas = LuceneSearcher(index).search("the solar"), handler()
+    with LuceneSearcher(index, ray_address=address) as searcher:
+        assert handler() == javas
+        assert searcher.search("the solar") == hits != []
+    assert handler() == javas is not None
 
 
 def test_two_nodes_and_an_actor_killed_mid_search(address, index):

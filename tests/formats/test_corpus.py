@@ -150,7 +150,7 @@ def test_an_ir_datasets_id(tmp_path, monkeypatch):
         (TSV.encode() + "x\tcafé".encode("latin-1"), "line 4: this is not UTF-8"),
         (as_parquet([*BEIR, {"_id": None, "text": "x"}]), "row 4: the id is None"),
         (as_parquet(BEIR)[:-9], "Parquet data after row 0 is damaged or cut short"),
-        (gzip.compress(as_parquet(BEIR)), "is a Parquet file"),
+        (gzip.compress(as_parquet(BEIR), mtime=0), "is a Parquet file"),
         ("", "has no document with a term"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "bytes",

@@ -55,7 +55,7 @@ def test_a_full_device_is_named(toy_index, topics):
 
 @pytest.mark.parametrize("number", [errno.ENOSPC, errno.EMFILE])
 def test_a_failure_that_is_not_the_outputs_keeps_its_own_cause(toy_index, topics, tmp_path, monkeypatch, number):
-    def fail(*arguments):
+    def fail(*arguments, **options):
         raise OSError(number, "its own cause")
 
     monkeypatch.setattr(GpuImpactSearcher, "search_arrays", fail)
