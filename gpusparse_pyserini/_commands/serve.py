@@ -27,7 +27,7 @@ from .impact_flags import (
     open_impact,
     query_encoder,
 )
-from .text_flags import TEXT_FLAGS, add_text_flags, given_flags, text_settings
+from .text_flags import TEXT_FLAGS, add_text_flags, chosen_kind, text_settings
 
 _KEY_VARIABLE = "GPUSPARSE_API_KEY"
 _LIMITS = {
@@ -42,9 +42,7 @@ _LIMITS = {
 def main(argv: list[str]) -> None:
     parser = _parser()
     args = parse(parser, argv)
-    for_impact, for_text = given_flags(parser, args, ("--impact", *IMPACT_FLAGS)), given_flags(parser, args, TEXT_FLAGS)
-    if for_impact and for_text:
-        raise InputError(f"{for_impact[0]} is for impact search, and {for_text[0]} for text search. Give one of them.")
+    for_impact, for_text = chosen_kind(parser, args, ("--impact", *IMPACT_FLAGS), TEXT_FLAGS)
     check_encoders(args)
     feedback_settings(args)  # so that a wrong one shows before the index loads
     api_key = _api_key(args)
@@ -56,7 +54,7 @@ def main(argv: list[str]) -> None:
     with bind(args.host, args.port, has_key=api_key is not None) as listener:
         collect_java_garbage_early()
         folder = Path(index_folder(args.index, "text" if for_text else "impact"))
-        is_text = bool(for_text) or (not for_impact and load_index(folder, verify=False).holds_text)
+        is_text = for_text or (not for_impact and load_index(folder, verify=False).holds_text)
         split = None if args.tokenizer is None else token_splitter(args.tokenizer)
         searcher, options = (_open_text if is_text else _open_impact)(args, folder)
         with searcher:

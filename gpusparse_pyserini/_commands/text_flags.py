@@ -35,6 +35,16 @@ def given_flags(parser: argparse.ArgumentParser, args: argparse.Namespace, flags
     return [flag for flag, name in names.items() if getattr(args, name) not in defaults[name]]
 
 
+def chosen_kind(
+    parser: argparse.ArgumentParser, args: argparse.Namespace, of_impact: tuple[str, ...], of_text: tuple[str, ...]
+) -> tuple[bool, bool]:
+    """Whether the flags ask for impact search, and whether for text search. Both together are an error."""
+    for_impact, for_text = given_flags(parser, args, of_impact), given_flags(parser, args, of_text)
+    if for_impact and for_text:
+        raise InputError(f"{for_impact[0]} is for impact search, and {for_text[0]} for text search. Give one of them.")
+    return bool(for_impact), bool(for_text)
+
+
 def text_settings(args: argparse.Namespace, method: Method, is_tokenized: bool = False) -> TextSettings:
     return TextSettings(
         bm25=None if args.qld else _bm25(args),

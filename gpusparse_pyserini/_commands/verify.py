@@ -24,7 +24,7 @@ from .._workflows.references import ImpactSides, Queries, Sides, TextSides
 from .._workflows.verification import Comparison, compare, find_lucene_source
 from .feedback_flags import add_feedback_flags
 from .flags import add_device_flags, device_options, flags_of, new_parser, parse, positive_integer
-from .text_flags import TEXT_FLAGS, add_text_flags, given_flags, text_settings
+from .text_flags import TEXT_FLAGS, add_text_flags, chosen_kind, text_settings
 
 _IMPACT_FLAGS = ("--impact", "--min-idf", "--encoder", "--onnx-encoder")
 _TEXT_FLAGS = (*TEXT_FLAGS, "--pretokenized", "--rm3", "--rocchio")
@@ -36,18 +36,16 @@ def main(argv: list[str]) -> int:
     add_text_flags(parser)
     add_feedback_flags(parser)
     args = parse(parser, _with_b_spelled_out(argv), first_flags)
-    for_impact, for_text = given_flags(parser, args, _IMPACT_FLAGS), given_flags(parser, args, _TEXT_FLAGS)
-    if for_impact and for_text:
-        raise InputError(f"{for_impact[0]} is for impact search, and {for_text[0]} for text search. Give one of them.")
+    for_impact, for_text = chosen_kind(parser, args, _IMPACT_FLAGS, _TEXT_FLAGS)
     queries = _sample(open_topics(args.topics).topics, args.sample, args.seed)
     if name := args.encoder or args.onnx_encoder:
         encoder = load_encoder(name, "pytorch" if args.encoder else "onnx", EncoderOptions(args.device))
         queries = {qid: encoder.encode(query) for qid, query in queries.items()}
 
     folder = Path(index_folder(args.index, "text" if for_text else "impact"))
-    index = load_index(folder, verify=False, needs_lengths=bool(for_text))  # the searcher will verify it
+    index = load_index(folder, verify=False, needs_lengths=for_text)  # the searcher will verify it
     with ExitStack() as stack:
-        is_text = bool(for_text) or (index.holds_text and not for_impact)
+        is_text = for_text or (index.holds_text and not for_impact)
         sides = (_text_sides if is_text else _impact_sides)(args, folder, index, stack)
         lucene = None if args.brute_force else args.lucene or find_lucene_source(index)
         comparisons = compare(sides, lucene, queries, args.hits)

@@ -113,14 +113,16 @@ def join_arrays(parts: Sequence[SearchArrays]) -> SearchArrays:
 
 
 def take_queries(hits: SearchArrays, rows: np.ndarray) -> SearchArrays:
-    offsets, kept = gather_rows(hits.offsets, rows)
-    if hits._has_own_docids:
-        return with_own_docids(offsets, hits.lucene_docids[kept], hits.scores[kept], hits._all_docids.take(kept))
-    return SearchArrays(offsets, hits.lucene_docids[kept], hits.scores[kept], hits._all_docids)
+    return _take(hits, *gather_rows(hits.offsets, rows))
 
 
 def first_hits(hits: SearchArrays, counts: Sequence[int]) -> SearchArrays:
-    """At most `counts[i]` of the hits of query i of a new search."""
+    """At most `counts[i]` of the hits of query i."""
     starts = hits.offsets[:-1]
-    offsets, kept = gather_ranges(starts, np.minimum(hits.offsets[1:], starts + counts))
+    return _take(hits, *gather_ranges(starts, np.minimum(hits.offsets[1:], starts + counts)))
+
+
+def _take(hits: SearchArrays, offsets: np.ndarray, kept: np.ndarray) -> SearchArrays:
+    if hits._has_own_docids:
+        return with_own_docids(offsets, hits.lucene_docids[kept], hits.scores[kept], hits._all_docids.take(kept))
     return SearchArrays(offsets, hits.lucene_docids[kept], hits.scores[kept], hits._all_docids)

@@ -28,6 +28,10 @@ class Ranking(NamedTuple):
     def take(self, rows: np.ndarray) -> "Ranking":
         return Ranking(self.docids.take(rows), self.ranks[rows], self.scores[rows])
 
+    def depth(self, most: int | None) -> int:
+        """How many hits count, if at most so many may."""
+        return min(len(self.scores), most or len(self.scores))
+
 
 def read_plain_run(
     path: Path, places: Mapping[str, int], first_row: Sequence[str]

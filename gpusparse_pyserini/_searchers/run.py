@@ -15,7 +15,7 @@ from .._core.strings import StringTable
 from .._formats.output import open_output
 from .._formats.plain_runs import Ranking
 from .._formats.run_dicts import rankings_of
-from .._formats.run_shaping import RunLines, Shaping, lines_of
+from .._formats.run_shaping import Shaping, lines_of
 from .._formats.run_writer import RunWriter, printed_scores
 from .._formats.topics.order import run_order
 from .._util.arguments import checked_positive
@@ -117,7 +117,8 @@ class Run(Mapping[str, list[Hit]]):
         delimiter = max_passage_delimiter if max_passage else None
         kept = checked_positive("max_passage_hits", max_passage_hits)
         shaping = Shaping(remove_duplicates, remove_query, {}, delimiter, kept)
-        hits = _from_lines(shaping.apply(list(self), lines_of(self._hits, (0, len(self)))))
+        lines = shaping.apply(list(self), lines_of(self._hits, (0, len(self))))
+        hits = with_own_docids(lines.offsets, lines.docs, lines.scores, lines.docids)
         return run_of(list(self), hits, self._is_ordered, self._hit_class, self._tag)
 
     def __repr__(self) -> str:
@@ -135,9 +136,9 @@ class Run(Mapping[str, list[Hit]]):
     def __getstate__(self) -> dict[str, Any]:
         """Plain arrays, with each distinct docid once and nothing of the index."""
         hits, docids = self._hits, docids_of(self._hits, slice(None))
-        _, firsts, codes = np.unique(hits.lucene_docids, return_index=True, return_inverse=True)
-        if len(firsts) and hits.lucene_docids[firsts[0]] < 0:  # the run of a file, which has no numbers
-            _, firsts, codes = np.unique(docids.codes(), return_index=True, return_inverse=True)
+        has_numbers = hits.lucene_docids.min(initial=0) >= 0  # which the run of a file or a dict lacks
+        documents = hits.lucene_docids if has_numbers else docids.codes()
+        _, firsts, codes = np.unique(documents, return_index=True, return_inverse=True)
         distinct = docids.take(firsts)
         return {
             "qids": list(self),
@@ -214,7 +215,3 @@ def _as_arrays(rankings: dict[str, Ranking]) -> SearchArrays:
     scores = np.concatenate([np.empty(0), *(part.scores for part in parts)])
     numbers = np.full(len(scores), -1, np.int32)
     return with_own_docids(starts_of([len(part.scores) for part in parts]), numbers, scores, docids)
-
-
-def _from_lines(lines: RunLines) -> SearchArrays:
-    return with_own_docids(lines.offsets, lines.docs, lines.scores, lines.docids)

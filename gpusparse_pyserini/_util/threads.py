@@ -18,19 +18,14 @@ _MAX_SIDE_BY_SIDE = 32
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`list(map(work, items))` on all cores. `work` must not call `parallel_map` itself."""
-    return list(parallel_results(work, items))
-
-
-def parallel_results(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `parallel_map`, but each result can be used while the later ones are being made."""
     items = list(items)
-    return map(work, items) if len(items) <= 1 else streamed_map(work, items, ahead=len(items))
+    return list(map(work, items) if len(items) <= 1 else streamed_map(work, items, ahead=len(items)))
 
 
 def streamed_map(
     work: Callable[[Item], Result], items: Iterable[Item], pool: ThreadPoolExecutor | None = None, ahead: int = 0
 ) -> Iterator[Result]:
-    """Like `parallel_results`, in bounded memory: only `ahead` items, by default one for each core, are begun early."""
+    """Yield `parallel_map`'s results as they come. Only `ahead` items, by default one a core, are begun early."""
     pool, futures = pool or _pool(os.getpid()), deque[Future[Result]]()
     try:
         for item in items:

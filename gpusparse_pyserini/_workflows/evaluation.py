@@ -75,7 +75,7 @@ def score_run(qrels: Qrels, run: RunFile, measures: Measures, options: Options) 
     values = _evaluate(qrels, qids, ranking, measures, options)
     if "num_ret" in measures and not options.judged_only:
         for qid, row in values.items():
-            row["num_ret"] = _depth(hits[qid], options)
+            row["num_ret"] = hits[qid].depth(options.depth)
     for cutoff in _cutoffs(measures, MSMARCO_MRR):
         by_rank = partial(_first_by_rank, run, cutoff)
         for qid, found in _evaluate(qrels, qids, by_rank, {"recip_rank": ()}, Options(level=options.level)).items():
@@ -93,10 +93,6 @@ def score_run(qrels: Qrels, run: RunFile, measures: Measures, options: Options) 
     return Figures(values, overall)
 
 
-def _depth(hits: Ranking, options: Options) -> int:
-    return min(len(hits.scores), options.depth or len(hits.scores))
-
-
 def _judged_hits(qrels: Qrels, run: RunFile, judged: Judged) -> dict[str, Ranking]:
     if not any(map(len, judged.values())):
         raise InputError(f"No hit in {run.name} is judged in {qrels.name}. Check that they share a collection.")
@@ -111,9 +107,8 @@ def _down_to_last_judged(hits: Ranking, judged: np.ndarray) -> Scores:
     """The hits that score as much as some judged one, or else as the best. Most of a deep run is below them."""
     with np.errstate(over="ignore"):
         scores = hits.scores.astype(np.float32)
-    return _scores(
-        hits.take(np.flatnonzero(scores >= (scores[judged].min() if len(judged) else scores.max(initial=-np.inf))))
-    )
+    lowest = scores[judged].min() if len(judged) else scores.max(initial=-np.inf)
+    return _scores(hits.take(np.flatnonzero(scores >= lowest)))
 
 
 def _best(hits: Scores, depth: int | None) -> Scores:
@@ -173,5 +168,5 @@ def _overall(qrels: Qrels, run: RunFile, values: Values, complete: bool) -> Iter
 
 def _judged_share(hits: dict[str, Ranking], judged: Judged, cutoff: int, qids: Collection[str]) -> float:
     """Pyserini's `judged`: of the first `cutoff` lines of these queries together, the share that is judged."""
-    lines = sum(min(len(hits[qid].scores), cutoff) for qid in qids)
+    lines = sum(hits[qid].depth(cutoff) for qid in qids)
     return sum(int(judged[qid].searchsorted(cutoff)) for qid in qids) / max(1, lines)

@@ -18,7 +18,7 @@ from .._util.errors import InputError
 from .._util.naming import public
 from .evaluation import Options, score_run
 from .inputs import load_qrels, open_topics
-from .measures import Measures, only_line, parse_measures
+from .measures import Measures, add_measure, only_line, parse_measures
 from .run_checks import check_run
 
 Name = str | os.PathLike[str]
@@ -125,7 +125,7 @@ def _joined(wanted: list[_Wanted]) -> Measures:
     joined: Measures = {}
     for each in wanted:
         for name, parameters in each.measures.items():
-            joined[name] = tuple(sorted({*joined.get(name, ()), *parameters}, key=float))
+            add_measure(joined, name, parameters)
     return joined
 
 

@@ -43,14 +43,15 @@ _OTHER_NAMES = {
     **dict.fromkeys(["p", "precision"], ("P", "P")),
     **dict.fromkeys(["success", "hit", "hits"], ("success", "success")),
     "ndcg": ("ndcg", "ndcg_cut"),
-    **{
-        spelling: (name, name)
-        for spelling, name in [
-            *[("numq", "num_q"), ("numret", "num_ret"), ("numrel", "num_rel"), ("numrelret", "num_rel_ret")],
-            *[("setp", "set_P"), ("setr", "set_recall"), ("setf", "set_F"), ("setap", "set_map")],
-            ("iprec", "iprec_at_recall"),
-        ]
-    },
+    "numq": ("num_q", "num_q"),
+    "numret": ("num_ret", "num_ret"),
+    "numrel": ("num_rel", "num_rel"),
+    "numrelret": ("num_rel_ret", "num_rel_ret"),
+    "setp": ("set_P", "set_P"),
+    "setr": ("set_recall", "set_recall"),
+    "setf": ("set_F", "set_F"),
+    "setap": ("set_map", "set_map"),
+    "iprec": ("iprec_at_recall", "iprec_at_recall"),
 }
 _WITH_CUTOFF = re.compile(r"(.+?)[@_]([0-9.]+)(k?)", re.IGNORECASE)
 
@@ -69,8 +70,7 @@ def parse_measures(arguments: Iterable[str]) -> Measures:
             continue
         name, dot, text = argument.partition(".")
         if name not in _NAMES:
-            name, parameters = _other_spelling(argument)
-            measures[name] = tuple(sorted({*measures.get(name, ()), *parameters}, key=float))
+            add_measure(measures, *_other_spelling(argument))
             continue
         parameters = _parameters(name, text) if dot else ()
         if not measures.get(name):
@@ -79,6 +79,11 @@ def parse_measures(arguments: Iterable[str]) -> Measures:
             both = ",".join(measures[name] + parameters)
             _log.warning("As in trec_eval, only the first -m %s counts. For both, give -m %s.%s.", name, name, both)
     return measures
+
+
+def add_measure(measures: Measures, name: str, parameters: tuple[str, ...]) -> None:
+    """It keeps the parameters that the measure has already."""
+    measures[name] = tuple(sorted({*measures.get(name, ()), *parameters}, key=float))
 
 
 def only_line(measures: Measures) -> str | None:

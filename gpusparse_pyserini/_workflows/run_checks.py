@@ -31,7 +31,7 @@ def check_run(qrels: Qrels, run: RunFile, measures: Measures, is_complete: bool,
     _report_coverage(qrels, answered, is_complete)
     if shared := [qid for qid in answered if qid in qrels.grades]:
         _report_mismatch(qrels, run, shared)
-        _report_depth([min(len(hits.scores), depth or len(hits.scores)) for hits in answered.values()], measures)
+        _report_depth([hits.depth(depth) for hits in answered.values()], measures)
 
 
 def judged_rows(hits: Ranking, grades: dict[str, int]) -> np.ndarray:
