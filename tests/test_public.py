@@ -97,7 +97,7 @@ FLAGS = {
         --max-passage-delimiter --max-passage-hits --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r
         --prcl.vectorizer --qrels --remove-duplicates --remove-query --threads --topics --topics-format""",
     "serve": f"""{DEVICE_FLAGS} {MODEL_FLAGS} {TEXT_FLAGS} --api-key --host --index --max-body-bytes --max-k
-        --max-queries --max-total-hits --max-waiting --port""",
+        --max-queries --max-query-size --max-total-hits --max-waiting --port""",
     "eval": "-J -M -c -l -m -n -q -remove-unjudged",
     "verify": f"""{DEVICE_FLAGS} --brute-force --encoder --hits --impact --index --lucene --min-idf --onnx-encoder
         --sample --seed --topics {TEXT_FLAGS} --pretokenized --rm3 --rocchio --rocchio-use-negative""",

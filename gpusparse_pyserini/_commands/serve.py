@@ -33,6 +33,7 @@ _KEY_VARIABLE = "GPUSPARSE_API_KEY"
 _LIMITS = {
     "max_body_bytes": "the size of a request's body",
     "max_queries": "queries in a request",
+    "max_query_size": "characters in a query, or terms in one of weights",
     "max_k": "hits for a query",
     "max_total_hits": "a request's queries times its k",
     "max_waiting": "requests that are not yet answered",

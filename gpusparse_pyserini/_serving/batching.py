@@ -6,19 +6,20 @@ the next batch. It differs from `_engines/gathering.py` in that a request waits 
 
 import asyncio
 import logging
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, NamedTuple
 
 from .._searchers.hits import Hit
 from .._util.errors import GpuSparseError
-from .._util.ranges import bounded_ranges
 from .limits import Refusal, status_and_reason
 
 _log = logging.getLogger(__name__)
 
-_MOST_QUERIES, _MOST_HITS = 1 << 11, 1 << 18  # in a batch, which is the longest that others must wait for
+# Others wait for one batch at a time, so its room is bounded. A query takes a place for each of its characters or
+# terms, or more, so that a batch has at most 2,048 queries and 262,144 hits.
+_ROOM, _ROOM_PER_QUERY, _ROOM_PER_HIT = 1 << 20, 512, 4
 
 HitLists = list[list[Hit]]
 Outcome = HitLists | tuple[int, str]  # an error's traceback would keep its whole request in memory, in a cycle
@@ -27,6 +28,7 @@ Search = Callable[[list[Any], int, Any], HitLists]  # of queries, k and options
 
 class _Job(NamedTuple):
     queries: list[Any]
+    room: int
     k: int  # only jobs with equal k and options share a batch, since feedback depends on k
     options: Hashable
     answer: asyncio.Future[Outcome]
@@ -48,8 +50,8 @@ class Batcher:
     async def search(self, queries: list[Any], k: int, options: Hashable = None) -> HitLists:
         """A large request queues again for each batch that it fills, so that others get their turn between."""
         lists = []
-        for start, stop in bounded_ranges(len(queries), _batch_size(k)):
-            job = _Job(queries[start:stop], k, options, asyncio.get_running_loop().create_future())
+        for part, room in _parts(queries, k):
+            job = _Job(part, room, k, options, asyncio.get_running_loop().create_future())
             self._jobs.append(job)
             if self._task is None or self._task.done():
                 self._task = asyncio.create_task(self._work())
@@ -72,11 +74,11 @@ class Batcher:
         """The job that has waited longest, and the others that fit with it."""
         first, *others = self._jobs
         batch, self._jobs = [first], []
-        room = _batch_size(first.k) - len(first.queries)
+        room = _ROOM - first.room
         for job in others:
-            if (job.k, job.options) == (first.k, first.options) and len(job.queries) <= room:
+            if (job.k, job.options) == (first.k, first.options) and job.room <= room:
                 batch.append(job)
-                room -= len(job.queries)
+                room -= job.room
             else:
                 self._jobs.append(job)
         return batch
@@ -95,5 +97,14 @@ class Batcher:
         return self._outcomes(jobs[: len(jobs) // 2]) + self._outcomes(jobs[len(jobs) // 2 :])
 
 
-def _batch_size(k: int) -> int:
-    return min(_MOST_QUERIES, _MOST_HITS // k)
+def _parts(queries: list[Any], k: int) -> Iterator[tuple[list[Any], int]]:
+    """The queries that fill one batch after another, and the room that they take."""
+    least = max(_ROOM_PER_QUERY, k * _ROOM_PER_HIT)
+    start = taken = 0
+    for place, query in enumerate(queries):
+        room = max(least, len(query))
+        if taken and taken + room > _ROOM:
+            yield queries[start:place], taken
+            start, taken = place, 0
+        taken += room
+    yield queries[start:], taken

@@ -1,5 +1,6 @@
 """What the server refuses, and how it says so."""
 
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 
 from .._util.errors import GpuSparseError, InputError
@@ -28,16 +29,24 @@ def status_and_reason(error: Exception) -> tuple[int, str]:
 class Limits:
     max_body_bytes: int = 32 << 20
     max_queries: int = 10_000
+    max_query_size: int = 1_000_000  # SPLADE++'s pre-encoded texts reach 370,000 characters
     max_k: int = 1000
     max_total_hits: int = 1_000_000
     max_waiting: int = 1024
 
-    def check_search(self, query_count: int, k: int) -> None:
+    def check_search(self, queries: Sequence[Sized], k: int) -> None:
+        query_count, longest = len(queries), max(map(len, queries), default=0)
         if k > self.max_k:
             raise Refusal(400, f"{k:,} hits for a query is over the limit of {self.max_k:,} (--max-k). Ask for fewer.")
         if query_count > self.max_queries:
             raise Refusal(
                 413, f"{query_count:,} queries is over the limit of {self.max_queries:,} (--max-queries). Send fewer."
+            )
+        if longest > self.max_query_size:
+            raise Refusal(
+                413,
+                f"A query of {longest:,} characters or terms is over the limit of {self.max_query_size:,} "
+                "(--max-query-size). Shorten it.",
             )
         if query_count * k > self.max_total_hits:
             raise Refusal(

@@ -65,7 +65,7 @@ class Service:
 
     async def search(self, queries: list[Query], k: int, bm25: Bm25 | None, write: Callable[[Found], Answer]) -> Answer:
         """What `write` makes of each query's hits and their stored fields."""
-        self.limits.check_search(len(queries), k)
+        self.limits.check_search(queries, k)
         if isinstance(self._searcher, GpuImpactSearcher):
             if bm25:
                 raise Refusal(400, "k1 and b are for BM25, and this is an impact index. Leave them out.")

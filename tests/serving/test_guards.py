@@ -17,7 +17,7 @@ from support.server import answer_of, held_at_a_gate, serving
 pytestmark = pytest.mark.slow
 
 SOLAR, WIND = [("d1", 120), ("d2", 40)], [("d2", 150), ("d3", 20)]
-LIMITS = "--max-body-bytes 1000 --max-queries 5 --max-k 10 --max-total-hits 20 --max-waiting 8"
+LIMITS = "--max-body-bytes 1000 --max-queries 5 --max-query-size 16 --max-k 10 --max-total-hits 20 --max-waiting 8"
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +67,18 @@ def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone(server, index)
     assert (after["requests"] - before["requests"], after["batches"] - before["batches"]) == (5, 3)
 
 
+def test_a_batch_has_room_for_one_very_long_query_and_short_ones_beside_it(index, tmp_path):
+    long_query = "solar".ljust(600_000)
+    with serving(index, start=held_at_a_gate(tmp_path / "gate")) as client:
+        with busy(client, tmp_path / "gate") as threads:
+            long = threads.submit(client.retrieve, [long_query] * 3, 2)
+            other_long = threads.submit(client.retrieve, [long_query], 2)
+            short = threads.submit(client.retrieve, ["wind"], 2)
+            wait_until(lambda: client.health()["queued"] == 3)
+        assert (long.result(), other_long.result(), short.result()) == ([SOLAR] * 3, [SOLAR], [WIND])
+        assert client.health()["batches"] == 1 + 4
+
+
 def test_one_request_too_many_gets_503_while_the_others_wait(server, index):
     with busy(server, index.with_name("gate")) as threads:
         waiting = [threads.submit(server.retrieve, ["solar"], 2) for _ in range(7)]
@@ -82,6 +94,11 @@ def test_each_limit_is_met_exactly_and_named_when_passed(server):
                                    (1, 11, 400, "--max-k"), (3, 7, 413, "--max-total-hits")]:  # fmt: skip
         found, answer = server.post("/retrieve", queries=["solar"] * count, topk=k)
         assert (found, flag in answer.get("error", "")) == (status, True)
+    weights = dict.fromkeys("abcdefghijklmnop", 1)
+    assert server.retrieve([weights], 1) == [[]]
+    for query in (weights | {"q": 1}, "x" * 17):
+        status, answer = server.post("/retrieve", queries=["solar", query])
+        assert (status, "--max-query-size" in answer["error"]) == (413, True)
     body = b'{"queries": ["solar"]}'
     for size, status in [(1000, 200), (1001, 413)]:
         assert server.ask("POST", "/retrieve", body.ljust(size))[0] == status
