@@ -15,6 +15,7 @@ MACROS = [
     ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
 ]
 FLAGS = ["-O3", "-g0", "-ffp-contract=off"]  # a fused multiply-add would round differently from Lucene
+HEADER = "gpusparse_pyserini/_util/stable_abi.h"
 
 
 class BuildLoops(build_ext):
@@ -56,7 +57,10 @@ class BuildLoops(build_ext):
 
 
 def extension(name: str, sources: list[str]) -> Extension:
-    return Extension(name, sources, define_macros=MACROS, extra_compile_args=FLAGS, py_limited_api=True)
+    flags = [*FLAGS, "-include", HEADER]
+    return Extension(
+        name, sources, depends=[HEADER], define_macros=MACROS, extra_compile_args=flags, py_limited_api=True
+    )
 
 
 loops = sorted(Path("gpusparse_pyserini").rglob("*.pyx"))
