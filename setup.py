@@ -30,7 +30,7 @@ class BuildLoops(build_ext):
         self._check_compiler()
         translated = cythonize(
             self.extensions,
-            build_dir="build/cython",
+            build_dir=f"build/cython-numpy-{numpy.__version__}",  # C written for one NumPy may not compile with another
             compiler_directives=DIRECTIVES,
             shared_utility_qualified_name=SHARED_CODE,
             quiet=True,
