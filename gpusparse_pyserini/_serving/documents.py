@@ -13,6 +13,8 @@ _TEXTS = ("body", "content", "contents", "text")  # the fields that Pyserini's m
 
 def as_record(docid: str, stored: StoredFields) -> Fields:
     """The fields of the stored JSON record, with `id` and `contents`, whose first line is the title."""
+    if not stored:  # only for speed, since a batch has thousands of hits
+        return {"id": docid}
     record = _parsed(stored["raw"]) if "raw" in stored else {}
     if not isinstance(record, dict):
         return {"id": docid, "contents": stored["raw"], **stored}

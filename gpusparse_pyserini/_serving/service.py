@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -29,7 +29,7 @@ _FEW_HITS = 32  # whose answer the event loop writes itself, since threads would
 _ANSWERING_THREADS = 4
 
 Answer = TypeVar("Answer")
-Found = list[list[tuple[Hit, StoredFields]]]  # for each query
+Found = list[Iterator[tuple[Hit, StoredFields]]]  # for each query
 
 
 class Service:
@@ -95,7 +95,7 @@ class Service:
     def _with_fields(self, lists: HitLists) -> Found:
         docs = [hit.lucene_docid for hit in chain.from_iterable(lists)]
         fields = iter(self._documents.texts(docs) if self._documents else [StoredFields()] * len(docs))
-        return [list(zip(hits, islice(fields, len(hits)), strict=True)) for hits in lists]
+        return [zip(hits, list(islice(fields, len(hits))), strict=True) for hits in lists]
 
 
 def _readable(documents: StoredDocuments) -> StoredDocuments | None:
