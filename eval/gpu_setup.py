@@ -17,7 +17,7 @@ import torch
 from gpusparse_pyserini import SearchArrays
 from gpusparse_pyserini._core.batch import QueryBatch, Vector
 from gpusparse_pyserini._core.index import Index, open_index
-from gpusparse_pyserini._core.manifest import is_index
+from gpusparse_pyserini._core.index_folder import is_index
 from gpusparse_pyserini._core.scoring import ImpactModel
 from gpusparse_pyserini._engines.choice import open_engine
 from gpusparse_pyserini._engines.placement import Placement

@@ -15,6 +15,7 @@ import multiprocessing
 import os
 import random
 import re
+import shutil
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
@@ -34,7 +35,7 @@ from gpusparse_pyserini._core.index import open_index
 from gpusparse_pyserini._encoders.tokens import count_tokens
 from gpusparse_pyserini._formats.output import open_output
 from gpusparse_pyserini._formats.topics.reader import stream_topics
-from gpusparse_pyserini._util.atomic import replacing_folder
+from gpusparse_pyserini._util.atomic import scratch_folder
 
 _log = logging.getLogger("gpusparse_pyserini.peers")
 
@@ -76,11 +77,13 @@ def build_missing(systems: dict[str, System], collection: Path) -> None:
 def _build(name: str, system: System, collection: Path) -> None:
     index = open_index(collection / "collection")
     start = cpu_seconds()
-    with replacing_folder(collection / name) as folder:
+    with scratch_folder(collection / f"{name}.new") as folder:
         system.build(index, folder)
         seconds = round(cpu_seconds() - start, 1)
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
         (folder / _BUILD_RECORD).write_text(json.dumps({"build_cpu_seconds": seconds, "index_bytes": size}))
+        shutil.rmtree(collection / name, ignore_errors=True)
+        folder.rename(collection / name)
 
 
 def measure(name: str, system: System, collection: Path, queries: Queries) -> list[dict[str, Any]]:

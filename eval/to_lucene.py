@@ -18,7 +18,7 @@ from scipy.sparse import csc_array
 from gpusparse_pyserini._anserini.java import find_anserini_jar, find_java_home
 from gpusparse_pyserini._commands.runner import run_main
 from gpusparse_pyserini._core.index import Index, open_index
-from gpusparse_pyserini._util.atomic import replacing_folder
+from gpusparse_pyserini._util.atomic import scratch_folder
 from gpusparse_pyserini._util.errors import GpuSparseError
 
 
@@ -29,13 +29,14 @@ def write_lucene(index: Index, output: Path) -> None:
     if output.exists():
         raise GpuSparseError(f"{output} exists. Give a new folder.")
     source = Path(__file__).parents[1] / "conversion" / "LuceneWriter.java"
-    with replacing_folder(output) as folder:
+    with scratch_folder(output) as folder:
         command = [java_home / "bin" / "java", "-Xmx2g", "-XX:+UseSerialGC", "-cp", find_anserini_jar(), source, folder]
         java = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=sys.stderr)
         with suppress(BrokenPipeError), java.stdin as pipe:
             _send(index, pipe)
         if java.wait():
             raise GpuSparseError(f"Java stopped with status {java.returncode}.")
+        folder.rename(output)
 
 
 def _send(index: Index, pipe: IO[bytes]) -> None:

@@ -26,7 +26,7 @@ if not _find_spec("._util.cython_shared", __name__):
         f"The loops in {__path__[0]} are not compiled. Run `pip install -e .` in the folder above it.", name=__name__
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DocFilter",
     "GpuImpactSearcher",

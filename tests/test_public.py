@@ -1,4 +1,4 @@
-"""What users may rely on for ever. A public name may be added, never changed."""
+"""What users may rely on. A public name may be added. A change needs its upgrade step in CHANGELOG.md."""
 
 import inspect
 import re
@@ -15,9 +15,9 @@ PACKAGE = Path(gpusparse_pyserini.__file__).parent
 PUBLIC = {
     "DocFilter": "__init__(*, allow=None, exclude=None)",
     "GpuImpactSearcher": """
-        __init__(index_dir, query_encoder=None, min_idf=0, encoder_type='pytorch', prebuilt_index_name=None, *,
-            device=None, gpu_memory=None, shards=None, ray_address=None, fractional_weights=False,
-            max_query_length=None, exact_encoding=False, vocabulary=None)
+        __init__(index_dir, query_encoder=None, min_idf=None, encoder_type='pytorch', prebuilt_index_name=None, *,
+            device=None, gpu_memory=None, shards=None, ray_address=None, fractional_weights=None,
+            max_query_length=None, exact_encoding=True, allow_other_model=False, vocabulary=None)
         batch_search(queries, qids, k=10, threads=1, fields=None, *, filter=None)
         close() doc(docid) doc_by_field(field, q) encode(query) explain(query, docid)
         from_prebuilt_index(prebuilt_index_name, query_encoder=None, min_idf=0, encoder_type='pytorch', **options)
@@ -41,8 +41,8 @@ PUBLIC = {
         from_prebuilt_index(prebuilt_index_name, verbose=False, **options)
         get_feedback_terms(q) get_similarity() index_reader is_using_rm3() is_using_rocchio() list_prebuilt_indexes()
         object
-        retrieve(topics, k=1000, *, rm3=None, rocchio=None, k1=None, b=None, query_generator=None, fields=None,
-            filter=None)
+        retrieve(topics, k=1000, *, rm3=None, rocchio=None, k1=None, b=None, qld=None, mu=None, query_generator=None,
+            fields=None, filter=None)
         rm3 rocchio score(queries, docids, *, query_generator=None, fields=None)
         search(q, k=10, query_generator=None, fields=None, strip_segment_id=False, remove_dups=False, *, filter=None)
         search_arrays(queries, k=10, *, query_generator=None, fields=None, filter=None)
@@ -71,7 +71,8 @@ PUBLIC = {
 }
 FUNCTIONS = {
     "convert_index": """(source, output, *, scale=None, vocabulary=None, docids=None, encoder=None, bm25=False,
-        language=None, store=False, device=None, max_length=None, fp16=False)""",
+        language=None, store=False, device=None, max_length=None, fp16=False, pretokenized=False, id_field=None,
+        text_fields=None, quoting=None, repeated_ids=None, corpus=None, overwrite=False)""",
     "evaluate": "(qrels, run, measures, *, per_query=False)",
     "export_index": "(index_dir, *, vectors=None, ciff=None)",
     "read_qrels": "(source)",
@@ -79,25 +80,30 @@ FUNCTIONS = {
     "read_topics": "(source, *, format='default')",
     "show_progress": "(shown)",
     "update_index": """(index_dir, *, add=None, delete=None, scale=None, vocabulary=None, docids=None, encoder=None,
-        language=None, device=None)""",
+        language=None, device=None, pretokenized=False, id_field=None, text_fields=None, quoting=None,
+        allow_other_model=False)""",
 }
 DEVICE_FLAGS = "--device --gpu-memory --ray-address --shards"
 TEXT_FLAGS = "--b --bm25 --bm25qs --fields --k1 --language --qld --stopwords"
 MODEL_FLAGS = """--encoded-corpus --encoder --exact-encoding --fractional-weights --impact --max-query-length --min-idf
     --onnx-encoder --pretokenized --tokenizer --rm3 --rm3-fb-docs --rm3-fb-terms --rm3-no-term-filter
     --rm3-original-query-weight --rocchio --rocchio-alpha --rocchio-beta --rocchio-bottom-fb-docs
-    --rocchio-bottom-fb-terms --rocchio-gamma --rocchio-top-fb-docs --rocchio-top-fb-terms --rocchio-use-negative"""
+    --rocchio-bottom-fb-terms --rocchio-gamma --rocchio-top-fb-docs --rocchio-top-fb-terms --rocchio-use-negative
+    --allow-other-model --no-exact-encoding --no-fractional-weights"""
+CORPUS_FLAGS = "--id-field --quoting --text-fields"
 FLAGS = {
-    "convert": """--bm25 --ciff --corpus --device --encoder --fp16 --index --language --max-length --output --scale
-        --store --vectors""",
+    "convert": f"""--bm25 --ciff --corpus --device --encoder --fp16 --index --language --max-length --output --scale
+        --store --vectors {CORPUS_FLAGS} --overwrite --pretokenized --repeated-ids""",
     "export": "--ciff --index --vectors",
-    "update": "--add --delete --device --encoder --index --language --scale",
+    "update": f"""--add --allow-other-model --delete --device --encoder --index --language --pretokenized --scale
+        {CORPUS_FLAGS}""",
     "info": "--index",
     "search": f"""{DEVICE_FLAGS} {MODEL_FLAGS} {TEXT_FLAGS} --batch-size --hits --index --max-passage
         --max-passage-delimiter --max-passage-hits --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r
         --prcl.vectorizer --qrels --remove-duplicates --remove-query --threads --topics --topics-format""",
     "serve": f"""{DEVICE_FLAGS} {MODEL_FLAGS} {TEXT_FLAGS} --api-key --host --index --max-body-bytes --max-k
-        --max-queries --max-query-size --max-total-hits --max-waiting --port""",
+        --max-queries --max-query-size --max-total-hits --max-waiting --port {CORPUS_FLAGS} --allowed-hosts
+        --client-timeout --corpus""",
     "eval": "-J -M -c -l -m -n -q -remove-unjudged",
     "verify": f"""{DEVICE_FLAGS} --brute-force --encoder --hits --impact --index --lucene --min-idf --onnx-encoder
         --sample --seed --topics {TEXT_FLAGS} --pretokenized --rm3 --rocchio --rocchio-use-negative""",

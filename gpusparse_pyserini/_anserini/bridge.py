@@ -6,14 +6,12 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from .._util.errors import GpuSparseError
 from .._util.machine import core_count
-from .java import memory_options, refuse_after_fork, start_jvm
+from .java import memory_options, start_jvm
 
 _LEAVE_SIGNALS_TO_PYTHON = "-Xrs"
 _YOUNG_MEGABYTES_PER_CORE, _OLD_MEGABYTES = 32, 64
@@ -35,21 +33,9 @@ def size_java_for_indexing() -> None:
 
 
 def java_class(name: str) -> Any:
+    """One of Java's, Lucene's or Anserini's classes, or of ours in conversion/."""
     start_jvm(*_jvm_options)
     return importlib.import_module("jnius").autoclass(name)
-
-
-def new_helper(name: str) -> Any:
-    """An instance of one of the classes in conversion/."""
-    refuse_after_fork()
-    return _helper_loader().loadClass(name).newInstance()
-
-
-@cache
-def _helper_loader() -> Any:
-    """Our classes have a loader of their own, since the user's Pyserini may have started the JVM."""
-    folder = java_class("java.io.File")(str(Path(__file__).parent)).toURI().toURL()
-    return java_class("java.net.URLClassLoader")([folder])
 
 
 def split_strings(data: bytes) -> list[list[str]]:

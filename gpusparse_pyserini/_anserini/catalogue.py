@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import sys
 import tarfile
 from collections.abc import Collection, Iterator
@@ -10,9 +11,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .._util.errors import GpuSparseError, InputError
+from .._util.progress import is_progress_shown
 from .bridge import has_pyserini, import_pyserini, java_class, java_errors
 
 _TSV_READERS = ("TsvIntTopicReader", "TsvStringTopicReader")
+# The archives of the prebuilt indexes that Lucene 8 wrote. The catalogue gives no version.
+_LUCENE_8 = re.compile(
+    r"lucene-index[.-](cord19|covid|enwiki|zhwiki|wikipedia-(dpr|kilt)).*[.-]20[12][018]|index-cast2019"
+)
 
 IndexKind = Literal["impact", "text"]
 
@@ -29,18 +35,25 @@ def index_folder(given: str, kind: IndexKind) -> str:
 
 def fetch_index(name: str, kind: IndexKind = "impact", verbose: bool = False) -> str:
     """The folder of a prebuilt index of either kind. `kind` is the one whose names are offered for a wrong one."""
-    if name not in _indexes("impact") and name not in _indexes("text"):
+    if not (entry := _indexes("text").get(name) or _indexes("impact").get(name)):
         raise unknown_name(name, "a folder", f"prebuilt {kind} indexes", _indexes(kind))
-    with downloading(name):
-        return import_pyserini("util").download_prebuilt_index(name, verbose=verbose)
+    if _LUCENE_8.match(entry.get("filename", "")):
+        raise InputError(
+            f"Lucene 8 wrote the prebuilt index {name}, and only Lucene 9 and 10 indexes are supported, so it is not "
+            "downloaded. Index its texts with `python -m gpusparse_pyserini.convert --corpus CORPUS --bm25 --store "
+            "--output DIR`. CORPUS may be an ir_datasets id, such as dpr-w100, kilt or cord19/trec-covid. Or "
+            "upgrade Pyserini, which has indexed some again."
+        )
+    with downloading(name), _download_bars() as util:
+        return util.download_prebuilt_index(name, verbose=verbose)
 
 
 def fetch_corpus(name: str) -> str:
     names = import_pyserini("encoded_corpus_info").CORPUS_INFO
     if name not in names:
         raise unknown_name(name, "a folder", "encoded corpora", names)
-    with downloading(name):
-        return import_pyserini("util").download_encoded_corpus(name)
+    with downloading(name), _download_bars() as util:
+        return util.download_encoded_corpus(name)
 
 
 def fetch_topics(name: str) -> Path | dict[str, dict[str, Any]]:
@@ -98,6 +111,18 @@ def downloading(name: str) -> Iterator[None]:
         raise GpuSparseError(
             f"Pyserini could not download {name}: {str(error).rstrip('.')}. Check the network and the free space."
         ) from error
+
+
+@contextmanager
+def _download_bars() -> Iterator[Any]:
+    """Give `pyserini.util`, with its bar shown if ours are. Pyserini 2.5 hides it, even for hours of downloading."""
+    util: Any = import_pyserini("util")
+    own_bar = util.TqdmUpTo
+    util.TqdmUpTo = lambda **options: own_bar(**options | {"disable": not is_progress_shown()})
+    try:
+        yield util
+    finally:
+        util.TqdmUpTo = own_bar
 
 
 def _indexes(kind: IndexKind) -> dict[str, dict[str, Any]]:

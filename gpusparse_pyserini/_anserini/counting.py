@@ -8,7 +8,7 @@ from .._core.strings import StringTable
 from .._util.errors import GpuSparseError
 from .._util.ranges import starts_of
 from .analysis import java_analyzer, recipe_for
-from .bridge import java_errors, new_helper
+from .bridge import java_class, java_errors
 
 _END_OF_TEXT = b"\xff"
 
@@ -26,7 +26,7 @@ class Counts(NamedTuple):
 class TermCounter:
     def __init__(self, language: str) -> None:
         try:
-            self._helper = new_helper("TermCounter")
+            self._helper = java_class("TermCounter")()
         except GpuSparseError as error:
             raise GpuSparseError(f"Texts for BM25 are analysed by Lucene. {error}") from error
         self._analyzer = java_analyzer(recipe_for(language))

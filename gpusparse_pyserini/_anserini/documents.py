@@ -2,18 +2,48 @@
 
 import operator
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from .._core.index import DOCUMENT_LIMIT, Index
 from .._core.manifest import Source
 from .._core.store import StoredFields
 from .._core.strings import StringTable
 from .._util.errors import GpuSparseError, InputError
-from .bridge import java_class, java_errors
+from .bridge import has_pyserini, java_class, java_errors
 from .java import has_lost_jvm, refuse_after_fork
 from .lucene_folder import holds_source, is_lucene_index
+
+
+class StoredField(NamedTuple):
+    """What a script reads of a Lucene field."""
+
+    field_name: str
+    text: str
+
+    def name(self) -> str:
+        return self.field_name
+
+    def stringValue(self) -> str:
+        return self.text
+
+
+class StoredRecord(dict[str, str]):
+    """A document's stored fields as a dict, which also has the reading methods of Lucene's `Document`."""
+
+    def getField(self, name: str) -> StoredField | None:
+        return StoredField(name, self[name]) if name in self else None
+
+    def getFields(self, name: str | None = None) -> list[StoredField]:
+        return [StoredField(*field) for field in self.items() if name in (None, field[0])]
+
+    def getValues(self, name: str) -> list[str]:
+        return [field.text for field in self.getFields(name)]
 
 
 class Document:
@@ -51,6 +81,10 @@ class StoredDocuments:
         self._searcher: Any = None
         self._lock = threading.Lock()
 
+    @property
+    def is_mapped(self) -> bool:
+        return self._index is not None and self._index.path is not None
+
     def by_id(self, docid: str | int) -> Document | None:
         """The document with this docid, if it is a string, or with this Lucene number. None if there is none."""
         if not isinstance(docid, str):
@@ -69,7 +103,9 @@ class StoredDocuments:
             raise InputError(f"Give the field and its value as strings, not {field!r} and {value!r}.")
         if self._index is not None and field == "id":
             return self.by_id(value)
-        return _wrapped(self.java_searcher().doc_by_field(field, value))
+        if self._index is None or self._has_lucene():
+            return _wrapped(self.java_searcher().doc_by_field(field, value))
+        return next((self.by_id(doc) for doc in _docs_with(self._index, field, value)), None)
 
     def has_texts(self) -> bool:
         """Whether the index stores its documents, or else its Lucene source does, to judge by the first."""
@@ -90,23 +126,29 @@ class StoredDocuments:
         if searcher is not None:
             searcher.close()
 
+    def _has_lucene(self) -> bool:
+        with suppress(GpuSparseError):
+            return has_pyserini() and bool(source_folder(self._source))
+        return False
+
     def java_searcher(self) -> Any:
         """Anserini's `SimpleImpactSearcher` on the Lucene index."""
         refuse_after_fork()
         with self._lock:
             if self._searcher is None:
-                folder = source_folder(self._source)
+                folder = source_folder(self._source, self._index is not None)
                 with java_errors(f"Cannot open {folder}"):
                     self._searcher = java_class("io.anserini.search.SimpleImpactSearcher")(str(folder))
             return self._searcher
 
 
-def source_folder(source: Source) -> Path:
+def source_folder(source: Source, has_store: bool = False) -> Path:
     """The Lucene index that an index was converted from. Raises an error if there is none, or it has changed."""
     if source.kind != "lucene" or source.path is None:
+        advice = "For `doc` and a hit's text, convert with --store, which keeps the documents in the index itself."
         raise GpuSparseError(
             "This index was not converted from Lucene, or was updated since, so Lucene cannot serve it. "
-            "For `doc` and a hit's text, convert with --store, which keeps the documents in the index itself."
+            + ("This call needs a Lucene index." if has_store else advice)
         )
     folder = Path(source.path)
     if not is_lucene_index(folder):
@@ -123,7 +165,19 @@ def _from_store(index: Index, docid: str | int) -> Document | None:
     docs = index.find_docs(StringTable.of([docid]))[0].tolist() if isinstance(docid, str) else [docid]
     if index.store is None or not docs or docs[0] >= index.num_docs:
         return None
-    return Document({"id": index.docids[docs[0]], **index.store.fields_of(docs[:1])[0]})
+    return Document(StoredRecord({"id": index.docids[docs[0]], **index.store.fields_of(docs[:1])[0]}))
+
+
+def _docs_with(index: Index, field: str, value: str) -> Iterator[int]:
+    """The live documents that have this value in a stored field, or in a field of their record. It reads them all."""
+    assert index.store is not None
+    for doc, stored in enumerate(chain.from_iterable(map(index.store.unpacked, range(len(index.store))))):
+        found: Any = stored.get(field)
+        if found is None:
+            with suppress(msgspec.DecodeError, RecursionError):
+                found = msgspec.json.decode(stored.get("raw", "{}"), type=dict).get(field)
+        if isinstance(found, str | int) and str(found) == value and index.is_live[doc]:
+            yield doc
 
 
 def _wrapped(lucene_document: Any) -> Document | None:

@@ -31,7 +31,7 @@ _REFUSALS = {
     "NoContents": f"it has no terms in the field `contents`. {_REINDEX}",
     "NoWeights": f"its field `contents` has no weights. {_REINDEX}",
     "NoId": f"it has no field `id`, so Anserini did not build it. {_REINDEX}",
-    "NoStored": "it stores no text. Leave out --store, or index it with --storeRaw or --storeContents.",
+    "NoStored": "it stores no text. Leave out --store, or give its texts with --corpus.",
     "Lucene8": f"Lucene 8 wrote it, and only Lucene 9 and 10 indexes are supported. {_REINDEX}",
     "IndexFormatTooOldException": f"it is older than Lucene 9, the oldest that is supported. {_REINDEX}",
 }

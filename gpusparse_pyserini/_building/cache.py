@@ -12,9 +12,10 @@ from filelock import FileLock
 from .._anserini.export import copy_lucene
 from .._anserini.lucene_folder import holds_source, is_lucene_index, lucene_source
 from .._core.index import Index, open_index
+from .._core.index_folder import is_index, read_folder
 from .._core.index_writer import writing_index
-from .._core.manifest import Method, is_index, read_manifest
-from .._util.atomic import read_folder
+from .._core.manifest import Method, read_manifest
+from .._util.access import keep_as_private
 from .._util.errors import GpuSparseError, InputError
 from .recognition import not_an_index
 
@@ -72,7 +73,7 @@ def _convert_into_cache(lucene_folder: Path, verify: bool, needs_lengths: bool) 
         if index := _open_if_current(lucene_folder, True, needs_lengths):  # another process got there first
             return index
         _log.info("Converting %s into %s. This happens once.", lucene_folder, entry)
-        with writing_index(entry, lucene_source(lucene_folder), is_ours=True) as writer:
+        with writing_index(entry, lucene_source(lucene_folder), [lucene_folder], is_ours=True) as writer:
             copy_lucene(lucene_folder, writer)
         return open_index(entry, verify)
 
@@ -91,7 +92,8 @@ def _open_if_current(lucene_folder: Path, verify: bool, needs_lengths: bool) -> 
     Any other OSError is raised, since it may be temporary.
     """
     with suppress(GpuSparseError, FileNotFoundError, NotADirectoryError):
-        index = open_index(_cache_entry(lucene_folder), verify)
+        index = open_index(entry := _cache_entry(lucene_folder), verify)
+        keep_as_private([entry, *entry.iterdir()], [lucene_folder], entry)  # it may have become private since
         if holds_source(lucene_folder, index.source) and (index.has_lengths or not needs_lengths):
             return index
     return None

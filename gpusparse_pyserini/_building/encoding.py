@@ -40,20 +40,25 @@ _CHUNKS_AHEAD = 2  # one is tokenised while another is on the GPUs
 
 
 def index_with_model(
-    collection: Collection, options: Options, inverter: Inverter, output: Path, check_model: Callable[[Model], None]
+    collection: Collection,
+    texts: Iterable[Texts],
+    options: Options,
+    inverter: Inverter,
+    output: Path,
+    check_model: Callable[[Model], None],
 ) -> None:
-    """`output` names the checkpoints. `check_model` may refuse the model before any work is done with it."""
+    """`texts` are the collection's, and `output` names the checkpoints. `check_model` may refuse the model."""
     load = document_encoder_loader(options.encoder, options.max_length)
     with ExitStack() as stack:
         threads = stack.enter_context(ThreadPoolExecutor(_CHUNKS_AHEAD))  # first, since they end once the workers have
         spool = stack.enter_context(inverter.writer.scratch_file())
-        with _checking(collection, options.store, spool) as checked:
+        with _checking(collection, texts, spool) as checked:
             encoder, name = load()
             from .._encoders.workers import Workers  # which imports torch
 
-            workers = stack.enter_context(closing(Workers(encoder, options.device, options.fp16)))
+            workers = stack.enter_context(closing(Workers(encoder, options.device, options.fp16, options.scale)))
             doc_count = checked()
-        check_model(model := Model(name, workers.fingerprint, options.max_length, bool(options.fp16)))
+        check_model(model := Model(name, workers.fingerprint, options.max_length, bool(options.fp16), options.scale))
         inverter.writer.method = Method(model=model)
         inverter.writer.set_columns(StringTable.of(workers.tokens))
 
@@ -63,6 +68,12 @@ def index_with_model(
         numbers = vocabulary.numbers(workers.tokens, len(workers.tokens))
         encoded = streamed_map(chunks.encode, _chunks(spool), threads, _CHUNKS_AHEAD)
         index_vectors(chain.from_iterable(_batches(*each, numbers) for each in encoded), vocabulary, None, inverter)
+    if workers.cut_count:
+        _log.warning(
+            f"The model reads only the first {encoder.document_length:,} tokens of a document. Documents cut: "
+            f"{workers.cut_count:,} of the {doc_count - sum(chunks.resumed):,} encoded. To keep all of their text, "
+            "raise --max-length, or split them into passages."
+        )
     if chunks.resumed:
         _log.info(f"An earlier run had encoded {sum(chunks.resumed):,} of the {doc_count:,} documents.")
 
@@ -95,9 +106,11 @@ class _ChunkEncoder:
         return chunk, stacked(weights), np.argsort(np.concatenate(rows))
 
 
-def _checking(collection: Collection, store: bool, spool: BinaryIO) -> AbstractContextManager[Callable[[], int]]:
+def _checking(
+    collection: Collection, texts: Iterable[Texts], spool: BinaryIO
+) -> AbstractContextManager[Callable[[], int]]:
     """Give a function that waits for `_check_and_spool`. A child does that if torch is yet to be imported."""
-    check = partial(_check_and_spool, collection.texts(store), spool, str(collection))
+    check = partial(_check_and_spool, texts, spool, str(collection))
     if isinstance(collection, Files) and not sys.modules.keys() & {"torch", "jnius"}:
         return in_child_process(check)
     doc_count = check()

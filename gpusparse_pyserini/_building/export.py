@@ -13,6 +13,7 @@ from .._util.atomic import real_path
 from .._util.errors import InputError
 from .._util.naming import public
 from .cache import load_index
+from .recognition import refuse_part_of_an_index
 
 _log = logging.getLogger(__name__)
 
@@ -37,11 +38,12 @@ def export_index(
         raise InputError("Give a file for the vectors, or one for CIFF, or one for each.")
     for path in paths.values():
         if real_path(path).is_relative_to(real_path(folder)):
-            raise InputError(f"{path} is inside the index, which holds no other files. Choose another place.")
+            raise InputError(f"{path} is inside the index. Choose another place.")
+        refuse_part_of_an_index(path)
     index = load_index(folder)
     _report_losses(index, folder)
     with ExitStack() as files:
-        outputs = {writer: files.enter_context(open_output(path)) for writer, path in paths.items()}
+        outputs = {writer: files.enter_context(open_output(path, [folder])) for writer, path in paths.items()}
         for writer, write in outputs.items():
             writer(index, write)
     _log.info(f"Wrote {index.num_live_docs:,} documents to {' and '.join(map(str, paths.values()))}.")

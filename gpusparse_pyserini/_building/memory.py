@@ -14,7 +14,8 @@ from .._core.strings import StringTable
 from .._core.vocabulary import Vocabulary
 from .._util.ranges import balanced_ranges
 from .._util.threads import parallel_map
-from .indexing import index_collection, require_postings
+from .docids import are_plain
+from .indexing import index_whole
 from .options import Options
 from .sources import Matrix, open_collection
 from .vectors import Rounding
@@ -30,7 +31,7 @@ def index_in_memory(vectors: Any, options: Options) -> Index:
                 options = replace(options, **{name: map(str, range(count))})  # type: ignore[arg-type]
     collection, writer = open_collection(vectors, options), IndexWriter(None)
     if not (isinstance(collection, Matrix) and _copy_columns(collection, options, writer)):
-        require_postings(index_collection(collection, options, writer, Path()), collection, options)
+        index_whole(collection, options, writer, Path())
     index = writer.finish(collection.source("vectors"))
     report_repeats(index)
     return index
@@ -39,9 +40,11 @@ def index_in_memory(vectors: Any, options: Options) -> Index:
 def _copy_columns(matrix: Matrix, options: Options, writer: IndexWriter) -> bool:
     """Let a GPU or SciPy transpose the matrix, whose columns are then the lists. That is several times as fast.
 
-    Returns False, with nothing written, if a token must be split or a document left out.
+    Returns False, with nothing written, if a token must be split, a document left out or an id looked at.
     """
     if options.store or not getattr(matrix.given, "is_cuda", True):
+        return False
+    if not are_plain(matrix.docids) or len(set(matrix.docids)) < len(matrix.docids):
         return False
     vocabulary = Vocabulary()
     if (vocabulary.numbers(matrix.columns, len(matrix.columns)) < 0).any():
@@ -53,7 +56,9 @@ def _copy_columns(matrix: Matrix, options: Options, writer: IndexWriter) -> bool
         some = lists.slice(*bounds)
         terms = np.repeat(np.arange(*bounds, dtype=np.int32), np.diff(some.starts))
         kept = rounding.apply(
-            Documents(matrix.docids, some.columns, terms, some.values.astype(np.float64), matrix.place)
+            Documents(
+                matrix.docids, some.columns, terms, some.values.astype(np.float64), matrix.places(0, len(matrix.docids))
+            )
         )
         is_filled[kept.rows] = True
         lengths[slice(*bounds)] = np.diff(kept.tokens.searchsorted(np.arange(bounds[0], bounds[1] + 1, dtype=np.int32)))

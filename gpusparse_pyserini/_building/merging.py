@@ -8,6 +8,7 @@ import numpy as np
 from .._core.fields import CONTENTS, Field
 from .._core.index import Index
 from .._core.index_writer import IndexWriter
+from .._core.manifest import Source
 from .._core.strings import StringTable
 from .._util.errors import InputError
 from .._util.progress import progress_bar
@@ -41,6 +42,18 @@ def merge(old: Index, old_kept: np.ndarray, new: Index, new_kept: np.ndarray, wr
         if part.index.store is not None:
             writer.store.copy(part.index.store, part.is_kept)
     writer.set_tie_order(_tie_order(*parts))
+
+
+def copy_kept(index: Index, is_kept: np.ndarray, writer: IndexWriter) -> None:
+    """Give `writer` the index without its other documents."""
+    writer.method = index.method
+    if index.columns is not None:
+        writer.set_columns(index.columns)
+    merge(index, is_kept, empty_index(), np.zeros(0, bool), writer)
+
+
+def empty_index() -> Index:
+    return IndexWriter(None).finish(Source("update"))
 
 
 def _part(index: Index, is_kept: np.ndarray, first: int) -> Part:

@@ -4,10 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from .._anserini.analysis import PRETOKENIZED
 from .._core.matrices import Tokens
 from .._engines.placement import Placement
+from .._formats.corpus.roles import Reading
 from .._util.arguments import Positive, Scale, checked
 from .._util.errors import InputError
+
+REPEATED_IDS = ("last", "all")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,12 @@ class Options:
     device: str | None = None
     max_length: int | None = None
     fp16: bool = False
+    pretokenized: bool = False
+    repeated_ids: str | None = None
+    reading: Reading = Reading()
+    # These two are for an update.
+    needs_ids: bool = False
+    is_scale_remembered: bool = False
 
     def __post_init__(self) -> None:
         Placement(self.device)
@@ -33,9 +43,15 @@ class Options:
         has_model = self.encoder is not None
         problems = {
             "Give either --encoder or --bm25, not both.": has_model and self.bm25,
-            "--language is for BM25. Add --bm25, or leave it out.": self.language is not None and not self.bm25,
-            "--scale is for vectors. Texts get their weights from --encoder or --bm25, so leave it out.": (
-                self.scale is not None and self.wants_texts
+            "Give either --language or --pretokenized, not both.": self.language is not None and self.pretokenized,
+            f"--{'pretokenized' if self.pretokenized else 'language'} is for BM25. Add --bm25, or leave it out.": (
+                self.analysis is not None and not self.bm25
+            ),
+            "--scale is for vectors and models. BM25 counts words, so leave it out.": (
+                self.scale is not None and self.bm25
+            ),
+            f"`repeated_ids` must be {' or '.join(map(repr, REPEATED_IDS))}, not {self.repeated_ids!r}.": (
+                self.repeated_ids not in (None, *REPEATED_IDS)
             ),
             "--max-length and --fp16 are for a model. Name one with --encoder, or leave them out.": (
                 not has_model and (self.max_length is not None or self.fp16)
@@ -44,6 +60,15 @@ class Options:
         for problem, is_present in problems.items():
             if is_present:
                 raise InputError(problem)
+
+    def refuse_unused_reading(self) -> None:
+        if self.reading != Reading() and not self.wants_texts:
+            raise InputError("--id-field, --text-fields and --quoting are for texts. Vectors have `id` and `vector`.")
+
+    @property
+    def analysis(self) -> str | None:
+        """As `Method.language` has it."""
+        return PRETOKENIZED if self.pretokenized else self.language
 
     @property
     def wants_texts(self) -> bool:

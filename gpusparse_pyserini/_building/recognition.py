@@ -1,21 +1,25 @@
 """Telling whether a path is an index or part of one, and explaining why it is not."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
 from .._anserini.lucene_folder import is_lucene_index
-from .._core.index import index_files
-from .._core.manifest import MANIFEST_NAME, array_path, damaged, is_index
+from .._core.index_folder import MANIFEST_NAME, array_path, is_index, own_files
+from .._core.manifest import damaged
+from .._util.atomic import real_path
 from .._util.errors import GpuSparseError, InputError
 
 
-def is_part_of_an_index(path: Path) -> bool:
-    if not os.path.isfile(path):  # noqa: PTH113 - which raises no error, whatever is wrong with the path
-        return False
-    if is_index(path.parent):
-        return path in index_files(path.parent)
-    return path.name.startswith(("_", "segments_")) and is_lucene_index(path.parent)
+def refuse_part_of_an_index(output: Path) -> None:
+    """Raise an error if writing a file would damage an index, ours or Lucene's."""
+    path = real_path(output)
+    with suppress(OSError):  # writing will report it
+        if path.name.startswith(("_", "segments")) and is_lucene_index(path.parent):
+            is_part = path.exists() or path.name.startswith("segments")
+        else:
+            is_part = is_index(path.parent) and path.name in (own_files(path.parent) or [path.name])
+        if is_part:
+            raise InputError(f"{output} is part of an index, and will not be replaced. Give the output another name.")
 
 
 def not_an_index(path: Path) -> GpuSparseError:

@@ -2,23 +2,24 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._core.documents import Documents, Texts
+from .._core.documents import Documents, Places, Texts
 from .._core.manifest import Source
 from .._core.matrices import Csr, as_csr, checked_matrix, column_tokens, is_matrix, labels
 from .._core.vocabulary import Vocabulary
-from .._formats.corpus import read_corpus
+from .._formats.corpus.choice import Choice, Entry, choose_corpus, choose_vectors
+from .._formats.corpus.files import InputFile, files_under
+from .._formats.corpus.reader import Records, prose_records, read_records
+from .._formats.corpus.roles import Record, TextReader
 from .._formats.datasets import dataset_documents, is_dataset_id
-from .._formats.folders import corpus_files, json_files
-from .._formats.json_objects import has_key
 from .._formats.objects import ORIGIN, as_records, vector_batches
-from .._formats.records import Record, TextReader
-from .._formats.text import Lines, input_path, is_parquet, peek, read_lines
+from .._formats.text import input_path
 from .._formats.vectors import read_vectors
 from .._util.errors import InputError
 from .._util.ranges import balanced_ranges
@@ -26,17 +27,20 @@ from .options import Options
 
 _POSTINGS_PER_BATCH = 1 << 18
 _SOURCES = "Give the folder that holds Lucene's segments_N file, a file or folder of JSON vectors, or a CIFF file."
-_CORPORA = "Give a file or folder of JSONL, TSV or Parquet, or an id of ir_datasets, which must then be installed."
+_CORPORA = (
+    "Give a file of JSONL, TSV, CSV or Parquet, a folder or tar archive of those or of .txt and .md files, or an id of "
+    "ir_datasets, which must then be installed."
+)
 
 
 class Files:
-    """A folder, or a lone file, which may be a pipe and is read only once."""
+    """A folder, a tar archive, or a lone file, which may be a pipe and is read only once."""
 
     columns = None
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._lines = read_lines(path)
+        self._walk = files_under(path)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -46,30 +50,43 @@ class Files:
 
     def holds_texts(self, vector_key: str) -> bool:
         """Whether it has documents, and the first lack the key that would make them vectors."""
-        if self.path.is_dir():
-            files = [file for file in json_files(self.path).data if file.stat().st_size]
-            return not files or Files(files[0]).holds_texts(vector_key)
-        if is_parquet(self.path):
-            return True
-        head, self._lines = peek(self._lines)
-        return bool(head) and not has_key(head, vector_key)
+        if isinstance(file := self._content, InputFile):
+            return bool(file.head().strip()) and not file.has_key(vector_key)
+        files = files_under(self.path, choose_vectors(file).paths.__contains__)
+        return not next((each.has_key(vector_key) for each in files if each.size), False)
 
     def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
-        return read_vectors(self._files(as_texts=False), vocabulary, store)
+        if isinstance(content := self._content, InputFile):
+            return read_vectors([content], vocabulary, store)
+        problem = f"is not an index, and holds no JSON. {_SOURCES}"
+        return read_vectors(self._chosen(choose_vectors(content), content, "JSON vectors", problem), vocabulary, store)
 
-    def texts(self, store: bool) -> Iterator[Texts]:
-        reader = TextReader(store)
-        return chain.from_iterable(read_corpus(*file, reader) for file in self._files(as_texts=True))
+    def texts(self, options: Options) -> Iterator[Texts]:
+        return _batches(self, self._records(options), options)
 
-    def _files(self, as_texts: bool) -> Iterator[tuple[Path, Lines]]:
-        if not self.path.is_dir():
-            return iter([(self.path, self._lines)])
-        listing = (corpus_files if as_texts else json_files)(self.path)
-        if not listing.data:
-            problem = f"holds no corpus. {_CORPORA}" if as_texts else f"is not an index, and holds no JSON. {_SOURCES}"
+    @cached_property
+    def _content(self) -> InputFile | list[Entry]:
+        """A lone file, which stays open, or else the listing."""
+        first = list(islice(self._walk, 1))
+        return first[0] if first and not first[0].relative.name else list(map(Entry.of, chain(first, self._walk)))
+
+    def _records(self, options: Options) -> Iterator[Records]:
+        files: Iterable[InputFile]
+        if isinstance(content := self._content, InputFile):
+            files = [content]
+        else:
+            choice = choose_corpus(self.path, content)
+            files = self._chosen(choice, content, "documents", f"holds no corpus. {_CORPORA}")
+            if choice.is_prose:
+                yield f"{self.path}, file", prose_records(files), False
+                return
+        yield from (read_records(file, options.reading) for file in files)
+
+    def _chosen(self, choice: Choice, entries: list[Entry], what: str, problem: str) -> Iterator[InputFile]:
+        choice.report_skipped(self.path, entries, what)
+        if not choice.paths:
             raise InputError(f"{self.path} {problem}")
-        listing.report_skipped("documents" if as_texts else "JSON vectors")
-        return ((file, read_lines(file)) for file in listing.data)
+        return files_under(self.path, choice.paths.__contains__)
 
 
 class Objects:
@@ -94,8 +111,8 @@ class Objects:
     def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
         return vector_batches(self._records, vocabulary, store)
 
-    def texts(self, store: bool) -> Iterator[Texts]:
-        return TextReader(store).batches(f"{self}, document" if self._dataset_id else ORIGIN, self._records)
+    def texts(self, options: Options) -> Iterator[Texts]:
+        return _batches(self, [(f"{self}, document" if self._dataset_id else ORIGIN, self._records, False)], options)
 
 
 class Matrix:
@@ -110,8 +127,8 @@ class Matrix:
     def source(self, kind: str) -> Source:
         return Source("matrix")
 
-    def place(self, row: int) -> str:
-        return f"Row {row} of the matrix"
+    def places(self, first: int, last: int) -> Places:
+        return Places("Row", range(first, last), " of the matrix")
 
     def holds_texts(self, vector_key: str) -> bool:
         return False
@@ -123,11 +140,11 @@ class Matrix:
             rows, tokens, weights = entries_of(csr.slice(first, last), numbers)
             docids = self.docids[first:last]
             stored = [dict[str, str]()] * len(docids) if store else []
-            return Documents(docids, rows, tokens, weights, lambda row: self.place(first + row), stored)
+            return Documents(docids, rows, tokens, weights, self.places(first, last), stored)
 
         return (batch(*rows) for rows in balanced_ranges(csr.starts, _POSTINGS_PER_BATCH))
 
-    def texts(self, store: bool) -> Iterator[Texts]:
+    def texts(self, options: Options) -> Iterator[Texts]:
         raise InputError("A matrix holds weights, not texts. Leave out `encoder` and `bm25`.")
 
 
@@ -145,15 +162,22 @@ def open_collection(given: Any, options: Options, may_be_texts: bool = False) ->
             )
         if options.vocabulary is not None:
             raise InputError("These documents name their own tokens. Give `vocabulary` only with a matrix.")
-        return Objects(as_records(given, options.docids))
+        return Objects(as_records(given, options.reading, options.docids))
     if options.vocabulary is not None or options.docids is not None:
         raise InputError(f"{given} has its own vocabulary and docids. Give those only with a matrix.")
     path = input_path(given) if isinstance(given, str) else Path(given)
     if path.exists():
         return Files(path)
     if may_be_texts and is_dataset_id(str(given)):
-        return Objects(as_records(dataset_documents(str(given))), str(given))
+        return Objects(as_records(dataset_documents(str(given)), options.reading), str(given))
     raise InputError(f"{path} does not exist. {_CORPORA if may_be_texts else _SOURCES}")
+
+
+def _batches(collection: Collection, parts: Iterable[Records], options: Options) -> Iterator[Texts]:
+    reader = TextReader(options.reading, options.store, options.needs_ids)
+    for part in parts:
+        yield from reader.batches(*part)
+    reader.finish(collection)
 
 
 def entries_of(csr: Csr, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -3,18 +3,26 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._anserini.lucene_folder import is_lucene_index
+import numpy as np
+
+from .._anserini.analysis import PRETOKENIZED
+from .._anserini.bridge import has_pyserini
+from .._anserini.export import copy_lucene
+from .._anserini.lucene_folder import holds_source, is_lucene_index
 from .._core.index import Index, open_index
-from .._core.index_writer import check_replaceable, writing_index
-from .._core.manifest import Source, is_index
+from .._core.index_folder import is_index, read_folder
+from .._core.index_writer import rewriting_index
+from .._core.manifest import Source
 from .._core.strings import StringTable
-from .._util.atomic import locking, read_folder, scratch_folder
+from .._formats.corpus.roles import Reading
+from .._util.atomic import locking, scratch_folder
 from .._util.errors import InputError
 from .._util.naming import public
-from .additions import Additions, index_additions, merged_method, no_additions
+from .additions import Additions, Request, index_additions, merged_method, no_additions
 from .checkpoints import remove_checkpoints
 from .deletions import Deletions, read_deletions
 from .merging import merge
@@ -36,26 +44,38 @@ def update_index(
     encoder: Any = None,
     language: str | None = None,
     device: str | None = None,
+    pretokenized: bool = False,
+    id_field: str | int | None = None,
+    text_fields: Iterable[str | int] | str | int | None = None,
+    quoting: str | None = None,
+    allow_other_model: bool = False,
 ) -> None:
     """Delete some documents of an index and add others, in one step. A searcher that is open keeps its old view.
 
     Args:
         index_dir: A converted index.
         add: Texts or vectors, in any form that `convert_index` takes. Each replaces any document with its docid.
-        delete: Docids, or the `Path` of a file with one on each line. They are deleted before anything is added.
+        delete: Docids, or the `Path` of a file of them. They are deleted before anything is added.
+        allow_other_model: Encode with a model whose parameters are not those that encoded the index's documents.
 
     The other keywords are those of `convert_index`. By default they are what the index was made with.
     """
     folder = Path(index_dir)
     if add is None and delete is None:
         raise InputError("Give documents to add, docids to delete, or both.")
+    if pretokenized and language is not None:
+        raise InputError("Give either --language or --pretokenized, not both.")
     _check_updatable(folder)
-    before = open_index(folder, verify=False)
-    deletions = read_deletions(() if delete is None else delete)
-    options = Options(scale, vocabulary, docids, encoder, device=device)
+    reading = Reading.of(id_field, text_fields, quoting)
+    deletions = read_deletions(() if delete is None else delete, reading if add is None else Reading())
+    options = Options(scale, vocabulary, docids, encoder, device=device, reading=reading)
+    request = Request(options, PRETOKENIZED if pretokenized else language, allow_other_model)
+    with locking(folder):
+        _take_lucenes_documents(open_index(folder, verify=False))
+        before = open_index(folder, verify=False)
     with scratch_folder(folder) as scratch:
         # Encoding may take hours, so other updates need not wait for it.
-        additions = no_additions() if add is None else index_additions(add, options, language, before, folder, scratch)
+        additions = no_additions() if add is None else index_additions(add, request, before, folder, scratch)
         with locking(folder):
             _apply(open_index(folder), before, additions, deletions, folder)
     if additions.index.method.model:
@@ -73,29 +93,43 @@ def _check_updatable(folder: Path) -> None:
             raise not_an_index(folder)
 
     read_folder(folder, check)
-    check_replaceable(folder)
+
+
+def _take_lucenes_documents(index: Index) -> None:
+    """Store the documents that `doc` has read from Lucene so far. It cannot once the two indexes differ."""
+    source = index.source
+    is_served = source.kind == "lucene" and index.store is None and has_pyserini()
+    if is_served and source.path and holds_source(Path(source.path), source):
+        # It is an error if Lucene stores no text, and then nothing is lost.
+        with suppress(InputError), rewriting_index(index, source, [Path(source.path)]) as writer:
+            copy_lucene(Path(source.path), writer, store=True)
 
 
 def _apply(old: Index, before: Index, additions: Additions, deletions: Deletions, folder: Path) -> None:
     new = additions.index
     method, used = merged_method(old.method, new.method), merged_method(before.method, new.method)
     fits = _Kind.of(old) == _Kind.of(before) and merged_method(old.method, used) == merged_method(used, old.method)
-    if len(additions.docids) and not fits:
+    if new.num_docs and not fits:
         raise InputError(f"{folder} was made anew in another way meanwhile. Nothing was changed, so update it again.")
     is_kept = old.is_live.copy()
-    is_kept[deletions.find(old)] = False
-    deleted = old.num_live_docs - int(is_kept.sum())
-    is_kept[old.find_docs(additions.docids)[0]] = False
-    replaced, added = old.num_live_docs - deleted - int(is_kept.sum()), int(additions.is_kept.sum())
-    if deleted or replaced or added:
-        with writing_index(folder, Source("update", old.source.path)) as writer:
+
+    def remove(docs: np.ndarray) -> int:
+        count = int(is_kept.sum())
+        is_kept[docs] = False
+        return count - int(is_kept.sum())
+
+    deleted, emptied = remove(deletions.find(old)), remove(old.find_docs(additions.emptied)[0])
+    replaced = remove(old.find_docs(new.docids.take(np.flatnonzero(additions.is_kept)))[0])
+    if (added := int(additions.is_kept.sum())) or deleted or emptied:
+        source = Source("update", old.source.path, origin=old.source.origin or old.source.kind)
+        with rewriting_index(old, source) as writer:
             writer.method = method
             if (columns := _columns(old, new)) is not None:
                 writer.set_columns(columns)
             merge(old, is_kept, new, additions.is_kept, writer)
-        if old.source.kind == "lucene" and old.store is None:
-            _log.warning(f"{folder} now differs from {old.source.path}, so `doc` no longer reads documents from there.")
-    _log.info(f"Documents deleted: {deleted:,}. Added: {added:,}. Replaced by those: {replaced:,}.")
+    if emptied:
+        _log.warning(f"Documents that are deleted because what was added under their ids is empty: {emptied:,}.")
+    _log.info(f"Documents deleted: {deleted + emptied:,}. Added: {added:,}. Replaced by those: {replaced:,}.")
 
 
 class _Kind(NamedTuple):

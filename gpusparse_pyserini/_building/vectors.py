@@ -24,11 +24,17 @@ _BELOW_THE_LIMIT = "Choose a scale that keeps weights below 2**31."
 
 
 def index_vectors(
-    batches: Iterable[Documents], vocabulary: Vocabulary, scale: float | None, inverter: Inverter
+    batches: Iterable[Documents],
+    vocabulary: Vocabulary,
+    scale: float | None,
+    inverter: Inverter,
+    undoes_scales: bool = False,
 ) -> None:
-    """`scale` multiplies weights before they are rounded."""
+    """`scale` multiplies weights before they are rounded. With `undoes_scales`, it replaces any that they have had."""
     rounding, splitting = Rounding(vocabulary, scale), _Splitting(vocabulary)
     for batch in batches:
+        if undoes_scales and batch.scales is not None:
+            batch = replace(batch, weights=batch.weights / batch.scales[batch.rows])
         inverter.add(*splitting.apply(rounding.apply(batch)))
         if batch.language:
             inverter.writer.method = Method(scale, batch.language)

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from .._anserini.bridge import size_java_for_indexing
 from .._building.convert import convert_index
+from .._building.options import REPEATED_IDS
 from .._core.index import open_index
 from .._util.errors import InputError
+from .corpus_flags import add_corpus_flags, corpus_keywords
 from .flags import new_parser, parse, positive_integer
 
 _log = logging.getLogger(__name__)
@@ -20,8 +22,9 @@ def main(argv: list[str]) -> None:
     args, start = _parse_flags(argv), time.perf_counter()
     size_java_for_indexing()
     keywords = ("scale", "encoder", "bm25", "language", "store", "device", "max_length", "fp16")
-    source = next(name for name in (args.index, args.vectors, args.ciff, args.corpus) if name is not None)
-    convert_index(source, args.output, **{name: getattr(args, name) for name in keywords})
+    options = {name: getattr(args, name) for name in (*keywords, "pretokenized", "repeated_ids", "overwrite")}
+    source, *corpus = (name for name in (args.index, args.vectors, args.ciff, args.corpus) if name is not None)
+    convert_index(source, args.output, corpus=corpus[0] if corpus else None, **options, **corpus_keywords(args))
     _log.info(f"Wrote {size_of(args.output)} to {args.output} in {time.perf_counter() - start:.1f} s.")
 
 
@@ -34,19 +37,27 @@ def _parse_flags(argv: list[str]) -> argparse.Namespace:
     parser = new_parser(
         "convert", "Make an index for searching. The source's format is told by its content, and it may be compressed."
     )
-    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--index", metavar="DIR", help="a Lucene index of text or impact weights")
     add("--vectors", metavar="PATH", help="a JsonVectorCollection file or folder")
     add("--ciff", metavar="FILE", help="a CIFF file")
-    add("--corpus", metavar="PATH", help="texts: JSONL, TSV or Parquet, a folder of those, or an ir_datasets id")
     add = parser.add_argument
+    add("--corpus", metavar="PATH", help="texts in a file, folder or tar archive, or an ir_datasets id. Beside "
+        "--index or --ciff, they are stored as its documents")  # fmt: skip
     add("--output", type=Path, required=True, metavar="DIR", help="the folder to write")
-    add("--scale", type=float, help="for vectors with fractional weights: store round(weight * SCALE)")
+    add("--scale", type=float, help="for fractional weights or a model's: store round(weight * SCALE)")
     add("--store", action="store_true", help="keep the documents, so that a hit's text needs no Java")
+    add("--overwrite", action="store_true", help="replace an index even if it has been updated since it was converted")
+    add_corpus_flags(parser).add_argument(
+        "--repeated-ids",
+        choices=REPEATED_IDS,
+        help="of documents with one id, keep the last, or all as Anserini does",
+    )
 
     add = parser.add_argument_group("a corpus for BM25").add_argument
     add("--bm25", action="store_true", help="count words with Lucene's analyzer; with --ciff, keep its lengths")
     add("--language", metavar="CODE", help="the analyzer's language, such as zh (default: en)")
+    add("--pretokenized", action="store_true", help="only split texts at whitespace")
 
     add = parser.add_argument_group("a corpus for impact search").add_argument
     add("--encoder", metavar="MODEL", help="a SPLADE or uniCOIL model, a SparseEncoder, or splade:NAME and the like")
@@ -55,7 +66,10 @@ def _parse_flags(argv: list[str]) -> argparse.Namespace:
     add("--fp16", action="store_true", help="run the model in half precision, which is faster and moves some weights")
 
     args = parse(parser, argv, _FIRST_FLAGS)
-    if args.corpus is not None and args.encoder is None and not args.bm25:
+    is_indexed = args.index is not None or args.ciff is not None
+    if not is_indexed and (args.vectors is None) == (args.corpus is None):
+        parser.error("give one of --index, --vectors, --ciff and --corpus")
+    if not is_indexed and args.corpus is not None and args.encoder is None and not args.bm25:
         raise InputError("Say how to weigh the corpus's texts: add --encoder MODEL or --bm25.")
     if args.vectors is not None and (args.encoder is not None or args.bm25):
         raise InputError("--vectors have their weights already. Leave out --encoder and --bm25, or give --corpus.")

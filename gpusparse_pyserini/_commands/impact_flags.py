@@ -17,7 +17,7 @@ from .flags import Group, positive_integer
 
 IMPACT_FLAGS = (
     *("--encoder", "--onnx-encoder", "--encoded-corpus", "--min-idf"),
-    *("--fractional-weights", "--max-query-length", "--exact-encoding"),
+    *("--fractional-weights", "--max-query-length", "--exact-encoding", "--allow-other-model"),
 )
 
 
@@ -29,15 +29,28 @@ def add_impact_flags(parser: argparse.ArgumentParser) -> Group:
     add("--onnx-encoder", metavar="NAME", help="one of Anserini's, such as SpladePlusPlusEnsembleDistil")
     add("--encoded-corpus", metavar="DIR", help="rerank with SLIM's token vectors, by folder or name")
     add("--tokenizer", metavar="NAME", help="first split each query with this Hugging Face tokenizer, for BM25 too")
-    add("--min-idf", type=float, default=0, metavar="IDF", help="drop query terms whose idf is not above this")
+    add_min_idf(group)
     return group
+
+
+def add_min_idf(group: Group | argparse.ArgumentParser) -> None:
+    default = "0 for an index from Lucene, CIFF or JSON vectors, as in Pyserini; otherwise all terms count"
+    group.add_argument(
+        "--min-idf",
+        type=float,
+        metavar="IDF",
+        help=f"drop query terms whose idf is not above this (default: {default})",
+    )
 
 
 def add_encoder_options(group: Group) -> None:
     add = group.add_argument
-    add("--fractional-weights", action="store_true", help="score fractional query weights without truncating")
+    add("--fractional-weights", action=argparse.BooleanOptionalAction,
+        help="score all weights as floats, or none (default: truncate a table's, as Pyserini does)")  # fmt: skip
     add("--max-query-length", type=positive_integer, metavar="N", help="tokens that --encoder reads of a query")
-    add("--exact-encoding", action="store_true", help="encode one query at a time on the CPU, as Pyserini does")
+    add("--exact-encoding", action=argparse.BooleanOptionalAction, default=True,
+        help="give a query Pyserini's weights, as is the default, or be faster and let a few move by one")  # fmt: skip
+    add("--allow-other-model", action="store_true", help="accept an --encoder other than the documents' own")
 
 
 def check_encoders(args: argparse.Namespace) -> None:
@@ -61,6 +74,7 @@ def open_impact(args: argparse.Namespace, folder: str | Path, encoder: Any, plac
         "encoder_type": _encoder_type(args),
         "min_idf": args.min_idf,
         "fractional_weights": args.fractional_weights,
+        "allow_other_model": args.allow_other_model,
         **asdict(placement),
     }
     searcher: GpuImpactSearcher

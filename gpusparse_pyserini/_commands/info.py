@@ -4,6 +4,7 @@ from pathlib import Path
 
 from .._building.cache import load_index
 from .._core.index import Index
+from .._core.index_folder import current, own_files
 from .._core.manifest import Method
 from .._engines.gpu.memory import gpu_bytes_needed
 from .flags import new_parser, parse
@@ -35,7 +36,7 @@ def _describe(index: Index) -> dict[str, str]:
         **_fields(index),
         **_method(index.method),
         **({} if index.store is None else {"Stored documents": _size(len(index.store.blocks))}),
-        "Size on disk": _size(sum(file.stat().st_size for file in index.path.iterdir())),
+        "Size on disk": _size(sum(current(index.path / name).stat().st_size for name in own_files(index.path) or ())),
         "GPU memory needed": _size(gpu_bytes),
         "With rows on the host": _size(gpu_bytes - row_bytes),
     }
@@ -54,6 +55,7 @@ def _method(method: Method) -> dict[str, str]:
     facts = {"Scale": method.scale and f"{method.scale:g}", "Language": method.language}
     if model := method.model:
         limit = f", on {model.max_length} tokens" if model.max_length else ""
+        facts["Scale"] = facts["Scale"] or (model.scale and f"{model.scale:g}")
         facts["Model"] = (model.name or "a SparseEncoder") + limit + ", in fp16" * model.fp16
     return {name: value for name, value in facts.items() if value}
 

@@ -18,7 +18,7 @@ from .._anserini.catalogue import index_folder
 from .._anserini.classifiers import ClassifierRescorer
 from .._anserini.documents import source_folder
 from .._building.cache import load_index, recorded_method
-from .._building.recognition import is_part_of_an_index
+from .._building.recognition import refuse_part_of_an_index
 from .._core.index import Index
 from .._encoders.tokens import QUERIES_TO_JUDGE, refuse_plain_text
 from .._engines.placement import Placement
@@ -29,7 +29,6 @@ from .._formats.run_writer import RunWriter
 from .._formats.topics.reader import TopicSet
 from .._searchers.base import Searcher, engine_name
 from .._searchers.lucene import GpuLuceneSearcher
-from .._util.atomic import real_path
 from .._util.errors import InputError
 from .._workflows.inputs import open_topics
 from .._workflows.job_size import is_small_text_job
@@ -95,8 +94,7 @@ def _check_not_an_input(output: Path, args: argparse.Namespace) -> None:
         name = getattr(args, flag)
         if name and os.path.isfile(name) and output.exists() and output.samefile(name):  # noqa: PTH113 - any string
             raise InputError(f"The run would replace the {flag} in {output}. Give --output another name.")
-    if is_part_of_an_index(real_path(output)):
-        raise InputError(f"The run would replace {output}, which is part of an index. Give --output another name.")
+    refuse_part_of_an_index(output)
 
 
 def _shaping(args: argparse.Namespace) -> Shaping:

@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import tempfile
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -9,14 +11,21 @@ from typing import Any
 from .._anserini.bridge import collect_java_garbage_early
 from .._anserini.catalogue import index_folder
 from .._building.cache import load_index, recorded_method
+from .._building.corpus_store import read_corpus_store
+from .._building.options import Options
+from .._building.sources import open_collection
+from .._core.index_writer import IndexWriter
 from .._engines.placement import Placement
-from .._searchers.base import engine_name
+from .._formats.corpus.roles import Reading
+from .._searchers.base import Searcher, engine_name, index_of
 from .._searchers.impact import GpuImpactSearcher
 from .._searchers.lucene import GpuLuceneSearcher
 from .._serving.limits import Limits
+from .._util.atomic import scratch_folder
 from .._util.errors import InputError
 from .._util.optional import import_optional
 from .._workflows.topics_to_run import token_splitter
+from .corpus_flags import add_corpus_flags, corpus_keywords
 from .feedback_flags import add_feedback_flags, add_feedback_settings, feedback_settings
 from .flags import add_device_flags, device_options, new_parser, parse, positive_integer
 from .impact_flags import (
@@ -36,7 +45,8 @@ _LIMITS = {
     "max_query_size": "characters in a query, or terms in one of weights",
     "max_k": "hits for a query",
     "max_total_hits": "a request's queries times its k",
-    "max_waiting": "requests that are not yet answered",
+    "max_waiting": "requests whose answers are not yet sent",
+    "client_timeout": "seconds for a client to send its headers, or its body, or to take a megabyte of its answer",
 }
 
 
@@ -49,6 +59,7 @@ def main(argv: list[str]) -> None:
     api_key = _api_key(args)
     for module in ("fastapi", "uvicorn", "httptools"):
         import_optional(module, "The server")
+    from .._serving.guard import Access
     from .._serving.server import bind, serve
     from .._serving.service import Service
 
@@ -61,9 +72,9 @@ def main(argv: list[str]) -> None:
         with searcher:
             limits = Limits(**{name: getattr(args, name) for name in _LIMITS})
             name = os.path.basename(os.path.abspath(args.index))  # noqa: PTH100, PTH119 - a link keeps its own name
-            service = Service(name, searcher, limits, options, split, args.pretokenized)
+            service = Service(name, searcher, limits, options, split, args.pretokenized, _texts(args, searcher))
             service.warm_up()
-            serve(service, listener, api_key, engine_name(searcher))
+            serve(service, listener, Access(api_key, [args.host, *args.allowed_hosts]), engine_name(searcher))
 
 
 def _api_key(args: argparse.Namespace) -> str | None:
@@ -74,7 +85,7 @@ def _api_key(args: argparse.Namespace) -> str | None:
 
 
 def _open_text(args: argparse.Namespace, folder: Path) -> tuple[GpuLuceneSearcher, dict[str, Any]]:
-    settings = text_settings(args, recorded_method(folder), is_tokenized=args.tokenizer is not None)
+    settings = text_settings(args, recorded_method(folder), args.tokenizer is not None, tunes_by_name=False)
     recipe, searcher = settings.recipe(), GpuLuceneSearcher(folder, **device_options(args))
     settings.apply(searcher, recipe)
     return searcher, {"query_generator": settings.query_side, "fields": settings.fields}
@@ -82,6 +93,16 @@ def _open_text(args: argparse.Namespace, folder: Path) -> tuple[GpuLuceneSearche
 
 def _open_impact(args: argparse.Namespace, folder: Path) -> tuple[GpuImpactSearcher, dict[str, Any]]:
     return open_impact(args, folder, query_encoder(args), Placement(**device_options(args))), {}
+
+
+def _texts(args: argparse.Namespace, searcher: Searcher) -> Callable | None:
+    """The stored fields of documents by number, from --corpus. Their temporary files stay mapped, with no name."""
+    if args.corpus is None:
+        return None
+    index, options = index_of(searcher), Options(reading=Reading.of(**corpus_keywords(args)))
+    corpus = open_collection(args.corpus, options, may_be_texts=True)
+    with scratch_folder(Path(tempfile.gettempdir(), "gpusparse-corpus")) as folder:
+        return read_corpus_store(corpus, options, index.docids, index.deleted, IndexWriter(folder)).fields_of
 
 
 def _port(text: str) -> int:
@@ -97,11 +118,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--host", default="127.0.0.1", help="any address but loopback needs an API key (default: 127.0.0.1)")
     add("--port", type=_port, default=8081, metavar="N", help="0 takes a free one (default: 8081)")
     add("--api-key", metavar="KEY", help=f"that clients must send (default: {_KEY_VARIABLE}, which ps does not show)")
+    add(
+        "--allowed-hosts", nargs="+", default=[], metavar="NAME", help="with no API key, a proxy's names for the server"
+    )
+    add("--corpus", metavar="PATH", help="the texts of an index that stores none; read at each start, unlike convert's")
     add("--impact", action="store_true", help="impact search (default: BM25 for an index of text)")
     group = parser.add_argument_group("limits")
     for limit in fields(Limits):
         flag, help = f"--{limit.name.replace('_', '-')}", f"{_LIMITS[limit.name]} (default: {limit.default:,})"
         group.add_argument(flag, type=positive_integer, default=limit.default, metavar="N", help=help)
+    add_corpus_flags(parser)
     add_encoder_options(add_impact_flags(parser))
     add_text_flags(parser)
     add_feedback_settings(add_feedback_flags(parser))

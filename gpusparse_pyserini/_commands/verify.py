@@ -24,6 +24,7 @@ from .._workflows.references import ImpactSides, Queries, Sides, TextSides
 from .._workflows.verification import Comparison, compare, find_lucene_source
 from .feedback_flags import add_feedback_flags
 from .flags import add_device_flags, device_options, flags_of, new_parser, parse, positive_integer
+from .impact_flags import add_min_idf
 from .text_flags import TEXT_FLAGS, add_text_flags, chosen_kind, text_settings
 
 _IMPACT_FLAGS = ("--impact", "--min-idf", "--encoder", "--onnx-encoder")
@@ -106,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--sample", type=positive_integer, default=100, metavar="N", help="queries to check (default: 100)")
     add("--seed", type=int, default=0, help="chooses the sample")
     add("--hits", type=positive_integer, default=1000, metavar="N", help="hits per query (default: 1000)")
-    add("--min-idf", type=float, default=0, metavar="IDF", help="drop query terms whose idf is not above this")
+    add_min_idf(parser)
     add("--impact", action="store_true", help="impact search (default: BM25 for an index of text)")
 
     add = parser.add_mutually_exclusive_group().add_argument

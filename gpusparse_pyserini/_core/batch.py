@@ -14,6 +14,10 @@ from .similarity import Similarity, TextScoring
 Vector = Mapping[str, Any]  # a query's weight for each of its terms
 
 
+class EncoderWeights(dict[str, Any]):
+    """A query's weights from an encoder of the user's, or from a table. Pyserini truncates those to whole numbers."""
+
+
 @dataclass(frozen=True, eq=False)
 class DocSet:
     """Documents, in ascending order, that are the only ones allowed or the only ones excluded."""

@@ -1,6 +1,6 @@
 """Documents in batches, on their way into an index: as texts, or as vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -9,18 +9,30 @@ import numpy as np
 from .store import StoredFields
 
 
+class Places(msgspec.Struct, frozen=True, gc=False):
+    """Where the user can find each document of a batch, such as "corpus.tsv, line" and 7."""
+
+    origin: str
+    numbers: Sequence[int | str]
+    after: str = ""
+
+    def __call__(self, row: int) -> str:
+        return f"{self.origin} {self.numbers[row]}{self.after}"
+
+
 class Texts(msgspec.Struct, gc=False):
     """Some documents of one file or stream."""
 
-    origin: str  # with one of `numbers` after it, this says where the user can find a document
-    numbers: list[int] = []
+    origin: str  # these two are those of `Places`
+    numbers: list[int | str] = []
     docids: list[str] = []
     titles: list[str | None] = []
     bodies: list[str] = []
     raws: list[str] = []  # each whole record as JSON, or none if the index stores none
 
-    def place(self, row: int) -> str:
-        return f"{self.origin} {self.numbers[row]}"
+    @property
+    def place(self) -> Places:
+        return Places(self.origin, self.numbers)
 
     def contents(self) -> list[str]:
         """Each text as Anserini indexes it."""
@@ -45,10 +57,11 @@ class Documents:
     rows: np.ndarray  # places in `docids`, ascending
     tokens: np.ndarray  # numbers from a Vocabulary
     weights: np.ndarray
-    place: Callable[[int], str]  # where the user can find a row
+    place: Places
     stored: Sequence[StoredFields] = ()  # one for each document, or none
     lengths: np.ndarray | None = None  # of each document, if the weights are counts of words
     language: str | None = None  # of those words, if it is known
+    scales: np.ndarray | None = None  # that each document's weights have had already, if any is from an export
 
     def only(self, is_kept: np.ndarray) -> "Documents":
         if is_kept.all():

@@ -13,6 +13,8 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
+from .batch import EncoderWeights
+
 from .._util.loops cimport prefetch
 from .strings_loops cimport Strings, first_slot, row_from_slot, strings_of, text_at
 
@@ -63,7 +65,7 @@ cdef Py_ssize_t _entry_count(list vectors) except? -1:
     """How many entries the vectors have, or -1 unless all are dicts."""
     cdef Py_ssize_t count = 0
     for vector in vectors:
-        if not PyDict_CheckExact(vector):
+        if not PyDict_CheckExact(vector) and type(vector) is not EncoderWeights:
             return -1
         count += len(vector)
     return count

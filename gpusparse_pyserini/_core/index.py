@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from .._util.atomic import read_folder
 from .._util.errors import InputError
 from .._util.ranges import even_ranges
 from .._util.threads import parallel_map
 from .fields import CONTENTS, Field, split_into_fields
-from .manifest import MANIFEST_NAME, Manifest, Method, Source, array_path, checksum, damaged, map_array, read_manifest
+from .index_folder import array_path, current, read_folder
+from .manifest import Manifest, Method, Source, checksum, damaged, map_array, read_manifest
 from .store import Store
 from .strings import StringTable
 
@@ -84,6 +84,19 @@ class Index:
     def has_lengths(self) -> bool:
         return bool(self.manifest.fields)
 
+    @property
+    def stands_for_lucene(self) -> bool:
+        """Whether Anserini indexes its source too, so that Pyserini's rules for queries hold by default."""
+        source = self.source
+        if (source.origin or source.kind) == "update":  # it does not say what it was first made from
+            return source.path is not None and self.method.model is None
+        return source.path is not None and (source.origin or source.kind) != "corpus"
+
+    @property
+    def default_min_idf(self) -> int:
+        """Pyserini drops a term that is in every document. In a small collection of one's own, that loses hits."""
+        return 0 if self.stands_for_lucene else -1
+
     @cached_property
     def holds_text(self) -> bool:
         """Whether it is known to count words. Anserini gives every document of an impact index the length 1."""
@@ -132,10 +145,6 @@ class Index:
         return is_live
 
 
-def index_files(folder: Path) -> set[Path]:
-    return {folder / MANIFEST_NAME, *(array_path(folder, name) for name in ALL_ARRAY_TYPES)}
-
-
 def open_index(folder: Path, verify: bool = True) -> Index:
     """Map an index. With `verify=False` it is not read through, and only its terms are known to be safe to read."""
     manifest, arrays = read_folder(folder, lambda: _map_arrays(folder))
@@ -171,7 +180,7 @@ def _map_arrays(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
 
 
 def _open_array(folder: Path, manifest: Manifest, name: str) -> np.ndarray:
-    path, entry = array_path(folder, name), manifest.arrays.get(name)
+    path, entry = current(array_path(folder, name)), manifest.arrays.get(name)
     if entry is None or entry.dtype not in ALL_ARRAY_TYPES[name]:
         raise damaged(folder, f"the manifest has no valid entry for {path.name}")
     if not path.is_file():

@@ -4,19 +4,20 @@ import io
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO, SupportsInt
 
 import msgspec
 import numpy as np
 
-from .._util.atomic import read_folder, replacing_folder
-from .._util.errors import InputError
+from .._util.atomic import locking, real_path, scratch_folder, write_errors
+from .._util.errors import GpuSparseError
 from .growing import GrowingArray
-from .index import ALL_ARRAY_TYPES, ARRAY_TYPES, Index, index_files, index_of
-from .manifest import FORMAT, ArrayEntry, Manifest, Method, Source, array_path, checksum, is_index, write_manifest
+from .index import ALL_ARRAY_TYPES, ARRAY_TYPES, Index, index_of
+from .index_folder import array_path, check_replaceable, commit, create
+from .manifest import FORMAT, ArrayEntry, Manifest, Method, Source, checksum, read_manifest, write_manifest
 from .store import StoreWriter
 from .strings import StringTable
 
@@ -91,6 +92,19 @@ class IndexWriter:
         """A temporary file on the index's disk. It has no name, so not even a killed process leaves it behind."""
         return tempfile.TemporaryFile(dir=self._folder) if self._folder else io.BytesIO()
 
+    def docids(self) -> StringTable:
+        """Those that were added so far."""
+        return StringTable(self._array("docid_text").values(), self._array("docid_text_starts").values())
+
+    def deleted(self) -> np.ndarray:
+        return self._array("deleted").values()
+
+    @contextmanager
+    def scratch_writer(self) -> Iterator["IndexWriter"]:
+        """Give a writer for an index that is needed only on the way to this one."""
+        with tempfile.TemporaryDirectory(dir=self._folder) if self._folder else nullcontext() as folder:
+            yield IndexWriter(Path(folder) if folder else None)
+
     def finish(self, source: Source) -> Index:
         """Complete the arrays, and return the index. Its manifest is not written."""
         self.store.flush()
@@ -114,8 +128,7 @@ class IndexWriter:
 
     def _rank_ties(self) -> None:
         if not self._array("tie_order").length:
-            docids = StringTable(self._array("docid_text").values(), self._array("docid_text_starts").values())
-            self.set_tie_order(docids.byte_order())
+            self.set_tie_order(self.docids().byte_order())
         order = self._array("tie_order").values()
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order), dtype=np.int32)
@@ -139,36 +152,47 @@ class IndexWriter:
 
 
 @contextmanager
-def writing_index(output: Path, source: Source, is_ours: bool = False) -> Iterator[IndexWriter]:
+def writing_index(
+    output: Path, source: Source, inputs: Sequence[Path] = (), overwrite: bool = False, is_ours: bool = False
+) -> Iterator[IndexWriter]:
     """Write an index that appears at `output`, whole, if the block ends without an error.
 
-    It replaces only an index, unless the folder `is_ours`, as a cache entry is.
+    It is as private as its `inputs`. It replaces only an index, and an updated one only with `overwrite`, unless the
+    folder `is_ours`, as a cache entry is.
     """
     if not is_ours:
-        check_replaceable(output)
-    with replacing_folder(output) as folder:
-        writer = IndexWriter(folder)
-        yield writer
-        index = writer.finish(source)
-        report_repeats(index)
-        write_manifest(folder, index.manifest)
-        if not is_ours:
-            check_replaceable(output)
+        check_replaceable(output, overwrite)
+    with scratch_folder(output) as new:
+        with _written(new, source) as writer:
+            yield writer
+        with write_errors(output):
+            if not create(new, real_path(output), inputs):
+                with locking(output):
+                    if not is_ours:
+                        check_replaceable(output, overwrite)
+                    commit(new, output, inputs, is_ours)
 
 
-def check_replaceable(output: Path) -> None:
-    if not output.exists():
-        return
-    if not output.is_dir():
-        raise InputError(f"{output} is a file. Give the index a new or empty folder.")
-    foreign = read_folder(
-        output, lambda: sorted(set(output.iterdir()) - (index_files(output) if is_index(output) else set()))
-    )
-    if foreign:
-        raise InputError(
-            f"{output} holds {foreign[0].name}, which is not part of a converted index, so it will not be "
-            "replaced. Move that away, or give the index a new or empty folder."
-        )
+@contextmanager
+def rewriting_index(old: Index, source: Source, inputs: Sequence[Path] = ()) -> Iterator[IndexWriter]:
+    """Write the index that takes the place of `old`, whose folder the caller has locked."""
+    assert old.path
+    with scratch_folder(old.path) as new:
+        with _written(new, source) as writer:
+            yield writer
+        if read_manifest(old.path) != old.manifest:  # its file system has no locks
+            raise GpuSparseError(f"Another process changed {old} meanwhile. Nothing was changed, so try again.")
+        with write_errors(old.path):
+            commit(new, old.path, inputs)
+
+
+@contextmanager
+def _written(folder: Path, source: Source) -> Iterator[IndexWriter]:
+    writer = IndexWriter(folder)
+    yield writer
+    index = writer.finish(source)
+    report_repeats(index)
+    write_manifest(folder, index.manifest)
 
 
 def report_repeats(index: Index) -> None:

@@ -1,5 +1,6 @@
 """The manifest of an index, and the checksums in it. docs/index-format.md describes both."""
 
+import json
 import os
 import shlex
 from pathlib import Path
@@ -12,10 +13,10 @@ import xxhash
 
 from .._util.errors import GpuSparseError, InputError
 from .._util.threads import parallel_map
+from .index_folder import MANIFEST_NAME, current
 
 FORMAT = "gpusparse-pyserini"
 VERSION = 3
-MANIFEST_NAME = "gpusparse.json"
 _CHECKSUM_BLOCK_BYTES = 1 << 25
 
 
@@ -25,6 +26,7 @@ class Source(msgspec.Struct, frozen=True):
     kind: str
     path: str | None = None
     fingerprint: str | None = None
+    origin: str | None = None  # of an updated index, the kind that it had before its first update
 
 
 class Model(msgspec.Struct, frozen=True):
@@ -34,6 +36,15 @@ class Model(msgspec.Struct, frozen=True):
     fingerprint: str  # of its parameters
     max_length: int | None  # None for the default
     fp16: bool
+    scale: float | None = None  # None for Pyserini's
+
+    def check_is_same(self, fingerprint: str, index: object) -> None:
+        if fingerprint != self.fingerprint:
+            raise InputError(
+                f"This model does not have the parameters that encoded the documents of {index}: it is another, or "
+                f"was saved again since. Give {self.name or 'that model'} as it was, or convert the collection again. "
+                "To use this one anyway, add --allow-other-model, or in Python allow_other_model=True."
+            )
 
     @property
     def advice(self) -> str:
@@ -77,16 +88,14 @@ class _Header(msgspec.Struct):
     version: int
 
 
-def is_index(folder: Path) -> bool:
-    return (folder / MANIFEST_NAME).is_file()
-
-
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    (folder / MANIFEST_NAME).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    fields = msgspec.to_builtins(manifest)
+    encoded = msgspec.json.encode(fields | {"checksum": _checksum_of_fields(fields)})
+    (folder / MANIFEST_NAME).write_bytes(msgspec.json.format(encoded) + b"\n")
 
 
 def read_manifest(folder: Path) -> Manifest:
-    encoded = (folder / MANIFEST_NAME).read_bytes()
+    encoded = current(folder / MANIFEST_NAME).read_bytes()
     try:
         header = msgspec.json.decode(encoded, type=_Header)
         if header.format != FORMAT or header.version < 1:
@@ -96,17 +105,20 @@ def read_manifest(folder: Path) -> Manifest:
                 f"{folder} has index format {header.version}, and this release reads up to {VERSION}. "
                 "Upgrade gpusparse_pyserini, or convert the source again."
             )
-        return msgspec.json.decode(encoded, type=Manifest)
+        manifest, fields = msgspec.json.decode(encoded, type=Manifest), msgspec.json.decode(encoded)
+        if "checksum" in fields and fields.pop("checksum") != _checksum_of_fields(fields):
+            raise damaged(folder, f"{MANIFEST_NAME} does not match its checksum")
+        return manifest
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise damaged(folder, f"{MANIFEST_NAME} is not valid ({error})") from error
 
 
+def _checksum_of_fields(fields: dict) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(fields, sort_keys=True).encode())
+
+
 def damaged(folder: Path, problem: str) -> GpuSparseError:
     return GpuSparseError(f"The index in {folder} is damaged: {problem}. Delete it and convert it again.")
-
-
-def array_path(folder: Path, name: str) -> Path:
-    return folder / f"{name}.bin"
 
 
 def map_array(path: Path, dtype: str) -> np.ndarray:

@@ -6,6 +6,5 @@ def keep_terms(
     weights: np.ndarray,
     idf: np.ndarray,
     min_idf: float,
-    truncate: bool,
     weight_limit: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, bool, int]: ...
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int]: ...

@@ -1,6 +1,6 @@
 """The compiled part of scoring.py."""
 
-from libc.math cimport fabs, trunc
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
@@ -12,13 +12,12 @@ def keep_terms(
     const double[::1] weights,
     const double[::1] idf,
     double min_idf,
-    bint truncate,
     double weight_limit,
 ):
     """Apply Pyserini's rules to the arrays of `flatten_vectors`.
 
-    Returns a batch's starts, terms and weights; the position of an entry with a bad weight, or -1; whether any kept
-    weight had a fraction; and the first query whose weight is mostly on unknown terms, or -1.
+    Returns a batch's starts, terms and weights; the position of an entry with a bad weight, or -1; and the first
+    query whose weight is mostly on unknown terms, or -1.
     """
     count = terms.shape[0]
     batch = np.zeros(lengths.shape[0] + 1, np.int64), np.empty(count, np.int32), np.empty(count, np.float32)
@@ -26,8 +25,7 @@ def keep_terms(
     cdef int32_t[::1] kept_terms = batch[1]
     cdef float[::1] kept_weights = batch[2]
     cdef int64_t query, at, kept = 0, first = 0, invalid = -1, foreign = -1
-    cdef double known, unknown, whole, weight
-    cdef bint has_fractions = False
+    cdef double known, unknown
     for query in range(lengths.shape[0]):
         known = unknown = 0
         for at in range(first, first + lengths[query]):
@@ -36,15 +34,12 @@ def keep_terms(
                 continue
             known += fabs(weights[at])
             if idf[terms[at]] > min_idf:
-                whole = trunc(weights[at])
-                has_fractions |= whole != weights[at]
-                weight = whole if truncate else weights[at]
-                if not 0 <= weight < weight_limit:
+                if not 0 <= weights[at] < weight_limit:
                     invalid = at
-                kept_terms[kept], kept_weights[kept] = terms[at], fabs(weight)  # which turns -0.0 into 0.0
+                kept_terms[kept], kept_weights[kept] = terms[at], fabs(weights[at])  # which turns -0.0 into 0.0
                 kept += 1
         if foreign < 0 and unknown > known:
             foreign = query
         first += lengths[query]
         starts[query + 1] = kept
-    return batch[0], batch[1][:kept], batch[2][:kept], invalid, has_fractions, foreign
+    return batch[0], batch[1][:kept], batch[2][:kept], invalid, foreign

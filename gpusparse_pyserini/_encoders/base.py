@@ -3,22 +3,33 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
-from .._core.batch import Vector, not_a_query
+from .._core.batch import EncoderWeights, Vector, not_a_query
 from .tokens import TokenCounter
 
-# From texts to each as `document_weights` takes it, and its length in tokens or an estimate.
-Prepare = Callable[[list[str]], tuple[Sequence[Any], np.ndarray]]
+MODEL_SCALE = 51.2  # Pyserini's, which it computes as / 5 * 256
+
+
+class Prepared(NamedTuple):
+    """Some documents, ready for a model."""
+
+    inputs: Sequence[Any]  # as `document_weights` takes them
+    lengths: np.ndarray  # in tokens
+    cut_count: int  # of those that are longer than the model reads
+
+
+Prepare = Callable[[list[str]], Prepared]
 
 
 @dataclass(frozen=True)
 class EncoderOptions:
     device: str | None = None  # the searcher's
     max_length: int | None = None  # in tokens; None is the limit that Pyserini has for the model
-    exact: bool = False  # one query at a time on the CPU, as in Pyserini
+    exact: bool = True  # whether each query must get the weights that it would get alone
 
 
 class TokenVectors(dict[str, Any]):
@@ -60,6 +71,11 @@ class DocumentEncoder(BatchEncoder):
         """That of each column of its weights."""
         return list(map(str, vocabulary_of(self.tokenizer)))
 
+    def fingerprint(self) -> str:
+        """A hash of the parameters' values. Their names, order and type vary with the version of transformers."""
+        values = (each.detach().float().cpu().flatten().numpy() for each in self.model.parameters())
+        return xxhash.xxh3_64_hexdigest(b"".join(sorted({xxhash.xxh3_64_digest(each.data) for each in values})))
+
     def preparing_documents(self) -> AbstractContextManager[Prepare]:
         """Give a function for one thread at a time."""
         raise NotImplementedError
@@ -75,7 +91,12 @@ def encode_queries(encoder: Any, queries: Iterable[Any]) -> list[Vector]:
         return encoder.encode_all(list(queries))
     if isinstance(encoder, TokenCounter) and has_our_method(encoder, "encode"):
         return [query if type(query) is dict else encoder.encode(query) for query in queries]  # sparing a call each
-    return list(map(encoder.encode, queries))
+    return encode_with(encoder.encode, queries)
+
+
+def encode_with(encode: Callable[[Any], Any], queries: Iterable[Any]) -> list[Vector]:
+    """Each query's term weights from a function of the user's."""
+    return [EncoderWeights(vector) if isinstance(vector, Mapping) else vector for vector in map(encode, queries)]
 
 
 def has_our_method(owner: Any, name: str) -> bool:
@@ -84,9 +105,10 @@ def has_our_method(owner: Any, name: str) -> bool:
     return getattr(method, "__self__", None) is owner and method.__module__.startswith("gpusparse_pyserini.")
 
 
-def quantized(weights: np.ndarray | list[float]) -> np.ndarray:
-    """The weights on Pyserini's scale, rounded half to even as Python does."""
-    return np.rint(np.asarray(weights, np.float64) / 5 * 256).astype(np.int64)
+def quantized(weights: np.ndarray | list[float], scale: float | None = None) -> np.ndarray:
+    """The weights on a scale, by default Pyserini's, rounded half to even as Python does."""
+    weights = np.asarray(weights, np.float64)
+    return np.rint(weights / 5 * 256 if scale in (None, MODEL_SCALE) else weights * scale).astype(np.int64)
 
 
 def quantized_vectors(

@@ -81,13 +81,15 @@ def _kind_and_name(name: str) -> tuple[str | None, str]:
     if os.path.isfile(name) or name.endswith((".jsonl", ".jsonl.gz")):  # noqa: PTH113 - any string is safe here
         return _TABLE, name
     family = next((family for family in _FAMILIES if family in name.lower()), None)
-    is_sparse_encoder = _holds_sparse_encoder(Path(name))
-    if family and is_sparse_encoder:
-        _log.warning(
-            f"{name} holds a SparseEncoder, and is loaded as {family} because of its name, as in Pyserini. "
-            f"To choose, give {family}:{name} or {_SPARSE_ENCODER}:{name}."
-        )
-    return family or (_SPARSE_ENCODER if is_sparse_encoder else None), name
+    if _config(Path(name, "config_sentence_transformers.json")).get("model_type") != "SparseEncoder":
+        return family, name
+    if not family or "model_type" not in _config(Path(name, "config.json")):  # then Pyserini could not load it
+        return _SPARSE_ENCODER, name
+    _log.warning(
+        f"{name} holds a SparseEncoder, and is loaded as {family} because of its name, as in Pyserini. "
+        f"To choose, give {family}:{name} or {_SPARSE_ENCODER}:{name}."
+    )
+    return family, name
 
 
 def _model_encoder(kind: str, model: Any, options: EncoderOptions) -> Any:
@@ -97,9 +99,8 @@ def _model_encoder(kind: str, model: Any, options: EncoderOptions) -> Any:
     return getattr(importlib.import_module(f".{module}", __package__), class_name)(model, options)
 
 
-def _holds_sparse_encoder(folder: Path) -> bool:
+def _config(path: Path) -> dict[str, Any]:
     try:
-        config = json.loads((folder / "config_sentence_transformers.json").read_bytes())
-        return config["model_type"] == "SparseEncoder"
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}

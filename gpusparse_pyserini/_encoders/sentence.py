@@ -1,20 +1,20 @@
 """A sentence-transformers `SparseEncoder`, with its weights on Pyserini's scale."""
 
 import threading
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+import torch
 from sentence_transformers import SparseEncoder
 
 from .._core.batch import Vector
 from .._util.errors import InputError
-from .base import DocumentEncoder, EncoderOptions, Prepare, quantized_vectors, vocabulary_of
+from .base import DocumentEncoder, EncoderOptions, Prepare, Prepared, quantized_vectors, vocabulary_of
+from .exactness import outputs_alone, scaled_levels, without_tf32
 from .models import anchored, checked_length, loading, running_model, torch_device
 
 _BATCH_QUERIES = 64
-_BYTES_PER_TOKEN = 4
 _NO_LIMIT = 1 << 30
 
 
@@ -32,32 +32,48 @@ class SentenceEncoder(DocumentEncoder):
         self.model, self.tokenizer, self.device = model, model.tokenizer, str(model.device)
         self._vocabulary = vocabulary_of(model.tokenizer)
         self.document_length = min(model.max_seq_length or _NO_LIMIT, _NO_LIMIT)
-        self._batch_size = 1 if options.exact else _BATCH_QUERIES
+        self._is_exact = options.exact
         self._lock = threading.Lock()  # a fast tokenizer serves one thread at a time
 
     def __reduce__(self) -> tuple:
         return type(self), self._made_from
 
     def preparing_documents(self) -> AbstractContextManager[Prepare]:
-        return nullcontext(self._with_likely_lengths)
+        return nullcontext(self._measured)
 
-    def _with_likely_lengths(self, texts: list[str]) -> tuple[Sequence[Any], np.ndarray]:
-        """The model tokenises for itself, since it may add a prompt or have another tokenizer for documents."""
-        sizes = np.array([len(text.encode()) for text in texts], np.int64)
-        return texts, np.minimum(2 + sizes // _BYTES_PER_TOKEN, self.document_length)
+    def _measured(self, texts: list[str]) -> Prepared:
+        """The model gets the texts and not these tokens, since it may add a prompt or route them elsewhere."""
+        token_ids = self.tokenizer(texts, truncation=True, max_length=self.document_length + 1)["input_ids"]
+        lengths = np.fromiter(map(len, token_ids), np.int64)
+        return Prepared(texts, lengths, int(np.count_nonzero(lengths > self.document_length)))
 
     def document_weights(self, model: Any, inputs: list[Any]) -> Any:
-        options = {"batch_size": len(inputs), "show_progress_bar": False, "convert_to_sparse_tensor": False}
-        return model.encode_document(inputs, **options).to_dense()
+        return _dense(model.encode_document, inputs)
 
     def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
         if max_length is not None:
             raise InputError("A SparseEncoder has one length limit. Set max_query_length, or its `max_seq_length`.")
-        with self._lock, running_model():
-            matrix = self.model.encode_query(
-                texts, batch_size=self._batch_size, show_progress_bar=False, convert_to_sparse_tensor=True
-            )
-            matrix = matrix.cpu().coalesce()
-            (rows, words), weights = matrix.indices().numpy(), matrix.values().float().numpy()
-        known = words < len(self._vocabulary)  # a model's output may be padded to a round size
-        return quantized_vectors(len(texts), rows[known], words[known], weights[known], self._vocabulary)
+        order, vectors = np.argsort(list(map(len, texts)), kind="stable").tolist(), dict[int, Vector]()
+        with self._lock, running_model(), without_tf32() if self._is_exact else nullcontext():
+            for start in range(0, len(order), _BATCH_QUERIES):
+                rows = order[start : start + _BATCH_QUERIES]
+                vectors.update(zip(rows, self._encode_batch([texts[row] for row in rows]), strict=True))
+        return [vectors[row] for row in range(len(texts))]
+
+    def _encode_batch(self, texts: list[str]) -> list[Vector]:
+        """A weight that rounds to 0 is left out, since the model does not show how near a word came to having one."""
+        weights = self._query_weights(texts)
+        if self._is_exact and len(texts) > 1:
+            alone = outputs_alone(weights, scaled_levels, lambda row: self._query_weights([texts[row]]))
+            weights[list(alone)] = torch.cat(list(alone.values()))
+        places = scaled_levels(weights.double()).nonzero(as_tuple=True)
+        rows, words, found = (each.cpu().numpy() for each in (*places, weights[places]))
+        return quantized_vectors(len(texts), rows, words, found, self._vocabulary)
+
+    def _query_weights(self, texts: list[str]) -> torch.Tensor:
+        # A model's output may be padded to a round size.
+        return _dense(self.model.encode_query, texts)[:, : len(self._vocabulary)].float()
+
+
+def _dense(encode: Any, texts: list[str]) -> torch.Tensor:
+    return encode(texts, batch_size=len(texts), show_progress_bar=False, convert_to_sparse_tensor=False).to_dense()

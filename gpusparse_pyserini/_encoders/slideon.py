@@ -14,7 +14,8 @@ class SlideOnEncoder(BatchEncoder):
         their_class = getattr(import_pyserini("encode"), "SlideOnQueryEncoder", None)
         if their_class is None:
             raise GpuSparseError(f"The encoder {name} needs Pyserini 2.5 or newer. Run `pip install -U pyserini`.")
-        self._name, self._options, self.device = anchored(name), options, str(torch_device(options))
+        self._name, self._options = anchored(name), options
+        self.device = "cpu" if options.exact else str(torch_device(options))
         with loading(name):
             self._encoder = their_class(name, device=self.device)
         self.model, self.tokenizer = self._encoder.model, self._encoder.tokenizer

@@ -16,6 +16,8 @@ _UPPER_BOUND_SHARE = 0.99
 
 
 class SlimEncoder(ModelEncoder):
+    has_levels = False  # its reranking uses the weights before they are rounded
+
     def encode(
         self,
         query: Any = None,
@@ -33,9 +35,13 @@ class SlimEncoder(ModelEncoder):
         vector = super().encode(query, max_length, **others)
         return (vector, vector.by_token) if return_sparse else vector
 
-    def _encode_batch(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:
+    def _outputs(self, model: Any, token_ids: torch.Tensor, is_token: torch.Tensor) -> torch.Tensor:
+        """Each token's weight for each word. Padding gets 0."""
+        return self._logits(model, token_ids, is_token).relu_().add_(1).log_().mul_(is_token[..., None])
+
+    def _vectors(self, outputs: torch.Tensor, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:
         csr_matrix = import_optional("scipy.sparse", "SLIM").csr_matrix
-        weights = self._word_weights(token_ids, is_token)[:, 1:].float()  # without [CLS]
+        weights = outputs[:, 1:].float()  # without [CLS]
         best = weights.topk(_WORDS_PER_TOKEN, dim=2)
         places = ((weights >= best.values[..., -1:]) & (weights > 0)).nonzero(as_tuple=True)
         queries, tokens, words = (place.cpu().numpy() for place in places)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .._core.batch import Vector
+from .._core.batch import EncoderWeights, Vector
 from .._formats.query_table import read_query_table
 from .._util.errors import InputError
 from .base import BatchEncoder
@@ -14,7 +14,7 @@ class TableEncoder(BatchEncoder):
 
     def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
         try:
-            return [self._vectors[text.strip()] for text in texts]
+            return [EncoderWeights(self._vectors[text.strip()]) for text in texts]
         except KeyError as error:
             raise InputError(
                 f"{self._path} has no vector for the query {error.args[0][:80]!r}. Add one, or check the topics."

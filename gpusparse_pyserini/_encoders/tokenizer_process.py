@@ -13,10 +13,11 @@ if __name__ == "__main__":
         load_tokenizer = cache(pickle.loads)
         while True:
             pickled, texts = pickle.load(sys.stdin.buffer)
-            tokenizer, token_ids, lengths = load_tokenizer(pickled), array("i"), array("q")
+            tokenizer, token_ids, lengths, cut_count = load_tokenizer(pickled), array("i"), array("q"), 0
             for start in range(0, len(texts), _TEXTS_AT_A_TIME):
                 for encoding in tokenizer.encode_batch_fast(texts[start : start + _TEXTS_AT_A_TIME]):
                     token_ids.fromlist(encoding.ids)
                     lengths.append(len(encoding))
-            pickle.dump((token_ids, lengths), sys.stdout.buffer)
+                    cut_count += bool(encoding.overflowing)
+            pickle.dump((token_ids, lengths, cut_count), sys.stdout.buffer)
             sys.stdout.buffer.flush()

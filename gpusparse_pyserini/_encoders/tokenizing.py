@@ -4,7 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,13 @@ from .._util.cleanup import cleaning_up
 from .._util.errors import GpuSparseError
 from .._util.machine import core_count
 from .._util.ranges import ceil_div, starts_of
+from .base import Prepare, Prepared
 
 _CHILD_SCRIPT = Path(__file__).with_name("tokenizer_process.py")
 
 
 @contextmanager
-def tokenizing_in_a_child(tokenizer: Any) -> Iterator[Callable[[list[str]], list[np.ndarray]]]:
+def tokenizing_in_a_child(tokenizer: Any) -> Iterator[Prepare]:
     """Give a function from texts to their token ids. `tokenizer` is of the library `tokenizers`."""
     threads = {"RAYON_NUM_THREADS": str(ceil_div(core_count(), 2))}  # which leaves cores to the GPUs' workers
     environment = {**threads, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
@@ -28,19 +29,19 @@ def tokenizing_in_a_child(tokenizer: Any) -> Iterator[Callable[[list[str]], list
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     child: Any = subprocess.Popen([sys.executable, "-P", _CHILD_SCRIPT], env=environment, **pipes)
 
-    def token_ids(texts: list[str]) -> list[np.ndarray]:
+    def prepare(texts: list[str]) -> Prepared:
         try:
             pickle.dump((pickled, texts), child.stdin)
             child.stdin.flush()
-            flat, lengths = map(np.asarray, pickle.load(child.stdout))
+            flat, lengths, cut_count = map(np.asarray, pickle.load(child.stdout))
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             raise GpuSparseError("The tokenizer's process has stopped. Check the free memory.") from None
         starts = starts_of(lengths).tolist()
-        return list(map(flat.__getitem__, map(slice, starts, starts[1:])))
+        return Prepared(list(map(flat.__getitem__, map(slice, starts, starts[1:]))), lengths, int(cut_count))
 
     try:
         with cleaning_up(child.kill):
-            yield token_ids
+            yield prepare
     finally:
         with suppress(BrokenPipeError), child:  # which closes the pipes, and waits
             pass

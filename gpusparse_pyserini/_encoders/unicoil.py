@@ -10,6 +10,7 @@ from transformers.utils import cached_file
 from .._core.batch import Vector
 from .._util.errors import InputError
 from .base import quantized
+from .exactness import scaled_levels
 from .models import ModelEncoder
 
 
@@ -40,9 +41,18 @@ class UniCoilEncoder(ModelEncoder):
     def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
         return super()._encode_texts(texts, None)  # Pyserini's uniCOIL ignores a call's own limit
 
-    def _encode_batch(self, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:
+    def _outputs(self, model: Any, token_ids: torch.Tensor, is_token: torch.Tensor) -> torch.Tensor:
+        return model(token_ids)
+
+    def _levels(self, token_ids: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
+        """Each token has the sum of its repeats, up to the first padding."""
+        counts = (token_ids != self.tokenizer.pad_token_id).cumprod(dim=1)
+        is_repeat = token_ids[:, :, None] == token_ids[:, None, :]
+        return scaled_levels((is_repeat * (outputs.relu() * counts)[:, None, :]).sum(dim=2))
+
+    def _vectors(self, outputs: torch.Tensor, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:
         tokens = self._vocabulary[token_ids.cpu().numpy()].tolist()
-        return list(map(_summed, tokens, self.model(token_ids).tolist()))
+        return list(map(_summed, tokens, outputs.tolist()))
 
     def document_weights(self, model: Any, inputs: list[Any]) -> torch.Tensor:
         token_ids, _ = self._padded(inputs, model)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import xxhash
 
 from .._core.matrices import Csr
 from .._util.devices import usable_gpus
@@ -42,12 +41,13 @@ class _Station(NamedTuple):
 class Workers:
     """Threads that run copies of an encoder's model. The encoder's own is left as it is."""
 
-    def __init__(self, encoder: DocumentEncoder, device: str | None, fp16: bool) -> None:
-        self._encoder, self.tokens = encoder, encoder.tokens
-        self.fingerprint = _fingerprint(encoder.model)
+    def __init__(self, encoder: DocumentEncoder, device: str | None, fp16: bool, scale: float | None = None) -> None:
+        self._encoder, self.tokens, self._scale = encoder, encoder.tokens, scale
+        self.fingerprint, self.cut_count = encoder.fingerprint(), 0
         prompts = getattr(encoder.model, "prompts", None)
         # All that a text's weights depend on.
-        self.settings = repr([self.fingerprint, fp16, encoder.document_length, self.tokens, encoder.model, prompts])
+        settings = [self.fingerprint, fp16, scale, encoder.document_length, self.tokens, encoder.model, prompts]
+        self.settings = repr(settings)
         devices = usable_gpus(device, "encoding") or [torch.device("cpu")]
         self._stations = queue.SimpleQueue[_Station]()
         for each in devices:
@@ -65,7 +65,8 @@ class Workers:
         if not texts:
             return
         with self._tokenizing:
-            inputs, lengths = self._prepare(texts)
+            inputs, lengths, cut_count = self._prepare(texts)
+            self.cut_count += cut_count
         batches = batches_by_length(lengths, self._batch_tokens)
         for _ in streamed_map(partial(self._encode_batch, inputs, keep), batches, self._threads, len(batches)):
             pass
@@ -94,7 +95,7 @@ class Workers:
         finally:
             self._stations.put(station)
         if entries is not None:
-            keep(rows, _rounded(*entries))
+            keep(rows, _rounded(*entries, self._scale))
         else:
             for half in np.array_split(rows, 2):
                 self._encode_batch(inputs, keep, half)
@@ -125,10 +126,10 @@ def _entries(weights: torch.Tensor) -> tuple[np.ndarray, np.ndarray, int, int]:
     return places.cpu().numpy(), flat[places].float().cpu().numpy(), len(weights), weights.shape[1]
 
 
-def _rounded(places: np.ndarray, values: np.ndarray, height: int, width: int) -> Csr:
+def _rounded(places: np.ndarray, values: np.ndarray, height: int, width: int, scale: float | None) -> Csr:
     if not ((values >= 0) & (values < np.inf)).all():
         raise GpuSparseError("The model gave a weight that is negative or not finite. Check it, or leave out --fp16.")
-    weights = quantized(values)
+    weights = quantized(values, scale)
     rows, columns = np.divmod(places[weights > 0], width)
     narrow = [each.astype(np.min_scalar_type(each.max(initial=0))) for each in (columns, weights[weights > 0])]
     return Csr(starts_of(np.bincount(rows, minlength=height)), narrow[0], narrow[1], width)
@@ -161,9 +162,3 @@ def _padded_forward(layer: torch.nn.Linear) -> Callable[[torch.Tensor], torch.Te
     weight = torch.nn.functional.pad(layer.weight.detach(), (0, 0, 0, extra))
     bias = None if layer.bias is None else torch.nn.functional.pad(layer.bias.detach(), (0, extra))
     return lambda inputs: torch.nn.functional.linear(inputs, weight, bias)[..., :width]
-
-
-def _fingerprint(model: torch.nn.Module) -> str:
-    """A hash of the parameters' values. Their names, order and type vary with the version of transformers."""
-    digests = {xxhash.xxh3_64_digest(each.detach().float().cpu().flatten().numpy().data) for each in model.parameters()}
-    return xxhash.xxh3_64_hexdigest(b"".join(sorted(digests)))

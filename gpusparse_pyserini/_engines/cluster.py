@@ -15,8 +15,9 @@ import numpy as np
 
 from .._core.batch import QueryBatch
 from .._core.index import Index, open_index
+from .._core.index_folder import is_index
 from .._core.keys import merge_keys
-from .._core.manifest import Manifest, is_index
+from .._core.manifest import Manifest
 from .._core.rows import DocumentRows, join_rows
 from .._util.errors import GpuSparseError
 from .._util.fault_handlers import keeping_fault_handlers

@@ -19,7 +19,7 @@ from .._util.ranges import gather_ranges, sums_of_rows
 from .ciff_loops import parse_documents, parse_lists
 from .protobuf import MessageStream
 from .protobuf_loops import Malformed, fields_in
-from .text import is_parquet, open_binary, read_head
+from .text import PARQUET_START, open_binary, read_head
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class _Summary(NamedTuple):
 
 
 def is_ciff(path: Path) -> bool:
-    return path.is_file() and not is_parquet(path) and bool(_START.match(read_head(path)))
+    return path.is_file() and bool(_START.match(head := read_head(path))) and not PARQUET_START.match(head)
 
 
 def description_of(index: Index) -> str:

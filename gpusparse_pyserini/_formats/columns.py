@@ -18,7 +18,7 @@ from .text import Lines, peek, read_lines
 _log = logging.getLogger(__name__)
 
 # The plain names that a header may give each column, the preferred first.
-_NAMES = {
+COLUMN_NAMES = {
     "qid": (*QID_NAMES, "topic", "query", "q", "qno", "id"),
     "docid": ("docno", "docid", "corpusid", "documentid", "passageid", "pid", "did", "doc", "document", "passage"),
     "rank": ("rank", "position"),
@@ -40,7 +40,9 @@ def read_columns(path: Path, needed: Collection[str], advice: str) -> Columns:
     head, lines = peek(_without_nul(path, read_lines(path)))
     table = _json_table(path, lines, advice) if starts_json(head) else read_table(path, lines, _shape(advice))
     header = table.header or []
-    places = {role: header.index(name) for role, names in _NAMES.items() for name in names[::-1] if name in header}
+    places = {
+        role: header.index(name) for role, names in COLUMN_NAMES.items() for name in names[::-1] if name in header
+    }
     is_named = {"qid", "docid"} <= places.keys() and not places.keys().isdisjoint(needed)
     if is_named and all(len(cells) == len(header) for cells in table.sample):
         return Columns(places, table.sample, _with_decimal_points(table, table.rows))
@@ -65,8 +67,8 @@ def _shape(advice: str) -> Shape:
 
 
 def _is_header(names: list[str]) -> bool:
-    has_ids = all(set(names) & set(_NAMES[role]) for role in ("qid", "docid"))
-    return len(names) >= 3 and (has_ids or names[0] in _NAMES["qid"]) and not any(map(str.isdigit, names))
+    has_ids = all(set(names) & set(COLUMN_NAMES[role]) for role in ("qid", "docid"))
+    return len(names) >= 3 and (has_ids or names[0] in COLUMN_NAMES["qid"]) and not any(map(str.isdigit, names))
 
 
 def _is_row(cells: list[str], separator: str) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from .._util.errors import InputError
-from .text import Lines, Record
+from .text import Lines, Name, Record
 
 Object = TypeVar("Object")
 
@@ -35,9 +36,20 @@ def starts_json(head: Iterable[tuple[int, str]]) -> bool:
     return any(_JSON_START.match(line) for _, line in islice(_without_comments(head), 3))
 
 
-def has_key(head: list[tuple[int, str]], key: str) -> bool:
-    """Whether a file's first lines are JSON in which an object has this key."""
-    return starts_json(head) and any(re.search(rf'(?<!\\)"{key}"\s*:', line) for _, line in head)
+def decode_leniently(decode: Callable[[Any], Object], text: str | bytes) -> Object:
+    """`decode(text)`, which may also be JSON as only Python writes it: NaN is null, and half a character is U+FFFD."""
+    try:
+        return decode(text)
+    except _DECODE_ERRORS:
+        with suppress(*_DECODE_ERRORS):
+            value = json.loads(text, parse_constant=lambda _: None)
+            text = whole_characters(json.dumps(value, ensure_ascii=False))
+    return decode(text)
+
+
+def whole_characters(text: str) -> str:
+    """With U+FFFD for each lone surrogate, such as a cut emoji leaves. Lucene stores the same."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def read_plain_objects(path: Path, lines: Lines, remedy: str) -> Iterator[tuple[int, JsonObject]]:
@@ -57,7 +69,7 @@ def _without_comments(lines: Iterable[tuple[int, str]]) -> Lines:
 
 
 def read_objects(
-    path: Path, lines: Lines, decode: Callable[[str], Object], remedy: str
+    path: Name, lines: Lines, decode: Callable[[str], Object], remedy: str
 ) -> Iterator[tuple[int, Object]]:
     """Yield `decode(text)` of each object, after the number of its first line. `remedy` ends every error."""
     splitter = _Splitter(path)
@@ -85,7 +97,7 @@ class _Invalid(Exception):
 class _Splitter:
     """Gathers lines, and lets the `json` module find where each object in them ends."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Name) -> None:
         self._path, self._pending = path, Record(path)
         self._cut_at = self._last_line = self._open_arrays = 0
 
@@ -152,10 +164,9 @@ def _never_closed(number: int) -> _Invalid:
 def _decoded(texts: Iterable[tuple[int, str]], decode: Callable[[str], Object]) -> Iterator[tuple[int, Object]]:
     for number, text in texts:
         try:
-            record = decode(text)
+            record = decode_leniently(decode, text)
         except _DECODE_ERRORS as error:
-            problem = "not valid JSON (it spells half a character)" if isinstance(error, UnicodeError) else str(error)
-            raise _Invalid(number, _with_excerpt(problem, text)) from error
+            raise _Invalid(number, _with_excerpt(str(error), text)) from error
         yield number, record
 
 

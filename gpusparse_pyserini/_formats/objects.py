@@ -6,33 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from .._core.documents import Documents
+from .._core.documents import Documents, Places
 from .._core.store import StoredFields
 from .._core.vocabulary import Vocabulary
+from .._util.arguments import Scale, checked
 from .._util.errors import InputError
-from .records import ID_NAMES, TEXT_NAMES, Record, as_json, checked_docid, names_among
+from .corpus.roles import ID_NAMES, TEXT_NAMES, TITLE_NAMES, Reading, Record, as_json, checked_docid
+from .tables import names_among
 
 ORIGIN = "Document"
 POSTINGS_PER_BATCH = 1 << 16
+_MOST_FIELDS = 1000
 _VECTOR_ADVICE = 'Give each document as {"id": "d1", "vector": {"token": 3}}, or as ("d1", {"token": 3}).'
 
 
-def as_records(documents: Iterable[Any], docids: Iterable[str] | None = None) -> Iterator[Record]:
+def as_records(documents: Iterable[Any], reading: Reading, docids: Iterable[str] | None = None) -> Iterator[Record]:
     """Each document's fields, numbered from 0. With `docids`, or in a mapping, a document has no id of its own."""
     if docids is not None:
         documents = _paired(docids, documents)
     elif isinstance(documents, Mapping):
-        documents = documents.items()
-    return ((number, _fields(document, number), None) for number, document in enumerate(documents))
+        documents = [documents] if _is_one_record(documents, reading) else documents.items()
+    text_names = (*TEXT_NAMES, *TITLE_NAMES, "page_content", *reading.text_fields)
+    return ((number, _fields(document, number, text_names), None) for number, document in enumerate(documents))
 
 
 def vector_batches(records: Iterable[Record], vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
     batch = _VectorBatch(0)
-    for number, fields, _ in records:
+    for count, (_, fields, _) in enumerate(records, 1):
         batch.add(fields, store)
         if len(batch.tokens) + len(batch.docids) >= POSTINGS_PER_BATCH:
             yield batch.as_arrays(vocabulary)
-            batch = _VectorBatch(number + 1)
+            batch = _VectorBatch(count)
     if batch.docids:
         yield batch.as_arrays(vocabulary)
 
@@ -41,15 +45,12 @@ class _VectorBatch:
     """It copies each vector as it comes, since a generator may fill one dict again and again."""
 
     def __init__(self, first: int) -> None:
-        self._first = first
+        self._first, self._scales = first, list[float]()
         self.docids, self.tokens = list[str](), list[str]()
         self._sizes, self._weights, self._stored = list[int](), list[np.ndarray](), list[StoredFields]()
 
-    def place(self, row: int) -> str:
-        return f"{ORIGIN} {self._first + row}"
-
     def add(self, fields: Mapping[str, Any], store: bool) -> None:
-        place, vector = self.place(len(self.docids)), fields.get("vector")
+        place, vector = f"{ORIGIN} {self._first + len(self.docids)}", fields.get("vector")
         ids = ["id"] if "id" in fields else names_among(fields, ID_NAMES)
         if vector is None and names_among(fields, TEXT_NAMES):
             raise InputError(f"{place} has a text and no `vector`. To index texts, pass `encoder` or bm25=True.")
@@ -67,12 +68,17 @@ class _VectorBatch:
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{place}: {error}. {_VECTOR_ADVICE}") from error
         self._sizes.append(len(vector))
+        self._scales.append(checked("A scale", fields["gpusparse_scale"], Scale) if "gpusparse_scale" in fields else 1)
         self.tokens += vector
 
     def as_arrays(self, vocabulary: Vocabulary) -> Documents:
         rows = np.repeat(np.arange(len(self.docids)), self._sizes)
         tokens = vocabulary.numbers(self.tokens, len(rows))
-        return Documents(self.docids, rows, tokens, np.concatenate(self._weights), self.place, self._stored)
+        weights, place = (
+            np.concatenate(self._weights),
+            Places(ORIGIN, range(self._first, self._first + len(self.docids))),
+        )
+        return Documents(self.docids, rows, tokens, weights, place, self._stored, scales=np.array(self._scales))
 
 
 def stored_fields(contents: Any, raw: str) -> StoredFields:
@@ -90,9 +96,24 @@ def _paired(docids: Iterable[str], documents: Iterable[Any]) -> Iterator[tuple[s
         yield docid, document  # type: ignore[misc]
 
 
-def _fields(document: Any, number: int) -> Mapping[str, Any]:
+def _is_one_record(mapping: Mapping[Any, Any], reading: Reading) -> bool:
+    """Whether its keys are the fields of one document, and not the ids of several."""
+    if len(mapping) > _MOST_FIELDS:
+        return False
+    texts = [*names_among(mapping, TEXT_NAMES), *(name for name in reading.text_fields if name in mapping)]
+    has_body = isinstance(mapping.get("vector"), Mapping) or any(
+        not isinstance(mapping[name], Mapping) for name in texts
+    )
+    ids = [*names_among(mapping, ID_NAMES), *[reading.id_field] * (reading.id_field in mapping)]
+    others = mapping.keys() - {*texts, *names_among(mapping, TITLE_NAMES), "metadata"}
+    return has_body and (any(not isinstance(mapping[name], Mapping) for name in ids) or not others)
+
+
+def _fields(document: Any, number: int, text_names: tuple[str, ...]) -> Mapping[str, Any]:
     if isinstance(document, Mapping):
         return document
+    if hasattr(document, "page_content"):  # LangChain's
+        return {name: getattr(document, name, None) for name in ("id", "page_content", "metadata")}
     if hasattr(document, "_asdict"):
         fields = document._asdict()
         if "text" not in fields and hasattr(document, "default_text"):  # ir_datasets knows which fields make the text
@@ -103,7 +124,7 @@ def _fields(document: Any, number: int) -> Mapping[str, Any]:
         if not isinstance(body, Mapping):
             return {"id": docid, "contents": body}
         is_record = "vector" in body and isinstance(body["vector"], Mapping)
-        is_record = is_record or any(isinstance(body.get(name), str) for name in TEXT_NAMES)
+        is_record = is_record or any(isinstance(body.get(name), str | list) for name in text_names)
         return {**body, "id": docid} if is_record else {"id": docid, "vector": body}
     raise InputError(
         f"{ORIGIN} {number} is a {type(document).__name__}. Give dicts, or pairs of a docid and a text or a vector, "

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,14 +22,15 @@ Write = Callable[[Any], object]  # takes bytes
 
 
 @contextmanager
-def open_output(path: Path) -> Iterator[Write]:
+def open_output(path: Path, sources: Iterable[Path] = ()) -> Iterator[Write]:
     """Give a function that writes to `path`, compressed if its name ends in .gz, .bz2, .xz or .zst.
 
-    A file is replaced only if the block ends without an error. A stream is written to directly, and never truncated.
+    A file is replaced only if the block ends without an error, and is as private as its `sources`. A stream is written
+    to directly, and never truncated.
     """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the output a file name.")
-    with nullcontext(path) if is_stream(path) else replacing_file(path) as destination, ExitStack() as files:
+    with nullcontext(path) if is_stream(path) else replacing_file(path, sources) as destination, ExitStack() as files:
         with write_errors(path):
             file = files.enter_context(_open_for_appending(destination))
             if path.suffix in _COMPRESSED_ENDINGS:

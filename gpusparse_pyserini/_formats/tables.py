@@ -7,10 +7,10 @@ that has the shape of the data. Only comments and titles may stand above it.
 import csv
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._core.vocabulary import JAVA_BLANKS
 from .._util.errors import FirstWarnings, InputError
@@ -38,6 +38,7 @@ class Shape(NamedTuple):
     is_header: Callable[[list[str]], bool]  # from its cells' plain names
     is_row: Callable[[list[str], str], bool]  # from its cells and their separator
     advice: str  # how to write such a file
+    texts: Sequence[str] = ()  # the plain names of columns of text, which may start with #
 
 
 class Table(NamedTuple):
@@ -50,6 +51,12 @@ class Table(NamedTuple):
 def plain_name(name: str) -> str:
     """The name of a column or a field without its case and punctuation: Query-ID becomes queryid."""
     return re.sub(r"[\W_]", "", name).lower()
+
+
+def names_among(names: Iterable[Any], wanted: Sequence[str]) -> list[str]:
+    """The names whose plain form is wanted, the preferred first."""
+    found = [name for name in names if isinstance(name, str) and plain_name(name) in wanted]
+    return sorted(found, key=lambda name: (wanted.index(plain_name(name)), name not in wanted))
 
 
 def has_digit(text: str) -> bool:
@@ -74,14 +81,15 @@ def read_table(path: Path, lines: Lines, shape: Shape) -> Table:
     header_line = next(lines)[1] if found else ""
     body = [line for _, line in head[start + bool(found) :] if _has_content(line)]
     is_quoted = separator in ",;|" or _quotes_all_text(path, header_line, body, separator)
-    rows = _rows(
-        path, (each for each in lines if each[1] != header_line) if found else lines, separator, is_quoted, shape
-    )
+    if found:
+        lines = (each for each in lines if each[1] != header_line)
+    names = _names(header_line, separator)
+    rows = _rows(path, lines, separator, is_quoted, shape, len(names) if names[0:1] and names[0] in shape.texts else 0)
     first_rows = list(islice(rows, len(body)))
     sample, header = [cells for _, cells in first_rows], None
     if found:
         _log.info("%s, line %d is a header row, and is skipped.", path, head[start][0])
-        header = _names(header_line, separator)
+        header = names
         if header_line.startswith('"') and all(len(cells) == len(header) + 1 for cells in sample):
             header.insert(0, "")  # R gives no name to its column of row names
     return Table(separator, header, sample, chain(first_rows, rows))
@@ -157,8 +165,8 @@ def _quotes_all_text(path: Path, header_line: str, body: list[str], separator: s
     return any(quoted)
 
 
-def _rows(path: Path, lines: Lines, separator: str, is_quoted: bool, shape: Shape) -> Rows:
-    """Yield the rows, without comments and rows of empty cells."""
+def _rows(path: Path, lines: Lines, separator: str, is_quoted: bool, shape: Shape, width: int) -> Rows:
+    """Yield the rows, without comments and rows of empty cells. A row of `width` cells is no comment."""
     warn, is_blank_separated = FirstWarnings(_log), separator in (WHITESPACE, "\t")
     for number, line in lines:
         if is_blank_separated and line.isascii() and '"' not in line and "#" not in line:
@@ -175,7 +183,7 @@ def _rows(path: Path, lines: Lines, separator: str, is_quoted: bool, shape: Shap
             cells = _split(line, separator)
             if '"' in line:
                 cells = [_unquoted(cell, f"{path}, line {number}", warn) for cell in cells]
-        if any(cells) and not (cells[0].startswith("#") and not _row_separator(line, shape)):
+        if any(cells) and (not cells[0].startswith("#") or len(cells) == width or _row_separator(line, shape)):
             yield number, cells
 
 

@@ -20,12 +20,13 @@ MAX_LINE_CHARACTERS = 64 << 20
 MAX_RECORD_LINES = 1 << 22  # in one Record, or blank in a row
 _BUFFER_BYTES = 1 << 20
 _HEAD_LINES, _HEAD_CHARACTERS = 100, 1 << 22
-_PARQUET = re.compile(rb"PAR1(?![\t-\r -~])")
+PARQUET_START = re.compile(rb"PAR1(?![\t-\r -~])")
 _UNSUPPORTED = {
-    _PARQUET: "a Parquet file, which is read only as a corpus of texts, and not packed or from a pipe",
+    PARQUET_START: "a Parquet file, which is read only as a corpus of texts",
     re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"): "a spreadsheet's own file or a zip archive",
 }
 
+Name = Path | str  # of a file, for messages
 Lines = Iterator[tuple[int, str]]  # each line that is not blank, after its number
 
 
@@ -38,18 +39,36 @@ class Progress:
 
 @contextmanager
 def open_binary(path: Path, progress: Progress | None = None) -> Iterator[io.BufferedReader]:
+    """`open_any`, for a file that should hold text or CIFF."""
+    with open_any(path, progress) as file:
+        refuse_unsupported(path, file)
+        yield file
+
+
+@contextmanager
+def open_any(path: Path, progress: Progress | None = None) -> Iterator[io.BufferedReader]:
     """Open a file, and unpack it if its content is gzip, bz2, xz or zstd. A failed read raises an InputError."""
     with ExitStack() as stack:
         with _reading(path):
             # From a descriptor, since xopen would trust a name's ending over the content.
             packed = stack.enter_context(path.open("rb"))
             nameless = stack.enter_context(os.fdopen(packed.fileno(), "rb", closefd=False))
-            unpacked = stack.enter_context(xopen(nameless, "rb", threads=0))
-        file: io.BufferedReader = io.BufferedReader(_CheckedReader(path, unpacked, packed, progress), _BUFFER_BYTES)
-        for start, kind in _UNSUPPORTED.items():
-            if start.match(file.peek(8)):
-                raise InputError(f"{path} is {kind}. Save its content as text: JSONL, TSV or CSV.")
-        yield file
+        yield stack.enter_context(unpacked(path, nameless, progress if packed.seekable() else None))
+
+
+@contextmanager
+def unpacked(name: Name, packed: Any, progress: Progress | None = None) -> Iterator[io.BufferedReader]:
+    """`open_any` for a file that is open. Its `peek` gives the first megabyte."""
+    with ExitStack() as stack:
+        with _reading(name):
+            file = stack.enter_context(xopen(packed, "rb", threads=0))
+        yield io.BufferedReader(_CheckedReader(name, file, packed, progress), _BUFFER_BYTES)
+
+
+def refuse_unsupported(name: Name, file: io.BufferedReader) -> None:
+    for start, kind in _UNSUPPORTED.items():
+        if start.match(file.peek(8)):
+            raise InputError(f"{name} is {kind}. Save its content as text: JSONL, TSV or CSV.")
 
 
 def input_path(name: str) -> Path:
@@ -57,47 +76,52 @@ def input_path(name: str) -> Path:
     return Path("/dev/stdin" if name == "-" and not Path(name).exists() else name)
 
 
-def is_parquet(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with _reading(path), path.open("rb") as file:
-        return bool(_PARQUET.match(file.read(8)))
-
-
 def read_head(path: Path) -> bytes:
     """The first kilobyte of a file's unpacked content."""
-    with open_binary(path) as file:
+    with open_any(path) as file:
         return file.read(1024)
 
 
 def read_lines(path: Path, progress: Progress | None = None) -> Lines:
     """Yield (line number, line without its newline) for each line that is not blank."""
-    number, last_filled, blanks = 1, 0, 0
     with open_binary(path, progress) as file:
-        # Escaping bad bytes, rather than failing on the block that holds them, lets us name the line.
-        text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="surrogateescape")
-        text._CHUNK_SIZE = _BUFFER_BYTES  # type: ignore[attr-defined]  # noqa: SLF001 - 8 KB slows long lines by half
-        try:
-            for number in count(1):
-                line = text.readline(MAX_LINE_CHARACTERS + 1)
-                if not line:
-                    return
-                line = line.removesuffix("\n")
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise _past_limit(path, number, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
-                if not line.isascii():
-                    line = line.removeprefix("\ufeff")  # joined files have several marks
-                    line.encode()  # fails on the bytes that were escaped
-                if line and not line.isspace():
-                    last_filled, blanks = number, 0
-                    yield number, line
-                elif (blanks := blanks + len(line)) > MAX_LINE_CHARACTERS or number - last_filled > MAX_RECORD_LINES:
-                    raise _past_limit(path, last_filled + 1, f"the blank lines from here go past {_record_limits()}")
-        except UnicodeError as error:
-            near = "" if isinstance(error, UnicodeEncodeError) else "near "  # decoding runs ahead of the lines
-            raise InputError(
-                f"{path}, {near}line {number}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8."
-            ) from error
+        yield from lines_of(path, file)
+
+
+def lines_as_saved(name: Name, file: io.BufferedReader, newline: str) -> Lines:
+    """Every line, blank or not, with its ending. Only `newline` ends one."""
+    return lines_of(name, file, newline)
+
+
+def lines_of(name: Name, file: io.BufferedReader, newline: str | None = None) -> Lines:
+    """`read_lines` for a file that is open, or with `newline`, `lines_as_saved`."""
+    number, last_filled, blanks = 1, 0, 0
+    # Escaping bad bytes, rather than failing on the block that holds them, lets us name the line.
+    text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape", newline)
+    text._CHUNK_SIZE = _BUFFER_BYTES  # type: ignore[attr-defined]  # noqa: SLF001 - 8 KB slows long lines by half
+    try:
+        for number in count(1):
+            saved = text.readline(MAX_LINE_CHARACTERS + 1)
+            if not saved:
+                return
+            line = saved.removesuffix("\n")
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise _past_limit(name, number, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+            if not line.isascii():
+                line = line.removeprefix("\ufeff")  # joined files have several marks
+                line.encode()  # fails on the bytes that were escaped
+            if line and not line.isspace():
+                last_filled, blanks = number, 0
+                yield number, saved if newline else line
+            elif (blanks := blanks + len(line)) > MAX_LINE_CHARACTERS or number - last_filled > MAX_RECORD_LINES:
+                raise _past_limit(name, last_filled + 1, f"the blank lines from here go past {_record_limits()}")
+            elif newline:
+                yield number, saved
+    except UnicodeError as error:
+        near = "" if isinstance(error, UnicodeEncodeError) else "near "  # decoding runs ahead of the lines
+        raise InputError(
+            f"{name}, {near}line {number}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8."
+        ) from error
 
 
 def peek(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
@@ -114,7 +138,7 @@ def peek(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
 class Record:
     """Lines that are parsed as one text, and so are limited together."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Name) -> None:
         self.line_numbers, self.characters = array("q"), 0
         self._path, self._lines = path, list[str]()
 
@@ -129,16 +153,16 @@ class Record:
         self._lines.append(line)
         self.characters += len(line)
 
-    def text(self) -> str:
-        return "\n".join(self._lines)
+    def text(self, between: str = "\n") -> str:
+        return between.join(self._lines)
 
 
 class _CheckedReader(io.RawIOBase):
     """Reports a failed read under the file's name, so that no caller mistakes it for a fault of its own."""
 
-    def __init__(self, path: Path, file: Any, packed: BinaryIO, progress: Progress | None) -> None:
-        self._path, self._file, self._descriptor = path, file, packed.fileno()
-        self._size, self._progress = os.fstat(self._descriptor).st_size if packed.seekable() else 0, progress
+    def __init__(self, path: Name, file: Any, packed: BinaryIO, progress: Progress | None) -> None:
+        self._path, self._file, self._packed = path, file, packed
+        self._size, self._progress = os.fstat(packed.fileno()).st_size if progress else 0, progress
 
     def readable(self) -> bool:
         return True
@@ -147,15 +171,15 @@ class _CheckedReader(io.RawIOBase):
         with _reading(self._path):
             count = self._file.readinto(buffer)
         if self._progress and self._size:
-            self._progress.share = os.lseek(self._descriptor, 0, os.SEEK_CUR) / self._size
+            self._progress.share = os.lseek(self._packed.fileno(), 0, os.SEEK_CUR) / self._size
         return count
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: Name) -> Iterator[None]:
     try:
         yield
-    except MemoryError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # each decompressor has its own type of error
         if isinstance(error, OSError) and error.errno:
@@ -167,7 +191,7 @@ def _record_limits() -> str:
     return f"{MAX_LINE_CHARACTERS:,} characters or {MAX_RECORD_LINES:,} lines"
 
 
-def _past_limit(path: Path, number: int, problem: str) -> InputError:
+def _past_limit(path: Name, number: int, problem: str) -> InputError:
     return InputError(
         f"{path}, line {number}: {problem}. Check that this is the right file, with one record on each line."
     )

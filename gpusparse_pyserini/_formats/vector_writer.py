@@ -25,6 +25,7 @@ class _Line(msgspec.Struct, omit_defaults=True, gc=False):
     contents: str
     vector: msgspec.Raw
     gpusparse_bm25: WordCount | None = None
+    gpusparse_scale: float | None = None  # so that an update does not apply it a second time
 
 
 def write_vectors(index: Index, write: Write) -> None:
@@ -36,7 +37,7 @@ def write_vectors(index: Index, write: Write) -> None:
             vectors, sizes = format_vectors(rows, terms)
             columns = index.docids.slice(start, stop).tolist(), vectors, _word_counts(index, start, sizes)
             lines = [
-                _Line(docid, next(texts), msgspec.Raw(vector), count)
+                _Line(docid, next(texts), msgspec.Raw(vector), count, index.method.scale)
                 for docid, vector, count in zip(*columns, strict=True)
             ]
             write(encoder.encode_lines([lines[row] for row in np.flatnonzero(index.is_live[start:stop]).tolist()]))

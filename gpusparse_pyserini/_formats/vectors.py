@@ -1,20 +1,21 @@
 """Anserini's JsonVectorCollection: files of objects with an `id` and a `vector`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from .._core.documents import Documents
+from .._core.documents import Documents, Places
 from .._core.vocabulary import Vocabulary
+from .._util.arguments import Scale
 from .._util.errors import InputError
+from .corpus.files import InputFile
 from .json_objects import read_objects
 from .objects import stored_fields
-from .text import Lines
+from .text import lines_of, refuse_unsupported
 from .vector_parser import VectorParser
 
 WORD_COUNT_KEY = "gpusparse_bm25"
@@ -36,6 +37,7 @@ class _Document(msgspec.Struct, gc=False):
     id: str | int
     vector: msgspec.Raw
     gpusparse_bm25: WordCount | None = None
+    gpusparse_scale: Scale = 1
 
 
 class _StoredDocument(_Document, gc=False):
@@ -47,12 +49,13 @@ _VECTOR = msgspec.json.Decoder(dict[str, float], strict=False)  # Anserini reads
 _Entry = tuple[int, tuple[_Document, str]]  # a document and its JSON, after its line
 
 
-def read_vectors(files: Iterable[tuple[Path, Lines]], vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
+def read_vectors(files: Iterable[InputFile], vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
     """The documents of these files in batches. Their tokens are numbered by `vocabulary`."""
     parser, decode = VectorParser(vocabulary), msgspec.json.Decoder(_StoredDocument if store else _Document).decode
-    for file, lines in files:
-        for batch in _batches(read_objects(file, lines, lambda raw: (decode(raw), raw), _REMEDY)):
-            yield _as_arrays(file, batch, parser)
+    for name, _, _, stream, _ in files:
+        refuse_unsupported(name, stream)
+        for batch in _batches(read_objects(name, lines_of(name, stream), lambda raw: (decode(raw), raw), _REMEDY)):
+            yield _as_arrays(name, batch, parser)
 
 
 def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
@@ -70,16 +73,13 @@ def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
         yield batch
 
 
-def _as_arrays(file: Path, batch: list[_Entry], parser: VectorParser) -> Documents:
+def _as_arrays(name: str, batch: list[_Entry], parser: VectorParser) -> Documents:
     lines, pairs = zip(*batch, strict=True)
-    documents = [document for document, _ in pairs]
-
-    def place(row: int) -> str:
-        return f"{file}, line {lines[row]}"
-
+    documents, place = [document for document, _ in pairs], Places(f"{name}, line", lines)
     vectors = [bytes(document.vector) for document in documents]
     rows, tokens, weights = parser.parse(vectors) or _decode_each(vectors, parser.vocabulary, place)
     arrays = Documents([str(document.id) for document in documents], rows, tokens, weights, place)
+    arrays = replace(arrays, scales=np.array([document.gpusparse_scale for document in documents], float))
     if isinstance(documents[0], _StoredDocument):
         arrays = replace(arrays, stored=[stored_fields(document.contents, raw) for document, raw in pairs])
     if (first_count := documents[0].gpusparse_bm25) is not None:
@@ -89,7 +89,7 @@ def _as_arrays(file: Path, batch: list[_Entry], parser: VectorParser) -> Documen
 
 
 def _decode_each(
-    vectors: Sequence[bytes], vocabulary: Vocabulary, place: Callable[[int], str]
+    vectors: Sequence[bytes], vocabulary: Vocabulary, place: Places
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What `VectorParser.parse` gives, the slow way, which takes any valid vector and names a bad one."""
     decoded = []

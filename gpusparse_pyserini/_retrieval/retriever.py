@@ -28,10 +28,16 @@ class Retriever:
     """Searches one index with one engine. A call's options come with the call, so threads can share it."""
 
     def __init__(self, index: Index, engine: Engine) -> None:
-        self.index = index
+        self._index: Index | None = index
         self._engine: Engine | None = engine
         self._process = os.getpid()
         self._expanders: dict[bool, Expander] = {}  # by whether only alphanumeric terms may be added
+
+    @property
+    def index(self) -> Index:
+        if (index := self._index) is None:
+            raise closed_searcher()
+        return index
 
     @property
     def engine(self) -> Engine:
@@ -56,10 +62,10 @@ class Retriever:
         return self._expander(feedback).terms(query, k, feedback, self._top_keys, self.engine.rows)
 
     def score(self, queries: QueryBatch, docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """For each query, the float32 scores of its own list of docids. It works after `close` or a fork too."""
+        """For each query, the float32 scores of its own list of docids. It works after a fork too."""
         starts, docs = named_documents(self.index, docids, len(queries))
-        engine = self._engine
-        if engine is not None and not queries.scoring and (engine.survives_forks or os.getpid() == self._process):
+        engine = self.engine
+        if not queries.scoring and (engine.survives_forks or os.getpid() == self._process):
             scores = engine.score(queries, starts, docs)
         else:  # the mapped index is enough, and a text query has few lists to search in it
             scores = pair_scores(self.index, queries, starts, docs)
@@ -70,8 +76,8 @@ class Retriever:
         return term_shares(self.index, query, named_documents(self.index, [[docid]], 1)[1][0])
 
     def close(self) -> None:
-        """Release the engine. `search` fails afterwards."""
-        engine, self._engine = self._engine, None
+        """Release the engine and the index. Every call fails afterwards."""
+        engine, self._engine, self._index, self._expanders = self._engine, None, None, {}
         if engine is not None:
             engine.close()
 

@@ -1,5 +1,6 @@
 """What Pyserini's two searchers share: an open index, its stored documents, and the settings of feedback."""
 
+import gc
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -15,10 +16,17 @@ from .._engines.placement import Placement
 from .._retrieval.feedback.expansion import Feedback
 from .._retrieval.feedback.methods import Rm3, Rocchio
 from .._retrieval.retriever import Retriever
-from .._util.errors import GpuSparseError, InputError
+from .._util.errors import GpuSparseError, InputError, closed_searcher
 from .hits import Hit, hit_class
 
 _MADE_BY_OPENING = ("_columns", "_documents", "_gatherer", "_hit_class", "_model", "_retriever")
+
+
+class _Closed:
+    """Takes the place of what a closed searcher has let go of."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name) if name.startswith("__") else closed_searcher()
 
 
 class Searcher:
@@ -51,16 +59,23 @@ class Searcher:
 
     def doc(self, docid: str | int) -> Document | None:
         """A document's stored fields, by its docid or by Lucene's number for it."""
-        return self._documents.by_id(docid)
+        return documents_of(self).by_id(docid)
 
     def doc_by_field(self, field: str, q: str) -> Document | None:
         """The stored fields of the document that has this value in an indexed field."""
-        return self._documents.by_field(field, q)
+        return documents_of(self).by_field(field, q)
 
     def close(self) -> None:
-        """Release the GPU memory and every open file. The searcher cannot search afterwards."""
+        """Release the GPU memory and the index's files. Hits that are still held keep those that they need."""
+        if isinstance(self._documents, _Closed):
+            return
         self._retriever.close()
         self._documents.close()
+        has_mapped_store = self._documents.is_mapped
+        vars(self).update(dict.fromkeys(("_columns", "_documents", "_hit_class", "_model"), _Closed()))
+        vars(self).pop("object", None)
+        if has_mapped_store:  # the class of our hits holds it, and only the collector frees a class
+            gc.collect()
 
     def __enter__(self) -> Self:
         return self
@@ -90,12 +105,15 @@ class Searcher:
         vars(self).update(state)
         self._open(self._origin)
 
+    def _check_index(self, index: Index) -> None:
+        """Raise an error if this searcher does not suit the index in a folder."""
+
     def _open(self, origin: Path | Index) -> None:
         if isinstance(origin, Index):
             index, engine = open_engine(lambda: origin, self._placement)
         else:
             load = partial(load_index, origin, needs_lengths=self._needs_lengths)
-            load(verify=False)  # so that a wrong folder fails before a GPU takes its time to start
+            self._check_index(load(verify=False))  # so that a wrong folder fails before a GPU takes its time to start
             index, engine = open_engine(load, self._placement)
         self._origin: Path | Index = origin if isinstance(origin, Index) else origin.absolute()
         self.num_docs = index.num_docs
@@ -122,6 +140,7 @@ def index_of(searcher: Searcher) -> Index:
 
 
 def documents_of(searcher: Searcher) -> StoredDocuments:
+    index_of(searcher)  # which raises an error if a copy of the searcher has closed it
     return searcher._documents  # noqa: SLF001
 
 

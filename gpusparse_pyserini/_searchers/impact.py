@@ -21,7 +21,7 @@ from .._core.matrices import column_tokens, is_matrix
 from .._core.query_matrix import Columns, QueryMatrix, are_matrix_rows
 from .._core.scoring import ImpactModel
 from .._core.strings import StringTable
-from .._encoders.base import DocumentEncoder, EncoderOptions, encode_queries, has_our_method
+from .._encoders.base import DocumentEncoder, EncoderOptions, encode_queries, encode_with, has_our_method, vocabulary_of
 from .._encoders.choice import load_encoder
 from .._encoders.tokens import TokenCounter, refuse_plain_text
 from .._engines.gathering import Call, Gatherer, GatheringEngine
@@ -52,28 +52,32 @@ class GpuImpactSearcher(Searcher):
         index_dir: A converted index, or a Lucene impact index, which is converted once into a cache.
         query_encoder: None for pre-encoded text or dicts of weights; the name or folder of a SPLADE, uniCOIL or
             SLIM model; a JSONL table; a `SparseEncoder`; or an object whose `encode(query)` returns a dict of weights.
-        min_idf: Query terms count only if their idf is above this.
+        min_idf: Query terms count only if their idf is above this. By default, Pyserini's 0 for an index from Lucene,
+            CIFF or JSON vector files, and for any other -1, which keeps every term.
         encoder_type: "pytorch", or "onnx" if `query_encoder` names one of Anserini's encoders.
         prebuilt_index_name: The name of the prebuilt index in `index_dir`, if it is one.
         device: "cpu", "cuda", "cuda:1", "cuda:0,cuda:1" or "all". By default, a GPU if there is one.
         gpu_memory: The most to use on each GPU, in bytes or as "8G". What does not fit is streamed.
         shards: How many ranges of documents to cut the index into. By default, as few as will do.
         ray_address: A Ray cluster to spread the shards over, or "local" to start one.
-        fractional_weights: Score fractional query weights as floats. Pyserini truncates them.
+        fractional_weights: True scores all query weights as floats, and False truncates them. By default they are
+            truncated only where Pyserini would: if they come from a table or an encoder of your own.
         max_query_length: How many tokens of a query a model reads. By default, as many as in Pyserini.
-        exact_encoding: Run a model as Pyserini does, on one query at a time on the CPU. In batches, and on the
-            GPU, a rounded weight can differ by one.
+        exact_encoding: Give each query the weights that Pyserini would. False is faster, and a rounded weight can
+            then differ by one.
+        allow_other_model: Search with a model whose parameters are not those that encoded the index's documents.
         vocabulary: For queries that are a SciPy or torch matrix: each column's token, or a mapping from token to
             column. By default, that of the matrix or model that the index was made from, or of `query_encoder`.
     """
 
     _made_on_use = ("idf", "object")
+    _allows_other_model = False
 
     def __init__(
         self,
         index_dir: str | os.PathLike[str],
         query_encoder: Any = None,
-        min_idf: float = 0,
+        min_idf: float | None = None,
         encoder_type: str = "pytorch",
         prebuilt_index_name: str | None = None,
         *,
@@ -81,24 +85,22 @@ class GpuImpactSearcher(Searcher):
         gpu_memory: int | str | None = None,
         shards: int | None = None,
         ray_address: str | None = None,
-        fractional_weights: bool = False,
+        fractional_weights: bool | None = None,
         max_query_length: int | None = None,
-        exact_encoding: bool = False,
+        exact_encoding: bool = True,
+        allow_other_model: bool = False,
         vocabulary: Iterable[str] | Mapping[str, int] | None = None,
     ) -> None:
-        checked("min_idf", min_idf, Number)
-        if max_query_length is not None:
-            max_query_length = checked_positive("max_query_length", max_query_length)
+        if min_idf is not None:
+            checked("min_idf", min_idf, Number)
         placement = Placement(device, gpu_memory, shards, ray_address)
         # The model goes to the GPU first, so that the engine sees how much memory is left.
-        self.query_encoder = load_encoder(
-            query_encoder, encoder_type, EncoderOptions(device, max_query_length, exact_encoding)
-        )
-        self.min_idf = min_idf
+        self.query_encoder = _loaded(query_encoder, encoder_type, device, max_query_length, exact_encoding)
         self.encoder_type = encoder_type
-        self._fractional_weights = fractional_weights
+        self._fractional_weights, self._allows_other_model = fractional_weights, allow_other_model
         self._column_tokens = None if vocabulary is None else StringTable.of(column_tokens(vocabulary))
         super().__init__(index_dir, prebuilt_index_name, placement)
+        self.min_idf = self._retriever.index.default_min_idf if min_idf is None else min_idf
 
     @classmethod
     def from_vectors(
@@ -115,13 +117,17 @@ class GpuImpactSearcher(Searcher):
 
         Args:
             vectors: A SciPy matrix or a torch tensor with a row for each document, or an iterable of documents.
-                Rows and columns are named by their numbers, unless `docids` and `vocabulary` name them.
+                Rows are named by `docids`, and columns by `vocabulary` or by the tokenizer of `query_encoder`. Without
+                those, they are named by their numbers.
         """
         from .._building.memory import index_in_memory  # with every reader of documents, which no search needs
 
         if options.get("ray_address") is not None:
             raise InputError("A cluster reads its index from a folder. Write one with `convert_index`.")
         own = vocabulary if is_matrix(vectors) else None
+        if is_matrix(vectors) and vocabulary is None and options.get("query_encoder") is not None:
+            options["query_encoder"] = encoder = _loaded(**options)
+            own = _tokens_of(encoder)
         index = index_in_memory(vectors, Options(scale, own, docids, store=store))
         return cls(index_dir=index, vocabulary=vocabulary if own is None else None, **options)  # type: ignore[arg-type]
 
@@ -265,6 +271,10 @@ class GpuImpactSearcher(Searcher):
         vars(twin).update(_gatherer=Gatherer())
         return twin
 
+    def _check_index(self, index: Index) -> None:
+        if index.method.model and isinstance(self.query_encoder, DocumentEncoder) and not self._allows_other_model:
+            index.method.model.check_is_same(self.query_encoder.fingerprint(), index)
+
     def _open(self, origin: Path | Index) -> None:
         super()._open(origin)
         self._columns: Columns | None = None
@@ -282,7 +292,7 @@ class GpuImpactSearcher(Searcher):
             return queries
         check_is_many(queries)
         if not has_our_method(self, "encode"):
-            return list(map(self.encode, queries))
+            return encode_with(self.encode, queries)
         if are_matrix_rows(queries) and has_our_method(self.query_encoder, "encode"):  # the user's own may take them
             self._columns = self._columns or Columns(self._tokens_of_columns(), self._retriever.index.contents)
             return QueryMatrix.of(queries, self._columns)
@@ -294,8 +304,8 @@ class GpuImpactSearcher(Searcher):
         for tokens in (self._column_tokens, self._retriever.index.columns):
             if tokens is not None:
                 return tokens
-        if isinstance(self.query_encoder, DocumentEncoder):
-            return StringTable.of(self.query_encoder.tokens)
+        if (own := _tokens_of(self.query_encoder)) is not None:
+            return StringTable.of(own)
         raise InputError(
             "The index does not know the token of each column of these queries. "
             "Give the searcher `vocabulary=model.tokenizer.get_vocab()`."
@@ -334,6 +344,26 @@ class GpuImpactSearcher(Searcher):
 
 
 LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from
+
+
+def _loaded(
+    query_encoder: Any,
+    encoder_type: str = "pytorch",
+    device: str | None = None,
+    max_query_length: int | None = None,
+    exact_encoding: bool = True,
+    **others: Any,
+) -> Any:
+    """The encoder for these keywords of a searcher."""
+    if max_query_length is not None:
+        max_query_length = checked_positive("max_query_length", max_query_length)
+    return load_encoder(query_encoder, encoder_type, EncoderOptions(device, max_query_length, exact_encoding))
+
+
+def _tokens_of(encoder: Any) -> list[str] | None:
+    """The token of each column of a model's output, if the encoder has a Hugging Face tokenizer, as Pyserini's do."""
+    tokenizer = getattr(encoder, "tokenizer", None)
+    return list(map(str, vocabulary_of(tokenizer))) if hasattr(tokenizer, "convert_ids_to_tokens") else None
 
 
 def _refuse_fields(fields: Mapping[str, float] | None) -> None:

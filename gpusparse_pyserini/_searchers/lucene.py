@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._anserini.analysis import ENGLISH, Recipe, recipe_for, term_counts
+from .._anserini.analysis import Recipe, recipe_for, recorded_recipe, term_counts
 from .._anserini.bridge import import_pyserini, java_class
 from .._anserini.catalogue import fetch_index, print_indexes
 from .._anserini.documents import Document, source_folder
@@ -75,7 +75,7 @@ class GpuLuceneSearcher(Searcher):
     ) -> None:
         super().__init__(index_dir, prebuilt_index_name, Placement(device, gpu_memory, shards, ray_address))
         language = self._retriever.index.method.language
-        self._analyzer = Recipe(language) if language else ENGLISH
+        self._analyzer = recorded_recipe(language)
         self._similarity: Similarity = Bm25()
         if index_reader is not None:
             self.index_reader = index_reader
@@ -93,7 +93,9 @@ class GpuLuceneSearcher(Searcher):
     @cached_property
     def index_reader(self) -> Any:
         """Pyserini's `LuceneIndexReader` on the Lucene index."""
-        return import_pyserini("index.lucene").LuceneIndexReader(str(source_folder(self._retriever.index.source)))
+        index = self._retriever.index
+        folder = source_folder(index.source, index.store is not None)
+        return import_pyserini("index.lucene").LuceneIndexReader(str(folder))
 
     @cached_property
     def object(self) -> JavaTextSearcher:
@@ -172,6 +174,8 @@ class GpuLuceneSearcher(Searcher):
         rocchio: FeedbackOption = None,
         k1: float | None = None,
         b: float | None = None,
+        qld: bool | None = None,
+        mu: float | None = None,
         query_generator: Any = None,
         fields: Fields = None,
         filter: FilterOption = None,
@@ -184,13 +188,20 @@ class GpuLuceneSearcher(Searcher):
             rocchio: The same for `set_rocchio`.
             k1: With it or with `b`, the call scores with BM25.
             b: See `k1`.
+            qld: True scores by query likelihood, and False with BM25.
+            mu: With it, the call scores by query likelihood.
             query_generator: As in `search`.
             fields: As in `search`.
             filter: One `DocFilter` for all topics, or a dict from qid to that topic's.
         """
         searcher = with_feedback(self, rm3, rocchio)
-        if k1 is not None or b is not None:
-            own = similarity if isinstance(similarity := self._similarity, Bm25) else Bm25()
+        wants_bm25, wants_qld = k1 is not None or b is not None or qld is False, mu is not None or bool(qld)
+        if wants_bm25 and wants_qld:
+            raise InputError("`k1`, `b` and qld=False are for BM25, and `mu` and qld=True are not. Give one kind.")
+        if wants_qld and (mu is not None or not isinstance(self._similarity, Qld)):
+            searcher.set_qld(Qld().mu if mu is None else mu)
+        if wants_bm25:
+            own = bm25_of(self)
             searcher.set_bm25(own.k1 if k1 is None else k1, own.b if b is None else b)
         search = partial(searcher.search_arrays, query_generator=query_generator, fields=fields)
         return retrieve(searcher, search, topics, k, filter)
@@ -308,6 +319,11 @@ class GpuLuceneSearcher(Searcher):
 
 
 LuceneSearcher = GpuLuceneSearcher  # so that a script changes only the module that it imports from
+
+
+def bm25_of(searcher: GpuLuceneSearcher) -> Bm25:
+    """Its k1 and b, or the defaults if it scores in another way."""
+    return similarity if isinstance(similarity := searcher._similarity, Bm25) else Bm25()  # noqa: SLF001
 
 
 def _listed(queries: Iterable[Any]) -> list[Any]:

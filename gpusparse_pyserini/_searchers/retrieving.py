@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import Any, TypeVar
 
 from .._core.arrays import SearchArrays, join_arrays
@@ -66,7 +66,7 @@ def retrieve(
     k = checked_positive("k", k)
     by_qid = dict(with_text_ids(topics, "topics", _TOPICS_ADVICE))
     qids, queries = list(by_qid), list(map(_query_of, by_qid.values()))
-    filters, size = _by_qid(filter), queries_per_search(min(k, max(1, searcher.num_docs)))
+    filters, size = _by_qid(filter, by_qid.keys()), queries_per_search(min(k, max(1, searcher.num_docs)))
     if runs_a_model and any(isinstance(query, str) for query in queries):
         size = min(size, QUERIES_PER_ENCODING)
 
@@ -91,7 +91,7 @@ def _query_of(topic: Any) -> Any:
     return topic["title"] if type(topic) is dict and isinstance(topic.get("title"), str) else topic
 
 
-def _by_qid(filter: FilterOption) -> DocFilter | dict[str, DocFilter | None] | None:
+def _by_qid(filter: FilterOption, qids: Set[str]) -> DocFilter | dict[str, DocFilter | None] | None:
     if filter is None or isinstance(filter, DocFilter):
         return filter
     advice = "Give a DocFilter, or a dict from qid to DocFilter."
@@ -99,4 +99,9 @@ def _by_qid(filter: FilterOption) -> DocFilter | dict[str, DocFilter | None] | N
     for qid, each in filters.items():
         if not isinstance(each, DocFilter | None):
             raise InputError(f"Found a {type(each).__name__} as the filter of query {qid}. {advice}")
+    if (unknown := filters.keys() - qids) and (unfiltered := qids - filters.keys()):
+        raise InputError(
+            f"`filter` names the query {min(unknown)!r}, which is not among the topics, and not {min(unfiltered)!r}, "
+            "which is. Correct the id, or give None for each query that has no filter."
+        )
     return filters

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._building.recognition import is_part_of_an_index
+from .._building.recognition import refuse_part_of_an_index
 from .._core.arrays import SearchArrays, docids_of, take_queries, with_own_docids
 from .._core.strings import StringTable
 from .._formats.output import open_output
@@ -19,7 +19,6 @@ from .._formats.run_shaping import Shaping, lines_of
 from .._formats.run_writer import RunWriter, printed_scores
 from .._formats.topics.order import run_order
 from .._util.arguments import checked_positive
-from .._util.atomic import real_path
 from .._util.errors import InputError
 from .._util.naming import public
 from .._util.optional import import_optional
@@ -36,7 +35,7 @@ class Run(Mapping[str, list[Hit]]):
     """Each query's hits, best first, under its qid. It holds arrays, and makes hit objects only for a query asked for.
 
     Args:
-        scores: A dict from qid to a dict from docid to score, or what `batch_search` returns.
+        scores: A dict from qid to a dict from docid to score, what `batch_search` returns, or a DataFrame.
     """
 
     def __init__(self, scores: Mapping[str, Any]) -> None:
@@ -96,8 +95,7 @@ class Run(Mapping[str, list[Hit]]):
         for kind, text in [("tag", tag), *(("qid", qid) for qid in self)]:
             if not isinstance(text, str) or text.split() != [text]:
                 raise InputError(f"The {kind} {text!r} cannot stand in a run. Give a string without spaces.")
-        if is_part_of_an_index(real_path(Path(path))):
-            raise InputError(f"The run would replace {path}, which is part of an index. Give it another name.")
+        refuse_part_of_an_index(Path(path))
         qids, hits = list(self), self._hits
         if not self._is_ordered and (ordered := run_order(qids)) != qids:
             qids, hits = ordered, take_queries(hits, np.array([self._rows[qid] for qid in ordered]))

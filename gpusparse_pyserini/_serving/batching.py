@@ -45,7 +45,7 @@ class Batcher:
 
     @property
     def queued(self) -> int:
-        return len(self._jobs)
+        return sum(not job.answer.cancelled() for job in self._jobs)
 
     async def search(self, queries: list[Any], k: int, options: Hashable = None) -> HitLists:
         """A large request queues again for each batch that it fills, so that others get their turn between."""
@@ -62,8 +62,7 @@ class Batcher:
         return lists
 
     async def _work(self) -> None:
-        while self._jobs:
-            jobs = self._take_batch()
+        while jobs := self._take_batch():
             outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._outcomes, jobs)
             self.batch_count += 1
             for job, outcome in zip(jobs, outcomes, strict=True):
@@ -71,9 +70,12 @@ class Batcher:
                     job.answer.set_result(outcome)
 
     def _take_batch(self) -> list[_Job]:
-        """The job that has waited longest, and the others that fit with it."""
-        first, *others = self._jobs
-        batch, self._jobs = [first], []
+        """The job that has waited longest, and the others that fit with it. One whose client has left is dropped."""
+        waiting, self._jobs = [job for job in self._jobs if not job.answer.cancelled()], []
+        if not waiting:
+            return []
+        first, *others = waiting
+        batch = [first]
         room = _ROOM - first.room
         for job in others:
             if (job.k, job.options) == (first.k, first.options) and job.room <= room:

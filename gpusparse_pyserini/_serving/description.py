@@ -1,5 +1,7 @@
-"""Describing a route in OpenAPI. FastAPI would do it from pydantic's types, which are several times slower to check."""
+"""Describing the routes. FastAPI would do it from pydantic's types, which are several times slower to check."""
 
+import html
+import json
 from typing import Any
 
 import msgspec
@@ -22,6 +24,22 @@ def described(answer: Any, *, body: Any = None, parameters: Any = None) -> dict[
         ]
     refused = {"description": "Refused, with the reason", "content": _content(Error)}
     return {"openapi_extra": extra, "responses": {200: {"content": _content(answer)}, "default": refused}}
+
+
+def as_page(description: dict[str, Any]) -> str:
+    """An OpenAPI description as HTML. FastAPI's own page would run another host's script in the index's origin."""
+
+    def section(title: str, text: str, details: Any) -> str:
+        parts = map(html.escape, (title, text, json.dumps(details, indent=2)))
+        return "<h2>{}</h2><p>{}</p><details><summary>Schema</summary><pre>{}</pre></details>".format(*parts)
+
+    sections = [
+        section(f"{method.upper()} {path}", route.get("description", ""), route)
+        for path, methods in description["paths"].items()
+        for method, route in methods.items()
+    ]
+    sections += [section(name, ", ".join(schema["properties"]), schema) for name, schema in SCHEMAS.items()]
+    return f"<!doctype html><title>gpusparse_pyserini</title><h1>gpusparse_pyserini</h1>{''.join(sections)}"
 
 
 def _content(kind: Any) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from .._util.errors import GpuSparseError, InputError
 
-BODY_SECONDS = 30  # for a client to send a request's body
 BODIES_HELD = 16  # all requests together may hold as many bytes as this many of the largest bodies
+UNSENT_BYTES = 512 << 20  # of all answers together, past which no request is taken
 
 
 class Refusal(Exception):
@@ -33,6 +33,7 @@ class Limits:
     max_k: int = 1000
     max_total_hits: int = 1_000_000
     max_waiting: int = 1024
+    client_timeout: int = 30  # seconds
 
     def check_search(self, queries: Sequence[Sized], k: int) -> None:
         query_count, longest = len(queries), max(map(len, queries), default=0)

@@ -1,6 +1,6 @@
 """What requests and answers hold. These types check requests, and are the OpenAPI description's schemas."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -26,7 +26,7 @@ class Health(Struct):
 # Search-R1
 
 
-class RetrieveRequest(Struct):
+class RetrieveRequest(Struct, forbid_unknown_fields=True):
     queries: list[Query]
     topk: Annotated[Count | None, Meta(description="3, if it is missing or 0")] = None
     return_scores: bool = False
@@ -44,6 +44,10 @@ class RetrieveAnswer(Struct):
 # Pyserini 2
 
 
+# Its clients send these for its log, and they change no answer.
+LOGGED_PARAMETERS = ("dataset", "qid", "question", "run_id", "agent", "model", "step")
+
+
 class DocParameters(Struct, kw_only=True):
     parse: Annotated[bool, Meta(description="read a stored record as JSON")] = True
     max_doc_length: Annotated[Positive | None, Meta(description="cut a parsed text to so many characters")] = None
@@ -54,6 +58,7 @@ class SearchParameters(DocParameters, kw_only=True):
     hits: Positive = 10
     k1: Parameter | None = None
     b: Share | None = None
+    retriever: Annotated[Literal["bm25", "bm25qs"] | None, Meta(description="bm25qs weighs the query too")] = None
 
 
 class Candidate(Struct, gc=False):
@@ -80,12 +85,14 @@ class DocAnswer(Struct):
 # Pyserini 1
 
 
-class Version1Request(Struct):
+class Version1Request(Struct, forbid_unknown_fields=True):
     query: Query
     hits: Positive = 10
     qid: str = ""
     encoder: None = None  # the server's flags choose these two
     query_generator: None = None
+    ef_search: int | None = None  # these two are for dense search, and Pyserini ignores them too
+    instruction_config: str | None = None
 
 
 class Version1Query(Struct):

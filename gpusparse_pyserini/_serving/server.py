@@ -4,6 +4,8 @@ import ipaddress
 import logging
 import signal
 import socket
+from functools import partial
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -12,7 +14,7 @@ from starlette.exceptions import HTTPException
 from .. import __version__
 from .._util.errors import GpuSparseError, InputError
 from .description import SCHEMAS
-from .guard import Guard, error_response
+from .guard import Access, Guard, error_response
 from .limits import Refusal, status_and_reason
 from .protocol import BoundedProtocol
 from .routes import router
@@ -47,12 +49,12 @@ def bind(host: str, port: int, has_key: bool) -> socket.socket:
     return listener
 
 
-def serve(service: Service, listener: socket.socket, api_key: str | None, engine: str) -> None:
+def serve(service: Service, listener: socket.socket, access: Access, engine: str) -> None:
     """After SIGTERM or Ctrl-C it takes no more requests, answers those that it has, and returns."""
     config = uvicorn.Config(
-        Guard(_app(service), service.limits, api_key),
+        Guard(_app(service), service.limits, access),
         interface="asgi3",
-        http=BoundedProtocol,
+        http=partial(BoundedProtocol, client_timeout=service.limits.client_timeout),  # type: ignore[arg-type]
         lifespan="off",
         ws="none",
         log_config=None,
@@ -75,9 +77,8 @@ def serve(service: Service, listener: socket.socket, api_key: str | None, engine
 
 
 def _app(service: Service) -> FastAPI:
-    app = FastAPI(
-        title="gpusparse_pyserini", version=__version__, routes=router.routes, redoc_url=None, redirect_slashes=False
-    )
+    without: Any = {"docs_url": None, "redoc_url": None, "redirect_slashes": False}
+    app = FastAPI(title="gpusparse_pyserini", version=__version__, routes=router.routes, **without)
     app.state.service = service
     app.openapi()["components"] = {"schemas": SCHEMAS}
     for kind in (Refusal, GpuSparseError, HTTPException, Exception):

@@ -30,11 +30,11 @@ def checked(name: str, value: Any, kind: Any) -> Any:
 
 
 def checked_positive(name: str, value: Any) -> int:
-    """`checked` for a `Positive`, after `int()` has read a float or a string, as Pyserini's does for k."""
+    """`checked` for a `Positive`, which may also come as a whole float or as a string."""
     if type(value) is int and value > 0:  # as nearly always, in a call that may take only 100 microseconds
         return value
     with suppress(ValueError, OverflowError):
-        if isinstance(value, float | str) and int(value) > 0:
+        if isinstance(value, float | str) and 0 < int(value) == float(value):
             return int(value)
     return checked(name, value, Positive)
 

@@ -19,6 +19,7 @@ _log = logging.getLogger(__name__)
 
 DEVICE_NAMES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
 _OLDEST_CAPABILITY = (7, 0)
+_NO_DEVICE_STATUSES = (0, 34, 100)  # CUDA_SUCCESS, CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE
 _SHARED_MEMORY_ATTRIBUTE = 81  # CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR
 
 
@@ -38,7 +39,7 @@ def named_gpus(device: Any) -> list["torch.device"]:
     if "torch" in sys.modules:
         return _ask_torch(names)
     if not _gpu_count():  # torch would take seconds to say so
-        raise NoGpu("NVIDIA's driver is missing, or finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
+        raise _no_gpu()
     with _context_made_meanwhile(int(names.partition(",")[0][5:] or 0)):
         return _ask_torch(names)
 
@@ -65,7 +66,7 @@ def _ask_torch(names: str) -> list["torch.device"]:
     import torch
 
     if not torch.cuda.is_available():
-        raise NoGpu(f"torch {torch.__version__} finds no GPU. Check the driver, and that torch is a CUDA build.")
+        raise _unseen_by_torch(torch.__version__, torch.version.cuda) if _gpu_count() else _no_gpu()
     if torch.version.hip is not None:
         raise UnusableGpu("torch has an AMD GPU, and only NVIDIA's are supported.")
     with _starting_cuda():
@@ -83,6 +84,32 @@ def _ask_torch(names: str) -> list["torch.device"]:
         with _starting_cuda():
             torch.zeros(1, device=torch.device("cuda", number))  # a GPU may be listed, yet busy or unknown to torch
     return [torch.device("cuda", number) for number in numbers]
+
+
+def _no_gpu() -> UnusableGpu:
+    """Why the driver lists none."""
+    driver, reason = _driver(), ctypes.c_char_p()
+    if driver is None or (status := driver.cuInit(0)) in _NO_DEVICE_STATUSES:
+        return NoGpu("NVIDIA's driver is missing, or finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
+    driver.cuGetErrorString(status, ctypes.byref(reason))
+    problem = (reason.value or b"").decode(errors="replace")
+    return UnusableGpu(f"NVIDIA's driver cannot start (error {status}: {problem}). Check `nvidia-smi`.")
+
+
+def _unseen_by_torch(torch_version: str, torch_cuda: str | None) -> UnusableGpu:
+    """Why torch finds none of the GPUs that the driver lists."""
+    if torch_cuda is None:
+        return UnusableGpu(f"torch {torch_version} is built without CUDA. Install a CUDA build of it.")
+    driver, version = _driver(), ctypes.c_int()
+    assert driver is not None
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    major, minor = divmod(version.value // 10, 100)
+    if major >= int(torch_cuda.partition(".")[0]):
+        return UnusableGpu(f"torch {torch_version} cannot start CUDA. Call `torch.cuda.init()` to see why.")
+    return UnusableGpu(
+        f"NVIDIA's driver is too old: it supports CUDA {major}.{minor}, and torch {torch_version} is built for "
+        f"{torch_cuda}. Update the driver, or install a torch for CUDA {major}."
+    )
 
 
 def has_driver() -> bool:

@@ -18,6 +18,10 @@ def show_progress(shown: bool) -> None:
     _settings["disable"] = not shown
 
 
+def is_progress_shown() -> bool:
+    return not _settings.get("disable")
+
+
 def progress_bar(task: str, total: int | None, unit: str) -> tqdm:
     """A bar that appears only if the task takes more than a second."""
     return tqdm(desc=task, total=total, unit=f" {unit}", unit_scale=True, delay=1, mininterval=0.5, **_settings)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import float32 as f32
 
-from .._core.batch import Vector
+from .._core.batch import EncoderWeights, Vector
 from .._core.fields import CODED_LENGTHS, CONTENTS, Field
 from .._core.index import Index
 from .._core.similarity import Bm25
@@ -15,10 +15,11 @@ from .text_settings import TextSettings
 _MU = 1000
 
 
-def counted_terms(index: Index, query: Vector, min_idf: float) -> dict[int, int]:
-    """Pyserini's rule: indexed terms whose idf is above `min_idf`, with their weights truncated."""
-    known = {index.term_ids[term]: weight for term, weight in query.items() if term in index.term_ids}
-    return {term: int(float(weight)) for term, weight in known.items() if index.idf[term] > min_idf}
+def counted_terms(index: Index, query: Vector, min_idf: float) -> dict[int, float]:
+    """Pyserini's rule: indexed terms whose idf is above `min_idf`, with an encoder's weights truncated."""
+    known = {index.term_ids[term]: float(weight) for term, weight in query.items() if term in index.term_ids}
+    truncates = isinstance(query, EncoderWeights) and index.stands_for_lucene
+    return {term: int(weight) if truncates else weight for term, weight in known.items() if index.idf[term] > min_idf}
 
 
 def brute_force(index: Index, query: Vector, k: int, min_idf: float) -> list[Hit]:

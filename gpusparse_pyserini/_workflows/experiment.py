@@ -27,6 +27,23 @@ _WITH_SETTINGS = re.compile(r"([^(]+)\((.*)\)(.*)")  # as in P(rel=2)@10
 _SETTING = re.compile(r"rel=(?P<level>[1-9][0-9]{0,3})|judged_only=(?P<judged_only>True|False)")
 
 
+class _Sweep:
+    """Remembers the last call of `evaluate`, so that a sweep hears only once of the same missing queries."""
+
+    _qrels: Any = None
+    _missing: set[str] | None = None
+
+    def is_new(self, given: Any, qrels: Qrels, run: RunFile) -> bool:
+        missing = qrels.grades.keys() - {qid for qid, hits in run.rankings.items() if len(hits.scores)}
+        known = os.fspath(given) if isinstance(given, str | os.PathLike) else given
+        is_same = known is self._qrels or (type(known) is type(self._qrels) is str and known == self._qrels)
+        is_known, self._qrels, self._missing = is_same and missing == self._missing, known, missing
+        return not is_known
+
+
+_sweep = _Sweep()
+
+
 @public
 def read_topics(source: Name, *, format: str = "default") -> dict[str, Any]:
     """Each query under its qid, as text or as a dict of weights, in the order of the search command's run.
@@ -67,8 +84,8 @@ def evaluate(
     """Each measure's mean, under its name as given. It is what `trec_eval -c` prints for the saved run, unrounded.
 
     Args:
-        qrels: Whatever `read_qrels` takes or returns.
-        run: A `Run`, a run's file, or {qid: {docid: score}}. A judged query that it lacks counts as 0.
+        qrels: Whatever `read_qrels` takes or returns, or a DataFrame.
+        run: A `Run`, a run's file, a DataFrame, or {qid: {docid: score}}. A judged query that it lacks counts as 0.
         measures: Names of trec_eval's or ir_measures', such as "recall.1000", "nDCG@10" or "AP(rel=2)". A name that
             stands for several, such as "recall.10,100", gives each under the name that trec_eval prints.
         per_query: In place of each mean, give a dict with the value of every judged query.
@@ -76,7 +93,7 @@ def evaluate(
     given = measures if isinstance(measures, Iterable) and not isinstance(measures, str) else [measures]
     wanted = list(map(_Wanted.of, given))
     judgments, file = _qrels(qrels), _run_file(run)
-    check_run(judgments, file, _joined(wanted), is_complete=True)
+    check_run(judgments, file, _joined(wanted), is_complete=True, is_new=_sweep.is_new(qrels, judgments, file))
     file = _with_a_judged_query(file, judgments)
 
     groups = defaultdict(list)  # those with one value each share a pass over the run
@@ -89,7 +106,10 @@ def evaluate(
         lines = [each.line] if each.line else list(found.overall)
         for line in lines:
             name = each.name if len(lines) == 1 else line
-            if not per_query:
+            if not per_query and str(each.name).startswith("Judged@"):  # ir_measures' name, so not Pyserini's share
+                shares = (found.by_query.get(qid, {}).get(line, 0.0) for qid in judgments.grades)
+                results[name] = sum(shares) / len(judgments.grades)
+            elif not per_query:
                 results[name] = found.overall[line]
             elif found.is_by_query(line):
                 results[name] = {qid: found.by_query.get(qid, {}).get(line, 0.0) for qid in judgments.grades}

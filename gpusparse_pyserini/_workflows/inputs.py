@@ -16,7 +16,7 @@ from .._anserini.catalogue import (
 from .._formats.datasets import dataset_qrels, dataset_topics, is_dataset_id
 from .._formats.qrels import Qrels, read_qrels_file
 from .._formats.text import input_path
-from .._formats.topics.reader import Topic, TopicSet, open_topics_file
+from .._formats.topics.reader import Topic, TopicSet, open_named_set, open_topics_file
 from .._util.errors import InputError
 
 _FILE_ENDINGS = (".tsv", ".txt", ".gz", ".json", ".jsonl", ".trec", ".qrels", ".csv", ".xml", ".bz2", ".xz", ".zst")
@@ -32,7 +32,7 @@ def open_topics(source: str, topics_format: str = "default") -> TopicSet:
     if topics_format == "kilt":
         return open_topics_file(fetch_kilt_topics(source), topics_format)
     fetched = fetch_topics(source)
-    topic_set = open_topics_file(fetched) if isinstance(fetched, Path) else _titles(source, fetched)
+    topic_set = open_named_set(fetched) if isinstance(fetched, Path) else _titles(source, fetched)
     places = {qid: place for place, qid in enumerate(fixed_order(source))}
 
     def order(qids: Collection[str]) -> list[str]:

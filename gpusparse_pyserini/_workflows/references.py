@@ -5,7 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from .._anserini.analysis import Recipe, term_counts
+from .._anserini.analysis import recorded_recipe, term_counts
 from .._anserini.bridge import import_pyserini, java_class
 from .._core.batch import Vector
 from .._core.index import Index
@@ -38,7 +38,8 @@ class ImpactSides:
         return brute_force(self._index, self._searcher.encode(query), k, self._searcher.min_idf)
 
     def suits_pyserini(self, query: Query) -> bool:
-        return len(counted_terms(self._index, self._searcher.encode(query), self._searcher.min_idf)) <= LUCENE_MAX_TERMS
+        weights = counted_terms(self._index, self._searcher.encode(query), self._searcher.min_idf).values()
+        return len(weights) <= LUCENE_MAX_TERMS and all(weight == int(weight) for weight in weights)
 
     def pyserini(self, lucene: Path, k: int) -> Search:
         searcher = import_pyserini("search.lucene").LuceneImpactSearcher(str(lucene), None, self._searcher.min_idf)
@@ -57,7 +58,7 @@ class TextSides:
 
     def __init__(self, searcher: GpuLuceneSearcher, index: Index, settings: TextSettings) -> None:
         self._searcher, self._index, self._settings = searcher, index, settings
-        self._recipe = settings.recipe() or Recipe(settings.language)
+        self._recipe = settings.recipe() or recorded_recipe(settings.language)
         settings.apply(searcher, self._recipe)
 
     def ours(self, queries: Queries, k: int) -> Answers:

@@ -17,8 +17,13 @@ _log = logging.getLogger(__name__)
 _USUAL_DEPTH = 5  # below it, queries may well end alike for want of matches
 
 
-def check_run(qrels: Qrels, run: RunFile, measures: Measures, is_complete: bool, depth: int | None = None) -> None:
-    """Raises an error if they share no query, and otherwise logs what it finds."""
+def check_run(
+    qrels: Qrels, run: RunFile, measures: Measures, is_complete: bool, depth: int | None = None, is_new: bool = True
+) -> None:
+    """Raises an error if they share no query, and otherwise logs what it finds.
+
+    Unless the run `is_new`, its missing queries have been reported already.
+    """
     if run.rankings.keys().isdisjoint(qrels.grades):
         raise InputError(
             f"There is no query in common between {run.name} and {qrels.name}. The run has ids such as "
@@ -28,7 +33,8 @@ def check_run(qrels: Qrels, run: RunFile, measures: Measures, is_complete: bool,
     if qrels.looks_like_a_run or run.looks_like_qrels:
         _log.warning("%s and %s look swapped. Give the qrels first, then the run.", qrels.name, run.name)
     answered = {qid: hits for qid, hits in run.rankings.items() if len(hits.scores)}
-    _report_coverage(qrels, answered, is_complete)
+    if is_new:
+        _report_coverage(qrels, answered, is_complete)
     if shared := [qid for qid in answered if qid in qrels.grades]:
         _report_mismatch(qrels, run, shared)
         _report_depth([hits.depth(depth) for hits in answered.values()], measures)

@@ -64,7 +64,8 @@ def compare(sides: Sides, lucene: Path | None, queries: Queries, k: int) -> list
         queries = {qid: query for qid, query in queries.items() if qid not in suitable}
         if queries:
             _log.info(
-                "Lucene takes at most %d terms, and for BM25 only text, so brute force checks the other queries.",
+                "Pyserini takes at most %d terms, only whole weights, and for BM25 only text, so brute force checks "
+                "the other queries.",
                 LUCENE_MAX_TERMS,
             )
     if queries:

@@ -1,5 +1,6 @@
 """What Pyserini and Anserini download: indexes from a loopback server, and topics and encoders that are in place."""
 
+import gzip
 import hashlib
 import shutil
 import socket
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, SlimSearcher
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, SlimSearcher, show_progress
 from support.commands import call
 from support.lucene import build_lucene_index, java_class, pyserini, pyserini_searcher, run_pyserini_search
 from support.models import VOCABULARY, save_small_masked_model, texts, word_collection, write_slim_corpus
@@ -77,7 +78,7 @@ def requests(site, tmp_path, monkeypatch):
 
 
 def assert_same_run(tmp_path, *arguments):
-    call("search", *arguments, "--impact", "--output", tmp_path / "ours", "--device", "cpu", "--exact-encoding")
+    call("search", *arguments, "--impact", "--output", tmp_path / "ours", "--device", "cpu")
     run_pyserini_search(*arguments, "--impact", "--output", tmp_path / "theirs")
     assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes() != b""
 
@@ -117,6 +118,35 @@ def test_a_failed_download_is_an_error(requests):
         GpuImpactSearcher.from_prebuilt_index(NAME, None)
 
 
+def test_the_22_indexes_of_lucene_8_are_refused_before_any_download(monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError("a download")
+
+    def failure(name):
+        with pytest.raises(GpuSparseError) as caught:
+            LuceneSearcher.from_prebuilt_index(name)
+        return str(caught.value)
+
+    monkeypatch.setattr(pyserini("util"), "download_prebuilt_index", refuse)
+    refused = [name for name in pyserini("prebuilt_index_info").TF_INDEX_INFO if "convert --corpus" in failure(name)]
+    assert len(refused) == 22
+    assert {"wikipedia-dpr-100w", "wikipedia-kilt-doc", "trec-covid-r1-abstract", "cast2019"} < {*refused}
+
+
+def test_a_download_has_a_bar_even_where_pyserini_would_hide_it(requests, monkeypatch, capsys):
+    util = pyserini("util")
+    download = util.download_url
+
+    def as_in_pyserini_2_5(*arguments, **options):
+        util.TqdmUpTo(desc="hidden by Pyserini", disable=True).close()
+        return download(*arguments, **options)
+
+    monkeypatch.setattr(util, "download_url", as_in_pyserini_2_5)
+    show_progress(True)
+    GpuImpactSearcher.from_prebuilt_index(NAME, None, device="cpu")
+    assert "hidden by Pyserini" in capsys.readouterr().err
+
+
 def test_names_are_listed_and_a_mistyped_one_gets_the_closest(capsys):
     GpuImpactSearcher.list_prebuilt_indexes()
     assert f"\n{NAME}\t" in "\n" + capsys.readouterr().out
@@ -138,8 +168,16 @@ def test_named_topics_give_pyserinis_run(site, tmp_path, monkeypatch, name):
     assert_same_run(tmp_path, "--index", site / "lucene", "--topics", name, "--hits", 3, "--batch-size", 9999)
 
 
+def test_nothing_in_a_named_set_is_taken_for_a_spreadsheets(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name, queries = "beir-v1.0.0-fiqa-test", ['"Is ""cash"" king?"', '"a, b"', '{"x": 2}', "['a']", " x \ty"]
+    write_named_topics(name, "id\tquery\n" + "".join(f"0{qid}\t{query}\n" for qid, query in enumerate(queries)))
+    assert topics_of(name) == {str(qid): each["title"] for qid, each in pyserini("search").get_topics(name).items()}
+
+
 def write_named_topics(name, text):
-    Path(pyserini("search._base").topics_mapping[name].path).write_text(text)
+    path = Path(pyserini("search._base").topics_mapping[name].path)
+    path.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
 
 
 def test_a_name_is_normalised_before_its_fixed_order_is_looked_up(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -124,8 +125,8 @@ def test_a_model_with_one_route_for_queries_and_another_for_documents(tmp_path):
     router = pytest.importorskip("sentence_transformers.models").Router.for_query_document(
         [layers.SparseStaticEmbedding(plain.tokenizer)], list(plain)
     )
-    type(plain)(modules=[router]).save(str(tmp_path / "model"))
-    assert converted(CORPUS, tmp_path, encoder=tmp_path / "model") == converted(CORPUS, tmp_path, encoder=plain)
+    type(plain)(modules=[router]).save(str(tmp_path / "splade"))  # its files decide, since Pyserini could not load it
+    assert converted(CORPUS, tmp_path, encoder=tmp_path / "splade") == converted(CORPUS, tmp_path, encoder=plain)
 
 
 @pytest.mark.parametrize("kind", ["splade", "unicoil"])
@@ -159,10 +160,14 @@ def test_a_batch_that_does_not_fit_is_halved(tmp_path, models):
 
 def test_a_bad_record_shows_before_anything_is_encoded(tmp_path, toy_index, monkeypatch, models, model_calls):
     in_small_batches(monkeypatch)
-    corpus, before = write_jsonl(tmp_path / "corpus", [*CORPUS, {"id": "last"}]), snapshot(tmp_path)
-    with pytest.raises(GpuSparseError, match="corpus, line 63: the document has no text"):
-        convert_index(corpus, toy_index, encoder=models["splade"])
-    assert (model_calls, snapshot(tmp_path)) == ([], before)
+    for last, message in [
+        ({"id": "last"}, ": the document has no text"),
+        ({"id": "d0", "text": "x"}, ". Give each its"),
+    ]:
+        corpus, before = write_jsonl(tmp_path / "corpus", [*CORPUS, last]), snapshot(tmp_path)
+        with pytest.raises(GpuSparseError, match=f"corpus, line 63{message}"):
+            convert_index(corpus, toy_index, encoder=models["splade"])
+        assert (model_calls, snapshot(tmp_path)) == ([], before)
 
 
 def interrupt(tmp_path, corpus, after_batches, **options):
@@ -187,6 +192,7 @@ def test_a_second_run_encodes_only_what_the_first_did_not(tmp_path, monkeypatch,
     expected = converted(CORPUS, tmp_path, device="cpu", **options)
     done = interrupt(tmp_path, CORPUS, 7, **options)
     assert read_collection(tmp_path / "index") == expected
+    assert (tmp_path / "index/.index.encoding").stat().st_mode & 0o077 == 0
     model_calls.clear()
     assert converted(iter(CORPUS), tmp_path, device="cpu", **options) == expected
     assert 0 < sum(model_calls) == len(CORPUS) - done < len(CORPUS)
@@ -259,7 +265,7 @@ def test_plain_text_with_no_encoder_is_told_which_to_pass(tmp_path, monkeypatch,
     assert Path("run").read_text().startswith(f"1 Q0 {hit.docid} 1 ")
 
 
-def test_an_update_encodes_only_the_new_texts_as_the_old_ones_were(tmp_path, monkeypatch, models, model_calls, caplog):
+def test_an_update_encodes_only_the_new_texts_as_the_old_ones_were(tmp_path, monkeypatch, models, model_calls):
     one_at_a_time(monkeypatch)
     model = Path(shutil.copytree(models["splade"], tmp_path / "splade"))
     expected = converted(CORPUS, tmp_path, encoder=model, max_length=9)
@@ -271,8 +277,32 @@ def test_an_update_encodes_only_the_new_texts_as_the_old_ones_were(tmp_path, mon
     assert read_collection(tmp_path / "index") == [*expected, ("ready", {"kab": 3})]
 
     train(model)
-    with pytest.raises(GpuSparseError, match="does not have the parameters that encoded the documents"):
-        update_index(tmp_path / "index", add=CORPUS[:1])
-    update_index(tmp_path / "index", add=CORPUS[:1], encoder=model)
-    assert "old and new scores may not compare" in caplog.text
-    assert not list(tmp_path.glob(".*.encoding"))
+    for use in (
+        partial(update_index, tmp_path / "index", add=CORPUS[:1]),
+        partial(update_index, tmp_path / "index", add=CORPUS[:1], encoder=model),
+        partial(GpuImpactSearcher, tmp_path / "index", model),
+    ):
+        with pytest.raises(GpuSparseError, match="does not have the parameters .* --allow-other-model"):
+            use()
+        use(allow_other_model=True)
+    assert not list(tmp_path.rglob(".*.encoding"))
+
+
+def test_texts_are_added_to_an_index_of_vectors_only_on_a_known_scale(tmp_path, models):
+    options = {"encoder": models["splade"], "device": "cpu"}
+    expected = converted(CORPUS[:9], tmp_path, scale=100, **options)
+    assert expected != converted(CORPUS[:9], tmp_path, **options)
+    convert_index(expected[:1], index := tmp_path / "index")
+    with pytest.raises(GpuSparseError, match="does not record the scale of its weights. Give it once with --scale"):
+        update_index(index, add=CORPUS[1:9], **options)
+    update_index(index, add=CORPUS[1:5], scale=100, **options)
+    update_index(index, add=CORPUS[5:9], device="cpu")
+    assert [docid for docid, _ in read_collection(index)] == [docid for docid, _ in expected]
+    assert abs(sum(read_collection(index)[-1][1].values()) - sum(expected[-1][1].values())) <= 1
+
+
+@pytest.mark.parametrize("kind", ["splade", "sparse-encoder"])
+def test_the_documents_that_a_model_cuts_are_counted(tmp_path, models, caplog, kind):
+    corpus = {f"d{length}": "kab " * length for length in (2, 6, 7, 30)}  # [CLS] and [SEP] come on top
+    convert_index(corpus, tmp_path / "index", encoder=models[kind], max_length=8)
+    assert "reads only the first 8 tokens of a document. Documents cut: 2 of the 4" in caplog.text

@@ -92,7 +92,9 @@ def test_the_cache_converts_once_and_again_only_after_a_change(lucene, tmp_path,
 @needs_pyserini
 def test_a_cache_entry_of_version_1_is_converted_again_only_for_bm25(lucene):
     manifest = cache_entry(lucene) / "gpusparse.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"version": 1, "fields": []}))
+    content = json.loads(manifest.read_bytes()) | {"version": 1, "fields": []}
+    del content["checksum"]
+    manifest.write_text(json.dumps(content))
     before = snapshot(manifest.parent)
     assert snapshot(cache_entry(lucene)) == before
     assert [hit.docid for hit in LuceneSearcher(lucene).search(["z"])] == ["é"]

@@ -68,3 +68,29 @@ print(searcher.search(["haus"])[0].lucene_document.get("raw")[-12:], list(search
 """
     done = run_python("-c", script, env={"PATH": "", "JAVA_HOME": ""})
     assert done.stdout == "\"year\":2011} ['b']\n", done.stderr
+
+
+def test_a_stored_index_answers_doc_by_field_and_lucenes_methods(tmp_path):
+    records = [each | {"contents": "x", "year": 2020 + n} for n, each in enumerate(as_objects(TOY))]
+    convert_index(records, tmp_path, store=True)
+    searcher = GpuImpactSearcher(tmp_path)
+    assert [searcher.doc_by_field(*asked).docid() for asked in [("year", "2022"), ("contents", "x")]] == ["é", "9"]
+    assert searcher.doc_by_field("year", "1999") is searcher.doc_by_field("absent", "x") is None
+    document = searcher.search("z")[0].lucene_document
+    assert json.loads(document.getField("raw").stringValue()) == records[2]
+    assert [field.name() for field in document.getFields()] == ["id", "contents", "raw"]
+    assert (document.getField("absent"), document.getValues("contents")) == (None, ["x"])
+
+
+@pytest.mark.pyserini
+def test_a_corpus_gives_its_texts_to_a_lucene_index_that_stores_none(tmp_path):
+    records = [{"id": f"d{number}", "contents": f"solar {number}"} for number in range(6)]
+    lucene, corpus = build_text_index(tmp_path / "lucene", records, deleted=["d0"]), tmp_path / "corpus"
+    flags = ["--index", lucene, "--corpus", corpus, "--output", tmp_path / "index"]
+    write_jsonl(corpus, records[2:])
+    with pytest.raises(GpuSparseError, match="corpus lacks 1 of the index's documents, such as 'd1'"):
+        call("convert", *flags)
+    write_jsonl(corpus, [{"id": "extra", "contents": "wind"}, *records[:0:-1]])
+    call("convert", *flags)
+    searcher = LuceneSearcher(tmp_path / "index")
+    assert [json.loads(searcher.doc(hit.docid).raw()) for hit in searcher.search("solar")] == records[1:]

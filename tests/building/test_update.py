@@ -1,9 +1,11 @@
 """An updated index is the one that converting the final collection gives."""
 
+import json
 import random
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -34,7 +36,7 @@ ANCHOR = {"id": "stays", "contents": "solar", "vector": {"t0": 1}}
 def follow_updates(folder, seed, draw, **options):
     """`draw(seed, size)` makes records, whose ids often repeat those of other draws."""
     rng, final = random.Random(seed), {each["id"]: each for each in [ANCHOR, *draw(seed, 12)]}
-    convert_index(final.values(), folder / "updated", **options)
+    convert_index(final.values(), folder / "updated", overwrite=True, **options)
     for step in range(3):
         added = [each for _ in range(rng.randint(0, 2)) for each in draw(rng.randrange(99), rng.randint(1, 12))]
         deleted = rng.sample(sorted(final.keys() - {"stays"}), rng.randint(0, len(final) - 1))
@@ -73,13 +75,14 @@ def test_any_updates_of_texts(tmp_path, seed, task, language):
 
 
 @pytest.mark.pyserini
-def test_an_index_from_lucene_then_gives_pyserinis_hits_on_the_final_collection(tmp_path, caplog):
+def test_an_index_from_lucene_then_gives_pyserinis_hits_on_the_final_collection(tmp_path):
     first, more = random_corpus(0, 90), random_corpus(1, 40)
     gone, deleted = ([each["id"] for each in first[start::9]] for start in (0, 1))
     convert_index(build_text_index(tmp_path / "first", first, segments=2, deleted=gone), tmp_path / "index")
-    update_index(tmp_path / "index", add=more, delete=deleted)
+    with pytest.raises(GpuSparseError, match="does not record how its texts were analysed. .* --language en"):
+        update_index(tmp_path / "index", add=more, delete=deleted)
+    update_index(tmp_path / "index", add=more, delete=deleted, language="en")
     update_index(tmp_path / "index", add=more)
-    assert caplog.text.count("does not record its analyzer") == 2
     removed = {*gone, *deleted, *(each["id"] for each in more)}
     final = build_text_index(
         tmp_path / "final", [e for e in first if e["id"] not in removed] + more, "-storeDocvectors"
@@ -138,7 +141,18 @@ def test_the_scale_and_the_columns_are_remembered(tmp_path):
     assert GpuImpactSearcher(index).search(csr_array([[0, 1]]))[0].docid == "b"
 
 
-@pytest.mark.parametrize("content", ["9\né\n", "\ufeff9\r\n\r\né", " 9 \né\t\n", '"9"\n"é",,\n,,\n'])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "9\né\n",
+        "\ufeff9\r\n\r\né",
+        " 9 \né\t\n",
+        '"9"\n"é",,\n,,\n',
+        "docid\n9\né",
+        'why,id\nold,9\n"a, b",é',
+        '{"_id": 9}\n{"_id": "é"}',
+    ],
+)
 def test_a_file_of_docids_as_people_save_it(tmp_path, toy_index, caplog, content):
     (tmp_path / "gone").write_bytes(content.encode())
     call("update", "--index", toy_index, "--delete", tmp_path / "gone")
@@ -146,12 +160,88 @@ def test_a_file_of_docids_as_people_save_it(tmp_path, toy_index, caplog, content
     assert "ignored" not in caplog.text
 
 
-def test_docids_that_the_index_lacks_are_named_and_change_nothing(tmp_path, toy_index, caplog):
-    (tmp_path / "gone").write_text("\ndocid\n9 10\n")
+def test_docids_that_the_index_lacks_are_named(tmp_path, toy_index, caplog):
+    (gone := tmp_path / "gone").write_text("\nlost\n9 10\n")
     before = snapshot(toy_index)
-    update_index(toy_index, delete=tmp_path / "gone", add=[])
-    assert f"lacks are ignored: 2. The first is 'docid' ({tmp_path / 'gone'}, line 2)" in caplog.text
+    with pytest.raises(GpuSparseError, match=f"has none of the docids to delete. The first is 'lost' .{gone}, line 2"):
+        update_index(toy_index, delete=gone)
+    update_index(toy_index, delete=["lost"], add=[])
     assert snapshot(toy_index) == before
+    gone.write_text("lost\n9\n")
+    update_index(toy_index, delete=gone)
+    assert caplog.text.count("lacks are ignored: 1. The first is 'lost'") == 2
+    assert read_collection(toy_index) == TOY[1:]
+
+
+def test_a_file_of_several_columns_and_no_header_must_say_which_has_the_docids(tmp_path, toy_index):
+    (gone := tmp_path / "gone").write_text("10\nold,9\n")
+    with pytest.raises(GpuSparseError, match="gone, line 2: 'old,9' is no docid .* has several columns"):
+        update_index(toy_index, delete=gone)
+    gone.write_text("old,9\nspam,10\n")
+    call("update", "--index", toy_index, "--delete", gone, "--id-field", 2)
+    assert read_collection(toy_index) == TOY[2:]
+
+
+def test_an_empty_document_deletes_its_namesake_and_is_counted_so(toy_index, caplog):
+    caplog.set_level("INFO")
+    update_index(toy_index, add=[("9", {}), ("b", {}), ("b", {"x": 1}), ("new", {})])
+    assert read_collection(toy_index) == [*TOY[1:3], ("b", {"x": 1})]
+    assert "Documents deleted: 1. Added: 1. Replaced by those: 1." in caplog.text
+
+
+def test_one_id_many_times_over_takes_memory_in_proportion(tmp_path):
+    many = [("same", {"x": 1})] * 8000
+    convert_index([*many, ("other", {"x": 1})], tmp_path, repeated_ids="all")
+    tracemalloc.start()
+    update_index(tmp_path, add=many, delete=["same"] * 8000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert read_collection(tmp_path) == [("other", {"x": 1}), many[0]]
+    assert peak < 8000 * 8000 * 4
+
+
+def test_an_export_is_not_scaled_a_second_time(tmp_path):
+    convert_index({"a": {"solar": 1.2}, "b": {"wind": 1}}, index := tmp_path / "index", scale=100)
+    expected = [("a", {"solar": 120}), ("b", {"wind": 100})]
+    export_index(index, vectors=(exported := tmp_path / "exported"))
+    records = list(map(json.loads, exported.read_text().splitlines()))
+    for add, options in ((exported, {}), (records, {}), (exported, {"scale": 1})):
+        update_index(index, add=add, **options)
+        assert read_collection(index) == expected
+    with pytest.raises(GpuSparseError, match="has only whole weights, .* add --scale 1, and otherwise --scale 100"):
+        update_index(index, add=expected)
+    update_index(index, add=[*records, {"id": "c", "vector": {"tidal": 2}}])
+    assert read_collection(index) == [*expected, ("c", {"tidal": 200})]
+
+
+@pytest.mark.pyserini
+def test_a_pretokenized_index_from_lucene_keeps_its_analysis_and_its_documents(tmp_path):
+    first, more = [{"id": "a", "contents": "Running dogs"}], [{"id": "b", "contents": "the Running Dogs"}]
+    flags = "-pretokenized", "-storeContents"
+    convert_index(build_text_index(tmp_path / "first", first, *flags), index := tmp_path / "index")
+    call("update", "--index", index, "--add", write_jsonl(tmp_path / "more", more), "--pretokenized")
+    convert_index(build_text_index(tmp_path / "final", first + more, *flags), tmp_path / "fresh")
+    assert content_of(index)["fields"] == content_of(tmp_path / "fresh")["fields"]
+    searcher = LuceneSearcher(index)
+    assert [searcher.doc(hit.docid).contents() for hit in searcher.search("dogs")] == ["Running dogs"]
+
+
+@pytest.mark.pyserini
+def test_one_record_is_one_document_and_an_added_one_needs_an_id(tmp_path):
+    convert_index({"id": "x", "contents": "hello"}, tmp_path, bm25=True)
+    update_index(tmp_path, add={"_id": "y", "title": "Sun", "text": "hello", "year": 2020})
+    with pytest.raises(GpuSparseError, match="Document 0: the document has no id"):  # 0 could replace another
+        update_index(tmp_path, add={"text": "hello"})
+    assert content_of(tmp_path)["docids"] == ["x", "y"]
+
+
+def test_converting_onto_an_updated_index_needs_overwrite(toy_index):
+    update_index(toy_index, add={"id": "new", "vector": {"x": 1}})
+    with pytest.raises(GpuSparseError, match="has been updated since it was converted.* --overwrite"):
+        convert_index(TOY, toy_index)
+    assert read_collection(toy_index) == [*TOY, ("new", {"x": 1})]
+    convert_index(TOY, toy_index, overwrite=True)
+    assert read_collection(toy_index) == TOY
 
 
 def test_an_open_searcher_keeps_its_view(tmp_path):
@@ -238,11 +328,10 @@ def test_what_does_not_fit_a_text_index_is_refused(tmp_path, arguments, message)
         update_index(index, **arguments)
 
 
-def test_folders_that_cannot_be_updated(tmp_path, toy_index):
+def test_folders_that_cannot_be_updated(tmp_path):
     (tmp_path / "lucene").mkdir()
     (tmp_path / "lucene/segments_1").touch()
-    (toy_index / "notes.txt").touch()
-    for name, message in (("lucene", "is never written to"), ("lost", "does not exist"), ("toy", "holds notes.txt")):
+    for name, message in (("lucene", "is never written to"), ("lost", "does not exist")):
         with pytest.raises(GpuSparseError, match=message):
             update_index(tmp_path / name, delete=["9"])
 

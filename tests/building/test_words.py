@@ -101,7 +101,7 @@ def test_nfcorpus_gives_pyserinis_run(tmp_path, shared_data):
         ("--corpus docs --encoder splade --language de", "--language is for BM25"),
         ("--corpus docs --encoder splade --device tpu", "Unknown device 'tpu'"),
         ("--corpus docs --encoder slim", "Cannot encode documents with 'slim'"),
-        ("--corpus lost --bm25", "lost does not exist. Give a file or folder of JSONL"),
+        ("--corpus lost --bm25", "lost does not exist. Give a file of JSONL"),
         ("--corpus stopwords --bm25", "has no document with a term"),
         ("--vectors docs --bm25", "or give --corpus"),
         ("--vectors docs", "line 1: .* Texts need --encoder or --bm25"),

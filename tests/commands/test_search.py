@@ -45,10 +45,10 @@ def test_ids_of_mixed_kinds_are_in_string_order(search):
     assert search("".join(f"{qid}\tz\n" for qid in qids)) == [f"{qid} é 1" for qid in sorted(qids)]
 
 
-def test_vectors_as_topics_may_keep_their_fractions(search):
+def test_vectors_as_topics_keep_their_fractions(search):
     topics = '{"id": 1, "vector": {"x": 1, "y": 0.9}}'
-    assert search(topics, "--hits", 1) == ["1 é 1"]
-    assert search(topics, "--hits", 1, "--fractional-weights") == ["1 b 1"]
+    assert search(topics, "--hits", 1) == search(topics, "--hits", 1, "--fractional-weights") == ["1 b 1"]
+    assert search(topics, "--hits", 1, "--no-fractional-weights") == ["1 é 1"]
 
 
 @pytest.mark.parametrize("batch_size", [1, 64])

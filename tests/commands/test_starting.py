@@ -12,6 +12,7 @@ import time
 
 import psutil
 import pytest
+import torch
 
 import gpusparse_pyserini
 from support.commands import call, run_python, wait_until
@@ -21,7 +22,9 @@ from support.texts import random_documents, write_text_index
 pytestmark = pytest.mark.slow
 
 DRIVER = """
-int cuInit(int flags) { return 0; }
+int cuInit(int flags) { return GPUS < 0 ? 803 : 0; }
+int cuGetErrorString(int status, const char** text) { *text = "unsupported driver"; return 0; }
+int cuDriverGetVersion(int* version) { *version = 11040; return 0; }
 int cuDeviceGetCount(int* count) { *count = GPUS; return 0; }
 int cuDeviceGetAttribute(int* value, int attribute, int device) { *value = 1 << 17; return 0; }
 int cuDevicePrimaryCtxRetain(void** context, int device) { return 1; }
@@ -52,9 +55,16 @@ def flags(toy_index, tmp_path):
     ("gpus", "job", "more_flags", "imports_torch", "message"),
     [
         (0, LARGE, [], False, "No GPU found"),
+        (-1, LARGE, [], False, "NVIDIA's driver cannot start (error 803: unsupported driver)"),
         (1, SMALL, [], False, "The CPU will finish this job before a GPU could start"),
         (1, LARGE, ["--device", "cpu"], False, "searching on cpu"),
-        (1, LARGE, ["--output-format", "kilt"], True, "searching on cpu"),
+        (
+            1,
+            LARGE,
+            ["--output-format", "kilt"],
+            True,
+            "built without CUDA" if torch.version.cuda is None else "too old",
+        ),
     ],
 )
 def test_what_is_started(flags, tmp_path, gpus, job, more_flags, imports_torch, message):

@@ -59,7 +59,7 @@ def test_an_index_of_format_version_1_gives_the_hits_that_pyserini_gave():
 def test_the_writer_still_writes_version_1(tmp_path):
     index = write_index(tmp_path / "index", VERSION_1_DOCUMENTS, deleted=["gone"], sort_terms=True)
     ours, kept = (json.loads((folder / MANIFEST_NAME).read_bytes()) for folder in (index, VERSION_1))
-    assert ours | {"source": None} == kept | {"source": None}
+    assert ours | {"source": None, "checksum": None} == kept | {"source": None, "checksum": None}
 
 
 def test_an_index_of_format_version_2_gives_the_hits_that_pyserini_gave():
@@ -82,7 +82,7 @@ def test_an_index_of_format_version_2_gives_the_hits_that_pyserini_gave():
 def test_the_writer_still_writes_version_2(tmp_path):
     index = write_text_index(tmp_path / "index", VERSION_2_DOCUMENTS, deleted=["gone"])
     ours, kept = (json.loads((folder / MANIFEST_NAME).read_bytes()) for folder in (index, VERSION_2))
-    assert ours | {"source": None} == kept | {"source": None}
+    assert ours | {"source": None, "checksum": None} == kept | {"source": None, "checksum": None}
 
 
 def test_indexes_of_format_version_3_keep_their_documents_columns_and_method(capsys):
@@ -222,9 +222,21 @@ def test_arrays_that_would_be_read_out_of_bounds_are_refused_whatever_their_chec
 def test_a_wrong_manifest_is_explained(toy_index, change, message):
     content = json.loads((toy_index / MANIFEST_NAME).read_bytes())
     change(content)
+    del content["checksum"]  # as earlier releases wrote it
     (toy_index / MANIFEST_NAME).write_text(json.dumps(content))
     with pytest.raises(GpuSparseError, match=message):
         GpuImpactSearcher(toy_index, device="cpu")
+
+
+def test_an_edited_manifest_is_damaged_and_one_that_is_only_laid_out_anew_is_not(tmp_path):
+    convert_index({"é": {"x": 0.5}}, tmp_path, scale=1e16 / 2**30)
+    content = json.loads((tmp_path / MANIFEST_NAME).read_bytes())
+    (tmp_path / MANIFEST_NAME).write_text(json.dumps(content, sort_keys=True))
+    assert GpuImpactSearcher(tmp_path, device="cpu").num_docs == 1
+    content["method"]["language"] = "de"
+    (tmp_path / MANIFEST_NAME).write_text(json.dumps(content))
+    with pytest.raises(GpuSparseError, match="is damaged: gpusparse.json does not match its checksum"):
+        GpuImpactSearcher(tmp_path, device="cpu")
 
 
 def test_a_folder_that_is_nearly_an_index_is_explained(toy_index, tmp_path_factory):

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 import torch
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, SlimSearcher
-from support.commands import ROOT
+from support.commands import ROOT, run_python
 from support.indexes import write_index
 from support.lucene import pyserini, pyserinis_unicoil
 from support.models import (
@@ -19,6 +20,7 @@ from support.models import (
     save_real_model,
     save_small_masked_model,
     save_small_unicoil,
+    small_sparse_encoder,
     texts,
     word_collection,
     write_slim_corpus,
@@ -30,7 +32,7 @@ REAL_TEXTS = ["do goldfish grow", "What is Wi-Fi vs. Bluetooth?", "", "órgãos 
 SMALL_TEXTS = [*texts(1, 20), "", "kab kab [PAD] kac", " ".join(texts(2, 50)), " ".join(texts(3, 100))]
 
 
-def encoder(name, device="cpu", exact=False, max_length=None):
+def encoder(name, device="cpu", exact=True, max_length=None):
     options = {"device": device, "exact_encoding": exact, "max_query_length": max_length}
     return GpuImpactSearcher(ROOT / "tests/data/index-v1", name, **options).query_encoder
 
@@ -66,7 +68,7 @@ def test_a_real_model_encodes_as_in_pyserini(real_model, family, their_class):
     name = str(real_model / family)
     expected = list(map(getattr(pyserini("encode"), their_class)(name).encode, REAL_TEXTS))
     assert encoder(name, exact=True).encode_all(REAL_TEXTS) == expected
-    assert_within_one(encoder(name).encode_all(REAL_TEXTS), expected)
+    assert_within_one(encoder(name, exact=False).encode_all(REAL_TEXTS), expected)
 
 
 @pytest.mark.pyserini
@@ -102,10 +104,51 @@ def test_unicoil_loads_from_safetensors_with_no_prefix(models, tmp_path):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("family", ["splade", "slim", "unicoil"])
-def test_batches_move_a_weight_by_at_most_one(models, family, device):
-    batched = encoder(models[family], device=device)
+def test_plain_batches_move_a_weight_by_at_most_one(models, family, device):
+    batched = encoder(models[family], device=device, exact=False)
     assert torch.device(batched.device).type == device
     assert_within_one(batched.encode_all(SMALL_TEXTS), encoder(models[family], exact=True).encode_all(SMALL_TEXTS))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("family", ["splade", "unicoil", "sparse-encoder"])
+@pytest.mark.parametrize("noise", [2e-5, 5e-4])
+def test_by_default_a_query_gets_the_weights_that_it_would_get_alone(models, tmp_path, family, device, noise):
+    """A batch's rounding errors are too rare to meet here, so its last layer is given larger ones."""
+    name = models.get(family) or small_sparse_encoder(tmp_path / "base")
+    ours, plain, queries = encoder(name, device), encoder(name, device, exact=False), texts(6, 250)
+    expected, alone = list(map(ours.encode, queries)), []
+    torch.manual_seed(0)
+
+    def disturb(module, _, output):
+        if isinstance(module, torch.nn.Linear) and module.out_features in (1, len(VOCABULARY)):
+            alone.append(len(output) == 1)
+            return output if len(output) == 1 else output + noise * (2 * torch.rand_like(output) - 1)
+        return None
+
+    with torch.nn.modules.module.register_module_forward_hook(disturb):
+        assert ours.encode_all(queries) == expected
+        assert 0 < sum(alone) < len(queries) * (0.3 if noise < 1e-4 else 1)
+        assert noise < 1e-4 or plain.encode_all(queries) != expected
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("setting", [("allow_tf32", True), ("fp32_precision", "tf32")])
+def test_a_programs_tf32_is_off_for_batches_and_stays_on_for_the_program(models, setting):
+    script = f"""
+import sys, torch
+from gpusparse_pyserini import GpuImpactSearcher
+from support.models import texts
+setattr(torch.backends.cuda.matmul, *{setting})
+ours, alone = GpuImpactSearcher(sys.argv[1], sys.argv[2]).query_encoder, []
+expected = list(map(ours.encode, texts(6, 400)))
+ours.model.register_forward_hook(lambda *_: alone.append(1))
+print(ours.encode_all(texts(6, 400)) == expected, len(alone) < 100, getattr(torch.backends.cuda.matmul, "{setting[0]}"))
+"""
+    done = run_python(
+        "-c", script, ROOT / "tests/data/index-v1", models["splade"], env={"PYTHONPATH": ":".join(sys.path)}
+    )
+    assert done.stdout.split() == ["True", "True", str(setting[1])], done.stderr
 
 
 def test_a_batch_that_does_not_fit_is_halved(models):
@@ -128,7 +171,7 @@ def test_a_batch_that_does_not_fit_is_halved(models):
     ("device", "chosen"), [(None, "cuda:0"), ("all", "cuda:0"), ("cuda:0,cuda:0", "cuda:0"), ("cpu", "cpu")]
 )
 def test_a_model_goes_to_the_first_gpu_named_unless_it_is_to_be_exact(models, device, chosen):
-    assert encoder(models["splade"], device).device == chosen
+    assert encoder(models["splade"], device, exact=False).device == chosen
     assert encoder(models["splade"], device, exact=True).device == "cpu"
 
 

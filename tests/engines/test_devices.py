@@ -48,6 +48,19 @@ def test_an_unusable_gpu_gives_way_to_the_cpu_unless_it_was_asked_for(toy_index,
         GpuImpactSearcher(toy_index, device="cuda")
 
 
+def test_a_driver_that_is_too_old_for_torch_is_named(toy_index, monkeypatch, caplog):
+    def report(version):
+        version._obj.value = 12040
+
+    monkeypatch.setattr("gpusparse_pyserini._util.devices._gpu_count", lambda: 1)
+    driver = SimpleNamespace(cuDriverGetVersion=report, cuDeviceGetAttribute=lambda *arguments: 0)
+    monkeypatch.setattr("gpusparse_pyserini._util.devices._driver", lambda: driver)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.version.cuda", "13.0")
+    GpuImpactSearcher(toy_index)
+    assert re.search("driver is too old: it supports CUDA 12.4, and torch .* is built for 13.0", caplog.text)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("environment", [{"PATH": ""}, {"CC": "false"}], ids=["no compiler", "no headers"])
 def test_triton_without_a_working_compiler(toy_index, tmp_path, environment):

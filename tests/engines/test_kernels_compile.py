@@ -1,15 +1,22 @@
-"""The kernels compile for real GPUs. The interpreter, which runs them in CI, never sees their PTX."""
+"""The kernels compile for real GPUs. The interpreter, which runs them in CI, never sees their PTX.
+
+The test takes the GPUs with the most and the least shared memory. As a script with --all, it takes every supported one.
+"""
 
 import os
 import re
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 from support.commands import run_python
 from support.texts import random_documents, write_text_index
+
+# The most shared memory that a block may have, from the CUDA Programming Guide's table of compute capabilities.
+SHARED_KILOBYTES = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 120: 99}
 
 
 def compiled_for(call, capability):
@@ -41,7 +48,7 @@ def calls_for(index, capability, tile, is_usual):
     from gpusparse_pyserini._core.formula import BM25, IMPACT, QLD
     from gpusparse_pyserini._core.similarity import Bm25
     from gpusparse_pyserini._engines.gpu.attempt import Attempt, Room
-    from gpusparse_pyserini._engines.gpu.building import Builder
+    from gpusparse_pyserini._engines.gpu.building import GPU_BLOCKS, Builder
     from gpusparse_pyserini._engines.gpu.layout import lay_out
     from gpusparse_pyserini._engines.gpu.shard import Shard
     from gpusparse_pyserini._engines.gpu.shard_rows import copy_rows
@@ -53,21 +60,26 @@ def calls_for(index, capability, tile, is_usual):
     shard = Shard(layout, torch.empty(layout.nbytes, dtype=torch.uint8))
     sizes = first_sizes(10**7, 1000, 0, 4 if is_usual else 1, False, tuning)
     builder = Builder(index, [layout], shard.buffer.device, 1 << 20, None if is_usual else Bm25())
+    builder._blocks = GPU_BLOCKS  # and not the interpreter's, which need far more shared memory
     if is_usual:
         return builder.kernel_calls(shard, True) + Attempt(shard, tuning, Room(64, 1, 1, 1), sizes, IMPACT).calls
     filtered = Attempt(shard, tuning, Room(1, 1, 1, 1), sizes, BM25, torch.empty(1, dtype=torch.int32))
     listed = Attempt(shard, tuning, Room(1, 1, 1, 1), listed_sizes(10, 100), QLD)
     copying = KernelCall(copy_rows, (1, 1), (shard.parts["rows"],) * 3, {})
-    return [*filtered.calls, *listed.calls, copying, builder.kernel_calls(shard, False)[1]]
+    return [*filtered.calls, *listed.calls, copying, *builder.kernel_calls(shard, False)[1:]]
 
 
-def compile_all(folder):
+def compile_all(folder, capabilities):
     from gpusparse_pyserini._core.index import open_index
 
     index = open_index(write_text_index(folder, random_documents(0, 50)))
-    for capability, tile, is_usual in [(90, 16384, True), (75, 8192, False)]:
+    for capability, is_usual in (
+        [(90, True), (75, False)] if capabilities is None else product(capabilities, [True, False])
+    ):
+        tile = 16384 if SHARED_KILOBYTES[capability] > 128 else 8192
         for call in calls_for(index, capability, tile, is_usual):
             compiled = compiled_for(call, capability)
+            assert compiled.metadata.shared + call.tile_bytes <= 1024 * SHARED_KILOBYTES[capability] // 2, call.kernel
             if call.kernel.__name__ in ("bound_tiles", "refine"):
                 # Their warps loop on their own, where a barrier of Triton's would hang, and the tile is all ours.
                 assert compiled.metadata.shared == 0
@@ -83,4 +95,4 @@ def test_the_kernels_compile():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        compile_all(Path(temporary))
+        compile_all(Path(temporary), SHARED_KILOBYTES if "--all" in sys.argv else None)

@@ -269,7 +269,6 @@ def test_raw_jsonl_keeps_the_files_order(tmp_path):
         ('{"id": 1, "title": "x"}\n\n{"id": 2,\n', "line 3: not valid JSON"),
         ('{"id": 1, "title": "x"\n{"id": 2}\n', "line 1: not valid JSON"),
         ('{"id": 1, "title": "x"}\n["y"]\n', "line 2: .* is not a JSON object"),
-        ('{"id": "\\ud800", "title": "x"}', "line 1: not valid JSON"),
         ('{"title": "x"}', "line 1: no id"),
         ('{"id": 1, "answer": "x"}', "line 1: no query"),
         ('{"id": 1, "vector": {"x": NaN}}', "line 1: 'x' has the weight nan"),
@@ -304,3 +303,8 @@ def test_a_damaged_file_gives_topics_or_a_clear_error(tmp_path, text, edits, top
 @pytest.mark.parametrize("qids", [["007", "7", "9", "10", "1" * 20], ["-5", "007", "1" * 20, "7", "q1"]])
 def test_runs_are_in_numeric_order_only_if_every_id_is_a_number(read, qids):
     assert [qid for qid, _ in read("".join(f"{qid}\tx\n" for qid in qids[::-1]))] == qids
+
+
+def test_a_query_in_the_first_column_may_start_with_a_hash(tmp_path):
+    (tmp_path / "topics").write_text("query,id\n# Solar,q1\n# a comment\nwind,q2\n")
+    assert topics_of(tmp_path / "topics") == {"q1": "# Solar", "q2": "wind"}

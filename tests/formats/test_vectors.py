@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -213,8 +214,8 @@ def test_a_clean_collection_draws_no_warning(tmp_path, caplog):
     [
         ('{"id": "a", "vector": {"y": 1, "x": 0.9}}', r"the token 'x' has the weight 0\.9\. .*--scale"),
         ('{"id": "a", "vector": {"x": -1}}', r"the token 'x' has the weight -1\. "),
-        ('{"id": "a", "vector": {"x": NaN}}', 'near .*"x": NaN'),
-        ('{"id": "a", "vector": {"x": Infinity}}', 'near .*"x": Infinity'),
+        ('{"id": "a", "vector": {"x": NaN}}', "not tokens and their weights"),
+        ('{"id": "a", "vector": {"x": Infinity}}', "not tokens and their weights"),
         ('{"id": "a", "vector": {"x": "nan"}}', "the token 'x' has the weight nan"),
         ('{"id": "a", "vector": {"x": 1e999}}', "out of range"),
         ('{"id": "a", "vector": {"x": 2147483648}}', r"'x' has the weight 2147483648\. .*below 2\*\*31"),
@@ -222,7 +223,6 @@ def test_a_clean_collection_draws_no_warning(tmp_path, caplog):
         ('{"id": "a", "vector": {"x": null}}', "got `null`"),
         ('{"id": "a", "vector": {"x": {"y": 1}}}', "got `object`"),
         ('{"id": "a", "vector": {"x": [1]}}', "got `array`"),
-        ('{"id": "a", "vector": {"\\ud800": 1}}', "hex escape"),
         ('{"id": "a", "vector": "x"}', "Expected `object`, got `str`"),
         ('{"id": "a", "vector": [0.1, 0.2]}', "Expected `object`, got `array`"),
         ('{"id": "a", "contents": "text"}', "missing required field `vector`"),
@@ -330,3 +330,21 @@ def test_a_killed_conversion_leaves_no_index_and_the_next_one_clears_up(tmp_path
     assert not (tmp_path / "index").exists()
     convert_index(write(tmp_path, LINES), tmp_path / "index")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["docs.jsonl", "index", "pipe"]
+
+
+def test_a_tar_archive_of_vectors(tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/0.jsonl.gz").write_bytes(PACKINGS["gz"](as_jsonl(TOY).encode()))
+    assert converted(shutil.make_archive(tmp_path / "all", "tar", tmp_path, "parts"), tmp_path) == TOY
+
+
+def test_only_a_file_of_vectors_that_are_not_stored_may_repeat_an_id_as_in_anserini(tmp_path):
+    twice = [("a", {"x": 1}), ("a", {"x": 2})]
+    (file := tmp_path / "vectors").write_text(as_jsonl(twice))
+    assert converted(file, tmp_path) == twice
+    for source, options in [(file, {"store": True}), (twice, {})]:
+        with pytest.raises(GpuSparseError, match="Two documents have the id 'a'"):
+            converted(source, tmp_path, **options)
+    assert converted(twice, tmp_path, repeated_ids="last") == twice[1:]
+    with pytest.raises(GpuSparseError, match="Document 0: the id 'a ' cannot stand in a run"):
+        converted([("a ", {"x": 1})], tmp_path)

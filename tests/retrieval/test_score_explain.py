@@ -1,11 +1,13 @@
 """Scores of chosen pairs, and each term's share of them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
 from support import reference
 from support.indexes import TOY, random_collection, random_queries, write_index
 
@@ -40,11 +42,23 @@ def test_lists_of_any_length_and_documents_that_do_not_match(toy_index):
     assert searcher.explain("x", "b") == {}
 
 
-def test_a_closed_searcher_still_scores_and_explains(toy_index):
-    searcher = GpuImpactSearcher(toy_index)
+def test_a_closed_searcher_refuses_every_call_and_lets_go_of_its_files(tmp_path):
+    def is_mapped():
+        return str(tmp_path) in Path("/proc/self/maps").read_text()
+
+    convert_index(TOY, tmp_path, store=True)
+    with GpuImpactSearcher(tmp_path, device="cpu") as searcher:
+        searcher.set_rm3()
+        assert searcher.search("z")
+        assert is_mapped()
     searcher.close()
-    assert searcher.score(["x x z"], [["é", "b"]])[0].tolist() == [310, 0]
-    assert searcher.explain("y", "b") == {"y": 7}
+    assert not is_mapped()
+    for name, arguments in {"score": (["z"], [["é"]]), "explain": ("z", "é"), "doc": ("é",), "search": ("z",)}.items():
+        with pytest.raises(GpuSparseError, match="This searcher is closed"):
+            getattr(searcher, name)(*arguments)
+    with GpuImpactSearcher(tmp_path, device="cpu") as searcher:
+        [hit] = searcher.search("z")
+    assert hit.lucene_document.get("id") == "é"  # as Pyserini's hits do
 
 
 def test_queries_follow_the_rules_of_search(tmp_path):

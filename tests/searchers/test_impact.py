@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pytest
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, Hit, convert_index
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, Hit, convert_index, export_index, update_index
 from support import reference
 from support.indexes import TOY, write_index
 from support.limits import lower
+from support.lucene import AsGiven
 from support.reference import triples
 from support.sources import as_jsonl
 
@@ -24,16 +25,51 @@ def test_text_and_weights_agree_with_the_reference(searcher):
     assert searcher.encode("x y x X") == {"x": 2, "y": 1, "X": 1}
 
 
-@pytest.mark.parametrize("weight", [3.7, "3", np.int32(3), np.int64(3), np.float32(3.2), np.float64(3)])
-def test_a_weight_of_any_numeric_type_is_truncated(searcher, weight):
-    assert searcher.search({"x": weight}) == searcher.search({"x": 3})
+@pytest.mark.parametrize("weight", [3.5, "3", np.int32(3), np.int64(3), np.float32(3.5), np.float64(3)])
+def test_a_weight_of_any_numeric_type_is_scored_as_given(searcher, weight):
+    assert searcher.search({"z": weight})[0].score == 300 * float(weight)
 
 
-def test_fractions_draw_one_warning_unless_they_are_scored(searcher, toy_index, caplog):
-    assert GpuImpactSearcher(toy_index, device="cpu", fractional_weights=True).search({"z": 0.5})[0].score == 150
-    assert not caplog.text
-    assert [searcher.search({"z": 0.5})[0].score for _ in range(2)] == [0, 0]
+def test_fractions_are_truncated_only_where_pyserini_would(toy_index, tmp_path, caplog):
+    def score(searcher, query={"z": 1.5}):  # noqa: B006
+        return searcher.search(query)[0].score
+
+    (table := tmp_path / "table.jsonl").write_text('{"contents": "text", "vector": {"z": 1.5}}')
+    assert score(GpuImpactSearcher(toy_index)) == score(GpuImpactSearcher(toy_index, table)) == 450
+    assert score(GpuImpactSearcher.from_vectors(TOY, query_encoder=AsGiven())) == 450
+    assert score(GpuImpactSearcher(toy_index, AsGiven(), fractional_weights=True)) == 450
+    assert score(GpuImpactSearcher(toy_index, fractional_weights=False)) == 300
+    assert "truncated" not in caplog.text
+    own = GpuImpactSearcher(toy_index, AsGiven())
+    assert [score(own), score(own)] == [300, 300]
     assert caplog.text.count("are truncated") == 1
+    mixed = GpuImpactSearcher(toy_index, table).search_arrays(["text", {"z": 1.5}])
+    assert mixed.scores.tolist() == [300, 450]
+
+
+def test_a_term_in_every_document_is_dropped_only_in_an_index_that_stands_for_a_lucene_one(tmp_path):
+    def hits(index, **options):
+        return [hit.docid for hit in GpuImpactSearcher(index, **options).search({"solar": 1})]
+
+    one = {"d1": {"solar": 5}}
+    assert GpuImpactSearcher.from_vectors(one).search({"solar": 1}) == [Hit("d1", 5, 0)]
+    convert_index(one, own := tmp_path / "own")
+    export_index(own, vectors=tmp_path / "vectors", ciff=tmp_path / "ciff")
+    assert (hits(own), hits(own, min_idf=0)) == (["d1"], [])
+    for source in ("vectors", "ciff"):
+        convert_index(tmp_path / source, index := tmp_path / f"from-{source}")
+        assert (hits(index), hits(index, min_idf=-1)) == ([], ["d1"])
+    for folder, expected in ((own, ["d1", "d2", "d3"]), (index, [])):
+        for docid in ("d2", "d3"):
+            update_index(folder, add={docid: {"solar": 1}})
+        assert hits(folder) == expected
+
+
+@pytest.mark.parametrize("k", [2.5, "2.5", 0.5])
+def test_k_is_a_whole_number(searcher, k):
+    assert searcher.search("x", 2.0) == searcher.search("x", "2") == searcher.search("x", 2)
+    with pytest.raises(GpuSparseError, match="k must be a whole number"):
+        searcher.search("x", k)
 
 
 def test_a_query_mostly_outside_the_vocabulary_draws_one_warning(searcher, caplog):

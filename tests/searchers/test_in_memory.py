@@ -90,8 +90,7 @@ def test_the_rules_are_those_of_converting(tmp_path, make, tokens, last_row):
 
 def test_rows_and_columns_need_no_names():
     searcher = GpuImpactSearcher.from_vectors(torch.tensor([[0, 0], [0.5, 0], [0.2, 1]]), scale=100)
-    assert [(hit.docid, hit.score) for hit in searcher.search(torch.tensor([1, 0.25]), 5)] == [("2", 25)]
-    searcher.min_idf = -1
+    assert [(hit.docid, hit.score) for hit in searcher.search(torch.tensor([1, 0.25]), 5)] == [("1", 50), ("2", 45)]
     assert searcher.explain(torch.tensor([1, 0.25]), "2") == {"1": 25, "0": 20}
 
 
@@ -210,3 +209,16 @@ def test_a_bad_vector_is_refused_by_its_position(tmp_path, monkeypatch, document
     lower(monkeypatch, objects_batch=5)
     with pytest.raises(GpuSparseError, match=f"Document 4{message}"):
         convert_index([*TOY, document], tmp_path / "index")
+
+
+@pytest.mark.slow
+def test_the_query_encoders_vocabulary_names_the_columns(tmp_path):
+    model, documents = small_sparse_encoder(tmp_path / "base"), texts(0, 20)
+    matrix = model.encode_document(documents)
+    named = GpuImpactSearcher.from_vectors(
+        matrix, scale=100, vocabulary=model.tokenizer.get_vocab(), query_encoder=model
+    )
+    expected = named.search(documents[3])
+    for encoder in (model, f"splade:{tmp_path / 'base'}"):
+        found = GpuImpactSearcher.from_vectors(matrix, scale=100, query_encoder=encoder).search(documents[3])
+        assert found == expected != []

@@ -52,7 +52,8 @@ def test_every_call_that_pyserini_accepts_fits_our_signature(class_name):
         assert type(inspect.getattr_static(ours, name)) is type(inspect.getattr_static(theirs, name))
         for our, their in zip(our_list[: len(their_list)], their_list, strict=True):
             assert (our.name, our.kind) == (their.name, their.kind)
-            assert their.default in (their.empty, our.default) or (their.default, our.default) == ({}, None)
+            stands_for_theirs = our.default is None and (their.default == {} or our.name == "min_idf")
+            assert their.default in (their.empty, our.default) or stands_for_theirs
         assert all(our.kind in (our.KEYWORD_ONLY, our.VAR_KEYWORD) for our in our_list[len(their_list) :])
 
 

@@ -1,6 +1,7 @@
 """The server's limits, its API key, the batches that requests share, and how it starts and stops."""
 
 import base64
+import http.client
 import json
 import signal
 import socket
@@ -9,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from gpusparse_pyserini import GpuSparseError
+from gpusparse_pyserini import GpuSparseError, convert_index
 from support.commands import call, run_python, spawn, wait_until
 from support.indexes import ENERGY, write_index
 from support.server import answer_of, held_at_a_gate, serving
@@ -35,7 +36,15 @@ def table(index):
 
 @pytest.fixture(scope="module")
 def server(index, table):
-    with serving(index, "--encoder", table, *LIMITS.split(), start=held_at_a_gate(index.with_name("gate"))) as client:
+    with serving(
+        index,
+        "--encoder",
+        table,
+        *LIMITS.split(),
+        "--allowed-hosts",
+        "Proxy.example",
+        start=held_at_a_gate(index.with_name("gate")),
+    ) as client:
         yield client
 
 
@@ -155,7 +164,7 @@ def test_with_a_key_every_route_but_health_and_the_description_needs_it(index):
     basic = base64.b64encode(b"anyone:s3cret").decode()
     with serving(index, env={"GPUSPARSE_API_KEY": "s3cret"}) as client:
         for headers in (
-            {"X-API-Key": "s3cret"},
+            {"X-API-Key": "s3cret", "Host": "any.example"},
             {"Authorization": "bearer s3cret"},
             {"Authorization": f"Basic {basic}"},
         ):
@@ -165,6 +174,69 @@ def test_with_a_key_every_route_but_health_and_the_description_needs_it(index):
             assert client.get("/v1/index/doc/d1", headers)[0] == 401
         assert client.get("/health")[0] == client.get("/openapi.json")[0] == 200
         assert "s3cret" not in client.log.read_text()
+
+
+def test_with_no_key_a_request_must_name_this_machine_or_an_allowed_proxy(server):
+    for host in ("localhost", "LOCALHOST.:80", "app.localhost", "127.0.0.1:1", "[::1]:8081", "proxy.example:443"):
+        assert server.get("/v1/index/doc/d1", {"Host": host})[0] == 200
+    for host in ("other.example", "localhost.example", "127.0.0.1.example:80", "other.example@localhost", "[", ""):
+        for path in ("/v1/index/doc/d1", "/health"):
+            status, answer = server.get(path, {"Host": host})
+            assert (status, "--allowed-hosts" in answer["error"]) == (403, True)
+
+
+def test_the_search_of_a_client_that_has_left_is_dropped(server, index):
+    before = server.health()
+    with busy(server, index.with_name("gate")):
+        with socket.create_connection(("127.0.0.1", server.port), 60) as connection:
+            connection.sendall(b"GET /v1/index/search?query=solar&hits=3 HTTP/1.1\r\n\r\n")
+            wait_until(lambda: server.health()["queued"] == 1)
+        wait_until(lambda: server.health()["queued"] == 0)
+    assert server.retrieve(["solar"], 2) == [SOLAR]
+    assert server.health()["batches"] - before["batches"] == 2
+
+
+@pytest.fixture(scope="module")
+def long_documents(tmp_path_factory):
+    """One query's answer has 20 MB, which is more than a socket's buffers hold."""
+    folder = tmp_path_factory.mktemp("long") / "index"
+    convert_index(({"id": n, "contents": "a" * 10**5, "vector": {"x": 1}} for n in range(200)), folder, store=True)
+    return folder
+
+
+@contextmanager
+def never_reading(client):
+    """During the block, the server has begun an answer that nobody reads."""
+    with socket.create_connection(("127.0.0.1", client.port), 60) as connection:
+        connection.sendall(b"GET /v1/index/search?query=x&hits=200 HTTP/1.1\r\n\r\n" * 2)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        yield connection
+
+
+def test_an_unsent_answer_keeps_its_place_and_does_not_hold_up_a_signal(long_documents):
+    with serving(long_documents, "--max-waiting", 1, "--client-timeout", 3600) as client:
+        with never_reading(client):
+            assert client.post("/retrieve", queries=["x"])[0] == 503
+        wait_until(lambda: client.post("/retrieve", queries=["x"])[0] == 200)
+        assert len(client.retrieve(["x"], 200)[0]) == 200
+        with never_reading(client):
+            client.process.terminate()
+            assert client.process.wait(60) == 0
+
+
+def test_a_client_that_stalls_at_any_point_is_cut_off(long_documents):
+    starts = [b"", b"GET /health HTTP/1.1\r\nX: ", b"GET /health HTTP/1.1\r\n\r\n"]
+    with serving(long_documents, "--max-waiting", 1, "--client-timeout", 1) as client, ExitStack() as stack:
+        connections = [stack.enter_context(socket.create_connection(("127.0.0.1", client.port), 60)) for _ in starts]
+        for connection, start in zip(connections, starts, strict=True):
+            connection.sendall(start)
+        answered = http.client.HTTPResponse(connections[-1])
+        answered.begin()
+        answered.read()
+        connections[-1].sendall(b"GET /hea")
+        with never_reading(client):
+            wait_until(lambda: client.post("/retrieve", queries=["x"])[0] == 200)
+        assert [connection.recv(1) for connection in connections] == [b""] * 3
 
 
 def test_it_listens_on_loopback_and_needs_a_key_for_any_other_address(server, index, monkeypatch):

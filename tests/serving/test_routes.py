@@ -2,7 +2,9 @@
 
 import json
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -11,12 +13,12 @@ from gpusparse_pyserini import GpuImpactSearcher, GpuLuceneSearcher, convert_ind
 from support import reference
 from support.commands import ROOT
 from support.examples import read_examples
-from support.indexes import as_text, random_collection, random_queries, write_index
+from support.indexes import TOY, as_text, random_collection, random_queries, write_index
 from support.limits import lower
 from support.lucene import build_text_index, pyserini
 from support.models import save_small_masked_model, texts
 from support.server import serving
-from support.texts import random_documents, random_texts, write_text_index
+from support.texts import QUERY_SIDE, by_brute_force, random_documents, random_texts, write_text_index
 
 pytestmark = pytest.mark.slow
 
@@ -71,7 +73,7 @@ def test_a_large_request_is_searched_in_several_batches(impact):
 
 def test_search_r1s_defaults(impact):
     documents = [{"id": docid} for docid, *_ in reference.search(COLLECTION, {"t3": 1}, 3)]
-    for options in ({}, {"topk": None}, {"topk": 0}, {"topk": "3", "unknown": 1}):
+    for options in ({}, {"topk": None}, {"topk": 0}, {"topk": "3"}):
         assert impact.post("/retrieve", queries=["t3"], **options) == (200, {"result": [documents]})
     assert impact.post("/retrieve", queries=[]) == (200, {"result": []})
     assert len(impact.get("/v1/splade/search", query="{t3 t3", hits="", k1="")[1]["candidates"]) == 10
@@ -83,9 +85,16 @@ def test_search_r1s_defaults(impact):
         ("POST", "/retrieve", b"", 400, "truncated"),
         ("POST", "/retrieve", b"queries=a", 400, "JSON is malformed"),
         ("POST", "/retrieve", b'{"queries": ["\xff"]}', 400, "Cannot use"),
-        ("POST", "/retrieve", b'{"queries": ["\\ud800"]}', 400, "Cannot use"),
+        ("POST", "/retrieve", b'{"queries": ["a"], "filter": {}}', 400, "unknown field `filter`"),
+        ("POST", "/retrieve", b'{"queries": ["a"], "top_k": 1}', 400, "unknown field `top_k`"),
+        ("POST", "/retrieve?tenant=a", b'{"queries": ["a"]}', 400, "no parameter 'tenant'"),
+        ("POST", "/v1/indexes/splade/search", b'{"query": "a", "where": 1}', 400, "unknown field `where`"),
+        ("GET", "/v1/splade/search?query=a&tenant=", None, 400, "no parameter 'tenant'"),
+        ("GET", "/v1/splade/doc/1?tenant=a", None, 400, "no parameter 'tenant'"),
+        ("GET", "/v1/indexes/splade/documents/1?tenant=a", None, 400, "no parameter 'tenant'"),
+        ("GET", "/v1/splade/search?query=a&retriever=bm25qs", None, 400, "impact index"),
         ("POST", "/retrieve", b'{"queries": [], "x": ' + b"[" * 100_000, 400, "Cannot use"),
-        ("POST", "/retrieve", b'{"query": "a"}', 400, "missing required field `queries`"),
+        ("POST", "/retrieve", b"{}", 400, "missing required field `queries`"),
         ("POST", "/retrieve", b'{"queries": "a"}', 400, "Expected `array`"),
         ("POST", "/retrieve", b'{"queries": ["a", 5]}', 400, "queries[1]"),
         ("POST", "/retrieve", b'{"queries": [{"t1": -1}]}', 400, ">= 0"),
@@ -119,6 +128,22 @@ def test_a_bad_request_gets_its_reason(impact, method, path, body, status, messa
     assert message in answer["error"]
 
 
+def test_what_real_clients_send_passes(impact):
+    [[(docid, score)]] = impact.retrieve(["t3"], 1)
+    assert impact.retrieve(["t3 \ud83d", {"t3": 0.5}], 1) == [[(docid, score)], [(docid, score / 2)]]
+    logged = {"dataset": "nq", "qid": "1", "question": "Why?", "run_id": "r", "agent": "a", "model": "m", "step": 0}
+    assert impact.get("/v1/splade/search", query="t3", **logged) == impact.get("/v1/splade/search", query="t3")
+    assert impact.post("/v1/indexes/splade/search", query="t3", ef_search=None, instruction_config=None)[0] == 200
+
+
+def test_the_page_of_routes_needs_nothing_from_another_host(impact):
+    with impact.connect() as connection:
+        connection.request("GET", "/docs")
+        page = connection.getresponse().read().decode()
+    assert "POST /retrieve" in page
+    assert not re.search("<script|<link|https?:", page)
+
+
 def test_no_path_names_an_index(impact, toy_index):
     for name in (str(toy_index), quote(str(toy_index), safe=""), "..", "../splade"):
         assert impact.get(f"/v1/{name}/search", query="x")[0] in (400, 404)
@@ -129,7 +154,16 @@ def test_the_description_covers_each_route_and_resolves(impact):
     pytest.importorskip("fastapi.openapi.models").OpenAPI.model_validate(description)
     assert len(description["paths"]) == 6
     parameters = description["paths"]["/v1/{index}/search"]["get"]["parameters"]
-    assert {each["name"] for each in parameters} == {"index", "query", "hits", "parse", "k1", "b", "max_doc_length"}
+    assert {each["name"] for each in parameters} == {
+        "index",
+        "query",
+        "hits",
+        "parse",
+        "k1",
+        "b",
+        "retriever",
+        "max_doc_length",
+    }
     references = {part.partition('"')[0] for part in json.dumps(description).split("#/components/schemas/")[1:]}
     assert "RetrieveRequest" in references
     assert references <= set(description["components"]["schemas"])
@@ -160,12 +194,35 @@ def test_an_index_of_text_gets_bm25_with_the_flags_and_each_requests_own_k1_and_
                 assert [(hit["docid"], hit["score"]) for hit in found] == pairs(expected)
 
 
+def test_an_index_named_like_a_prebuilt_one_gets_the_usual_k1_and_b_and_may_weigh_queries(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    documents = [*random_documents(0, 50), {"id": "a\nb", "contents": "solar"}]
+    index, terms = write_text_index(Path("msmarco-v1-passage"), documents), ["solar", "solar", "the"]
+    with serving(index, "--pretokenized") as client:
+        for options, bm25, query_side in [
+            ({"retriever": "bm25"}, (0.9, 0.4), None),
+            ({}, (0.9, 0.4), None),
+            ({"retriever": "bm25qs", "k1": 1.2, "b": 0.75}, (1.2, 0.75), QUERY_SIDE),
+        ]:
+            found = client.get(f"/v1/{index}/search", query=" ".join(terms), **options)[1]["candidates"]
+            [expected] = by_brute_force(index, [terms], 10, bm25, query_side)
+            assert [(hit["docid"], hit["score"]) for hit in found] == [hit[:2] for hit in expected]
+        assert client.get(f"/v1/{index}/doc/a%0Ab")[1]["docid"] == "a\nb"
+
+
+def test_a_corpus_gives_its_texts_to_an_index_that_stores_none(toy_index, tmp_path):
+    (tmp_path / "corpus").write_text("key,words\n" + "".join(f"{docid},About {docid}\n" for docid, _ in TOY[::-1]))
+    with serving(toy_index, "--corpus", tmp_path / "corpus", "--id-field", "key", "--text-fields", "words") as client:
+        [[document]] = client.post("/retrieve", queries=["z"])[1]["result"]
+    assert document == {"id": "é", "contents": "About é", "key": "é", "words": "About é"}
+
+
 def test_a_model_encodes_text_and_stored_documents_come_with_their_hits(tmp_path):
     model, queries = f"splade:{save_small_masked_model(tmp_path / 'model')}", texts(1, 5)
     corpus = [{"_id": f"d{n}", "title": f"Title {n}", "text": text} for n, text in enumerate(texts(0, 50))]
     convert_index(corpus, tmp_path / "index", encoder=model, store=True, device="cpu")
-    searcher = GpuImpactSearcher(tmp_path / "index", model, device="cpu", exact_encoding=True)
-    with serving(tmp_path / "index", "--encoder", model, "--exact-encoding") as client:
+    searcher = GpuImpactSearcher(tmp_path / "index", model, device="cpu")
+    with serving(tmp_path / "index", "--encoder", model) as client:
         assert client.retrieve(queries, 5) == [pairs(searcher.search(query, 5)) for query in queries]
         [documents] = client.post("/retrieve", queries=queries[:1], topk=50)[1]["result"]
     assert documents
@@ -173,6 +230,7 @@ def test_a_model_encodes_text_and_stored_documents_come_with_their_hits(tmp_path
         record = corpus[int(document["id"][1:])]
         assert document == record | {"id": record["_id"], "contents": f"{record['title']}\n{record['text']}"}
     with serving(tmp_path / "index") as client:
+        assert "With no --encoder, this server will refuse plain text" in client.log.read_text()
         status, answer = client.post("/retrieve", queries=["plain words"])
     assert (status, "--encoder" in answer["error"]) == (400, True)
 

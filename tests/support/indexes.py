@@ -7,8 +7,9 @@ from itertools import chain
 import numpy as np
 from msgspec.structs import replace
 
+from gpusparse_pyserini._core.index_folder import array_path
 from gpusparse_pyserini._core.index_writer import writing_index
-from gpusparse_pyserini._core.manifest import ArrayEntry, Source, array_path, checksum, read_manifest, write_manifest
+from gpusparse_pyserini._core.manifest import ArrayEntry, Source, checksum, read_manifest, write_manifest
 from gpusparse_pyserini._core.strings import StringTable
 
 ENERGY = [
@@ -51,7 +52,7 @@ def write_index(folder, collection, deleted=(), sort_terms=False):
     is_deleted = np.array([docid in deleted for docid, _ in collection], bool)
     terms = sorted(lists) if sort_terms else list(lists)
     live = [[posting for posting in lists[term] if not is_deleted[posting[0]]] for term in terms]
-    with writing_index(folder, Source("test")) as writer:
+    with writing_index(folder, Source("vectors", "test")) as writer:
         writer.add_postings(*np.array(list(chain.from_iterable(live)), np.int64).reshape(-1, 2).T)
         doc_freqs = np.array([len(lists[term]) for term in terms])
         writer.add_terms(StringTable.of(terms), np.array(list(map(len, live))), doc_freqs)

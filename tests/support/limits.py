@@ -28,7 +28,7 @@ _PLACES = {
     "run_block": ["_formats.plain_runs.BLOCK_BYTES"],
     "sorted_run": ["_building.transposer.RUN_POSTINGS"],
     "store_block": ["_core.store.BLOCK_CHARACTERS"],
-    "texts_batch": ["_formats.records.CHARACTERS_PER_BATCH"],
+    "texts_batch": ["_formats.corpus.roles.CHARACTERS_PER_BATCH"],
     "token_cache_bits": ["_formats.vector_parser.CACHE_BITS"],
     "topics_per_encoding": [
         "_workflows.topic_encoding.QUERIES_PER_ENCODING",
@@ -42,11 +42,6 @@ def lower(monkeypatch, **limits):
     for name, value in limits.items():
         for place in _PLACES[name]:
             monkeypatch.setattr(f"gpusparse_pyserini.{place}", value)
-
-
-def without_folder_exchange(monkeypatch):
-    """As on NFS, where two folders cannot be swapped in one step."""
-    monkeypatch.setattr("gpusparse_pyserini._util.atomic._exchange", lambda *_: False)
 
 
 def cores_and_memory(groups, cores):

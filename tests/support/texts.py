@@ -51,7 +51,7 @@ def write_text_index(folder, documents, deleted=()):
     """What converting gives for a Lucene index that was built with --pretokenized --keepStopwords."""
     is_deleted = np.array([document["id"] in deleted for document in documents], bool)
     others = {name for document in documents for name, text in document.items() if text} - {"id", "contents"}
-    with writing_index(folder, Source("test")) as writer:
+    with writing_index(folder, Source("vectors", "test")) as writer:
         for name in ["contents", *sorted(others)]:
             _write_field(writer, name, [document.get(name, "").split() for document in documents], is_deleted)
         writer.add_documents(StringTable.of(document["id"] for document in documents), is_deleted)

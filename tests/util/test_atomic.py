@@ -6,15 +6,16 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, Run, convert_index, export_index, update_index
 from support.commands import as_an_ordinary_user, call, disk_full_after, run_python, search_flags, spawn
 from support.indexes import TOY, write_index
-from support.limits import without_folder_exchange
 from support.lucene import build_lucene_index
-from support.sources import as_jsonl, read_collection, snapshot
+from support.sources import as_jsonl, as_objects, read_collection, snapshot
+from support.texts import write_text_index
 
 OTHER = [("other", {"w": 1})]
 LARGE = [(f"d{number}", {f"t{number % 2}": 1, "x": 1}) for number in range(3000)]
@@ -47,7 +48,8 @@ old, new, output = map(Path, sys.argv[1:])
 convert_index(new, output)  # so that the forks have nothing to load
 for steps in itertools.count():
     convert_index(old, output)
-    assert [path.name for path in output.parent.iterdir() if set(os.listdir(path)) - {"lock"}] == [output.name]
+    assert [path.name for path in output.parent.iterdir()] == [output.name]
+    assert not [path for path in output.glob(".*") if set(os.listdir(path)) - {"lock"}]
     if not os.fork():
         left = itertools.count(steps, -1)
         def count_down(event, arguments):
@@ -117,10 +119,52 @@ def test_a_conversion_that_starts_during_another_leaves_it_alone(tmp_path, out):
     assert (slower.returncode, read_collection(out / "index"), names(out)) == (0, TOY, ["index"])
 
 
-def test_an_index_is_replaced_where_folders_cannot_be_exchanged(out, monkeypatch):
-    without_folder_exchange(monkeypatch)
-    write_index(out / "index", OTHER)
-    assert (read_collection(write_index(out / "index", TOY)), names(out)) == (TOY, ["index"])
+def test_only_the_files_that_the_manifest_lists_are_ours(out):
+    convert_index(as_objects(TOY), out, store=True)
+    mine = [write(out / name, "precious") for name in ("lengths.bin", ".DS_Store", "notes.txt")]
+    update_index(out, delete=["9"])
+    convert_index(OTHER, out, overwrite=True)
+    assert (read_collection(out), [path.read_text() for path in mine]) == (OTHER, ["precious"] * 3)
+    assert not (out / "stored.bin").exists()
+    before = snapshot(out)
+    with pytest.raises(GpuSparseError, match="lengths.bin is not part of the index, and the new index needs its name"):
+        write_text_index(out, [{"id": "a", "contents": "x"}])
+    assert snapshot(out) == before
+
+
+def test_the_folder_itself_stays_so_it_may_be_the_working_one_or_a_mount_point(tmp_path, out, monkeypatch):
+    vectors, inode = write(tmp_path / "vectors", as_jsonl(TOY)), out.stat().st_ino
+    (out / "lost+found").mkdir()
+    monkeypatch.chdir(out)
+    parent_changed = tmp_path.stat().st_mtime_ns
+    for _ in range(2):
+        call("convert", "--vectors", vectors, "--output", ".")
+    call("update", "--index", ".", "--add", vectors)
+    assert (read_collection(Path()), out.stat().st_ino, tmp_path.stat().st_mtime_ns) == (TOY, inode, parent_changed)
+    assert not list(out.glob(".*"))
+
+
+@pytest.mark.parametrize("what", ["new index", "index", "run"])
+def test_all_is_on_the_disk_before_it_gets_its_name_and_the_name_is_afterwards(out, monkeypatch, what):
+    events, fsync, rename = [], os.fsync, os.rename
+
+    def note_sync(descriptor):
+        events.append(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    def note_rename(source, target):
+        rename(source, target)
+        events.append("rename")
+
+    if what == "index":
+        convert_index(OTHER, out / "result")
+    monkeypatch.setattr(os, "fsync", note_sync)
+    monkeypatch.setattr(os, "rename", note_rename)
+    monkeypatch.setattr(os, "replace", note_rename)
+    Run({"1": {"a": 1}}).save(out / "result") if what == "run" else convert_index(TOY, out / "result")
+    files = [path for path in out.rglob("*") if path.is_file()]
+    assert {path.stat().st_ino for path in files} <= set(events[: events.index("rename")])
+    assert events[-1] == (out / "result" if what == "index" else out).stat().st_ino
 
 
 def test_only_work_that_this_machine_abandoned_for_this_name_is_cleared(tmp_path, out):
@@ -140,11 +184,8 @@ def test_only_work_that_this_machine_abandoned_for_this_name_is_cleared(tmp_path
     assert set(out.glob(".*")) == {elsewhere, of_the_first_release}
 
 
-@pytest.mark.parametrize("can_exchange", [True, False])
 @pytest.mark.slow
-def test_an_index_that_is_being_converted_again_opens_as_the_old_or_the_new(out, monkeypatch, can_exchange):
-    if not can_exchange:
-        without_folder_exchange(monkeypatch)
+def test_an_index_that_is_being_converted_again_opens_as_the_old_or_the_new(out):
     index, found = write_index(out / "index", TOY), set()
     with ThreadPoolExecutor(1) as pool:
         converting = pool.submit(lambda: [write_index(index, each) for each in [OTHER, TOY] * 100])
@@ -165,18 +206,16 @@ def test_a_read_only_run_is_not_replaced(toy_index, tmp_path, out):
 @pytest.mark.parametrize(
     ("output", "message"),
     [
-        ("mine", "holds notes.txt, which is not part of a converted index"),
-        ("index", "holds notes.txt, which is not part of a converted index"),
-        ("lookalike", "holds docs.bin, which is not part of a converted index"),
+        ("mine", "holds notes.txt, and is not a converted index"),
+        ("lookalike", "holds docs.bin, and is not a converted index"),
         ("mine/notes.txt", "is a file"),
         ("loop/index", "Cannot write .* symbolic links"),
         ("mine/notes.txt/index", "Cannot write .*: Not a directory"),
     ],
 )
 def test_convert_replaces_nothing_but_an_index(tmp_path, out, output, message):
-    write_index(out / "index", TOY)
     (out / "loop").symlink_to("loop")
-    for name in ("mine/notes.txt", "index/notes.txt", "lookalike/docs.bin"):
+    for name in ("mine/notes.txt", "lookalike/docs.bin"):
         (out / name).parent.mkdir(exist_ok=True)
         write(out / name, "precious")
     before = snapshot(out)
@@ -205,13 +244,15 @@ def test_a_bad_output_path_shows_before_the_index_is_opened(out, output, message
 
 
 @pytest.mark.parametrize("kind", ["converted", pytest.param("lucene", marks=pytest.mark.pyserini)])
-def test_a_run_may_lie_beside_an_index_but_replaces_none_of_it(tmp_path, out, kind):
+def test_a_run_may_lie_beside_an_index_but_replaces_none_of_it(toy_index, tmp_path, out, kind):
     index = out / "index"
     (write_index if kind == "converted" else build_lucene_index)(index, TOY)
     topics, before = write(tmp_path / "topics", "1\tz"), snapshot(out)
     for path in set(index.iterdir()) - {index / "write.lock"}:
         with pytest.raises(GpuSparseError, match="is part of an index"):
             call("search", *search_flags(index, topics, path))
+        with pytest.raises(GpuSparseError, match="is part of an index"):
+            export_index(toy_index, ciff=path)
     assert snapshot(out) == before
     call("search", *search_flags(index, topics, write(index / "run.txt", "earlier")))
     assert (index / "run.txt").read_text("utf-8").startswith("1 Q0 é 1 300")

@@ -420,3 +420,31 @@ def test_a_feedback_flag_is_checked(flag, capsys):
     with pytest.raises(SystemExit, match="2"):
         call("search", *search_flags("index", "topics", "run"), flag)
     assert f"{flag.partition('=')[0]}: it must be" in capsys.readouterr().err
+
+
+def test_a_filter_under_a_mistyped_qid_is_refused_and_one_for_more_topics_is_not(toy_index):
+    searcher, only_b = GpuImpactSearcher(toy_index), DocFilter(allow=["b"])
+    with pytest.raises(GpuSparseError, match="`filter` names the query 'Q1', which is not among the topics"):
+        searcher.retrieve({"q1": "y"}, filter={"Q1": only_b})
+    assert searcher.retrieve({"q1": "y"}, filter={"q1": only_b, "q2": None}).to_dict() == {"q1": {"b": 7}}
+
+
+def test_query_likelihood_for_one_call(tmp_path):
+    index = write_text_index(tmp_path / "index", random_documents(0, 50))
+    searcher, by_setter, topics = GpuLuceneSearcher(index), GpuLuceneSearcher(index), {"1": ["solar", "the"]}
+    for options in ({"qld": True}, {"mu": 30}):
+        by_setter.set_qld(options.get("mu", 1000))
+        assert searcher.retrieve(topics, **options) == by_setter.retrieve(topics) != searcher.retrieve(topics)
+    assert by_setter.retrieve(topics, qld=True) == by_setter.retrieve(topics)
+    assert by_setter.retrieve(topics, qld=False) == searcher.retrieve(topics)
+    with pytest.raises(GpuSparseError, match="Give one kind"):
+        searcher.retrieve(topics, qld=True, k1=1)
+
+
+def test_evaluate_takes_data_frames_and_tells_a_sweep_once_of_its_missing_queries(caplog):
+    pd = pytest.importorskip("pandas")
+    run, qrels = Run({"q1": {"x": 3, "a": 2}, "q2": {}}), {"q1": {"a": 1}, "q2": {"a": 1}}
+    assert [evaluate(qrels, each, "RR") for each in (run, run.to_pandas(), run)] == [{"RR": 0.25}] * 3
+    assert caplog.text.count("lacks 1 of the 2 judged queries") == 1
+    frame = pd.DataFrame({"qid": ["q1", "q2"], "docno": ["a", "a"], "label": [1, 1]})
+    assert evaluate(frame, run, ["RR", "Judged@2", "judged.2"]) == {"RR": 0.25, "Judged@2": 0.25, "judged.2": 0.5}

@@ -22,6 +22,7 @@ from .staging import STEP_BYTES, Staging
 from .toolchain import KernelCall
 
 _LINE_BYTES = 8 * LANES + 8 + 8  # its banks, its shape, and at most one list
+GPU_BLOCKS = (512, 16)  # the postings that one program visits, and the lines that it deals
 _MAX_LINES = 1 << 19  # in a step
 _POSTINGS_PER_TASK = 1 << 18
 
@@ -43,7 +44,9 @@ class Builder:
     ) -> None:
         self._index, self._device = index, device
         self._formula = term_formula(index, similarity, np.arange(len(index.terms)))
-        self._blocks = (512, 16) if device.type == "cuda" else (4096, 256)  # the interpreter is slow with many programs
+        self._blocks = (
+            GPU_BLOCKS if device.type == "cuda" else (4096, 256)
+        )  # the interpreter is slow with many programs
         lines = [_lines_by_list(layout) for layout in layouts]
         line_count = min(room // 2 // _LINE_BYTES, _MAX_LINES, max(int(each.sum()) for each in lines))
         self._line_count = max(line_count, *(int(each.max(initial=1)) for each in lines))

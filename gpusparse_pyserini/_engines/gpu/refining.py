@@ -253,4 +253,4 @@ def _is_among(listed: tl.tensor, count: tl.tensor, values: tl.tensor) -> tl.tens
     while remaining > 1:
         at += tl.where(tl.load(listed + at + remaining // 2) <= values, remaining // 2, 0)
         remaining -= remaining // 2
-    return tl.load(listed + at, count > 0, -1) == values
+    return tl.load(listed + at, at < count, -1) == values

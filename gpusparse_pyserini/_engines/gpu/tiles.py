@@ -172,7 +172,8 @@ def _allowed_from(filters: tl.tuple, query: tl.tensor, slot: tl.tensor, TILE: tl
     if filter_bits is not None:
         row = tl.load(request + (1 + query) * HEADER + FILTER_ROW).to(tl.int64)
         at = filter_bits + (row * tiles + tl.program_id(1)) * (TILE // 32) + slot // 32
-        bits = tl.load(at, row >= 0, -1) >> slot % 32
+        has_filter = row + tl.zeros_like(slot) >= 0  # Triton 3.9's interpreter cannot broadcast a scalar mask
+        bits = tl.load(at, has_filter, -1) >> slot % 32
     return bits
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from ..._core.vocabulary import JAVA_BLANKS
 from ..._util.errors import FirstWarnings, InputError
 from ..tables import Rows, Shape, Table, has_digit, plain_name, read_table
 from ..text import Lines
@@ -26,13 +27,23 @@ _PRIORITY = re.compile(r"[1-4]:")
 
 
 def parse_table(path: Path, lines: Lines) -> Iterator[Entry]:
-    table = read_table(path, lines, Shape("".join(_SEPARATOR_NAMES), _is_header, _is_row, TSV_ADVICE))
+    table = read_table(path, lines, Shape("".join(_SEPARATOR_NAMES), _is_header, _is_row, TSV_ADVICE, QUERY_NAMES))
     if table.header:
         return _named_columns(path, table, table.header)
     if table.sample and all(map(_is_question, table.sample)):
         _log.info("%s has questions and answers with no ids. As in Pyserini, they are numbered from 0.", path)
         return (Entry(number, str(place), cells[0]) for place, (number, cells) in enumerate(table.rows))
     return _first_two_columns(path, table)
+
+
+def parse_as_anserini(path: Path, lines: Lines) -> Iterator[Entry]:
+    """For the TSV file of a named set: an id, a tab, and a query in which quotes and all else are text."""
+    for number, line in lines:
+        qid, tab, rest = line.strip(JAVA_BLANKS).partition("\t")
+        if not tab:
+            raise _too_few_columns(f"{path}, line {number}", "\t")
+        qid = str(int(qid)) if qid.isdecimal() else qid  # as Pyserini's `get_topics` does
+        yield Entry(number, qid, rest.partition("\t")[0].strip(JAVA_BLANKS))
 
 
 def _is_header(names: list[str]) -> bool:

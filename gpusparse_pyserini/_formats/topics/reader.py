@@ -11,7 +11,7 @@ from ..._core.batch import Vector
 from ..._util.errors import InputError
 from ..json_objects import starts_json
 from ..text import Lines, Progress, peek, read_lines
-from .delimited import TSV_ADVICE, parse_table
+from .delimited import TSV_ADVICE, parse_as_anserini, parse_table
 from .fields import Entry
 from .json_topics import parse_json, parse_kilt, parse_raw_jsonl
 from .order import run_order
@@ -53,6 +53,12 @@ def open_topics_file(path: Path, topics_format: str = "default") -> TopicSet:
         return TopicSet(chain([first], topics), list, records, progress)
     # Only a JSON object of whole topics has records. Pyserini leaves its ids as strings, and sorts them so.
     return TopicSet(chain([first], topics), sorted if records else run_order, records, progress)
+
+
+def open_named_set(path: Path) -> TopicSet:
+    """The TSV file behind one of Pyserini's names. Its form is known, so nothing in it is taken for a spreadsheet's."""
+    progress = Progress()
+    return TopicSet(_checked(path, parse_as_anserini(path, read_lines(path, progress)), {}), progress=progress)
 
 
 def _parser_for(head: list[tuple[int, str]], topics_format: str) -> Callable[[Path, Lines], Iterator[Entry]]:

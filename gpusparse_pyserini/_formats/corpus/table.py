@@ -1,0 +1,187 @@
+"""A corpus in a table: its separator, any title above it, and the names of its columns."""
+
+import csv
+import logging
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from ..._util.errors import InputError
+from ..tables import has_digit, plain_name
+from ..text import Lines, lines_as_saved, peek
+from .files import InputFile
+from .quoting import NO_SEPARATOR, Rows, read_rows
+from .roles import ID_NAMES, TEXT_NAMES, TITLE_NAMES, Reading, Record
+
+_log = logging.getLogger(__name__)
+
+_MOST_TITLES, _SAMPLE_ROWS = 3, 20
+_ROLE_NAMES = {*ID_NAMES, *TEXT_NAMES, *TITLE_NAMES}
+_FIRST_SEPARATOR = re.compile(r'(?:"(?:[^"]++|"")*+"|[^\t,;]*+)([\t,;])')
+_COLUMN_NAME = re.compile(r"[^\W\d]{3,}([ -][^\W\d]+)?")
+_ADVICE = "Write each document as its id, a tab and its text, or save the corpus as JSONL."
+_BY_NUMBER = "give the columns' numbers, as in --id-field 1 --text-fields 2 (id_field and text_fields in Python)"
+
+
+def table_records(file: InputFile, reading: Reading) -> Iterator[Record]:
+    """A row of blank cells has no fields."""
+    name, head = file.name, file.head()
+    is_from_a_mac = re.match(r"[^\r\n]*\r++(?!\n)", head) and head.count("\r") > head.count("\n")
+    first_lines, lines = peek(lines_as_saved(name, file.stream, "\r" if is_from_a_mac else "\n"))
+    start, separator, header = _find_start(name, first_lines, reading)
+    lines = islice(lines, start, None)
+    is_padded = bool(header) and all(cell.startswith(" ") for cell in (header or [])[1:]) and separator in ",;"
+    if header:
+        header = _read_header(name, lines, separator, is_padded)
+    has_quoted_header = bool(header) and first_lines[start][1].startswith('"')
+    rows = read_rows(name, lines, separator, reading.quoting or ("csv" if has_quoted_header else None), is_padded)
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    filled = [(number, cells) for number, cells in sample if _is_filled(cells)]
+    if header and has_quoted_header and {len(cells) for _, cells in filled} == {len(header) + 1}:
+        header.insert(0, "")  # R gives no name to its column of row names
+    names = _distinct(header) if header else _names_by_position(name, filled, reading)
+    return _records(name, chain(sample, rows), names, header)
+
+
+def has_id_column(file: InputFile) -> bool:
+    """Whether its first line is a header row that names one."""
+    line = next(iter(file.head().lstrip().splitlines()), "")
+    return any(plain_name(cell) in ID_NAMES for cell in _cells(line, _separator_of(line, [])))
+
+
+def _records(name: str, rows: Rows, names: list[str], header: list[str] | None) -> Iterator[Record]:
+    for number, cells in rows:
+        if not cells[0].strip() and not _is_filled(cells):
+            yield number, {}, None
+            continue
+        if len(cells) != len(names) and (len(cells) < len(names) or _is_filled(cells[len(names) :])):
+            raise InputError(f"{name}, line {number}: {_wrong_width(len(cells), len(names), header)}")
+        if not header and not cells[0][-1:].isdigit() and _names_id_and_text(cells):
+            raise InputError(f"{name}, line {number} looks like a header row. Remove it, or what stands above it.")
+        if header and len(names) > 1 and cells[0].endswith(header[0]) and _trimmed(cells) == header:
+            continue  # as where files were joined
+        yield number, dict(zip(names, cells, strict=False)), None
+
+
+def _find_start(name: str, lines: list[tuple[int, str]], reading: Reading) -> tuple[int, str, list[str] | None]:
+    """The place of the first row among the lines, its separator, and its cells if it is a header."""
+    filled = [(place, line.rstrip("\r\n")) for place, (_, line) in enumerate(lines) if line.strip(',;"\t\r\n ')]
+    first_row, titles = None, 0
+    for at, (place, line) in enumerate(filled):
+        others = [other for _, other in filled[at + 1 : at + _SAMPLE_ROWS]]
+        cells = _cells(line, separator := _separator_of(line, others))
+        is_header = _is_header(cells, _cells(others[0], separator) if others else None, reading)
+        if is_header and (not first_row or _names_id_and_text(cells)):
+            return _below_titles(name, lines, place, has_header=True), separator, cells
+        if is_row := _is_row(cells, separator):
+            first_row = first_row or (place, separator)
+        titles += not line.startswith("#")
+        if titles > _MOST_TITLES or (is_row and has_digit(cells[0])):
+            break
+    place, separator = first_row or (0, "\t")
+    return _below_titles(name, lines, place, has_header=False), separator, None
+
+
+def _below_titles(name: str, lines: list[tuple[int, str]], place: int, has_header: bool) -> int:
+    for number, line in lines[:place]:
+        if not has_header and re.match(r"\s*[^\s\d]*\d", line):
+            raise InputError(f"{name}, line {number}: it has no tab before the text. {_ADVICE}")
+        if line.strip(',;"\t\r\n '):
+            _log.warning("%s, line %d is taken for a title, and is skipped: %r", name, number, line.rstrip()[:80])
+    return place
+
+
+def _separator_of(line: str, next_lines: list[str]) -> str:
+    """The one after the first cell. An id may hold a comma, though, if every line has a tab."""
+    if not (first := _FIRST_SEPARATOR.match(line)):
+        return "|" if "|" in line else NO_SEPARATOR
+    return "\t" if all(re.match(r'[^"\t]*\t', each) for each in (line, *next_lines)) else first[1]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """Those at the start of one line, before it is known how the file uses quotes."""
+    return next(csv.reader([re.sub("[\r\n]", " ", line[:10_000])], delimiter=separator), None) or [""]
+
+
+def _is_row(cells: list[str], separator: str) -> bool:
+    """A title has words before a comma and a space, or has nothing after its separators."""
+    if len(cells) < 2 or separator == "|":
+        return False
+    return len(cells[0].split()) == 1 or (_is_filled(cells[1:]) and (separator == "\t" or not cells[1].startswith(" ")))
+
+
+def _is_header(cells: list[str], next_cells: list[str] | None, reading: Reading) -> bool:
+    names = set(map(plain_name, cells))
+    if names & {plain_name(field) for field in reading.fields if not field.isdecimal()}:
+        return True
+    if len(cells) > 1 and cells == list(map(str, range(len(cells)))):  # pandas' names for columns that have none
+        return True
+    is_an_id = has_digit(cells[0]) and (next_cells is None or _shape(cells[0]) == _shape(next_cells[0]))
+    return bool(names & _ROLE_NAMES) and not is_an_id
+
+
+def _names_id_and_text(cells: list[str]) -> bool:
+    names = {plain_name(cell) for cell in cells if len(cell) < 20}
+    return not names.isdisjoint(ID_NAMES) and not names.isdisjoint(TEXT_NAMES)
+
+
+def _shape(docid: str) -> str:
+    return re.sub(r"\d+", "0", docid)
+
+
+def _read_header(name: str, lines: Lines, separator: str, is_padded: bool) -> list[str]:
+    return _trimmed(next(read_rows(name, lines, separator, "csv", is_padded))[1])
+
+
+def _trimmed(header: list[str]) -> list[str]:
+    names = [cell.strip().removeprefix("\ufeff") for cell in header]
+    while len(names) > 1 and not names[-1]:
+        names.pop()
+    return names
+
+
+def _distinct(header: list[str]) -> list[str]:
+    """A repeated name gets its column's number."""
+    firsts = {name: at for at, name in reversed(list(enumerate(header)))}
+    return [name if firsts[name] == at else f"{name} {at + 1}" for at, name in enumerate(header)]
+
+
+def _names_by_position(name: str, sample: list[tuple[int, list[str]]], reading: Reading) -> list[str]:
+    """For a table with no header row. Its first column is the id, unless the user says otherwise."""
+    if not sample:
+        return ["id", "contents"]
+    place, rows = f"{name}, line {sample[0][0]}", [cells for _, cells in sample]
+    if named := [field for field in reading.fields if not field.isdecimal()]:
+        raise InputError(f"{place}: no header row names a column `{named[0]}`. Correct that, or {_BY_NUMBER}.")
+    if not reading.fields:
+        _refuse_doubtful_columns(place, rows)
+    names = [str(column + 1) for column in range(len(rows[0]) if reading.fields else 2)]
+    docid = reading.id_field or ("1" if "1" not in reading.text_fields else None)
+    is_a_pair = len(names) == 2 and docid in names
+    return ["id" if each == docid else "contents" if is_a_pair else each for each in names]
+
+
+def _refuse_doubtful_columns(place: str, rows: list[list[str]]) -> None:
+    if all(len(cells) == 2 and len(cells[0].split()) > 2 and len(cells[1].split()) == 1 for cells in rows):
+        raise InputError(f"{place}: the text seems to come before the id. To say so, add --id-field 2 --text-fields 1.")
+    could_be_header = [all(_COLUMN_NAME.fullmatch(cell.strip()) for cell in cells) for cells in rows]
+    if len(rows) > 1 and len(rows[0]) > 1 and could_be_header[0] and not any(could_be_header[1:]):
+        raise InputError(
+            f"{place} could be a header row or a document. If it is a header, name its columns with --id-field and "
+            f"--text-fields. Otherwise {_BY_NUMBER}."
+        )
+
+
+def _wrong_width(count: int, width: int, header: list[str] | None) -> str:
+    if header:
+        return f"it has {count} columns, and the header {width}. Put quotes around a text that holds the separator."
+    if count < 2:
+        return f"it has no tab before the text. {_ADVICE} If each line is a text, add --text-fields 1."
+    return (
+        f"it has {count} columns and not {width}, and no header row says what they are. Give the columns' numbers, "
+        "as in --id-field 1 --text-fields 2 3 (id_field and text_fields in Python)."
+    )
+
+
+def _is_filled(cells: list[str]) -> bool:
+    return any(map(str.strip, cells))
