@@ -21,7 +21,7 @@ from .._searchers.base import Searcher, engine_name, index_of
 from .._searchers.impact import GpuImpactSearcher
 from .._searchers.lucene import GpuLuceneSearcher
 from .._serving.limits import Limits
-from .._util.atomic import scratch_folder
+from .._util.cleanup import cleaning_up
 from .._util.errors import InputError
 from .._util.optional import import_optional
 from .._workflows.topics_to_run import token_splitter
@@ -101,8 +101,10 @@ def _texts(args: argparse.Namespace, searcher: Searcher) -> Callable | None:
         return None
     index, options = index_of(searcher), Options(reading=Reading.of(**corpus_keywords(args)))
     corpus = open_collection(args.corpus, options, may_be_texts=True)
-    with scratch_folder(Path(tempfile.gettempdir(), "gpusparse-corpus")) as folder:
-        return read_corpus_store(corpus, options, index.docids, index.deleted, IndexWriter(folder)).fields_of
+    scratch = tempfile.TemporaryDirectory(prefix="gpusparse-")
+    with cleaning_up(scratch.cleanup):
+        writer = IndexWriter(Path(scratch.name))
+        return read_corpus_store(corpus, options, index.docids, index.deleted, writer).fields_of
 
 
 def _port(text: str) -> int:

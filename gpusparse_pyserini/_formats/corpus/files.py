@@ -70,7 +70,7 @@ def files_under(path: Path, is_wanted: Callable[[PurePosixPath], bool] = lambda 
 
 def _lines_outside_quotes(text: str) -> Iterator[str]:
     """Up to the first that leaves a quote open, since a table's cell may hold JSON."""
-    for line in re.finditer(r"\S[^\r\n]*", text):
+    for line in re.finditer(r"\S.*", text):
         yield line[0]
         if line[0].count('"') % 2:
             return

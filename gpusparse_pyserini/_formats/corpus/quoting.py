@@ -86,8 +86,9 @@ def _quoting_of(name: str, sample: list[tuple[int, str]], plain_rows: int) -> st
     for found in _QUOTED_CELL_OR_QUOTE.finditer(text):
         if (cell := found[1]) is None:
             has_stray_quote = True
-        elif not re.search(r"[\r\n]", cell):
-            has_doubled_quote |= '"' in cell
+            continue
+        has_doubled_quote |= '"' in cell
+        if not re.search(r"[\r\n]", cell):
             has_needless_quotes |= bool(cell) and not re.search(r'[",;\t]', cell)  # spreadsheets quote a comma
         elif _could_be_rows(text, found):
             doubtful = doubtful or found

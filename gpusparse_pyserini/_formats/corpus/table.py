@@ -18,6 +18,7 @@ _log = logging.getLogger(__name__)
 _MOST_TITLES, _SAMPLE_ROWS = 3, 20
 _ROLE_NAMES = {*ID_NAMES, *TEXT_NAMES, *TITLE_NAMES}
 _FIRST_SEPARATOR = re.compile(r'(?:"(?:[^"]++|"")*+"|[^\t,;]*+)([\t,;])')
+_ENDS_WITH_CR = re.compile(r'(?:[^"\r\n]++|"[^"]*+")*+\r++(?!\n)')
 _COLUMN_NAME = re.compile(r"[^\W\d]{3,}([ -][^\W\d]+)?")
 _ADVICE = "Write each document as its id, a tab and its text, or save the corpus as JSONL."
 _BY_NUMBER = "give the columns' numbers, as in --id-field 1 --text-fields 2 (id_field and text_fields in Python)"
@@ -26,7 +27,7 @@ _BY_NUMBER = "give the columns' numbers, as in --id-field 1 --text-fields 2 (id_
 def table_records(file: InputFile, reading: Reading) -> Iterator[Record]:
     """A row of blank cells has no fields."""
     name, head = file.name, file.head()
-    is_from_a_mac = re.match(r"[^\r\n]*\r++(?!\n)", head) and head.count("\r") > head.count("\n")
+    is_from_a_mac = head.count("\r") > head.count("\n") and ("\n" not in head or _ENDS_WITH_CR.match(head))
     first_lines, lines = peek(lines_as_saved(name, file.stream, "\r" if is_from_a_mac else "\n"))
     start, separator, header = _find_start(name, first_lines, reading)
     lines = islice(lines, start, None)
@@ -52,7 +53,8 @@ def has_id_column(file: InputFile) -> bool:
 def _records(name: str, rows: Rows, names: list[str], header: list[str] | None) -> Iterator[Record]:
     for number, cells in rows:
         if not cells[0].strip() and not _is_filled(cells):
-            yield number, {}, None
+            if len(cells) >= len(names):  # as pandas does, it takes a number
+                yield number, {}, None
             continue
         if len(cells) != len(names) and (len(cells) < len(names) or _is_filled(cells[len(names) :])):
             raise InputError(f"{name}, line {number}: {_wrong_width(len(cells), len(names), header)}")
@@ -66,15 +68,16 @@ def _records(name: str, rows: Rows, names: list[str], header: list[str] | None) 
 def _find_start(name: str, lines: list[tuple[int, str]], reading: Reading) -> tuple[int, str, list[str] | None]:
     """The place of the first row among the lines, its separator, and its cells if it is a header."""
     filled = [(place, line.rstrip("\r\n")) for place, (_, line) in enumerate(lines) if line.strip(',;"\t\r\n ')]
-    first_row, titles = None, 0
+    first_row, has_document, titles = None, False, 0
     for at, (place, line) in enumerate(filled):
         others = [other for _, other in filled[at + 1 : at + _SAMPLE_ROWS]]
         cells = _cells(line, separator := _separator_of(line, others))
-        is_header = _is_header(cells, _cells(others[0], separator) if others else None, reading)
-        if is_header and (not first_row or _names_id_and_text(cells)):
+        is_whole = line.count('"') % 2 == 0
+        is_header = is_whole and _is_header(cells, _cells(others[0], separator) if others else None, reading)
+        if is_header and (not has_document or _names_id_and_text(cells)):
             return _below_titles(name, lines, place, has_header=True), separator, cells
         if is_row := _is_row(cells, separator):
-            first_row = first_row or (place, separator)
+            first_row, has_document = first_row or (place, separator), has_document or _is_filled(cells[1:])
         titles += not line.startswith("#")
         if titles > _MOST_TITLES or (is_row and has_digit(cells[0])):
             break
@@ -95,7 +98,12 @@ def _separator_of(line: str, next_lines: list[str]) -> str:
     """The one after the first cell. An id may hold a comma, though, if every line has a tab."""
     if not (first := _FIRST_SEPARATOR.match(line)):
         return "|" if "|" in line else NO_SEPARATOR
-    return "\t" if all(re.match(r'[^"\t]*\t', each) for each in (line, *next_lines)) else first[1]
+    all_have_tabs = all(re.match(r'[^"\t]*\t', each) for each in (line, *next_lines))
+    return (
+        "\t"
+        if all_have_tabs and not (has_digit(first[0]) and all(first[1] in each for each in next_lines))
+        else first[1]
+    )
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -162,7 +170,9 @@ def _names_by_position(name: str, sample: list[tuple[int, list[str]]], reading: 
 
 
 def _refuse_doubtful_columns(place: str, rows: list[list[str]]) -> None:
-    if all(len(cells) == 2 and len(cells[0].split()) > 2 and len(cells[1].split()) == 1 for cells in rows):
+    is_text = [len(cells[0].split()) > 2 for cells in rows]
+    ends_with_ids = all(len(cells) == 2 and len(cells[1].split()) == 1 for cells in rows)
+    if ends_with_ids and (all(is_text) or (any(is_text) and all(has_digit(cells[1]) for cells in rows))):
         raise InputError(f"{place}: the text seems to come before the id. To say so, add --id-field 2 --text-fields 1.")
     could_be_header = [all(_COLUMN_NAME.fullmatch(cell.strip()) for cell in cells) for cells in rows]
     if len(rows) > 1 and len(rows[0]) > 1 and could_be_header[0] and not any(could_be_header[1:]):
