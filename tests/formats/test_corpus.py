@@ -140,7 +140,7 @@ def test_each_form_of_file(tmp_path, monkeypatch, form):
         ("D1\thttp://x\tSolar\tPanels\n", "--id-field 1 --text-fields 3 4", [("D1", "Solar\nPanels")]),
         ("0\tPanels\tSolar\n", "--text-fields 3 2", [("0", "Solar\nPanels")]),
         ("A solar roof\td1\n", "--id-field 2", [("d1", "A solar roof")]),
-        ("Panels turn\nWind blows\n", "--text-fields 1", [("0", "Panels turn"), ("1", "Wind blows")]),
+        ("Panels turn\nYes, it blows\n", "--text-fields 1", [("0", "Panels turn"), ("1", "Yes, it blows")]),
         ("id,url,text\nd1,x,a\n", "--text-fields 2", [("d1", "x")]),
         ("Key,Long Summary\nk,x\n", "--id-field key --text-fields long_summary", [("k", "x")]),
         ('{"id": 1, "wikipedia_title": "Sun", "text": "a"}', "--text-fields wikipedia_title text", [("1", "Sun\na")]),

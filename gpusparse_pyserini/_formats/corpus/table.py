@@ -19,6 +19,7 @@ _MOST_TITLES, _SAMPLE_ROWS = 3, 20
 _ROLE_NAMES = {*ID_NAMES, *TEXT_NAMES, *TITLE_NAMES}
 _FIRST_SEPARATOR = re.compile(r'(?:"(?:[^"]++|"")*+"|[^\t,;]*+)([\t,;])')
 _ENDS_WITH_CR = re.compile(r'(?:[^"\r\n]++|"[^"]*+")*+\r++(?!\n)')
+_OPEN_CELL = re.compile(r'"(?:[^"]++|"")*+$')
 _COLUMN_NAME = re.compile(r"[^\W\d]{3,}([ -][^\W\d]+)?")
 _ADVICE = "Write each document as its id, a tab and its text, or save the corpus as JSONL."
 _BY_NUMBER = "give the columns' numbers, as in --id-field 1 --text-fields 2 (id_field and text_fields in Python)"
@@ -82,7 +83,14 @@ def _find_start(name: str, lines: list[tuple[int, str]], reading: Reading) -> tu
         if titles > _MOST_TITLES or (is_row and has_digit(cells[0])):
             break
     place, separator = first_row or (0, "\t")
+    if reading.fields == reading.text_fields == ("1",) and _are_sentences([line for _, line in filled], separator):
+        place, separator = 0, "\t"
     return _below_titles(name, lines, place, has_header=False), separator, None
+
+
+def _are_sentences(lines: list[str], separator: str) -> bool:
+    """Whether their commas are only text. A table's rows have equally many cells, unless one spans lines."""
+    return len({len(_cells(line, separator)) for line in lines}) > 1 and not any(map(_OPEN_CELL.match, lines))
 
 
 def _below_titles(name: str, lines: list[tuple[int, str]], place: int, has_header: bool) -> int:
@@ -99,11 +107,8 @@ def _separator_of(line: str, next_lines: list[str]) -> str:
     if not (first := _FIRST_SEPARATOR.match(line)):
         return "|" if "|" in line else NO_SEPARATOR
     all_have_tabs = all(re.match(r'[^"\t]*\t', each) for each in (line, *next_lines))
-    return (
-        "\t"
-        if all_have_tabs and not (has_digit(first[0]) and all(first[1] in each for each in next_lines))
-        else first[1]
-    )
+    ends_an_id = has_digit(first[0]) and " " not in first[0] and all(first[1] in each for each in next_lines)
+    return "\t" if all_have_tabs and not ends_an_id else first[1]
 
 
 def _cells(line: str, separator: str) -> list[str]:
