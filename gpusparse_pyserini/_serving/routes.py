@@ -157,7 +157,8 @@ async def _body(request: Request, kind: type[Message]) -> Message:
 
 
 def _parameters(request: Request, kind: type[DocParameters]) -> Any:
-    _refuse_unknown_parameters(request, (*kind.__struct_fields__, *LOGGED_PARAMETERS))
+    # Pyserini takes a search's parameters for a document too. They cannot change the answer.
+    _refuse_unknown_parameters(request, (*SearchParameters.__struct_fields__, *LOGGED_PARAMETERS))
     given = {name: value for name, value in request.query_params.items() if value.strip()}  # a blank is no value
     try:
         asked = msgspec.convert(given, kind, strict=False)
