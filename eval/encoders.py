@@ -37,9 +37,8 @@ class OneAtATime:
         return {number: word for word, number in self.tokenizer.get_vocab().items()}
 
     def logits(self, text):
-        return self.model(self.tokenizer([text], max_length=256, truncation=True, return_tensors="pt")["input_ids"])[0][
-            0
-        ]
+        ids = self.tokenizer([text], max_length=256, truncation=True, return_tensors="pt")["input_ids"]
+        return self.model(ids).logits[0]
 
     def encode(self, text, tuned):
         with torch.set_grad_enabled(not tuned):

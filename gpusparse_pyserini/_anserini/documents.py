@@ -103,7 +103,7 @@ class StoredDocuments:
             raise InputError(f"Give the field and its value as strings, not {field!r} and {value!r}.")
         if self._index is not None and field == "id":
             return self.by_id(value)
-        if self._index is None or self._has_lucene():
+        if self._index is None or can_read_lucene(self._source):
             return _wrapped(self.java_searcher().doc_by_field(field, value))
         return next((self.by_id(doc) for doc in _docs_with(self._index, field, value)), None)
 
@@ -126,11 +126,6 @@ class StoredDocuments:
         if searcher is not None:
             searcher.close()
 
-    def _has_lucene(self) -> bool:
-        with suppress(GpuSparseError):
-            return has_pyserini() and bool(source_folder(self._source))
-        return False
-
     def java_searcher(self) -> Any:
         """Anserini's `SimpleImpactSearcher` on the Lucene index."""
         refuse_after_fork()
@@ -140,6 +135,13 @@ class StoredDocuments:
                 with java_errors(f"Cannot open {folder}"):
                     self._searcher = java_class("io.anserini.search.SimpleImpactSearcher")(str(folder))
             return self._searcher
+
+
+def can_read_lucene(source: Source) -> bool:
+    """Whether Pyserini is installed, and `source_folder` would succeed."""
+    with suppress(GpuSparseError):
+        return has_pyserini() and bool(source_folder(source))
+    return False
 
 
 def source_folder(source: Source, has_store: bool = False) -> Path:

@@ -1,4 +1,4 @@
-"""Encoded batches, kept on disk until it is whole, so that no kill loses them.
+"""Encoded batches, kept on disk until the index is whole, so that no kill loses them.
 
 `.NAME.encoding/KEY/` has a file for each batch of one chunk of a corpus. KEY is a hash of the chunk's texts and of the
 model's settings, so work is found again only where it would give the same weights.

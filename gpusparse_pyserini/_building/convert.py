@@ -20,7 +20,7 @@ from .._util.naming import public
 from .checkpoints import remove_checkpoints
 from .corpus_store import store_corpus
 from .indexing import index_whole
-from .options import Options
+from .options import Options, analysis_of
 from .recognition import near_miss
 from .sources import Files, Matrix, open_collection
 
@@ -73,7 +73,8 @@ def convert_index(
         corpus: For a Lucene index or a CIFF file: texts to store as its documents.
         overwrite: Replace an index even if it has been updated since it was converted.
     """
-    options = Options(scale, vocabulary, docids, encoder, bm25, language, store, device, max_length, fp16, pretokenized)
+    language = analysis_of(language, pretokenized)
+    options = Options(scale, vocabulary, docids, encoder, bm25, language, store, device, max_length, fp16)
     options = replace(options, repeated_ids=repeated_ids, reading=Reading.of(id_field, text_fields, quoting))
     collection, folder = open_collection(source, options, options.wants_texts), Path(output)
     if isinstance(collection, Files):
@@ -122,7 +123,7 @@ def _copy(source: Path, output: Path, options: Options, corpus: Any, overwrite: 
         if source.is_dir():
             copy_lucene(source, writer, options.store and texts is None)
         else:
-            copy_ciff(source, writer, options.bm25, options.analysis)
+            copy_ciff(source, writer, options.bm25, options.language)
         if texts is not None:
             store_corpus(texts, options, writer)
 

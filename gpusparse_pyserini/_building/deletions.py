@@ -72,7 +72,7 @@ def read_deletions(given: Any, reading: Reading) -> Deletions:
 
 def _docids_in(file: InputFile, reading: Reading) -> Iterator[tuple[int | str, str]]:
     """A file has one on each line, or has records with an id, as a corpus does."""
-    if file.kind() == Kind.OTHER and reading.id_field is None and not has_id_column(file):
+    if file.kind == Kind.OTHER and reading.id_field is None and not has_id_column(file):
         refuse_unsupported(file.name, file.stream)
         yield from lines_of(file.name, file.stream)
         return

@@ -46,7 +46,7 @@ def index_collection(
             texts = checked_texts(collection, options, writer)
             index_with_model(collection, texts, options, inverter, output, check_model)
         elif options.bm25:
-            index_words(checked_texts(collection, options, writer), options.analysis or "en", inverter)
+            index_words(checked_texts(collection, options, writer), options.language or "en", inverter)
         else:
             _index_vectors(collection, options, inverter)
     return inverter

@@ -23,12 +23,11 @@ class Options:
     docids: Iterable[str] | None = None
     encoder: Any = None
     bm25: bool = False
-    language: str | None = None
+    language: str | None = None  # from `analysis_of`
     store: bool = False
     device: str | None = None
     max_length: int | None = None
     fp16: bool = False
-    pretokenized: bool = False
     repeated_ids: str | None = None
     reading: Reading = Reading()
     # These two are for an update.
@@ -41,12 +40,10 @@ class Options:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, checked(label, value, kind))
         has_model = self.encoder is not None
+        language_flag = "--pretokenized" if self.language == PRETOKENIZED else "--language"
         problems = {
             "Give either --encoder or --bm25, not both.": has_model and self.bm25,
-            "Give either --language or --pretokenized, not both.": self.language is not None and self.pretokenized,
-            f"--{'pretokenized' if self.pretokenized else 'language'} is for BM25. Add --bm25, or leave it out.": (
-                self.analysis is not None and not self.bm25
-            ),
+            f"{language_flag} is for BM25. Add --bm25, or leave it out.": self.language is not None and not self.bm25,
             "--scale is for vectors and models. BM25 counts words, so leave it out.": (
                 self.scale is not None and self.bm25
             ),
@@ -66,10 +63,12 @@ class Options:
             raise InputError("--id-field, --text-fields and --quoting are for texts. Vectors have `id` and `vector`.")
 
     @property
-    def analysis(self) -> str | None:
-        """As `Method.language` has it."""
-        return PRETOKENIZED if self.pretokenized else self.language
-
-    @property
     def wants_texts(self) -> bool:
         return self.encoder is not None or self.bm25
+
+
+def analysis_of(language: str | None, pretokenized: bool) -> str | None:
+    """The two keywords as one value, which is what `Method.language` holds."""
+    if pretokenized and language is not None:
+        raise InputError("Give either --language or --pretokenized, not both.")
+    return PRETOKENIZED if pretokenized else language

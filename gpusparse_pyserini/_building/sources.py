@@ -51,7 +51,7 @@ class Files:
     def holds_texts(self, vector_key: str) -> bool:
         """Whether it has documents, and the first lack the key that would make them vectors."""
         if isinstance(file := self._content, InputFile):
-            return bool(file.head().strip()) and not file.has_key(vector_key)
+            return bool(file.head.strip()) and not file.has_key(vector_key)
         files = files_under(self.path, choose_vectors(file).paths.__contains__)
         return not next((each.has_key(vector_key) for each in files if each.size), False)
 

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._anserini.analysis import PRETOKENIZED
-from .._anserini.bridge import has_pyserini
+from .._anserini.documents import can_read_lucene, source_folder
 from .._anserini.export import copy_lucene
-from .._anserini.lucene_folder import holds_source, is_lucene_index
+from .._anserini.lucene_folder import is_lucene_index
 from .._core.index import Index, open_index
 from .._core.index_folder import is_index, read_folder
 from .._core.index_writer import rewriting_index
@@ -26,7 +25,7 @@ from .additions import Additions, Request, index_additions, merged_method, no_ad
 from .checkpoints import remove_checkpoints
 from .deletions import Deletions, read_deletions
 from .merging import merge
-from .options import Options
+from .options import Options, analysis_of
 from .recognition import not_an_index
 
 _log = logging.getLogger(__name__)
@@ -63,13 +62,12 @@ def update_index(
     folder = Path(index_dir)
     if add is None and delete is None:
         raise InputError("Give documents to add, docids to delete, or both.")
-    if pretokenized and language is not None:
-        raise InputError("Give either --language or --pretokenized, not both.")
+    analysis = analysis_of(language, pretokenized)
     _check_updatable(folder)
     reading = Reading.of(id_field, text_fields, quoting)
     deletions = read_deletions(() if delete is None else delete, reading if add is None else Reading())
     options = Options(scale, vocabulary, docids, encoder, device=device, reading=reading)
-    request = Request(options, PRETOKENIZED if pretokenized else language, allow_other_model)
+    request = Request(options, analysis, allow_other_model)
     with locking(folder):
         _take_lucenes_documents(open_index(folder, verify=False))
         before = open_index(folder, verify=False)
@@ -97,12 +95,11 @@ def _check_updatable(folder: Path) -> None:
 
 def _take_lucenes_documents(index: Index) -> None:
     """Store the documents that `doc` has read from Lucene so far. It cannot once the two indexes differ."""
-    source = index.source
-    is_served = source.kind == "lucene" and index.store is None and has_pyserini()
-    if is_served and source.path and holds_source(Path(source.path), source):
+    if index.store is None and can_read_lucene(index.source):
+        lucene = source_folder(index.source)
         # It is an error if Lucene stores no text, and then nothing is lost.
-        with suppress(InputError), rewriting_index(index, source, [Path(source.path)]) as writer:
-            copy_lucene(Path(source.path), writer, store=True)
+        with suppress(InputError), rewriting_index(index, index.source, [lucene]) as writer:
+            copy_lucene(lucene, writer, store=True)
 
 
 def _apply(old: Index, before: Index, additions: Additions, deletions: Deletions, folder: Path) -> None:

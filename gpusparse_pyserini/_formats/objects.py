@@ -74,10 +74,8 @@ class _VectorBatch:
     def as_arrays(self, vocabulary: Vocabulary) -> Documents:
         rows = np.repeat(np.arange(len(self.docids)), self._sizes)
         tokens = vocabulary.numbers(self.tokens, len(rows))
-        weights, place = (
-            np.concatenate(self._weights),
-            Places(ORIGIN, range(self._first, self._first + len(self.docids))),
-        )
+        weights = np.concatenate(self._weights)
+        place = Places(ORIGIN, range(self._first, self._first + len(self.docids)))
         return Documents(self.docids, rows, tokens, weights, place, self._stored, scales=np.array(self._scales))
 
 

@@ -52,7 +52,8 @@ _Entry = tuple[int, tuple[_Document, str]]  # a document and its JSON, after its
 def read_vectors(files: Iterable[InputFile], vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
     """The documents of these files in batches. Their tokens are numbered by `vocabulary`."""
     parser, decode = VectorParser(vocabulary), msgspec.json.Decoder(_StoredDocument if store else _Document).decode
-    for name, _, _, stream, _ in files:
+    for file in files:
+        name, stream = file.name, file.stream
         refuse_unsupported(name, stream)
         for batch in _batches(read_objects(name, lines_of(name, stream), lambda raw: (decode(raw), raw), _REMEDY)):
             yield _as_arrays(name, batch, parser)

@@ -44,9 +44,8 @@ class Builder:
     ) -> None:
         self._index, self._device = index, device
         self._formula = term_formula(index, similarity, np.arange(len(index.terms)))
-        self._blocks = (
-            GPU_BLOCKS if device.type == "cuda" else (4096, 256)
-        )  # the interpreter is slow with many programs
+        # The interpreter is slow with many programs.
+        self._blocks = GPU_BLOCKS if device.type == "cuda" else (4096, 256)
         lines = [_lines_by_list(layout) for layout in layouts]
         line_count = min(room // 2 // _LINE_BYTES, _MAX_LINES, max(int(each.sum()) for each in lines))
         self._line_count = max(line_count, *(int(each.max(initial=1)) for each in lines))

@@ -37,9 +37,9 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, file: InputFile) -> "Entry":
-        is_table = bool(_TABLE.search(file.relative.name) or _TSV_START.match(file.head()))
+        is_table = bool(_TABLE.search(file.relative.name) or _TSV_START.match(file.head))
         has_texts = file.has_key("|".join([*TEXT_NAMES, "page_content"]), r'\[?\s*"')
-        return cls(file.relative, file.size, file.kind(), is_table, file.has_key("vector"), has_texts)
+        return cls(file.relative, file.size, file.kind, is_table, file.has_key("vector"), has_texts)
 
 
 class Choice(NamedTuple):

@@ -6,9 +6,10 @@ import os
 import re
 import tarfile
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from ..._util.errors import InputError, brief_reason
 from ..json_objects import starts_json
@@ -16,7 +17,7 @@ from ..text import PARQUET_START, open_any, unpacked
 
 _ARROW_START = re.compile(rb"\xff\xff\xff\xff|ARROW1\0")
 _TAR_START = re.compile(rb".{257}ustar(\x0000|  \0)", re.DOTALL)
-_TREC_START = re.compile(r"\s*<DOC[\s>]", re.IGNORECASE)
+TREC_START = re.compile(r"\s*<DOC[\s>]", re.IGNORECASE)
 _HEAD_BYTES = 1 << 20
 
 
@@ -28,30 +29,33 @@ class Kind(Enum):
     OTHER = auto()  # a table, prose, or no text at all
 
 
-class InputFile(NamedTuple):
+@dataclass(frozen=True)
+class InputFile:
     name: str  # for messages
     relative: PurePosixPath  # to the path that the user gave. It is empty for a lone file
     size: int
     stream: io.BufferedReader  # unpacked, and open until the next file is asked for
     path: Path | None  # unless it is in an archive
 
+    @cached_property
     def head(self) -> str:
-        """The start of its text. The stream does not move."""
+        """The start of its text. Ask before the stream is read, which this does not move."""
         start = self.stream.peek(_HEAD_BYTES)
         return start.decode(json.detect_encoding(start), "replace")
 
+    @cached_property
     def kind(self) -> Kind:
         if PARQUET_START.match(start := self.stream.peek(8)):
             return Kind.PARQUET
         if _ARROW_START.match(start):
             return Kind.ARROW
-        if _TREC_START.match(head := self.head()):
+        if TREC_START.match(self.head):
             return Kind.TREC
-        return Kind.JSON if starts_json(enumerate(_lines_outside_quotes(head))) else Kind.OTHER
+        return Kind.JSON if starts_json(enumerate(_lines_outside_quotes(self.head))) else Kind.OTHER
 
     def has_key(self, key: str, value: str = "") -> bool:
         """Whether it starts with JSON that has a key, and a value after it, which match these patterns."""
-        return self.kind() == Kind.JSON and bool(re.search(rf'"(?<!\\")({key})"\s*:\s*{value}', self.head()))
+        return self.kind == Kind.JSON and bool(re.search(rf'"(?<!\\")({key})"\s*:\s*{value}', self.head))
 
 
 def files_under(path: Path, is_wanted: Callable[[PurePosixPath], bool] = lambda _: True) -> Generator[InputFile]:

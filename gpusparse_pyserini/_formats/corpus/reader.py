@@ -27,7 +27,7 @@ Records = tuple[str, Iterator[Record], bool]  # the arguments of `TextReader.bat
 
 
 def read_records(file: InputFile, reading: Reading) -> Records:
-    kind = file.kind()
+    kind = file.kind
     if kind in (Kind.PARQUET, Kind.ARROW):
         return f"{file.name}, row", _columnar_records(file, kind), False
     refuse_unsupported(file.name, file.stream)

@@ -27,7 +27,7 @@ _BY_NUMBER = "give the columns' numbers, as in --id-field 1 --text-fields 2 (id_
 
 def table_records(file: InputFile, reading: Reading) -> Iterator[Record]:
     """A row of blank cells has no fields."""
-    name, head = file.name, file.head()
+    name, head = file.name, file.head
     is_from_a_mac = head.count("\r") > head.count("\n") and ("\n" not in head or _ENDS_WITH_CR.match(head))
     first_lines, lines = peek(lines_as_saved(name, file.stream, "\r" if is_from_a_mac else "\n"))
     start, separator, header = _find_start(name, first_lines, reading)
@@ -47,7 +47,7 @@ def table_records(file: InputFile, reading: Reading) -> Iterator[Record]:
 
 def has_id_column(file: InputFile) -> bool:
     """Whether its first line is a header row that names one."""
-    line = next(iter(file.head().lstrip().splitlines()), "")
+    line = next(iter(file.head.lstrip().splitlines()), "")
     return any(plain_name(cell) in ID_NAMES for cell in _cells(line, _separator_of(line, [])))
 
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from ..._util.errors import InputError
 from ..text import Lines
 from ..text import Record as Block
+from .files import TREC_START
 from .roles import Record
 
 _INDEXED_TAGS = ("text", "headline", "title", "hl", "head", "ttl", "dd", "date", "lp", "leadpara")  # by Anserini
-_START, _END = re.compile(r"\s*<DOC[\s>]", re.IGNORECASE), re.compile(r"(?<=</DOC>)", re.IGNORECASE)
+_END = re.compile(r"(?<=</DOC>)", re.IGNORECASE)
 _TAG = re.compile(r"<(/?)([a-zA-Z]\w*)[^<>]*>|<!--[^<>]*-->")
 
 
@@ -18,7 +19,7 @@ def trec_records(name: str, lines: Lines) -> Iterator[Record]:
     block = Block(name)
     for number, line in lines:
         for piece in filter(str.strip, _END.split(line)):
-            if bool(_START.match(piece + " ")) == bool(block.characters):
+            if bool(TREC_START.match(piece + " ")) == bool(block.characters):
                 raise _unpaired(name, block.line_numbers[0] if block.characters else number)
             block.add(number, piece)
             if piece.upper().endswith("</DOC>"):
