@@ -32,7 +32,7 @@ import org.apache.lucene.util.Bits;
 import org.apache.lucene.util.BytesRef;
 
 /**
- * Streams an Anserini index as frames, which gpusparse_pyserini/_anserini/export.py reads.
+ * Streams an Anserini index as frames, which gpusparse_pyserini/_java/exporter.py reads.
  *
  * <p>A frame is its kind, a count of integers and a count of text bytes, then those integers and bytes.
  * Integers are little-endian int32, and a long is two of them: its high and its low 31 bits.

@@ -8,7 +8,7 @@ import org.apache.lucene.analysis.CharArraySet;
 import org.apache.lucene.util.BytesRef;
 
 /**
- * Analyses queries in bulk for gpusparse_pyserini/_anserini/analysis.py.
+ * Analyses queries in bulk for gpusparse_pyserini/_analysis/queries.py.
  *
  * <p>It is a searcher with no index, since only a searcher knows Anserini's analyzer for a language.
  */

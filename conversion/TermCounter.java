@@ -12,7 +12,7 @@ import org.apache.lucene.util.BytesRefBuilder;
 import org.apache.lucene.util.BytesRefHash;
 import org.apache.lucene.util.IntsRefBuilder;
 
-/** Counts the terms of documents as Lucene's indexer does, for gpusparse_pyserini/_anserini/counting.py. */
+/** Counts the terms of documents as Lucene's indexer does, for gpusparse_pyserini/_analysis/documents.py. */
 public final class TermCounter {
   private static final byte END_OF_TEXT = (byte) 0xFF; // which does not occur in UTF-8
 

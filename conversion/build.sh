@@ -5,8 +5,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-jar=$("${PYTHON:-python}" -c 'from gpusparse_pyserini._anserini.java import find_anserini_jar as f; print(f())')
-shipped=gpusparse_pyserini/_anserini
+jar=$("${PYTHON:-python}" -c 'from gpusparse_pyserini._java.jvm import find_anserini_jar as f; print(f())')
+shipped=gpusparse_pyserini/_java
 classes=$(mktemp -d)
 trap 'rm -r "$classes"' EXIT
 

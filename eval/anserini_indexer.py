@@ -6,7 +6,7 @@ from timing import Cost, run_python
 
 _SCRIPT = """
 import sys, time
-from gpusparse_pyserini._anserini.java import start_jvm
+from gpusparse_pyserini._java.jvm import start_jvm
 start_jvm()
 from jnius import autoclass
 indexer = autoclass("io.anserini.index.IndexCollection")

@@ -17,7 +17,7 @@ from gpu_setup import Results, arguments_without_topics
 from synthetic_corpus import write_corpus
 from timing import Cost, run_python, summary
 
-from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._index.index import open_index
 from gpusparse_pyserini._util.machine import core_count
 
 DELETED_SHARE = 100  # one document in so many

@@ -13,7 +13,7 @@ import triton.language as tl
 from gpu_setup import DEVICE, Results, arguments, batch_of, collection, opened
 from timing import timed
 
-from gpusparse_pyserini._retrieval.retriever import Retriever
+from gpusparse_pyserini._search.pipeline import Retriever
 
 QUERIES = 512
 

@@ -17,9 +17,9 @@ import torch
 from gpu_setup import DEVICE, Results, arguments, batch_of, collections, opened
 from timing import repeated, timed
 
-from gpusparse_pyserini._core.batch import QueryBatch
-from gpusparse_pyserini._core.index import Index
-from gpusparse_pyserini._core.keys import key_score, make_key
+from gpusparse_pyserini._index.index import Index
+from gpusparse_pyserini._query.batch import QueryBatch
+from gpusparse_pyserini._query.keys import key_score, make_key
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "kernels"))
 from baselines import MAX_BATCH, baselines_that_fit  # noqa: E402

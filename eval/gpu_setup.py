@@ -15,13 +15,13 @@ import synthetic
 import torch
 
 from gpusparse_pyserini import SearchArrays
-from gpusparse_pyserini._core.batch import QueryBatch, Vector
-from gpusparse_pyserini._core.index import Index, open_index
-from gpusparse_pyserini._core.index_folder import is_index
-from gpusparse_pyserini._core.scoring import ImpactModel
 from gpusparse_pyserini._engines.choice import open_engine
 from gpusparse_pyserini._engines.placement import Placement
-from gpusparse_pyserini._retrieval.retriever import Retriever
+from gpusparse_pyserini._index.folder import is_index
+from gpusparse_pyserini._index.index import Index, open_index
+from gpusparse_pyserini._query.batch import QueryBatch, Vector
+from gpusparse_pyserini._search.impact_model import ImpactModel
+from gpusparse_pyserini._search.pipeline import Retriever
 from gpusparse_pyserini._util.machine import core_count
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # the CPU serves only to try a benchmark out

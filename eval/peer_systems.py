@@ -14,8 +14,8 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from gpusparse_pyserini import GpuImpactSearcher, convert_index
-from gpusparse_pyserini._anserini.bridge import import_pyserini, java_class
-from gpusparse_pyserini._core.index import Index
+from gpusparse_pyserini._index.index import Index
+from gpusparse_pyserini._java.bridge import import_pyserini, java_class
 
 Queries = list[dict[str, int]]
 

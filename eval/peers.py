@@ -29,12 +29,12 @@ from peer_systems import SYSTEMS, Queries, System, Trial
 from timing import cpu_seconds, repeated
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuLuceneSearcher, convert_index
-from gpusparse_pyserini._commands.flags import positive_integer
-from gpusparse_pyserini._commands.runner import run_main
-from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._cli.flags import positive_integer
+from gpusparse_pyserini._cli.runner import run_main
 from gpusparse_pyserini._encoders.tokens import count_tokens
 from gpusparse_pyserini._formats.output import open_output
 from gpusparse_pyserini._formats.topics.reader import stream_topics
+from gpusparse_pyserini._index.index import open_index
 from gpusparse_pyserini._util.atomic import scratch_folder
 
 _log = logging.getLogger("gpusparse_pyserini.peers")

@@ -15,9 +15,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gpusparse_pyserini import evaluate, read_qrels
-from gpusparse_pyserini._commands import search
-from gpusparse_pyserini._commands.flags import add_device_flags, device_options
-from gpusparse_pyserini._commands.runner import run_main
+from gpusparse_pyserini._cli import search
+from gpusparse_pyserini._cli.flags import add_device_flags, device_options
+from gpusparse_pyserini._cli.runner import run_main
 from gpusparse_pyserini._util.errors import GpuSparseError, InputError
 
 _log = logging.getLogger("gpusparse_pyserini.reproduce")

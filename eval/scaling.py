@@ -11,7 +11,7 @@ from gpu_setup import Results, agree, arguments, batch_of, collection, opened
 from timing import clocked, summary, timed
 
 from gpusparse_pyserini import GpuImpactSearcher
-from gpusparse_pyserini._workflows.brute_force import brute_force
+from gpusparse_pyserini._eval.brute_force import brute_force
 
 K = 1000
 CHECKED_QUERIES = 5

@@ -20,13 +20,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gpusparse_pyserini._core.index_writer import writing_index
-from gpusparse_pyserini._core.manifest import Source
-from gpusparse_pyserini._core.strings import StringTable
 from gpusparse_pyserini._encoders.tokens import count_tokens
 from gpusparse_pyserini._formats.topics.reader import stream_topics
+from gpusparse_pyserini._index.manifest import Source
+from gpusparse_pyserini._index.strings import StringTable
+from gpusparse_pyserini._index.writer import writing_index
+from gpusparse_pyserini._util.arrays import balanced_ranges, starts_of
 from gpusparse_pyserini._util.machine import core_count
-from gpusparse_pyserini._util.ranges import balanced_ranges, starts_of
 from gpusparse_pyserini._util.threads import parallel_map
 
 MS_MARCO_DOCS = 8_841_823

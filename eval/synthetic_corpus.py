@@ -14,8 +14,8 @@ import msgspec
 import numpy as np
 from synthetic_text import draw_ranks
 
+from gpusparse_pyserini._util.arrays import bounded_ranges, starts_of
 from gpusparse_pyserini._util.machine import core_count
-from gpusparse_pyserini._util.ranges import bounded_ranges, starts_of
 
 _MEAN_WORDS, _SHAPE = 56, 5.5  # of the gamma distribution of lengths
 _STOP_WORDS, _STOP_SHARE = np.array(["the", "of", "and", "to", "a", "in", "is", "for", "that", "it"], object), 0.3

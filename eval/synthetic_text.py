@@ -18,11 +18,11 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 from synthetic import MS_MARCO_DOCS
 
-from gpusparse_pyserini._core.fields import CONTENTS, length_codes
-from gpusparse_pyserini._core.index_writer import writing_index
-from gpusparse_pyserini._core.manifest import Source
-from gpusparse_pyserini._core.strings import StringTable
-from gpusparse_pyserini._util.ranges import bounded_ranges, starts_of
+from gpusparse_pyserini._index.fields import CONTENTS, length_codes
+from gpusparse_pyserini._index.manifest import Source
+from gpusparse_pyserini._index.strings import StringTable
+from gpusparse_pyserini._index.writer import writing_index
+from gpusparse_pyserini._util.arrays import bounded_ranges, starts_of
 from gpusparse_pyserini._util.threads import parallel_map
 
 _RANKS = 4_000_000

@@ -17,9 +17,9 @@ import synthetic_text
 from peer_systems import texts_of
 from timing import run_python, seconds, summary
 
-from gpusparse_pyserini._anserini.analysis import ENGLISH, term_counts
-from gpusparse_pyserini._commands.flags import positive_integer
-from gpusparse_pyserini._commands.runner import run_main
+from gpusparse_pyserini._analysis.queries import ENGLISH, term_counts
+from gpusparse_pyserini._cli.flags import positive_integer
+from gpusparse_pyserini._cli.runner import run_main
 from gpusparse_pyserini._util.machine import core_count
 
 _TEXTS_PER_CALL = 8388  # as in the command, with 1,000 hits

@@ -21,10 +21,10 @@ from peer_systems import Queries, System, Trial
 from peers import build_missing, compare, keep_to_cores
 
 from gpusparse_pyserini import GpuLuceneSearcher
-from gpusparse_pyserini._anserini.bridge import import_pyserini, java_class
-from gpusparse_pyserini._commands.flags import positive_integer
-from gpusparse_pyserini._commands.runner import run_main
-from gpusparse_pyserini._core.index import Index
+from gpusparse_pyserini._cli.flags import positive_integer
+from gpusparse_pyserini._cli.runner import run_main
+from gpusparse_pyserini._index.index import Index
+from gpusparse_pyserini._java.bridge import import_pyserini, java_class
 
 Trials = Callable[[int], list[Trial]]
 

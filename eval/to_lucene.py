@@ -15,9 +15,9 @@ from typing import IO
 import numpy as np
 from scipy.sparse import csc_array
 
-from gpusparse_pyserini._anserini.java import find_anserini_jar, find_java_home
-from gpusparse_pyserini._commands.runner import run_main
-from gpusparse_pyserini._core.index import Index, open_index
+from gpusparse_pyserini._cli.runner import run_main
+from gpusparse_pyserini._index.index import Index, open_index
+from gpusparse_pyserini._java.jvm import find_anserini_jar, find_java_home
 from gpusparse_pyserini._util.atomic import scratch_folder
 from gpusparse_pyserini._util.errors import GpuSparseError
 

@@ -25,8 +25,8 @@ import synthetic
 from gpu_setup import DEVICE, Results, arguments_without_topics, collection
 from timing import Cost, run_program, run_python, summary
 
-from gpusparse_pyserini._anserini.java import find_anserini_jar
-from gpusparse_pyserini._core.index_folder import is_index
+from gpusparse_pyserini._index.folder import is_index
+from gpusparse_pyserini._java.jvm import find_anserini_jar
 from gpusparse_pyserini._util.machine import core_count
 
 TORCH_START = f"import torch; torch.zeros(1, device={DEVICE!r})"

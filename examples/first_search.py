@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from gpusparse_pyserini import GpuImpactSearcher
-from gpusparse_pyserini._anserini.java import find_anserini_jar, find_java_home
+from gpusparse_pyserini._java.jvm import find_anserini_jar, find_java_home
 
 DOCUMENTS = {
     "espresso": {"coffee": 210, "pressure": 95, "brew": 120, "italy": 60},

@@ -4,22 +4,20 @@ import importlib as _importlib
 import typing as _typing
 from importlib.util import find_spec as _find_spec
 
-from ._util.naming import keep_old_pickles_loading as _keep_old_pickles_loading
-
 if _typing.TYPE_CHECKING:
-    from ._building.convert import convert_index
-    from ._building.export import export_index
-    from ._building.update import update_index
-    from ._core.arrays import SearchArrays
-    from ._retrieval.filters import DocFilter
-    from ._searchers.hits import Hit
-    from ._searchers.impact import GpuImpactSearcher, LuceneImpactSearcher
-    from ._searchers.lucene import GpuLuceneSearcher, LuceneSearcher
-    from ._searchers.run import Run
-    from ._searchers.slim import SlimSearcher
+    from ._eval.experiment import evaluate, read_qrels, read_run, read_topics
+    from ._ingest.convert import convert_index
+    from ._ingest.export import export_index
+    from ._ingest.update import update_index
+    from ._pyserini.impact import GpuImpactSearcher, LuceneImpactSearcher
+    from ._pyserini.lucene import GpuLuceneSearcher, LuceneSearcher
+    from ._pyserini.slim import SlimSearcher
+    from ._query.results import SearchArrays
+    from ._search.filters import DocFilter
+    from ._search.hits import Hit
+    from ._search.run import Run
     from ._util.errors import GpuSparseError
     from ._util.progress import show_progress
-    from ._workflows.experiment import evaluate, read_qrels, read_run, read_topics
 
 if not _find_spec("._util.cython_shared", __name__):
     raise ImportError(
@@ -50,24 +48,24 @@ __all__ = [
 
 # Each name is imported on first use, so that a command can take over Ctrl-C before any slow import.
 _HOMES = {
-    "DocFilter": "._retrieval.filters",
-    "GpuImpactSearcher": "._searchers.impact",
-    "GpuLuceneSearcher": "._searchers.lucene",
+    "DocFilter": "._search.filters",
+    "GpuImpactSearcher": "._pyserini.impact",
+    "GpuLuceneSearcher": "._pyserini.lucene",
     "GpuSparseError": "._util.errors",
-    "Hit": "._searchers.hits",
-    "LuceneImpactSearcher": "._searchers.impact",
-    "LuceneSearcher": "._searchers.lucene",
-    "Run": "._searchers.run",
-    "SearchArrays": "._core.arrays",
-    "SlimSearcher": "._searchers.slim",
-    "convert_index": "._building.convert",
-    "evaluate": "._workflows.experiment",
-    "export_index": "._building.export",
-    "read_qrels": "._workflows.experiment",
-    "read_run": "._workflows.experiment",
-    "read_topics": "._workflows.experiment",
+    "Hit": "._search.hits",
+    "LuceneImpactSearcher": "._pyserini.impact",
+    "LuceneSearcher": "._pyserini.lucene",
+    "Run": "._search.run",
+    "SearchArrays": "._query.results",
+    "SlimSearcher": "._pyserini.slim",
+    "convert_index": "._ingest.convert",
+    "evaluate": "._eval.experiment",
+    "export_index": "._ingest.export",
+    "read_qrels": "._eval.experiment",
+    "read_run": "._eval.experiment",
+    "read_topics": "._eval.experiment",
     "show_progress": "._util.progress",
-    "update_index": "._building.update",
+    "update_index": "._ingest.update",
 }
 
 
@@ -80,13 +78,3 @@ def __getattr__(name: str) -> _typing.Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
-
-
-_keep_old_pickles_loading(
-    {
-        "_index.strings": "_core.strings",
-        "_queries.filters": "_retrieval.filters",
-        "_results.arrays": "_core.arrays",
-        "_results.hits": "_searchers.hits",
-    }
-)

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from . import __version__
-from ._commands.runner import COMMANDS, run_command
+from ._cli.runner import COMMANDS, run_command
 
 
 def _main() -> None:

@@ -8,12 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ._building.cache import load_index
-from ._building.convert import convert_index
-from ._retrieval.filters import DocFilter
-from ._searchers.base import Searcher
-from ._searchers.impact import GpuImpactSearcher
-from ._searchers.lucene import GpuLuceneSearcher
+from ._ingest.cache import load_index
+from ._ingest.convert import convert_index
+from ._pyserini.impact import GpuImpactSearcher
+from ._pyserini.lucene import GpuLuceneSearcher
+from ._pyserini.searcher import Searcher
+from ._search.filters import DocFilter
 from ._util.arguments import checked_positive
 from ._util.errors import InputError
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ._core.matrices import Csr, as_csr, checked_matrix, is_matrix, stacked
-from ._searchers.impact import GpuImpactSearcher
+from ._pyserini.impact import GpuImpactSearcher
 from ._util.arguments import Scale, checked, checked_positive
-from ._util.errors import InputError
-from ._util.optional import import_optional
+from ._util.errors import InputError, import_optional
+from ._util.matrices import Csr, as_csr, checked_matrix, is_matrix, stacked
 
 __all__ = ["GpuSearchBackend"]
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._core.arrays import SearchArrays, join_arrays
-from ._searchers.impact import EncodedQueries, GpuImpactSearcher
-from ._searchers.lucene import GpuLuceneSearcher
+from ._pyserini.impact import EncodedQueries, GpuImpactSearcher
+from ._pyserini.lucene import GpuLuceneSearcher
+from ._query.results import SearchArrays, join_arrays
 from ._util.arguments import checked_positive
+from ._util.arrays import bounded_ranges
 from ._util.errors import InputError
-from ._util.ranges import bounded_ranges
 
 try:
     import pandas as pd

@@ -4,7 +4,7 @@ from chunked import Chunked
 from full_matrix import Cusparse, DenseMatmul, DocParallel, IndexAdd, ScatterAdd
 from interface import Baseline
 
-from gpusparse_pyserini._core.index import Index
+from gpusparse_pyserini._index.index import Index
 
 MAX_BATCH = 500  # a full matrix of scores is then 18 GB at MS MARCO's size
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpusparse_pyserini._core.batch import QueryBatch
-from gpusparse_pyserini._core.index import Index
+from gpusparse_pyserini._index.index import Index
+from gpusparse_pyserini._query.batch import QueryBatch
 
 Top = tuple[torch.Tensor, torch.Tensor]  # [queries, k] scores, best first, and the numbers of their documents
 

@@ -138,15 +138,17 @@ def test_the_public_members_and_their_arguments(name):
     assert found.split() == PUBLIC[name].split()
 
 
-def test_what_the_first_release_pickled_still_loads():
+def test_what_release_0_1_0_pickled_loads_and_is_pickled_again_by_public_names():
     script = """
 import pickle, sys
-hits, pair, arrays, only_b = pickle.load(open(sys.argv[1], "rb"))
-print(hits, pair[1], arrays.docids.tolist(), arrays.scores.tolist(), only_b)
+old = pickle.load(open(sys.argv[1], "rb"))
+assert b"gpusparse_pyserini." not in pickle.dumps(old)
+for hits, [pair], arrays, run, only_b in (old, pickle.loads(pickle.dumps(old))):
+    print(hits[0], hits[0].note, tuple(pair), arrays.docids.tolist(), arrays.scores.tolist(), run["q2"][0][0], only_b)
 """
-    done = run_python("-c", script, ROOT / "tests/data/first-release.pickle")
-    hit = "Hit(docid='b', score=7.0, lucene_docid=4)"
-    assert done.stdout == f"[{hit}] 7.0 ['b'] [7.0] <DocFilter: allow 1 docids>\n", done.stderr
+    done = run_python("-c", script, ROOT / "tests/data/hits-0.1.0.pickle")
+    hits = "Hit(docid='b', score=7.0, lucene_docid=1) kept ('c', 1.0) ['b', 'a', 'c'] [7.0, 3.0, 1.0] c"
+    assert done.stdout == f"{hits} <DocFilter: allow 1 docids>\n" * 2, done.stderr
 
 
 def test_the_pyterrier_transformer():

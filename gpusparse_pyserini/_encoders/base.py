@@ -1,14 +1,17 @@
-"""What the built-in encoders share."""
+"""What the built-in encoders share, and the encoder that looks queries up in a table."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from .._core.batch import EncoderWeights, Vector, not_a_query
+from .._formats.vectors.query_table import read_query_table
+from .._query.batch import EncoderWeights, Vector, not_a_query
+from .._util.errors import InputError
 from .tokens import TokenCounter
 
 MODEL_SCALE = 51.2  # Pyserini's, which it computes as / 5 * 256
@@ -123,3 +126,16 @@ def quantized_vectors(
 def vocabulary_of(tokenizer: Any) -> np.ndarray:
     """The tokens of a Hugging Face tokenizer, by id."""
     return np.array(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer)))), object)
+
+
+class TableEncoder(BatchEncoder):
+    def __init__(self, path: Path) -> None:
+        self._path, self._vectors = path, read_query_table(path)
+
+    def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
+        try:
+            return [EncoderWeights(self._vectors[text.strip()]) for text in texts]
+        except KeyError as error:
+            raise InputError(
+                f"{self._path} has no vector for the query {error.args[0][:80]!r}. Add one, or check the topics."
+            ) from None

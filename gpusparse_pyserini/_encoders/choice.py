@@ -9,11 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .._util.errors import InputError
-from .._util.optional import import_optional
-from .base import DocumentEncoder, EncoderOptions
+from .._util.errors import InputError, import_optional
+from .base import DocumentEncoder, EncoderOptions, TableEncoder
 from .onnx import OnnxEncoder
-from .table import TableEncoder
 from .tokens import TokenCounter
 
 _log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from .._core.batch import Vector
+from .._query.batch import Vector
 from .._util.devices import named_gpus
 from .._util.errors import GpuSparseError, InputError, brief_reason
 from .base import DocumentEncoder, EncoderOptions, Prepare, Prepared, vocabulary_of

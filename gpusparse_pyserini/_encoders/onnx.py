@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from .._anserini.bridge import java_class, java_errors
-from .._anserini.java import refuse_after_fork
-from .._core.batch import Vector
+from .._java.bridge import java_class, java_errors
+from .._java.jvm import refuse_after_fork
+from .._query.batch import Vector
 from .._util.errors import GpuSparseError, InputError
 from .._util.threads import parallel_map
 from .base import BatchEncoder

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from sentence_transformers import SparseEncoder
 
-from .._core.batch import Vector
+from .._query.batch import Vector
 from .._util.errors import InputError
 from .base import DocumentEncoder, EncoderOptions, Prepare, Prepared, quantized_vectors, vocabulary_of
 from .exactness import outputs_alone, scaled_levels, without_tf32

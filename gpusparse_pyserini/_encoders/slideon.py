@@ -2,8 +2,8 @@
 
 import threading
 
-from .._anserini.bridge import import_pyserini
-from .._core.batch import Vector
+from .._java.bridge import import_pyserini
+from .._query.batch import Vector
 from .._util.errors import GpuSparseError
 from .base import BatchEncoder, EncoderOptions
 from .models import anchored, loading, running_model, torch_device

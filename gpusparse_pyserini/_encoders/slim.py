@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._core.batch import Vector
-from .._util.errors import InputError
-from .._util.optional import import_optional
+from .._query.batch import Vector
+from .._util.errors import InputError, import_optional
 from .base import TokenVectors, quantized
 from .models import ModelEncoder
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from .._core.batch import Vector
+from .._query.batch import Vector
 from .base import quantized_vectors
 from .exactness import scaled_levels
 from .models import ModelEncoder

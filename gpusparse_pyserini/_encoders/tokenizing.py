@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from .._util.arrays import ceil_div, starts_of
 from .._util.cleanup import cleaning_up
 from .._util.errors import GpuSparseError
 from .._util.machine import core_count
-from .._util.ranges import ceil_div, starts_of
 from .base import Prepare, Prepared
 
 _CHILD_SCRIPT = Path(__file__).with_name("tokenizer_process.py")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._core.batch import Vector, not_a_query
-from .._core.manifest import Model
+from .._index.manifest import Model
+from .._query.batch import Vector, not_a_query
 from .._util.errors import InputError
 from .tokens_loops import count_runs
 

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from transformers import BertConfig, BertModel, BertTokenizer
 from transformers.utils import cached_file
 
-from .._core.batch import Vector
+from .._query.batch import Vector
 from .._util.errors import InputError
 from .base import quantized
 from .exactness import scaled_levels

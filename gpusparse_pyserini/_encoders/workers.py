@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._core.matrices import Csr
+from .._util.arrays import next_power_of_two, round_up, starts_of
 from .._util.devices import usable_gpus
 from .._util.errors import GpuSparseError
-from .._util.ranges import next_power_of_two, round_up, starts_of
+from .._util.matrices import Csr
 from .._util.threads import streamed_map
 from .base import DocumentEncoder, quantized
 from .models import running_model

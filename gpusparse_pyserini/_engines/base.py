@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from .._core.batch import QueryBatch
-from .._core.rows import DocumentRows
+from .._index.forward import DocumentRows
+from .._query.batch import QueryBatch
 
 
 class Engine(ABC):

@@ -12,7 +12,7 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core.vocabulary import JAVA_BLANKS
+from .._index.vocabulary import JAVA_BLANKS
 from .._util.errors import FirstWarnings, InputError
 from .text import MAX_LINE_CHARACTERS, Lines, peek
 

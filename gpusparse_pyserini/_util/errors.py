@@ -1,8 +1,10 @@
 """Errors and warnings whose message tells the user what to do. Commands print them without a traceback."""
 
+import importlib
 import logging
+from types import ModuleType
 
-from .naming import public
+from . import public
 
 
 @public
@@ -33,3 +35,17 @@ class FirstWarnings:
         if kind not in self._kinds_given:
             self._kinds_given.add(kind)
             self._log.warning(message)
+
+
+_PIP_NAMES = {"jnius_config": "pyjnius", "pytrec_eval": "pytrec-eval-terrier"}
+
+
+def import_optional(module: str, feature: str) -> ModuleType:
+    package = module.partition(".")[0]
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != package:
+            raise
+        name = _PIP_NAMES.get(package, package.replace("_", "-"))
+        raise GpuSparseError(f"{feature} needs {name}. Run `pip install {name}`.") from error

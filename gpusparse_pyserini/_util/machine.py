@@ -1,13 +1,17 @@
 """The cores and memory that this process may use, within the limits of its container or batch job."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from .ranges import ceil_div
+import numpy as np
+
+from .arrays import ceil_div
+from .errors import GpuSparseError
 
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -46,3 +50,21 @@ def _numbers(group: Path, *names: str) -> list[int]:
         with suppress(OSError):
             words += (group / name).read_text().split()
     return [int(word) for word in words if word.isdigit() and int(word)]
+
+
+def large_bytes(count: int, purpose: str) -> np.ndarray:
+    """A uint8 [count] array in memory, or in a mapped temporary file if it would take more than half of memory.
+
+    `purpose` starts the error for a full disk, as in "Streaming the index".
+    """
+    if count <= memory_bytes() // 2:
+        return np.empty(count, np.uint8)
+    with tempfile.TemporaryFile() as file:
+        try:
+            os.posix_fallocate(file.fileno(), 0, count)  # a full disk would otherwise show as SIGBUS
+        except OSError as error:
+            raise GpuSparseError(
+                f"{purpose} needs {count:,} bytes in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with that much space."
+            ) from error
+        return np.memmap(file, np.uint8, "r+")

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from .naming import public
+from . import public
 
 Item = TypeVar("Item")
 

@@ -13,7 +13,7 @@ from support.indexes import as_text, random_queries
 pytestmark = pytest.mark.slow
 
 WRONG_SCORES = """
-from ._searchers.impact import GpuImpactSearcher as _Searcher
+from ._pyserini.impact import GpuImpactSearcher as _Searcher
 _score = _Searcher.score
 _Searcher.score = lambda *arguments: [scores + 1 for scores in _score(*arguments)]
 """

@@ -14,16 +14,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gpusparse_pyserini._core.batch import DocSet
-from gpusparse_pyserini._core.index import Index, open_index
-from gpusparse_pyserini._core.scoring import ImpactModel
-from gpusparse_pyserini._core.similarity import Bm25, Qld
-from gpusparse_pyserini._core.text_model import TextModel, Weighing
 from gpusparse_pyserini._engines.base import Engine
-from gpusparse_pyserini._engines.cpu import CpuEngine
+from gpusparse_pyserini._engines.cpu.engine import CpuEngine
 from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
-from gpusparse_pyserini._engines.gpu.memory import lay_out_shards
-from gpusparse_pyserini._engines.gpu.sizes import SLOTS_PER_THREAD, Tuning
+from gpusparse_pyserini._engines.gpu.load.memory import lay_out_shards
+from gpusparse_pyserini._engines.gpu.search.sizes import SLOTS_PER_THREAD, Tuning
+from gpusparse_pyserini._index.index import Index, open_index
+from gpusparse_pyserini._query.batch import DocSet
+from gpusparse_pyserini._query.similarity import Bm25, Qld
+from gpusparse_pyserini._search.impact_model import ImpactModel
+from gpusparse_pyserini._search.text_model import TextModel, Weighing
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.indexes import random_collection, random_queries, write_index  # noqa: E402

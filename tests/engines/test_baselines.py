@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from gpusparse_pyserini._core.index import open_index
-from gpusparse_pyserini._core.scoring import ImpactModel
+from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._search.impact_model import ImpactModel
 from support import reference
 from support.commands import ROOT, run_python
 from support.engines import DEVICE

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuImpactSearcher
-from gpusparse_pyserini._core.index_writer import writing_index
-from gpusparse_pyserini._core.manifest import Source
-from gpusparse_pyserini._core.strings import StringTable
+from gpusparse_pyserini._index.manifest import Source
+from gpusparse_pyserini._index.strings import StringTable
+from gpusparse_pyserini._index.writer import writing_index
 from support.engines import (
     DEVICE,
     DOCUMENT_WEIGHTS,
@@ -31,8 +31,8 @@ MOST_TERMS = 128 if DEVICE.type == "cuda" else 8  # of a query in a pair; the in
 @pytest.fixture
 def sharing(monkeypatch):
     """A function that gives the sizes of the last groups that were formed, and the queries that skipped a list."""
-    from gpusparse_pyserini._engines.gpu.attempt import Attempt
-    from gpusparse_pyserini._engines.gpu.records import SKIPPED
+    from gpusparse_pyserini._engines.gpu.kernels.records import SKIPPED
+    from gpusparse_pyserini._engines.gpu.search.attempt import Attempt
 
     seen, form_groups = [], Attempt._form_groups
 

@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from gpusparse_pyserini._core.index import open_index
-from gpusparse_pyserini._core.rows import Rows
-from gpusparse_pyserini._engines.gpu.layout import lay_out
-from gpusparse_pyserini._engines.gpu.packing import CODE_SHIFTS, SLOT_SHIFTS
+from gpusparse_pyserini._engines.gpu.load.layout import lay_out
+from gpusparse_pyserini._engines.gpu.load.packing import CODE_SHIFTS, SLOT_SHIFTS
+from gpusparse_pyserini._index.forward import Rows
+from gpusparse_pyserini._index.index import open_index
 from support.engines import DEVICE
 from support.indexes import random_collection, write_index
 
@@ -18,8 +18,8 @@ pytestmark = pytest.mark.gpu if DEVICE.type == "cuda" else pytest.mark.slow
 def built(index, layout, room):
     import torch
 
-    from gpusparse_pyserini._engines.gpu.building import Builder
-    from gpusparse_pyserini._engines.gpu.shard import Shard
+    from gpusparse_pyserini._engines.gpu.load.building import Builder
+    from gpusparse_pyserini._engines.gpu.load.shard import Shard
 
     shard = Shard(layout, torch.full([layout.nbytes], 255, dtype=torch.uint8, device=DEVICE))
     Builder(index, [layout], DEVICE, room).fill(shard)

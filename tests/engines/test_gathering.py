@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import pytest
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
-from gpusparse_pyserini._engines.cpu import CpuEngine
-from gpusparse_pyserini._engines.gathering import GatheringEngine
-from gpusparse_pyserini._retrieval.retriever import Retriever
+from gpusparse_pyserini._engines.cpu.engine import CpuEngine
+from gpusparse_pyserini._search.pipeline import Retriever
+from gpusparse_pyserini._search.scheduler import GatheringEngine
 from support import reference
 from support.indexes import random_collection, random_queries, write_index
 

@@ -25,8 +25,8 @@ def compiled_for(call, capability):
     from triton.backends.compiler import GPUTarget
     from triton.runtime.jit import mangle_type
 
-    from gpusparse_pyserini._engines.gpu.driver import Launch
-    from gpusparse_pyserini._engines.gpu.toolchain import KERNEL_OPTIONS
+    from gpusparse_pyserini._engines.gpu.runtime.driver import Launch
+    from gpusparse_pyserini._engines.gpu.runtime.toolchain import KERNEL_OPTIONS
 
     named = list(zip(call.kernel.params, call.arguments, strict=True))
     constants = {each.name: value for each, value in named if each.is_constexpr or value is None}
@@ -45,15 +45,15 @@ def calls_for(index, capability, tile, is_usual):
     """The kernels of a usual search, or those of the others: sparse lists, filters, one query, listed ones, text."""
     import torch
 
-    from gpusparse_pyserini._core.formula import BM25, IMPACT, QLD
-    from gpusparse_pyserini._core.similarity import Bm25
-    from gpusparse_pyserini._engines.gpu.attempt import Attempt, Room
-    from gpusparse_pyserini._engines.gpu.building import GPU_BLOCKS, Builder
-    from gpusparse_pyserini._engines.gpu.layout import lay_out
-    from gpusparse_pyserini._engines.gpu.shard import Shard
-    from gpusparse_pyserini._engines.gpu.shard_rows import copy_rows
-    from gpusparse_pyserini._engines.gpu.sizes import Tuning, first_sizes, listed_sizes
-    from gpusparse_pyserini._engines.gpu.toolchain import KernelCall
+    from gpusparse_pyserini._engines.gpu.load.building import GPU_BLOCKS, Builder
+    from gpusparse_pyserini._engines.gpu.load.layout import lay_out
+    from gpusparse_pyserini._engines.gpu.load.shard import Shard
+    from gpusparse_pyserini._engines.gpu.runtime.toolchain import KernelCall
+    from gpusparse_pyserini._engines.gpu.search.attempt import Attempt, Room
+    from gpusparse_pyserini._engines.gpu.search.shard_rows import copy_rows
+    from gpusparse_pyserini._engines.gpu.search.sizes import Tuning, first_sizes, listed_sizes
+    from gpusparse_pyserini._query.formula import BM25, IMPACT, QLD
+    from gpusparse_pyserini._query.similarity import Bm25
 
     tuning = Tuning(capability, tile, tile // 32)
     layout = lay_out(index, range(index.num_docs), tile, 1000 if is_usual else 1)
@@ -70,7 +70,7 @@ def calls_for(index, capability, tile, is_usual):
 
 
 def compile_all(folder, capabilities):
-    from gpusparse_pyserini._core.index import open_index
+    from gpusparse_pyserini._index.index import open_index
 
     index = open_index(write_text_index(folder, random_documents(0, 50)))
     for capability, is_usual in (

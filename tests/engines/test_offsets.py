@@ -5,14 +5,14 @@ import os
 import numpy as np
 import pytest
 
-from gpusparse_pyserini._core import manifest
-from gpusparse_pyserini._core.arrays import decode_keys
-from gpusparse_pyserini._core.index import ARRAY_TYPES, open_index
-from gpusparse_pyserini._core.index_writer import IndexWriter
-from gpusparse_pyserini._core.manifest import Source, map_array, write_manifest
-from gpusparse_pyserini._core.scoring import ImpactModel
-from gpusparse_pyserini._core.strings import StringTable
-from gpusparse_pyserini._engines.cpu import CpuEngine
+from gpusparse_pyserini._engines.cpu.engine import CpuEngine
+from gpusparse_pyserini._index import manifest
+from gpusparse_pyserini._index.index import ARRAY_TYPES, open_index
+from gpusparse_pyserini._index.manifest import Source, map_array, write_manifest
+from gpusparse_pyserini._index.strings import StringTable
+from gpusparse_pyserini._index.writer import IndexWriter
+from gpusparse_pyserini._query.results import decode_keys
+from gpusparse_pyserini._search.impact_model import ImpactModel
 
 
 @pytest.mark.parametrize("limit", [2**31, 2**32])

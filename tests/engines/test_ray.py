@@ -9,9 +9,9 @@ import threading
 import pytest
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError, LuceneSearcher
-from gpusparse_pyserini._core.index import open_index
-from gpusparse_pyserini._engines.cluster import RayEngine, loopback_only
+from gpusparse_pyserini._engines.multi.cluster import RayEngine, loopback_only
 from gpusparse_pyserini._engines.placement import Placement
+from gpusparse_pyserini._index.index import open_index
 from support import reference
 from support.commands import call, spawn
 from support.engines import search_all

@@ -14,13 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
-from gpusparse_pyserini._core.index import open_index
-from gpusparse_pyserini._core.scoring import ImpactModel
-from gpusparse_pyserini._engines import cpu_rows
-from gpusparse_pyserini._engines.cpu import CpuEngine
-from gpusparse_pyserini._engines.gathering import GatheringEngine
-from gpusparse_pyserini._engines.groups import SplitDocuments, SplitQueries
-from gpusparse_pyserini._util.ranges import split_range, starts_of
+from gpusparse_pyserini._engines.cpu import forward as cpu_rows
+from gpusparse_pyserini._engines.cpu.engine import CpuEngine
+from gpusparse_pyserini._engines.multi.groups import SplitDocuments, SplitQueries
+from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._search.impact_model import ImpactModel
+from gpusparse_pyserini._search.scheduler import GatheringEngine
+from gpusparse_pyserini._util.arrays import split_range, starts_of
 from support import reference
 from support.engines import ENGINES, gpu_engine, use_engine
 from support.indexes import random_collection, random_queries, write_index
@@ -150,7 +150,7 @@ def test_a_fork_of_a_gpu_searcher_still_scores(searcher, name):
 
 
 def test_rows_that_exceed_memory_go_to_a_file(searcher, monkeypatch):
-    monkeypatch.setattr("gpusparse_pyserini._util.allocation.memory_bytes", lambda: 100)
+    monkeypatch.setattr("gpusparse_pyserini._util.machine.memory_bytes", lambda: 100)
     assert all_scores(searcher) == SCORES
     assert isinstance(searcher._retriever.engine._rows._rows.vectors, np.memmap)
 
@@ -159,7 +159,7 @@ def test_with_a_full_disk_scoring_goes_on_and_feedback_says_what_to_do(searcher,
     def refuse(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr("gpusparse_pyserini._util.allocation.memory_bytes", lambda: 100)
+    monkeypatch.setattr("gpusparse_pyserini._util.machine.memory_bytes", lambda: 100)
     monkeypatch.setattr(os, "posix_fallocate", refuse)
     assert all_scores(searcher) == all_scores(searcher) == SCORES
     assert len(builds) == caplog.text.count("stays slow") == 1

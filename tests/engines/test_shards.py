@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
-from gpusparse_pyserini._engines.gpu.memory import gpu_bytes_needed, lay_out_shards
-from gpusparse_pyserini._engines.groups import SplitDocuments, SplitQueries
-from gpusparse_pyserini._engines.local import open_gpu_engine
+from gpusparse_pyserini._engines.choice import open_gpu_engine
+from gpusparse_pyserini._engines.gpu.load.memory import gpu_bytes_needed, lay_out_shards
+from gpusparse_pyserini._engines.multi.groups import SplitDocuments, SplitQueries
 from gpusparse_pyserini._engines.placement import Placement, parse_size
-from gpusparse_pyserini._retrieval.retriever import Retriever
+from gpusparse_pyserini._search.pipeline import Retriever
 from support import reference
 from support.commands import call
 from support.engines import DEVICE, ENGINES, use_engine
@@ -72,7 +72,7 @@ def test_more_shards_than_documents(toy_index):
 @pytest.mark.parametrize("engine", ENGINES[1:])
 @pytest.mark.parametrize(("host_memory", "budget"), [(1 << 40, 8900), (0, 14_000)], ids=["from memory", "from a file"])
 def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, budget, caplog, monkeypatch):
-    for module in ("_engines.gpu.residency", "_util.allocation"):
+    for module in ("_engines.gpu.load.residency", "_util.machine"):
         monkeypatch.setattr(f"gpusparse_pyserini.{module}.memory_bytes", lambda: host_memory)
     with caplog.at_level(logging.INFO):
         searcher = use_engine(GpuImpactSearcher(index, device="cpu"), engine, budget=budget)

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, LuceneSearcher
-from gpusparse_pyserini._core.fields import CONTENTS
-from gpusparse_pyserini._core.index_writer import writing_index
-from gpusparse_pyserini._core.manifest import Source
-from gpusparse_pyserini._core.strings import StringTable
+from gpusparse_pyserini._index.fields import CONTENTS
+from gpusparse_pyserini._index.manifest import Source
+from gpusparse_pyserini._index.strings import StringTable
+from gpusparse_pyserini._index.writer import writing_index
 from support.engines import DEVICE, ENGINES, assert_same_arrays, search_all, use_engine
 from support.texts import QUERY_SIDE, WORDS, by_brute_force, random_documents, write_text_index
 
@@ -102,7 +102,7 @@ def test_streamed_shards_are_coded_again(tmp_path, engine, caplog):
 
 @gpu_engines
 def test_an_interrupted_change_of_similarity_leaves_no_wrong_codes(index, engine, monkeypatch):
-    from gpusparse_pyserini._engines.gpu.building import Builder
+    from gpusparse_pyserini._engines.gpu.load.building import Builder
 
     def interrupt(*arguments):
         raise KeyboardInterrupt

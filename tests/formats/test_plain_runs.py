@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuSparseError
-from gpusparse_pyserini._formats import run_reader
+from gpusparse_pyserini._formats.runs import reader as run_reader
 from support.limits import lower
 
 numbers = st.one_of(

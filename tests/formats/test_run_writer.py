@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuSparseError, SearchArrays
-from gpusparse_pyserini._core.strings import StringTable
-from gpusparse_pyserini._formats.run_shaping import Shaping
-from gpusparse_pyserini._formats.run_writer import RunWriter
-from gpusparse_pyserini._util.ranges import starts_of
+from gpusparse_pyserini._formats.runs.shaping import Shaping
+from gpusparse_pyserini._formats.runs.writer import RunWriter
+from gpusparse_pyserini._index.strings import StringTable
+from gpusparse_pyserini._util.arrays import starts_of
 
 IDS = st.text("a7é😀", min_size=1, max_size=2)
 SCORES = st.floats(-1, 2.0**50, width=32) | st.sampled_from([-0.0, 2.0**-7, 2.0**-21, 1 - 2.0**-24, 3 - 2.0**-20])

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def call(command, *arguments):
     """Run a command in this process, which is quick. Errors arrive as exceptions."""
-    return importlib.import_module(f"gpusparse_pyserini._commands.{command}").main(list(map(str, arguments)))
+    return importlib.import_module(f"gpusparse_pyserini._cli.{command}").main(list(map(str, arguments)))
 
 
 def spawn(command, *arguments, env=None, **options):
@@ -60,4 +60,4 @@ def search_flags(index, topics, output):
 
 
 def parsed_search_flags(words):
-    return importlib.import_module("gpusparse_pyserini._commands.search_flags").parse_flags(words)
+    return importlib.import_module("gpusparse_pyserini._cli.search_flags").parse_flags(words)

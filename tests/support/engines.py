@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from gpusparse_pyserini import GpuImpactSearcher
-from gpusparse_pyserini._engines.cpu import CpuEngine
-from gpusparse_pyserini._retrieval.retriever import Retriever
+from gpusparse_pyserini._engines.cpu.engine import CpuEngine
+from gpusparse_pyserini._search.pipeline import Retriever
 from support import reference
 from support.indexes import write_index
 
@@ -23,8 +23,8 @@ QUERY_WEIGHTS = [[1], range(1, 4000), [0, 0, 3], [1, 65_535, 65_536, 2**30], [0.
 
 def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **changes):
     from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
-    from gpusparse_pyserini._engines.gpu.memory import lay_out_shards
-    from gpusparse_pyserini._engines.gpu.sizes import Tuning
+    from gpusparse_pyserini._engines.gpu.load.memory import lay_out_shards
+    from gpusparse_pyserini._engines.gpu.search.sizes import Tuning
 
     ptx = ptx_capability(DEVICE) if name == "ptx" else 0
     small = {"tile": 128, "threads": 32, "programs": 2, "sample_size": 512, "block_keys": 128, "most_excluded": 20}

@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 from msgspec.structs import replace
 
-from gpusparse_pyserini._core.index_folder import array_path
-from gpusparse_pyserini._core.index_writer import writing_index
-from gpusparse_pyserini._core.manifest import ArrayEntry, Source, checksum, read_manifest, write_manifest
-from gpusparse_pyserini._core.strings import StringTable
+from gpusparse_pyserini._index.folder import array_path
+from gpusparse_pyserini._index.manifest import ArrayEntry, Source, checksum, read_manifest, write_manifest
+from gpusparse_pyserini._index.strings import StringTable
+from gpusparse_pyserini._index.writer import writing_index
 
 ENERGY = [
     ("d1", {"solar": 120, "panel": 85, "7": 3}),

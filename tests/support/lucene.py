@@ -8,7 +8,7 @@ import sys
 from functools import cache
 from unittest.mock import patch
 
-from gpusparse_pyserini._anserini.java import find_java_home, start_jvm
+from gpusparse_pyserini._java.jvm import find_java_home, start_jvm
 
 
 @cache

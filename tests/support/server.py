@@ -77,8 +77,8 @@ def held_at_a_gate(fifo):
     os.mkfifo(fifo)
     script = f"""
 import sys
-from gpusparse_pyserini._commands.runner import run_command
-from gpusparse_pyserini._serving.service import Service
+from gpusparse_pyserini._cli.runner import run_command
+from gpusparse_pyserini._server.service import Service
 search = Service._search
 def held(self, queries, *others):
     if "gate" in queries:

@@ -10,7 +10,7 @@ import random
 import sys
 
 from gpusparse_pyserini import convert_index
-from gpusparse_pyserini._core.index import open_index
+from gpusparse_pyserini._index.index import open_index
 from support.commands import call
 
 NFCORPUS_RUN_SHA256 = "722c4779ecc96e719af6a7f1fa6ad4603210fd7d25e3c528c20e95c46dbef6c8"  # of Pyserini's run

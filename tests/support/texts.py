@@ -6,14 +6,14 @@ from itertools import chain
 
 import numpy as np
 
-from gpusparse_pyserini._core.fields import length_codes
-from gpusparse_pyserini._core.index import open_index
-from gpusparse_pyserini._core.index_writer import writing_index
-from gpusparse_pyserini._core.manifest import Source
-from gpusparse_pyserini._core.similarity import Bm25
-from gpusparse_pyserini._core.strings import StringTable
-from gpusparse_pyserini._workflows.brute_force import text_brute_force
-from gpusparse_pyserini._workflows.text_settings import FeedbackSettings, TextSettings
+from gpusparse_pyserini._eval.brute_force import text_brute_force
+from gpusparse_pyserini._eval.text_settings import FeedbackSettings, TextSettings
+from gpusparse_pyserini._index.fields import length_codes
+from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.manifest import Source
+from gpusparse_pyserini._index.strings import StringTable
+from gpusparse_pyserini._index.writer import writing_index
+from gpusparse_pyserini._query.similarity import Bm25
 from support.reference import triples
 
 _STEMS = [first + last for last in ("alk", "ank", "ell", "ill", "ock", "ump", "ust") for first in "bdjlmprstw"]

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from gpusparse_pyserini._anserini.java import find_anserini_jar
+from gpusparse_pyserini._java.jvm import find_anserini_jar
 
 
 def extract_trec_eval(folder):

@@ -8,20 +8,20 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 import torch
 
-from ..._core.batch import QueryBatch
-from ..._core.index import Index
-from ..._core.keys import key_score, merge_keys
-from ..._core.rows import DocumentRows, join_rows
-from ..._core.similarity import Bm25, Similarity
+from ..._index.forward import DocumentRows, join_rows
+from ..._index.index import Index
+from ..._query.batch import QueryBatch
+from ..._query.keys import key_score, merge_keys
+from ..._query.similarity import Bm25, Similarity
 from ..._util.errors import GpuSparseError, closed_searcher
 from ..base import Engine
-from .launcher import Launcher, free_bytes
-from .layout import Layout
-from .memory import SEARCH_BYTES
-from .proving import start_search
-from .residency import Shards, fitting_layouts
-from .shard_rows import read_rows, score_pairs
-from .sizes import SLOTS_PER_THREAD, Tuning
+from .load.layout import Layout
+from .load.memory import SEARCH_BYTES
+from .load.residency import Shards, fitting_layouts
+from .search.launcher import Launcher, free_bytes
+from .search.proving import start_search
+from .search.shard_rows import read_rows, score_pairs
+from .search.sizes import SLOTS_PER_THREAD, Tuning
 
 
 class GpuEngine(Engine):

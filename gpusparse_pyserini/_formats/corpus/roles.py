@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ..._core.documents import Texts
+from ..._index.documents import Texts
 from ..._util.errors import InputError
 from ..json_objects import whole_characters
 from ..tables import names_among, plain_name

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ..._core.vocabulary import JAVA_BLANKS
+from ..._index.vocabulary import JAVA_BLANKS
 from ..._util.errors import FirstWarnings, InputError
 from ..tables import Rows, Shape, Table, has_digit, plain_name, read_table
 from ..text import Lines

@@ -4,8 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..._core.batch import Vector
-from ..._core.scoring import WEIGHT_LIMIT
+from ..._query.batch import WEIGHT_LIMIT, Vector
 from ..._util.errors import FirstWarnings, InputError
 from ..tables import QID_NAMES
 

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..._core.batch import Vector
+from ..._query.batch import Vector
 from ..._util.errors import InputError
 from ..json_objects import starts_json
 from ..text import Lines, Progress, peek, read_lines

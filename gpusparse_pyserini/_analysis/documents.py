@@ -1,0 +1,43 @@
+"""Counting the terms of documents with Lucene's analyzers, through conversion/TermCounter.java."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._index.strings import StringTable
+from .._java.bridge import java_class, java_errors
+from .._util.arrays import starts_of
+from .._util.errors import GpuSparseError
+from .queries import java_analyzer, recipe_for
+
+_END_OF_TEXT = b"\xff"
+
+
+class Counts(NamedTuple):
+    """The postings of some texts, one text after another."""
+
+    lengths: np.ndarray  # int32 [texts], as BM25 counts them
+    sizes: np.ndarray  # int32 [texts], of distinct terms
+    places: np.ndarray  # int32 [postings], in `terms`
+    counts: np.ndarray  # int32 [postings]
+    terms: StringTable
+
+
+class TermCounter:
+    def __init__(self, language: str) -> None:
+        try:
+            self._helper = java_class("TermCounter")()
+        except GpuSparseError as error:
+            raise GpuSparseError(f"Texts for BM25 are analysed by Lucene. {error}") from error
+        self._analyzer = java_analyzer(recipe_for(language))
+
+    def count(self, texts: list[str]) -> Counts:
+        """Threads may call this at the same time."""
+        joined = _END_OF_TEXT.join([*map(str.encode, texts), b""])
+        with java_errors("Lucene cannot analyse a document"):
+            answer = self._helper.count(self._analyzer, joined, pass_by_reference=False).tostring()
+        posting_count, term_count = np.frombuffer(answer, "<i4", 2).tolist()
+        bounds = np.cumsum([2, 2 * len(texts), 2 * posting_count, term_count])
+        _, documents, postings, term_sizes = np.split(np.frombuffer(answer, "<i4", bounds[-1]), bounds[:-1])
+        terms = StringTable(np.frombuffer(answer, np.uint8)[4 * bounds[-1] :], starts_of(term_sizes))
+        return Counts(documents[0::2], documents[1::2], postings[0::2], postings[1::2], terms)

@@ -1,1 +1,0 @@
-"""Making an index from any source, and the cache of converted Lucene indexes."""

@@ -1,0 +1,75 @@
+"""The convert command."""
+
+import argparse
+import logging
+import time
+from pathlib import Path
+
+from .._index.index import open_index
+from .._ingest.convert import convert_index
+from .._ingest.options import REPEATED_IDS
+from .._java.bridge import size_java_for_indexing
+from .._util.errors import InputError
+from .flags import add_corpus_flags, corpus_keywords, new_parser, parse, positive_integer
+
+_log = logging.getLogger(__name__)
+
+_FIRST_FLAGS = ("--index", "--vectors", "--ciff", "--output", "--scale")
+
+
+def main(argv: list[str]) -> None:
+    args, start = _parse_flags(argv), time.perf_counter()
+    size_java_for_indexing()
+    keywords = ("scale", "encoder", "bm25", "language", "store", "device", "max_length", "fp16")
+    options = {name: getattr(args, name) for name in (*keywords, "pretokenized", "repeated_ids", "overwrite")}
+    source, *corpus = (name for name in (args.index, args.vectors, args.ciff, args.corpus) if name is not None)
+    convert_index(source, args.output, corpus=corpus[0] if corpus else None, **options, **corpus_keywords(args))
+    _log.info(f"Wrote {size_of(args.output)} to {args.output} in {time.perf_counter() - start:.1f} s.")
+
+
+def size_of(folder: Path) -> str:
+    index = open_index(folder, verify=False)
+    return f"{index.num_live_docs:,} documents, {len(index.terms):,} terms and {len(index.docs):,} postings"
+
+
+def _parse_flags(argv: list[str]) -> argparse.Namespace:
+    parser = new_parser(
+        "convert", "Make an index for searching. The source's format is told by its content, and it may be compressed."
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--index", metavar="DIR", help="a Lucene index of text or impact weights")
+    add("--vectors", metavar="PATH", help="a JsonVectorCollection file or folder")
+    add("--ciff", metavar="FILE", help="a CIFF file")
+    add = parser.add_argument
+    add("--corpus", metavar="PATH", help="texts in a file, folder or tar archive, or an ir_datasets id. Beside "
+        "--index or --ciff, they are stored as its documents")  # fmt: skip
+    add("--output", type=Path, required=True, metavar="DIR", help="the folder to write")
+    add("--scale", type=float, help="for fractional weights or a model's: store round(weight * SCALE)")
+    add("--store", action="store_true", help="keep the documents, so that a hit's text needs no Java")
+    add("--overwrite", action="store_true", help="replace an index even if it has been updated since it was converted")
+    add_corpus_flags(parser).add_argument(
+        "--repeated-ids",
+        choices=REPEATED_IDS,
+        help="of documents with one id, keep the last, or all as Anserini does",
+    )
+
+    add = parser.add_argument_group("a corpus for BM25").add_argument
+    add("--bm25", action="store_true", help="count words with Lucene's analyzer; with --ciff, keep its lengths")
+    add("--language", metavar="CODE", help="the analyzer's language, such as zh (default: en)")
+    add("--pretokenized", action="store_true", help="only split texts at whitespace")
+
+    add = parser.add_argument_group("a corpus for impact search").add_argument
+    add("--encoder", metavar="MODEL", help="a SPLADE or uniCOIL model, a SparseEncoder, or splade:NAME and the like")
+    add("--device", help="cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU if there is one)")
+    add("--max-length", type=positive_integer, metavar="N", help="tokens to read of a document (default: 256)")
+    add("--fp16", action="store_true", help="run the model in half precision, which is faster and moves some weights")
+
+    args = parse(parser, argv, _FIRST_FLAGS)
+    is_indexed = args.index is not None or args.ciff is not None
+    if not is_indexed and (args.vectors is None) == (args.corpus is None):
+        parser.error("give one of --index, --vectors, --ciff and --corpus")
+    if not is_indexed and args.corpus is not None and args.encoder is None and not args.bm25:
+        raise InputError("Say how to weigh the corpus's texts: add --encoder MODEL or --bm25.")
+    if args.vectors is not None and (args.encoder is not None or args.bm25):
+        raise InputError("--vectors have their weights already. Leave out --encoder and --bm25, or give --corpus.")
+    return args

@@ -1,0 +1,1 @@
+"""The CPU engine, which searches the mapped index."""

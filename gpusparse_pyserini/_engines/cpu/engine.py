@@ -1,0 +1,77 @@
+"""The CPU engine: adds postings into one cache-sized tile of scores at a time, straight from the mapped index."""
+
+import numpy as np
+
+from ..._index.forward import DocumentRows
+from ..._index.index import Index
+from ..._query.batch import DocSet, QueryBatch
+from ..._query.formula import batch_formula
+from ..._query.keys import merge_keys
+from ..._util.arrays import even_ranges
+from ..._util.machine import core_count
+from ..._util.threads import parallel_map
+from ..base import Engine
+from . import engine_loops
+from .forward import LazyRows
+
+TILE = 1 << 14
+_NO_FILTER = DocSet(np.empty(0, np.int32), is_allowed=False)
+_TILES_WORTH_A_THREAD = 8
+_STEPS_PER_TASK = 1 << 26  # about a tenth of a second, which is all that Ctrl-C has to wait for
+_SECONDS_PER_STEP, _SECONDS_PER_HIT = 1e-9, 5e-7  # on one core; a step adds a posting or scans a document
+
+
+def estimated_seconds(index: Index, terms: np.ndarray, query_count: int, k: int) -> float:
+    """Roughly how long this machine's cores take for some queries, given all of their term ids."""
+    steps = _steps(index, terms, query_count, index.num_docs)
+    return (steps * _SECONDS_PER_STEP + query_count * min(k, index.num_docs) * _SECONDS_PER_HIT) / core_count()
+
+
+def _steps(index: Index, terms: np.ndarray, query_count: int, doc_count: int) -> int:
+    return int((index.term_starts[terms + 1] - index.term_starts[terms]).sum()) + query_count * doc_count
+
+
+class CpuEngine(Engine):
+    survives_forks = True
+
+    def __init__(self, index: Index, docs: range, tile: int = TILE) -> None:
+        self._index, self._docs, self._tile = index, docs, tile
+        self._rows = LazyRows(index, docs)
+
+    def search(self, queries: QueryBatch, k: int) -> np.ndarray:
+        # Cores share the queries, and the documents too when there are few queries.
+        spare_cores = core_count() // max(1, len(queries))
+        parts = even_ranges(len(self._docs), min(spare_cores, len(self._docs) // self._tile // _TILES_WORTH_A_THREAD))
+        keys = np.zeros((max(1, len(parts)), len(queries), k), np.int64)
+        formula = batch_formula(self._index, queries)
+
+        def search_part(task: tuple[int, tuple[int, int]]) -> None:
+            part, rows = task
+            docs = self._docs[slice(*parts[part])]
+            for row in range(*rows):
+                doc_set = (queries.filters and queries.filters[row]) or _NO_FILTER
+                engine_loops.search(self._index, queries, formula, row, doc_set, docs, self._tile, keys[part, row])
+                keys[part, row, ::-1].sort()
+
+        query_ranges = even_ranges(len(queries), self._task_count(queries))
+        parallel_map(search_part, [(part, rows) for part in range(len(parts)) for rows in query_ranges])
+        return merge_keys(list(keys))
+
+    def rows(self, docs: np.ndarray) -> DocumentRows:
+        return self._rows.rows(docs)
+
+    def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        return self._rows.score(queries, starts, docs)
+
+    def __str__(self) -> str:
+        return "cpu"
+
+    def close(self) -> None:
+        self._rows = LazyRows(self._index, self._docs)  # a call that is running keeps the old ones until it ends
+
+    def _task_count(self, queries: QueryBatch) -> int:
+        """Several tasks for each core, and more if one would take long."""
+        if len(queries) <= 8 * core_count():
+            return len(queries)
+        steps = _steps(self._index, queries.terms, len(queries), len(self._docs))
+        return max(8 * core_count(), steps // _STEPS_PER_TASK)

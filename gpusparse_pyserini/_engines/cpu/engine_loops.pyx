@@ -1,0 +1,176 @@
+"""The compiled part of engine.py."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+import numpy as np
+
+from ..._query.formula cimport NO_CLAUSE, Formula, Scorer, formula_of, scorer_of, term_score
+from ..._query.keys_loops cimport make_key, score_below
+from ..._index.postings cimport Postings, postings_of, weight_at
+from ..._util.loops cimport first_at_least
+
+cdef enum:
+    SCAN_BLOCK = 64
+    SLOTS_PER_VISIT = 3  # that are scanned and cleared in the time of going back to one posting's slot
+
+ctypedef union Sum:
+    double value  # -0.0 until a posting is added: even 0.0 clears the sign, which tells a match of weight 0 from none
+    int64_t bits  # ordered as the values are, but with -0.0 below 0.0
+
+ctypedef struct Tile:
+    Sum* sums
+    int64_t first_doc
+    int64_t size
+
+ctypedef struct Cursor:  # in the list of one of the query's terms
+    Scorer scorer
+    int64_t start  # of its postings in the tile
+    int64_t stop
+    int64_t end  # of the list
+
+ctypedef struct Heap:  # with the smallest key first
+    int64_t* keys
+    int64_t size
+
+
+def search(index, queries, scoring, int64_t row, doc_set, docs, int64_t tile_size, int64_t[::1] keys):
+    """Leave in `keys`, which start as NO_HIT, one query's best keys among a range of documents, in any order."""
+    cdef Postings postings = postings_of(index)
+    cdef Formula formula = formula_of(index, scoring)
+    cdef const int32_t[::1] tie_ranks = index.tie_ranks
+    cdef const int32_t[::1] listed = doc_set.docs
+    cdef const int32_t[::1] terms = queries.terms
+    cdef bint is_allowed = doc_set.is_allowed, is_filtered = is_allowed or listed.shape[0]
+    cdef int64_t i, added, first = queries.starts[row], count = queries.starts[row + 1] - first, last_doc = docs.stop
+    tile_size = min(tile_size, len(docs))
+    cdef double[::1] sums = np.full(tile_size * (2 if any(scoring.is_clause) else 1), -0.0)
+    cdef uint8_t[::1] cursor_bytes = np.empty(count * sizeof(Cursor), np.uint8)
+    cdef Cursor* cursors = <Cursor*>&cursor_bytes[0]
+    cdef Tile tile = Tile(<Sum*>&sums[0], docs.start, 0)
+    cdef Heap heap = Heap(&keys[0], keys.shape[0])
+    with nogil:
+        for i in range(count):
+            cursors[i] = _open_list(postings, terms[first + i], scorer_of(formula, first + i), tile.first_doc)
+        while tile.first_doc < last_doc:
+            tile.size = min(tile_size, last_doc - tile.first_doc)
+            added = _add_lists(tile, tile.sums + tile_size, postings, cursors, count)
+            if added * SLOTS_PER_VISIT < tile.size and not is_filtered:
+                for i in range(count):
+                    _collect_list(tile, postings, cursors[i], &tie_ranks[tile.first_doc], heap)
+            else:
+                _apply_filter(tile, &listed[0], listed.shape[0], is_allowed)
+                _collect(tile, &tie_ranks[tile.first_doc], heap)
+                _clear(tile, 0, tile.size)
+            tile.first_doc += tile.size
+
+
+cdef inline Cursor _open_list(Postings postings, int32_t term, Scorer scorer, int64_t first_doc) noexcept nogil:
+    cdef int64_t end = postings.term_starts[term + 1]
+    cdef int64_t start = first_at_least(postings.docs, postings.term_starts[term], end, first_doc)
+    return Cursor(scorer, start, start, end)
+
+
+cdef inline void _clear(Tile tile, int64_t start, int64_t stop) noexcept nogil:
+    cdef int64_t slot
+    for slot in range(start, stop):
+        tile.sums[slot].value = -0.0
+
+
+cdef int64_t _add_lists(Tile tile, Sum* spare, Postings postings, Cursor* cursors, int64_t count) noexcept nogil:
+    """Add each list's next postings to the tile, and return how many. A clause is first summed in `spare`."""
+    cdef Tile clause = Tile(spare, tile.first_doc, tile.size)
+    cdef int64_t i, added = 0
+    cdef Cursor* cursor
+    for i in range(count):
+        cursor = cursors + i
+        cursor.start = cursor.stop
+        cursor.stop = _add_postings(tile if cursor.scorer.clause == NO_CLAUSE else clause, postings, cursor[0])
+        added += cursor.stop - cursor.start
+        if cursor.scorer.clause != NO_CLAUSE and (i + 1 == count or cursor[1].scorer.clause != cursor.scorer.clause):
+            _move_clause(clause, tile, postings, cursors, i)
+    return added
+
+
+cdef int64_t _add_postings(Tile tile, Postings postings, Cursor cursor) noexcept nogil:
+    """Add the postings from the cursor's start that fall in the tile, and return where they end."""
+    cdef int64_t at
+    cdef uint32_t slot  # unsigned, so one comparison checks both ends
+    for at in range(cursor.start, cursor.end):
+        slot = postings.docs[at] - tile.first_doc
+        if slot >= tile.size:
+            return at
+        tile.sums[slot].value += term_score(cursor.scorer, postings.docs[at], weight_at(postings, at))
+    return cursor.end
+
+
+cdef void _move_clause(Tile clause, Tile tile, Postings postings, const Cursor* cursors, int64_t last) noexcept nogil:
+    """Round the sums of the clause that ends with the cursor `last`, add them to the tile, and clear them."""
+    cdef int64_t at, slot, i = last
+    while i >= 0 and cursors[i].scorer.clause == cursors[last].scorer.clause:
+        for at in range(cursors[i].start, cursors[i].stop):
+            slot = postings.docs[at] - tile.first_doc
+            tile.sums[slot].value += <float>clause.sums[slot].value
+            _clear(clause, slot, slot + 1)
+        i -= 1
+
+
+cdef void _apply_filter(Tile tile, const int32_t* listed, int64_t count, bint is_allowed) noexcept nogil:
+    """Clear the sums that the filter rules out."""
+    cdef int64_t at, slot, after_allowed = 0
+    cdef int64_t first = first_at_least(listed, 0, count, tile.first_doc)
+    for at in range(first, first_at_least(listed, first, count, tile.first_doc + tile.size)):
+        slot = listed[at] - tile.first_doc
+        if is_allowed:
+            _clear(tile, after_allowed, slot)
+            after_allowed = slot + 1
+        else:
+            _clear(tile, slot, slot + 1)
+    if is_allowed:
+        _clear(tile, after_allowed, tile.size)
+
+
+cdef void _collect(Tile tile, const int32_t* tie_ranks, Heap heap) noexcept nogil:
+    """Offer the heap the key of each sum that could beat its smallest."""
+    cdef int64_t start = 0, stop, slot, all_below, floor = _floor(heap)
+    while start < tile.size:
+        stop, all_below = min(start + SCAN_BLOCK, tile.size), -1
+        for slot in range(start, stop):  # by signs, since x86-64 cannot compare a vector of int64 without extensions
+            all_below &= tile.sums[slot].bits | <int64_t>(<uint64_t>tile.sums[slot].bits - floor)
+        if all_below >= 0:
+            for slot in range(start, stop):
+                if tile.sums[slot].bits >= floor:
+                    _offer(heap, make_key(tile.sums[slot].value, tie_ranks[slot]))
+            floor = _floor(heap)
+        start = stop
+
+
+cdef void _collect_list(
+    Tile tile, Postings postings, Cursor cursor, const int32_t* tie_ranks, Heap heap
+) noexcept nogil:
+    """`_collect` and `_clear` for only the sums that one list added to."""
+    cdef int64_t at, slot, floor = _floor(heap)
+    for at in range(cursor.start, cursor.stop):
+        slot = postings.docs[at] - tile.first_doc
+        if tile.sums[slot].bits >= floor:
+            _offer(heap, make_key(tile.sums[slot].value, tie_ranks[slot]))
+        _clear(tile, slot, slot + 1)
+
+
+cdef inline int64_t _floor(Heap heap) noexcept nogil:
+    """A sum with lower bits than these cannot enter the heap."""
+    return Sum(value=score_below(heap.keys[0])).bits
+
+
+cdef inline void _offer(Heap heap, int64_t key) noexcept nogil:
+    """If `key` beats the heap's smallest, put it in that one's place, and restore the heap."""
+    cdef int64_t parent = 0, left, child
+    if key <= heap.keys[0]:
+        return
+    while 2 * parent + 1 < heap.size:
+        left = 2 * parent + 1
+        child = left + (heap.keys[min(left + 1, heap.size - 1)] < heap.keys[left])
+        if heap.keys[child] >= key:
+            break
+        heap.keys[parent] = heap.keys[child]
+        parent = child
+    heap.keys[parent] = key

@@ -1,0 +1,40 @@
+"""Scores of chosen (query, document) pairs, by a binary search of the postings for each term. It needs no rows."""
+
+from functools import partial
+
+import numpy as np
+
+from ..._index.fields import CONTENTS
+from ..._index.index import Index
+from ..._query.batch import QueryBatch
+from ..._query.formula import batch_formula
+from ..._util.arrays import bounded_ranges
+from ..._util.threads import parallel_map
+from .pairs_loops import entry_share, score_pairs
+
+_PAIRS_PER_TASK = 256
+
+
+def pair_scores(index: Index, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+    """The float32 [pairs] scores, where query q is paired with the int32 `docs[starts[q] : starts[q + 1]]`."""
+    owners, scores = np.repeat(np.arange(len(queries)), np.diff(starts)), np.empty(len(docs), np.float32)
+    score_some = partial(score_pairs, index, queries, batch_formula(index, queries), owners, docs, scores)
+    parallel_map(score_some, bounded_ranges(len(docs), _PAIRS_PER_TASK))
+    return scores
+
+
+def term_shares(index: Index, query: QueryBatch, doc: int) -> dict[str, float]:
+    """What each matching term of one query adds to a document's score, largest first."""
+    formula = batch_formula(index, query)
+    shares = {
+        _term_name(index, term): share
+        for entry, term in enumerate(query.terms)
+        if (share := entry_share(index, formula, entry, term, doc)) is not None
+    }
+    return dict(sorted(shares.items(), key=lambda share: -share[1]))
+
+
+def _term_name(index: Index, term: int) -> str:
+    """A term's text, after its field's name and a colon unless that is `contents`."""
+    field = [field.name for field in index.fields.values() if field.first_term <= term][-1]
+    return index.terms[term] if field == CONTENTS else f"{field}:{index.terms[term]}"

@@ -1,0 +1,1 @@
+"""Laying an index out in shards, and putting them on the GPU."""

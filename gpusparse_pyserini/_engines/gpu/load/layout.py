@@ -1,0 +1,138 @@
+"""Where the lists and the rows of one shard, a range of documents, lie in memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...._index.fields import CODED_LENGTHS
+from ...._index.forward import RowFormat, row_format, row_starts
+from ...._index.index import Index
+from ...._util.arrays import balanced_ranges, ceil_div, round_up, starts_of
+from ...._util.threads import parallel_map
+from .layout_loops import SegmentCounter, accumulate, find_extents
+
+MAX_SHARD_DOCS = 1 << 24
+DENSE_LISTS = 1 << 15  # all of BERT's vocabulary
+VECTOR_BYTES = 16
+
+_ALIGNMENT = 256  # bytes
+_POSTINGS_PER_TASK = 1 << 22
+_MAX_ROW_VECTORS = 2**31 - 256  # the kernels count in int32, and look a little past a row's end
+_LIST = np.dtype(
+    [
+        ("start", np.int64),  # its postings in the index
+        ("stop", np.int64),
+        ("term", np.int32),
+        ("segment", np.int32),  # its first place in `offsets`
+        ("pieces", np.int32),  # in its longest segment
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The position of every list, segment and row of a shard among its vectors.
+
+    Each term that the shard has is a list. The longest lists are dense: they have an offset for every tile. The others
+    are sparse: they come first, have one offset each, and are searched by the tile that is noted for each vector.
+    """
+
+    docs: range
+    tile_size: int
+    tiles: int
+    lists: np.ndarray  # in the order of their segments
+    terms: np.ndarray  # int32 [terms, 5]: its list's segment, pieces, room for the peak, length, and rank by length
+    sparse_lists: int
+    offsets: np.ndarray  # in vectors
+    row_format: RowFormat
+    row_starts: np.ndarray  # in vectors
+    fields: int  # that have lengths
+    holds_rows: bool = True  # or else they stay in pinned host memory, and the GPU reads them there
+
+    @property
+    def parts(self) -> dict[str, int]:
+        """The bytes of each array that must be in GPU memory for a search."""
+        for_text = _aligned(
+            fields=len(self.terms) * 4,
+            by_length=self.fields * len(CODED_LENGTHS) * 8,
+            smoothing=len(self.terms) * 8,
+            lengths=self.fields * len(self.docs),
+        )
+        return (for_text if self.fields else {}) | _aligned(
+            vectors=int(self.offsets[-1]) * VECTOR_BYTES,
+            offsets=self.offsets.nbytes,
+            vector_tiles=int(self.offsets[self.sparse_lists]) * 2,
+            terms=self.terms.nbytes,
+            row_starts=len(self.row_starts) * 4,
+            tie_ranks=len(self.docs) * 4,
+        )
+
+    @property
+    def row_bytes(self) -> int:
+        return _aligned(rows=int(self.row_starts[-1]) * VECTOR_BYTES)["rows"]
+
+    @property
+    def nbytes(self) -> int:
+        """What the shard takes in GPU memory."""
+        return sum(self.parts.values()) + self.holds_rows * self.row_bytes
+
+
+def _aligned(**sizes: int) -> dict[str, int]:
+    return {name: round_up(size + 1, _ALIGNMENT) for name, size in sizes.items()}
+
+
+def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_LISTS) -> Layout:
+    """Work out the layout of the shard with these documents. It reads their postings, and stores none.
+
+    Raises OverflowError if the shard is too large.
+    """
+    tiles = max(1, ceil_div(len(docs), tile_size))
+    starts, stops, max_weights = _term_extents(index, docs)
+    ranks = _ranks_by_length(stops - starts, dense_lists)
+    sparse, dense = (np.flatnonzero((stops > starts) & kind) for kind in (ranks == dense_lists, ranks < dense_lists))
+    present, sparse_lists = np.concatenate([sparse, dense]), len(sparse)
+    lists = np.zeros(len(present), _LIST)
+    lists["start"], lists["stop"], lists["term"] = starts[present], stops[present], present
+    lists["segment"] = np.concatenate([np.arange(sparse_lists), sparse_lists + np.arange(len(dense)) * tiles])
+    offsets = np.zeros(sparse_lists + (len(lists) - sparse_lists) * tiles + 1, np.int32)
+
+    def count(rows: tuple[int, int]) -> None:
+        SegmentCounter(index, docs.start, tiles).count_vectors(lists[slice(*rows)], sparse_lists, offsets[1:])
+
+    parallel_map(count, list_tasks(lists))
+    accumulate(offsets)
+    terms = np.zeros((len(index.terms), 5), np.int32)
+    segments, pieces, _peaks, lengths, length_ranks = terms.T
+    segments[present], pieces[present] = lists["segment"], lists["pieces"]
+    lengths[:], length_ranks[:] = stops - starts, ranks
+
+    format = row_format(len(index.terms), max_weights.max(initial=1))
+    rows = row_starts(index, docs, format)
+    if rows[-1] > _MAX_ROW_VECTORS:
+        raise OverflowError("a shard's rows are too long for 32-bit offsets")
+    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows, len(index.manifest.fields))
+
+
+def _ranks_by_length(lengths: np.ndarray, most: int) -> np.ndarray:
+    """Each list's place among the `most` longest, or `most`. Sorting millions of others would take a while."""
+    longest = np.argpartition(-lengths, most)[:most] if len(lengths) > most else np.arange(len(lengths))
+    ranks = np.full(len(lengths), most, np.int32)
+    ranks[longest[np.argsort(-lengths[longest], kind="stable")]] = np.arange(len(longest))
+    return ranks
+
+
+def list_tasks(lists: np.ndarray) -> list[tuple[int, int]]:
+    """Ranges of lists that are each worth a thread."""
+    return balanced_ranges(starts_of(lists["stop"] - lists["start"]), _POSTINGS_PER_TASK)
+
+
+def _term_extents(index: Index, docs: range) -> np.ndarray:
+    """An int64 [3, terms] array: the start and stop of each term's postings in the shard, and its largest weight."""
+    extents = np.empty((3, len(index.terms)), np.int64)
+
+    def find(rows: tuple[int, int]) -> None:
+        find_extents(index, docs.start, docs.stop, *rows, extents)
+
+    parallel_map(find, balanced_ranges(index.term_starts, 4 * _POSTINGS_PER_TASK))
+    return extents

@@ -1,0 +1,1 @@
+"""The host's side of a search: sizing, launching and proving attempts."""

@@ -1,0 +1,81 @@
+"""Searching one shard: attempts, repeated for each query until its answer is proved."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...._query.batch import QueryBatch
+from ...._query.keys import NO_HIT, key_score
+from ...._util.arrays import next_power_of_two
+from ..load.shard import Shard
+from .attempt import sizes_for
+from .launcher import Launcher
+from .request import unproved
+from .sizes import Sizes, listed_sizes
+from .transfers import Answers
+
+_SECOND_GUESS = 0.7  # of a threshold that let too few candidates through
+_FEW_ROWS = 2048  # which take less time to read than any filter's bits take to make
+_POSTINGS_PER_DOCUMENT = 3  # about what the tiles cost a query, with the scan
+
+
+def start_search(
+    launcher: Launcher, shard: Shard, queries: QueryBatch, k: int, floors: np.ndarray
+) -> Callable[[], np.ndarray]:
+    """Start a search, and return a function that gives the shard's best keys.
+
+    `floors` is float32 [queries]. Documents that score less than their query's may be missing.
+    """
+    tuning, excluded = launcher.tuning, 0
+    if queries.filters:
+        doc_sets = set(filter(None, queries.filters))
+        most = max(_FEW_ROWS, _POSTINGS_PER_DOCUMENT * len(shard.layout.docs) // tuning.row_cost_for(shard.layout))
+        if listing := {each for each in doc_sets if each.is_allowed and len(each.docs) <= most}:
+            is_listed = np.array([each in listing for each in queries.filters])
+            if not is_listed.all():
+                return _start_apart(launcher, shard, queries, k, floors, is_listed)
+            wait = launcher.start(shard, queries, floors, listed_sizes(k, max(len(each.docs) for each in listing)))
+            return lambda: wait().keys
+        lengths = [len(each.docs) for each in doc_sets if not tuning.needs_bits(each)]
+        excluded = next_power_of_two(max(lengths, default=0)) if any(lengths) else 0  # few values, so few graphs
+    sizes = sizes_for(shard, tuning, len(queries), k, excluded)
+    wait = launcher.start(shard, queries, floors, sizes)
+    return lambda: _until_proved(launcher, shard, queries, floors, sizes, wait())
+
+
+def _start_apart(
+    launcher: Launcher, shard: Shard, queries: QueryBatch, k: int, floors: np.ndarray, is_listed: np.ndarray
+) -> Callable[[], np.ndarray]:
+    """Queries that allow only a few documents need no tiles, so they are an attempt of their own."""
+    parts = [np.flatnonzero(is_listed), np.flatnonzero(~is_listed)]
+    finishers = [start_search(launcher, shard, queries.take(rows), k, floors[rows]) for rows in parts]
+    return lambda: np.concatenate([finish() for finish in finishers])[np.concatenate(parts).argsort()]
+
+
+def _until_proved(
+    launcher: Launcher, shard: Shard, queries: QueryBatch, floors: np.ndarray, sizes: Sizes, answers: Answers
+) -> np.ndarray:
+    """Take an attempt's answers, and attempt the queries again wherever a better document may have been missed.
+
+    A query that fails in a group starts again alone. Any k real hits raise its floor, and only one more guess is made
+    without them. So its third attempt alone starts from the floor, and the fourth knows how much room that takes.
+    """
+    keys, missed, counts = answers
+    if not (again := unproved(keys, missed, floors)):
+        return keys
+    floors = np.maximum(floors, key_score(keys[:, -1]))
+    if sizes.sharers > 1:
+        rows, alone = np.array(again), sizes._replace(sharers=1)
+        some = queries.take(rows)
+        answers = launcher.start(shard, some, floors[rows], alone)()
+        keys[rows] = _until_proved(launcher, shard, some, floors[rows], alone, answers)
+        return keys
+    guesses_again = (keys[:, -1] == NO_HIT) & np.isfinite(missed) & sizes.is_first
+    thresholds = np.maximum(floors, np.where(guesses_again, missed * _SECOND_GUESS, 0).astype(np.float32))
+    capacities = 2 ** np.ceil(np.log2(np.maximum(counts[again], 4 * sizes.k))).astype(np.int64)
+    for capacity in np.unique(capacities).tolist():
+        rows = np.array(again)[capacities == capacity]
+        roomier, some = Sizes(sizes.k, max(sizes.k, min(capacity, len(shard.layout.docs)))), queries.take(rows)
+        answers = launcher.start(shard, some, thresholds[rows], roomier)()
+        keys[rows] = _until_proved(launcher, shard, some, floors[rows], roomier, answers)
+    return keys

@@ -1,0 +1,1 @@
+"""Scoring a run, and verifying hits against Pyserini and brute force."""

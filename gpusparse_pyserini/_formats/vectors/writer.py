@@ -1,0 +1,68 @@
+"""Writing an index's documents as Anserini's JsonVectorCollection."""
+
+from collections.abc import Iterator
+from itertools import chain, repeat
+
+import msgspec
+import numpy as np
+
+from ..._index.fields import exact_where_possible
+from ..._index.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
+from ..._index.index import Index
+from ..._index.strings import StringTable
+from ..._util.arrays import balanced_ranges, ceil_div, split_range
+from ..._util.progress import progress_bar
+from ..output import Write
+from .reader import WordCount
+from .writer_loops import format_vectors
+
+POSTINGS_PER_PASS = 1 << 25  # a pass over the lists finds the rows of so many
+_PACKED_VECTORS_PER_WRITE = 1 << 18
+
+
+class _Line(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    contents: str
+    vector: msgspec.Raw
+    gpusparse_bm25: WordCount | None = None
+    gpusparse_scale: float | None = None  # so that an update does not apply it a second time
+
+
+def write_vectors(index: Index, write: Write) -> None:
+    """Write a line for each live document, with the terms of the field `contents`."""
+    terms = StringTable.of(msgspec.json.encode(term).decode() for term in index.contents.terms.tolist())
+    texts, encoder = _stored_contents(index), msgspec.json.Encoder()
+    with progress_bar("Exporting", index.num_docs, "documents") as progress:
+        for start, stop, rows in _rows(index):
+            vectors, sizes = format_vectors(rows, terms)
+            columns = index.docids.slice(start, stop).tolist(), vectors, _word_counts(index, start, sizes)
+            lines = [
+                _Line(docid, next(texts), msgspec.Raw(vector), count, index.method.scale)
+                for docid, vector, count in zip(*columns, strict=True)
+            ]
+            write(encoder.encode_lines([lines[row] for row in np.flatnonzero(index.is_live[start:stop]).tolist()]))
+            progress.update(stop - start)
+
+
+def _rows(index: Index) -> Iterator[tuple[int, int, DocumentRows]]:
+    """Ranges of the documents, each with its rows."""
+    format = row_format(len(index.terms), index.weights.max(initial=0))
+    for docs in split_range(range(index.num_docs), ceil_div(len(index.docs), POSTINGS_PER_PASS)):
+        starts = row_starts(index, docs, format)
+        rows = Rows(format, starts, np.empty((starts[-1], 2), np.int64))
+        fill_rows(index, docs, rows)
+        for start, stop in balanced_ranges(starts, _PACKED_VECTORS_PER_WRITE):
+            yield docs.start + start, docs.start + stop, rows.take(np.arange(start, stop)).unpacked()
+
+
+def _word_counts(index: Index, start: int, sizes: np.ndarray) -> list[WordCount | None]:
+    if not index.holds_text:
+        return [None] * len(sizes)
+    lengths = exact_where_possible(index.lengths[start : start + len(sizes)], sizes)
+    return [WordCount(length, index.method.language) for length in lengths.tolist()]
+
+
+def _stored_contents(index: Index) -> Iterator[str]:
+    if (store := index.store) is None:
+        return repeat("")
+    return (fields.get("contents", "") for fields in chain.from_iterable(map(store.unpacked, range(len(store)))))

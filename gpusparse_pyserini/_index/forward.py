@@ -1,0 +1,133 @@
+"""The index transposed. A document's row is its (term, weight) entries in any order, packed in 16-byte vectors.
+
+An entry is `weight << term_bits | term`, and entry i of a vector is at bit `i * entry_bits` of its little-endian 128
+bits. A row starts on a new vector, and the unused entries at its end are 0. The GPU reads the same format.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._query.batch import QueryBatch
+from .._util.arrays import balanced_ranges, bounded_ranges, ceil_div, join_starts, round_up, split_range, starts_of
+from .._util.machine import core_count
+from .._util.threads import parallel_map
+from . import forward_loops
+from .index import Index
+
+_VECTORS_PER_TASK = 1 << 15
+_PAIRS_PER_TASK = 1 << 12
+
+
+class RowFormat(NamedTuple):
+    per_vector: int  # entries
+    term_bits: int
+
+    @property
+    def entry_bits(self) -> int:
+        return 128 // self.per_vector
+
+
+class DocumentRows(NamedTuple):
+    """Row r has the terms and weights at `starts[r] : starts[r + 1]`, in any order."""
+
+    starts: np.ndarray  # int64 [rows + 1]
+    terms: np.ndarray  # int32 [entries], term ids
+    weights: np.ndarray  # int32 [entries]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Row r is packed in `vectors[starts[r] : starts[r + 1]]`."""
+
+    format: RowFormat
+    starts: np.ndarray  # int64 [rows + 1]
+    vectors: np.ndarray  # int64 [vectors, 2]
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        """A copy of the rows with these numbers."""
+        firsts = self.starts[rows]
+        starts = starts_of(self.starts[1:][rows] - firsts)
+        taken = Rows(self.format, starts, np.empty((starts[-1], 2), np.int64))
+        parallel_map(partial(forward_loops.copy_rows, self, firsts, taken), balanced_ranges(starts, _VECTORS_PER_TASK))
+        return taken
+
+    def unpacked(self) -> DocumentRows:
+        """The entries of all rows, without the unused ones."""
+        starts = forward_loops.entry_starts(self)
+        unpacked = DocumentRows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32))
+        parallel_map(
+            partial(forward_loops.unpack_rows, self, unpacked), balanced_ranges(self.starts, _VECTORS_PER_TASK)
+        )
+        return unpacked
+
+    def score(self, queries: QueryBatch, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Lucene's float32 [pairs] scores, where query q is paired with `rows[starts[q] : starts[q + 1]]`."""
+        scores = np.empty(len(rows), np.float32)
+        pairs = np.ascontiguousarray(starts, np.int64), np.ascontiguousarray(rows, np.int32)
+        tasks = bounded_ranges(len(rows), _PAIRS_PER_TASK)
+        parallel_map(partial(forward_loops.score_rows, self, queries, *pairs, scores), tasks)
+        return scores
+
+
+def join_rows(parts: Sequence[DocumentRows]) -> DocumentRows:
+    """The rows of one or more parts, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    starts, terms, weights = zip(*parts, strict=True)
+    return DocumentRows(join_starts(starts), np.concatenate(terms), np.concatenate(weights))
+
+
+def largest_weight(index: Index, docs: range) -> int:
+    """The largest weight in these documents, or 0. It reads only their part of each list."""
+    tasks = balanced_ranges(index.term_starts, _FILLING.task_steps)
+    return max(parallel_map(partial(forward_loops.largest_weight, index, docs), tasks), default=0)
+
+
+def row_format(term_count: int, max_weight: int) -> RowFormat:
+    """The tightest format for term ids below `term_count` and weights up to `max_weight`."""
+    term_bits = max(1, (term_count - 1).bit_length())
+    return RowFormat(min(5, 128 // (term_bits + int(max_weight).bit_length())), term_bits)
+
+
+def row_starts(index: Index, docs: range, format: RowFormat) -> np.ndarray:
+    """The int64 [len(docs) + 1] offsets, in vectors, of these documents' rows."""
+    counts = np.zeros(len(docs), np.int32)
+    _visit_postings(index, docs, partial(forward_loops.count_postings, index, docs.start, counts), _COUNTING)
+    return forward_loops.vector_starts(counts, format.per_vector)
+
+
+def fill_rows(index: Index, docs: range, rows: Rows) -> None:
+    """Overwrite `rows.vectors` with the postings of these documents. `rows.starts` is their `row_starts`."""
+    ends = rows.starts[:-1] * 128  # the bit at which each row's next entry goes
+    _visit_postings(index, docs, partial(forward_loops.add_postings, index, docs.start, rows, ends), _FILLING)
+
+
+class _Pace(NamedTuple):
+    block_docs: int  # documents whose part of the output stays in a core's cache
+    task_steps: int  # postings that take about a tenth of a second, which is all that Ctrl-C has to wait for
+
+
+_COUNTING, _FILLING = _Pace(1 << 17, 1 << 26), _Pace(1 << 13, 1 << 24)
+_FEWEST_TASK_STEPS = 1 << 16
+_SHORT_LIST_COST = 8  # in steps, of such a list or one of its postings, which miss the cache
+
+
+def _visit_postings(index: Index, docs: range, visit: Callable[[np.ndarray, int, range], None], pace: _Pace) -> None:
+    """Call `visit(terms, block_docs, some_docs)` on all cores, so that each posting of `docs` is in one call.
+
+    Calls that run at the same time have different documents. Long lists are read a block of documents at a time.
+    Short ones would be visited for many blocks in which they have nothing, so each core reads them once.
+    """
+    lengths = np.diff(index.term_starts)
+    is_long = lengths > 2 * (index.num_docs // pace.block_docs)
+    long, short = np.flatnonzero(is_long), np.flatnonzero(~is_long)
+    steps = len(index.docs) * len(docs) // max(1, index.num_docs)
+    cores = max(1, min(core_count(), steps // _FEWEST_TASK_STEPS))
+    parts = split_range(docs, round_up(ceil_div(steps, pace.task_steps), cores))
+    parallel_map(partial(visit, long, pace.block_docs), parts)
+    for start, stop in balanced_ranges(starts_of(lengths[short] + cores), cores * pace.task_steps // _SHORT_LIST_COST):
+        parallel_map(partial(visit, short[start:stop], len(docs)), split_range(docs, cores))

@@ -1,0 +1,272 @@
+"""Opening an index: its arrays are mapped into memory, and checked before any engine reads them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from .._util.arrays import even_ranges
+from .._util.errors import InputError
+from .._util.threads import parallel_map
+from .fields import CONTENTS, Field, split_into_fields
+from .folder import array_path, current, read_folder
+from .manifest import Manifest, Method, Source, checksum, damaged, map_array, read_manifest
+from .store import Store
+from .strings import StringTable
+
+# Each array of the format, with the types that it may have, narrowest first.
+ARRAY_TYPES = {
+    "term_text": ("u1",),
+    "term_text_starts": ("<i8",),
+    "term_starts": ("<i8",),
+    "doc_freqs": ("<i4",),
+    "docs": ("<i4",),
+    "weights": ("<u2", "<i4"),
+    "docid_text": ("u1",),
+    "docid_text_starts": ("<i8",),
+    "tie_order": ("<i4",),
+    "tie_ranks": ("<i4",),
+    "deleted": ("<i4",),
+}
+# An index has all of the arrays of one of these groups, or none. The first came with version 2, the others with 3.
+FIELD_ARRAY_TYPES = {"field_stats": ("<i8",), "total_freqs": ("<i8",), "lengths": ("u1",)}
+STORE_ARRAY_TYPES = {"stored": ("u1",), "stored_starts": ("<i8",), "stored_firsts": ("<i8",)}
+COLUMN_ARRAY_TYPES = {"column_text": ("u1",), "column_text_starts": ("<i8",)}
+ALL_ARRAY_TYPES = ARRAY_TYPES | FIELD_ARRAY_TYPES | STORE_ARRAY_TYPES | COLUMN_ARRAY_TYPES
+DOCUMENT_LIMIT = 2**31  # an index has fewer documents than this
+
+_CHECK_BLOCK = 1 << 22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Index:
+    """The arrays of docs/index-format.md. Term t has the postings `term_starts[t] : term_starts[t + 1]`."""
+
+    path: Path | None  # None for one that was made in memory
+    manifest: Manifest
+    arrays: dict[str, np.ndarray]  # by their names in the manifest
+    terms: StringTable  # of one field after another
+    term_starts: np.ndarray
+    doc_freqs: np.ndarray  # as Lucene counts them: deleted documents too
+    docs: np.ndarray
+    weights: np.ndarray
+    docids: StringTable
+    tie_order: np.ndarray  # documents, sorted by docid
+    tie_ranks: np.ndarray  # each document's place in tie_order
+    deleted: np.ndarray  # documents that keep their number and have no postings
+    # These three are empty unless the index `has_lengths`.
+    field_stats: np.ndarray
+    total_freqs: np.ndarray  # each term's count in the collection
+    lengths: np.ndarray  # for each field, each document's place in CODED_LENGTHS
+    store: Store | None
+    columns: StringTable | None  # the token of each column of the matrix or the model that it was made from
+
+    def __str__(self) -> str:
+        return str(self.path or "The index in memory")
+
+    @cached_property
+    def method(self) -> Method:
+        return self.manifest.method or Method()
+
+    @property
+    def source(self) -> Source:
+        return self.manifest.source
+
+    @property
+    def num_docs(self) -> int:
+        return len(self.docids)
+
+    @property
+    def num_live_docs(self) -> int:
+        return self.num_docs - len(self.deleted)
+
+    @property
+    def has_lengths(self) -> bool:
+        return bool(self.manifest.fields)
+
+    @property
+    def stands_for_lucene(self) -> bool:
+        """Whether Anserini indexes its source too, so that Pyserini's rules for queries hold by default."""
+        source = self.source
+        if (source.origin or source.kind) == "update":  # it does not say what it was first made from
+            return source.path is not None and self.method.model is None
+        return source.path is not None and (source.origin or source.kind) != "corpus"
+
+    @property
+    def default_min_idf(self) -> int:
+        """Pyserini drops a term that is in every document. In a small collection of one's own, that loses hits."""
+        return 0 if self.stands_for_lucene else -1
+
+    @cached_property
+    def holds_text(self) -> bool:
+        """Whether it is known to count words. Anserini gives every document of an impact index the length 1."""
+        return bool(self.method.language or self.lengths[: self.num_docs].max(initial=0) > 1)
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        return split_into_fields(self.terms, self.manifest.fields, self.field_stats)
+
+    @cached_property
+    def contents(self) -> Field:
+        return self.fields[CONTENTS]
+
+    @property
+    def term_ids(self) -> dict[str, int]:
+        """Those of the field `contents`."""
+        return self.contents.term_ids
+
+    @cached_property
+    def idf(self) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(self.num_live_docs / self.doc_freqs)
+
+    def find_docs(self, docids: StringTable) -> tuple[np.ndarray, np.ndarray]:
+        """The int32 live documents with these ids, and for each the position of its id in `docids`, ascending."""
+        docs, owners = self.docids.find(docids, self.tie_order)
+        if not len(self.deleted):
+            return docs, owners
+        is_live = self.is_live[docs]
+        return docs[is_live], owners[is_live]
+
+    def docs_named(self, docids: StringTable) -> np.ndarray:
+        """The int32 number of the first live document with each id. Raises an error for an unknown id."""
+        docs, owners = self.find_docs(docids)
+        if (is_repeat := owners[1:] == owners[:-1]).any():
+            docs = np.delete(docs, np.flatnonzero(is_repeat) + 1)
+        if len(docs) < len(docids):
+            missing = docids[np.setdiff1d(np.arange(len(docids)), owners)[0]]
+            raise InputError(f"{self} has no document {missing!r}. Check that it is the right index.")
+        return docs
+
+    @cached_property
+    def is_live(self) -> np.ndarray:
+        is_live = np.ones(self.num_docs, bool)
+        is_live[self.deleted] = False
+        return is_live
+
+
+def open_index(folder: Path, verify: bool = True) -> Index:
+    """Map an index. With `verify=False` it is not read through, and only its terms are safe to read."""
+    index = index_of(folder, *read_folder(folder, lambda: _map_arrays(folder)))
+    if verify or not _has_sound_terms(index):
+        verify_index(index)
+    return index
+
+
+def verify_index(index: Index) -> None:
+    """Read a mapped index through. Raises an error if it is damaged."""
+    assert index.path
+    for name, array in index.arrays.items():
+        if checksum(array) != index.manifest.arrays[name].checksum:
+            raise damaged(index.path, f"{array_path(index.path, name).name} does not match its checksum")
+    if not (_has_sound_terms(index) and _is_consistent(index)):
+        raise damaged(index.path, "its arrays do not fit together")
+
+
+def index_of(folder: Path | None, manifest: Manifest, arrays: dict[str, np.ndarray]) -> Index:
+    others = {name: np.empty(0, dtypes[0]) for name, dtypes in FIELD_ARRAY_TYPES.items()} | arrays
+    return Index(
+        folder,
+        manifest,
+        arrays,
+        terms=StringTable(others.pop("term_text"), others.pop("term_text_starts")),
+        docids=StringTable(others.pop("docid_text"), others.pop("docid_text_starts")),
+        store=Store(*map(others.pop, STORE_ARRAY_TYPES)) if "stored" in arrays else None,
+        columns=StringTable(*map(others.pop, COLUMN_ARRAY_TYPES)) if "column_text" in arrays else None,
+        **others,
+    )
+
+
+def _map_arrays(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
+    manifest = read_manifest(folder)
+    groups = [FIELD_ARRAY_TYPES, STORE_ARRAY_TYPES, COLUMN_ARRAY_TYPES] if manifest.version > 1 else []
+    names = [*ARRAY_TYPES, *(name for group in groups if group.keys() & manifest.arrays for name in group)]
+    return manifest, {name: _open_array(folder, manifest, name) for name in names}
+
+
+def _open_array(folder: Path, manifest: Manifest, name: str) -> np.ndarray:
+    path, entry = current(array_path(folder, name)), manifest.arrays.get(name)
+    if entry is None or entry.dtype not in ALL_ARRAY_TYPES[name]:
+        raise damaged(folder, f"the manifest has no valid entry for {path.name}")
+    if not path.is_file():
+        raise damaged(folder, f"{path.name} is missing")
+    if (size := path.stat().st_size) != entry.nbytes:
+        raise damaged(folder, f"{path.name} has {size:,} bytes instead of {entry.nbytes:,}")
+    return map_array(path, entry.dtype)
+
+
+def _has_sound_terms(index: Index) -> bool:
+    return (
+        _are_offsets(index.terms.starts, len(index.terms.text))
+        and _are_offsets(index.term_starts, len(index.docs))
+        and len(index.terms) == len(index.doc_freqs) == len(index.term_starts) - 1
+        and (_has_sound_fields(index) if index.manifest.fields else not len(index.field_stats))
+    )
+
+
+def _has_sound_fields(index: Index) -> bool:
+    names = index.manifest.fields
+    return (
+        names[:1] == [CONTENTS]
+        and len(index.field_stats) == 3 * len(names) == 3 * len(set(names))
+        and bool((index.field_stats > 0).all())
+        and sum(index.field_stats[::3].tolist()) == len(index.terms) == len(index.total_freqs)
+        and len(index.lengths) == len(names) * (len(index.docids.starts) - 1)
+    )
+
+
+def _is_consistent(index: Index) -> bool:
+    """Whether every other value that serves as an offset is in range. Compiled code checks no bounds."""
+    return (
+        _are_offsets(index.docids.starts, len(index.docids.text))
+        and len(index.docs) == len(index.weights)
+        and index.num_docs == len(index.tie_order) == len(index.tie_ranks)
+        and _are_posting_lists(index.docs, index.term_starts, index.num_docs)
+        and bool((index.doc_freqs >= np.diff(index.term_starts)).all())
+        and _all_below(index.deleted, index.num_docs)
+        and _all_below(index.tie_order, index.num_docs)
+        and _are_inverses(index.tie_order, index.tie_ranks)
+        and (index.weights.dtype == np.uint16 or _all_below(index.weights, 1 << 31))
+        and (index.columns is None or _are_offsets(index.columns.starts, len(index.columns.text)))
+        and (index.store is None or _is_sound_store(index.store, index.num_docs))
+    )
+
+
+def _is_sound_store(store: Store, num_docs: int) -> bool:
+    has_offsets = _are_offsets(store.starts, len(store.blocks)) and _are_offsets(store.firsts, num_docs)
+    return has_offsets and len(store.starts) == len(store.firsts)
+
+
+def _are_offsets(starts: np.ndarray, total: int) -> bool:
+    return len(starts) > 0 and starts[0] == 0 and starts[-1] == total and bool((starts[1:] >= starts[:-1]).all())
+
+
+def _are_posting_lists(docs: np.ndarray, starts: np.ndarray, num_docs: int) -> bool:
+    """Whether every list's documents ascend, and are below `num_docs`."""
+
+    def count_descents(block: tuple[int, int]) -> int:
+        start, stop = block
+        return int(np.count_nonzero(docs[start + 1 : stop + 1] <= docs[start:stop]))
+
+    is_used = np.diff(starts) > 0
+    firsts, lasts = docs[starts[:-1][is_used]], docs[starts[1:][is_used] - 1]
+    descents = sum(parallel_map(count_descents, even_ranges(max(0, len(docs) - 1), len(docs) // _CHECK_BLOCK)))
+    return (
+        descents == np.count_nonzero(firsts[1:] <= lasts[:-1])
+        and _all_below(firsts, num_docs)
+        and _all_below(lasts, num_docs)
+    )
+
+
+def _are_inverses(order: np.ndarray, ranks: np.ndarray) -> bool:
+    def check(block: tuple[int, int]) -> bool:
+        return np.array_equal(ranks.take(order[slice(*block)]), np.arange(*block, dtype=np.int32))
+
+    return all(parallel_map(check, even_ranges(len(order), len(order) * 8 // _CHECK_BLOCK)))
+
+
+def _all_below(values: np.ndarray, limit: int) -> bool:
+    unsigned = values.view(np.uint32)
+    blocks = [unsigned[start:stop] for start, stop in even_ranges(len(values), len(values) // _CHECK_BLOCK)]
+    return all(largest < limit for largest in parallel_map(np.max, blocks))

@@ -1,0 +1,127 @@
+"""Columns of strings, with no Python object for each. Arrow sorts, compares and cuts them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._util.arrays import bounded_ranges
+from .._util.threads import parallel_map
+from . import strings_loops
+
+_SEARCHES_PER_TASK = 1 << 12
+_COMPARISONS_PER_TASK = 1 << 17
+
+
+@dataclass(frozen=True)
+class StringTable:
+    """String i is the UTF-8 in `text[starts[i] : starts[i + 1]]`, which is the layout of Arrow's `large_binary`."""
+
+    text: np.ndarray  # uint8
+    starts: np.ndarray  # int64 [strings + 1], from 0
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> "StringTable":
+        return cls.of_lists([strings])[1]
+
+    @classmethod
+    def of_lists(cls, lists: Iterable[Iterable[str]]) -> tuple[np.ndarray, "StringTable"]:
+        """The int64 [lists + 1] offsets of the lists, and all of their strings. Raises TypeError for any other item."""
+        offsets, text, starts = strings_loops.encode_lists(lists)
+        return offsets, cls(text, starts)
+
+    @classmethod
+    def joined(cls, tables: Iterable["StringTable"]) -> "StringTable":
+        return cls._from_arrow(pa.concat_arrays([cls._as_arrow(table) for table in tables]))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, row: int) -> str:
+        return str(self.text[self.starts[row] : self.starts[row + 1]].data, "utf-8", "replace")
+
+    def take(self, rows: np.ndarray) -> "StringTable":
+        return StringTable(*strings_loops.take(self, np.ascontiguousarray(rows, np.int64)))
+
+    def slice(self, start: int, stop: int) -> "StringTable":
+        starts = self.starts[start : stop + 1]
+        return StringTable(self.text[starts[0] : starts[-1]], starts - starts[0] if starts[0] else starts)
+
+    def tolist(self) -> list[str]:
+        return strings_loops.as_list(self)
+
+    def byte_order(self) -> np.ndarray:
+        """The int32 rows, sorted by their strings' bytes. Equal strings keep their order."""
+        return _as_numpy(pc.sort_indices(self._as_arrow()), np.int64).astype(np.int32)
+
+    def codes(self) -> np.ndarray:
+        """An int32 for each string, which is the same exactly where the strings are."""
+        return _as_numpy(self._as_arrow().dictionary_encode().indices, np.int32)
+
+    def repeats(self, order: np.ndarray) -> np.ndarray:
+        """The rows in a sorted `order` whose string equals the one before."""
+
+        def among(bounds: tuple[int, int]) -> np.ndarray:
+            rows = order[max(0, bounds[0] - 1) : bounds[1]]
+            ordered = StringTable._as_arrow(self.take(rows))
+            return rows[1:][_as_numpy(pc.equal(ordered[1:], ordered[:-1]).cast(pa.uint8()), np.bool_)]
+
+        return np.concatenate(parallel_map(among, bounded_ranges(len(order), _COMPARISONS_PER_TASK)))
+
+    def has_repeats(self) -> bool:
+        return strings_loops.hash_rows(self)[1]
+
+    def cut_at(self, delimiter: str) -> "StringTable":
+        """Each string up to its first `delimiter`, if it has one."""
+        pieces = pc.split_pattern(self._as_arrow(), delimiter.encode(errors="surrogatepass"), max_splits=1)
+        return self._from_arrow(pieces.values.take(pieces.offsets[:-1]))
+
+    # Arrow's own lookup hashes the whole column again in every call, so these two are our own.
+
+    def rows_of(self, wanted: "StringTable") -> np.ndarray:
+        """The first row with each wanted string, or -1. The first call builds a hash table."""
+        return strings_loops.look_up(self, self.slots, wanted)
+
+    def find(self, wanted: "StringTable", order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The int32 rows of each wanted string in turn, each with its place in `wanted`. `order` is `byte_order()`."""
+        tasks = bounded_ranges(len(wanted), _SEARCHES_PER_TASK)
+        rows, owners = zip(*parallel_map(partial(strings_loops.find, self, order, wanted), tasks), strict=True)
+        return np.concatenate(rows), np.concatenate(owners)
+
+    def places(self, wanted: "StringTable", order: np.ndarray) -> np.ndarray:
+        """For each wanted string, how many of these sort before it. `order` is `byte_order()`."""
+        return strings_loops.places(self, order, wanted)
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """A hash table of the rows."""
+        return strings_loops.hash_rows(self)[0]
+
+    # Arrays cross to Arrow and back as bare buffers: its own conversions import pandas, which takes half a second.
+
+    def _as_arrow(self) -> pa.Array:
+        buffers = [None, pa.py_buffer(self.starts), pa.py_buffer(self.text)]
+        return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
+
+    @classmethod
+    def _from_arrow(cls, array: pa.Array) -> "StringTable":
+        _, offsets, text = array.buffers()
+        starts = np.frombuffer(offsets, np.int64, len(array) + 1)
+        return cls(np.frombuffer(text, np.uint8, starts[-1]), starts)
+
+
+def string_array(tables: Sequence[StringTable]) -> np.ndarray:
+    """The strings of some tables, end to end, as a NumPy array of `StringDType`."""
+    array, start = np.empty(sum(map(len, tables)), np.dtypes.StringDType()), 0
+    for table in tables:
+        is_ascii = table.text.max(initial=0) < 128  # other bytes may not be UTF-8
+        strings_loops.copy_to_array(table if is_ascii else StringTable.of(table.tolist()), array, start)
+        start += len(table)
+    return array
+
+
+def _as_numpy(array: pa.Array, dtype: type) -> np.ndarray:
+    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array))

@@ -1,0 +1,141 @@
+"""Indexing the documents that an update adds, in the way that the index's own were."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._encoders.base import MODEL_SCALE
+from .._formats.vectors.reader import WORD_COUNT_KEY
+from .._index.index import Index
+from .._index.manifest import Method, Model, Source
+from .._index.strings import StringTable
+from .._index.writer import IndexWriter
+from .._util.errors import InputError
+from .._util.matrices import is_matrix
+from .convert import is_an_index_or_ciff
+from .docids import last_of_each
+from .indexer.merging import empty_index
+from .indexing import index_collection
+from .options import Options
+from .sources import Collection, Files, open_collection
+
+
+class Request(NamedTuple):
+    """What the user asks of added documents. The index's own method completes it."""
+
+    options: Options
+    analysis: str | None  # as `Method.language` has it
+    allows_other_model: bool
+
+
+@dataclass(frozen=True)
+class Additions:
+    index: Index
+    is_kept: np.ndarray  # bool [documents]: the last one with each docid
+    emptied: StringTable  # the docids whose last document has no term
+
+
+def no_additions() -> Additions:
+    return Additions(empty_index(), np.zeros(0, bool), StringTable.of([]))
+
+
+def index_additions(given: Any, request: Request, old: Index, output: Path, scratch: Path) -> Additions:
+    """The index is written in the folder `scratch`."""
+    if len(old.fields) > 1:
+        raise InputError(
+            f"{old} has the fields {', '.join(old.fields)}, and documents can be added only to an index with one. "
+            "Add them to the Lucene index, and convert that again."
+        )
+    collection, writer = _opened(given, request.options, old), IndexWriter(scratch)
+    options = (_for_bm25 if old.holds_text else _for_impact)(request, old, collection)
+    options = replace(options, store=old.store is not None, repeated_ids="all", needs_ids=True)
+    options.refuse_unused_reading()
+    inverter = index_collection(collection, options, writer, output, partial(_check_model, old, request))
+    if len({writer.method.language, old.method.language} - {None}) > 1:
+        raise InputError(f"{old} is in the language {old.method.language}, and {collection} is not. Add its texts.")
+    writer.method = Method(language=request.analysis, model=writer.method.model)
+    index = writer.finish(Source("update"))
+    if index.num_docs and old.holds_text != bool(len(index.lengths)):
+        wanted, other = ("texts", "weights") if old.holds_text else ("weights", "the counts of a text index")
+        raise InputError(f"{old} is an index of {wanted}. Add {wanted} to it, and not {other}.")
+    if options.is_scale_remembered:
+        _refuse_a_second_scaling(index, old, collection)
+    is_kept, left_out = last_of_each(index, inverter.left_out), StringTable.of(inverter.left_out)
+    docs, owners = index.find_docs(left_out)
+    return Additions(index, is_kept, left_out.take(np.setdiff1d(np.arange(len(left_out)), owners[is_kept[docs]])))
+
+
+def merged_method(old: Method, new: Method) -> Method:
+    return Method(old.scale, old.language or new.language, old.model or new.model)
+
+
+def _opened(given: Any, options: Options, old: Index) -> Collection:
+    if is_matrix(given) and options.vocabulary is None and old.columns is not None:
+        options = replace(options, vocabulary=old.columns.tolist())
+    collection = open_collection(given, options, may_be_texts=True)
+    if isinstance(collection, Files) and is_an_index_or_ciff(collection.path):
+        raise InputError(f"{collection} is an index. Add its documents as JSON vectors, which `export` writes.")
+    return collection
+
+
+def _for_bm25(request: Request, old: Index, collection: Collection) -> Options:
+    options, analysis = request.options, request.analysis
+    if options.encoder is not None:
+        raise InputError(f"{old} is an index for BM25, and has no model. Leave out --encoder.")
+    if analysis is not None and old.method.language not in (None, analysis):
+        raise InputError(f"{old} is in the language {old.method.language}. Leave out --language and --pretokenized.")
+    if not collection.holds_texts(WORD_COUNT_KEY):
+        return options
+    if not (analysis := analysis or old.method.language):
+        raise InputError(
+            f"{old} does not record how its texts were analysed. Say so once, with --language en for Anserini's "
+            "default, another code, or --pretokenized (language= or pretokenized=True in Python)."
+        )
+    return replace(options, bm25=True, language=analysis)
+
+
+def _for_impact(request: Request, old: Index, collection: Collection) -> Options:
+    options = request.options
+    if request.analysis is not None:
+        raise InputError(
+            f"{old} is an index for impact search, and has no language. Leave out --language and --pretokenized."
+        )
+    if options.encoder is None and not collection.holds_texts("vector"):
+        is_remembered = options.scale is None and old.method.scale is not None
+        return replace(options, scale=options.scale or old.method.scale, is_scale_remembered=is_remembered)
+    model = old.method.model
+    encoder = model and model.name if options.encoder is None else options.encoder
+    if encoder is None:
+        raise InputError(
+            f"{collection} has no `vector`, and {old} names no model for texts. "
+            "Add vectors, or give the model that encoded its documents with --encoder."
+        )
+    if model is not None:
+        scale = options.scale or model.scale
+        return replace(options, encoder=encoder, max_length=model.max_length, fp16=model.fp16, scale=scale)
+    if not (scale := options.scale or old.method.scale):
+        raise InputError(
+            f"{old} does not record the scale of its weights. Give it once with --scale: {MODEL_SCALE} if "
+            "`pyserini.encode` made them, and most often 100 otherwise."
+        )
+    return replace(options, scale=scale)
+
+
+def _check_model(old: Index, request: Request, model: Model) -> None:
+    if old.method.model and not request.allows_other_model:
+        old.method.model.check_is_same(model.fingerprint, old)
+
+
+def _refuse_a_second_scaling(new: Index, old: Index, collection: Collection) -> None:
+    """Whole weights may have had the index's scale already. That is likely if the scale takes them far from its own."""
+    scale, largest, own_largest = old.method.scale or 1, int(new.weights.max(initial=0)), int(old.weights.max())
+    is_far = largest > own_largest * scale**0.5 > own_largest
+    if is_far and np.array_equal(np.rint(np.rint(new.weights / scale) * scale), new.weights):
+        raise InputError(
+            f"{collection} has only whole weights, and the scale {scale:g} of {old} would take them up to {largest:,}, "
+            f"where its own reach {own_largest:,}. If they are scaled already, add --scale 1, and otherwise "
+            f"--scale {scale:g} (scale= in Python)."
+        )

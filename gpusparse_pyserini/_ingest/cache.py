@@ -1,0 +1,110 @@
+"""Opening the index that a user names, converting a Lucene one into the cache first."""
+
+import hashlib
+import logging
+import os
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from .._index.folder import is_index, read_folder
+from .._index.index import Index, open_index, verify_index
+from .._index.manifest import Method, read_manifest
+from .._index.writer import writing_index
+from .._java.exporter import copy_lucene
+from .._java.lucene_folder import holds_source, is_lucene_index, lucene_source
+from .._util.access import keep_as_private
+from .._util.errors import GpuSparseError, InputError
+from .recognition import not_an_index
+
+_log = logging.getLogger(__name__)
+
+
+def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False) -> Index:
+    """Open a converted index, or the cache's conversion of a Lucene one. `verify` is that of `open_index`."""
+    try:
+        if not read_folder(folder, lambda: _is_converted(folder)):
+            return _open_if_current(folder, verify, needs_lengths) or _convert_into_cache(folder, verify, needs_lengths)
+        index = open_index(folder, verify)
+    except OSError as error:
+        raise GpuSparseError(f"Cannot open {folder}: {error}. Nothing was changed, so try again.") from error
+    if needs_lengths and not index.has_lengths:
+        raise _no_lengths(index)
+    return index
+
+
+def verified(index: Index, folder: Path, needs_lengths: bool) -> Index:
+    """Verify what `load_index` gave for a folder with `verify=False`. A damaged cache entry is converted again."""
+    try:
+        verify_index(index)
+    except GpuSparseError:
+        if index.path == folder:
+            raise
+        return _convert_into_cache(folder, True, needs_lengths)
+    return index
+
+
+def recorded_method(folder: Path) -> Method:
+    """That of a converted index. Anything else records none, and is not converted to find that out."""
+    return read_folder(folder, lambda: read_manifest(folder).method if is_index(folder) else None) or Method()
+
+
+def _no_lengths(index: Index) -> InputError:
+    problem = f"{index} has no document lengths, which BM25 and query likelihood need."
+    impact = "For impact search, add --impact or use LuceneImpactSearcher."
+    if model := index.method.model:
+        return InputError(f"{problem} {impact} {model.advice}")
+    if index.source.kind != "lucene":
+        return InputError(f"{problem} Convert texts or CIFF with --bm25 to get them. {impact}")
+    command = shlex.join(["--index", index.source.path or "LUCENE_INDEX", "--output", str(index.path)])
+    return InputError(f"{problem} Convert it again: `python -m gpusparse_pyserini.convert {command}`. {impact}")
+
+
+def _is_converted(folder: Path) -> bool:
+    """True for a converted index and False for a Lucene one. Anything else raises an error."""
+    if is_index(folder):
+        return True
+    if not is_lucene_index(folder):
+        raise not_an_index(folder)
+    return False
+
+
+def _convert_into_cache(lucene_folder: Path, verify: bool, needs_lengths: bool) -> Index:
+    entry = _cache_entry(lucene_folder)
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{entry}.lock").acquire()
+    except OSError as error:
+        raise GpuSparseError(
+            f"Cannot write the cache {entry.parent}: {error.strerror}. Set GPUSPARSE_CACHE to a writable folder."
+        ) from error
+    with lock:
+        if index := _open_if_current(lucene_folder, True, needs_lengths):  # another process got there first
+            return index
+        _log.info("Converting %s into %s. This happens once.", lucene_folder, entry)
+        with writing_index(entry, lucene_source(lucene_folder), [lucene_folder], is_ours=True) as writer:
+            copy_lucene(lucene_folder, writer)
+        return open_index(entry, verify)
+
+
+def _cache_entry(lucene_folder: Path) -> Path:
+    """The cache's folder for a Lucene index. It depends only on the path, so a changed index replaces its entry."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache = Path(os.environ.get("GPUSPARSE_CACHE") or caches / "gpusparse_pyserini")
+    path = lucene_folder.resolve()
+    return cache / f"{path.name[:50]}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
+
+
+def _open_if_current(lucene_folder: Path, verify: bool, needs_lengths: bool) -> Index | None:
+    """The cache's index for a Lucene folder, or None if it is missing, damaged or out of date.
+
+    Any other OSError is raised, since it may be temporary.
+    """
+    with suppress(GpuSparseError, FileNotFoundError, NotADirectoryError):
+        index = open_index(entry := _cache_entry(lucene_folder), verify)
+        keep_as_private([entry, *entry.iterdir()], [lucene_folder], entry)  # it may have become private since
+        if holds_source(lucene_folder, index.source) and (index.has_lengths or not needs_lengths):
+            return index
+    return None

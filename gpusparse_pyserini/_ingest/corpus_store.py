@@ -1,0 +1,60 @@
+"""Stored documents from a corpus, for an index that has its documents' ids and not their texts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._index.manifest import Source
+from .._index.store import Store, StoredFields
+from .._index.strings import StringTable
+from .._index.writer import IndexWriter
+from .._util.arrays import bounded_ranges
+from .._util.errors import InputError
+from .._util.progress import counted
+from .indexing import checked_texts
+from .options import Options
+from .sources import Collection
+
+_DOCUMENTS_PER_COPY = 1 << 15
+
+
+@dataclass(frozen=True)
+class CorpusStore:
+    """A corpus's documents in its own order, and the place in it of each document of an index, or -1."""
+
+    store: Store
+    rows: np.ndarray
+
+    def fields_of(self, docs: Sequence[int]) -> list[StoredFields]:
+        rows = self.rows[docs].tolist()
+        found = iter(self.store.fields_of([row for row in rows if row >= 0]))
+        return [next(found) if row >= 0 else {} for row in rows]
+
+
+def read_corpus_store(
+    collection: Collection, options: Options, docids: StringTable, deleted: np.ndarray, scratch: IndexWriter
+) -> CorpusStore:
+    """Raises an error unless the corpus has every live document. Of two with one id, it takes the last."""
+    batches = checked_texts(collection, replace(options, store=True), scratch)
+    for texts in counted("Reading", batches, lambda each: len(each.docids), "texts"):
+        scratch.add_documents(StringTable.of(texts.docids))
+        scratch.store.add(texts.stored())
+    whole = scratch.finish(Source("corpus"))
+    backwards = np.arange(whole.num_docs)[::-1]
+    rows = np.append(backwards, -1)[whole.docids.take(backwards).rows_of(docids)]
+    if len(missing := np.setdiff1d(np.flatnonzero(rows < 0), deleted)):
+        raise InputError(
+            f"{collection} lacks {len(missing):,} of the index's documents, such as {docids[int(missing[0])]!r}. "
+            "Give the corpus that was indexed, and name its ids with --id-field."
+        )
+    assert whole.store is not None  # an index has a live document
+    return CorpusStore(whole.store, rows)
+
+
+def store_corpus(corpus: Collection, options: Options, writer: IndexWriter) -> None:
+    """Give `writer`, which has its docids, the corpus's document for each."""
+    with writer.scratch_writer() as scratch:
+        documents = read_corpus_store(corpus, options, writer.docids(), writer.deleted(), scratch)
+        for start, stop in bounded_ranges(len(documents.rows), _DOCUMENTS_PER_COPY):
+            writer.store.add(documents.fields_of(range(start, stop)))

@@ -1,0 +1,59 @@
+"""Writing an index in the formats that other engines read."""
+
+import logging
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from .._formats.ciff.writer import write_ciff
+from .._formats.output import STANDARD_OUTPUT, open_output
+from .._formats.vectors.writer import write_vectors
+from .._index.index import Index
+from .._util import public
+from .._util.atomic import real_path
+from .._util.errors import InputError
+from .cache import load_index
+from .recognition import refuse_part_of_an_index
+
+_log = logging.getLogger(__name__)
+
+
+@public
+def export_index(
+    index_dir: str | os.PathLike[str],
+    *,
+    vectors: str | os.PathLike[str] | None = None,
+    ciff: str | os.PathLike[str] | None = None,
+) -> None:
+    """Write an index's documents and weights. A file is compressed if its name ends in .gz, .bz2, .xz or .zst.
+
+    Args:
+        index_dir: A converted index, or a Lucene one.
+        vectors: The file for a JsonVectorCollection, which Anserini indexes.
+        ciff: The file for the Common Index File Format, which PISA and others read.
+    """
+    folder, wanted = Path(index_dir), {write_vectors: vectors, write_ciff: ciff}
+    paths = {writer: STANDARD_OUTPUT if name == "-" else Path(name) for writer, name in wanted.items() if name}
+    if not paths or len(set(map(real_path, paths.values()))) < len(paths):
+        raise InputError("Give a file for the vectors, or one for CIFF, or one for each.")
+    for path in paths.values():
+        if real_path(path).is_relative_to(real_path(folder)):
+            raise InputError(f"{path} is inside the index. Choose another place.")
+        refuse_part_of_an_index(path)
+    index = load_index(folder)
+    _report_losses(index, folder)
+    with ExitStack() as files:
+        outputs = {writer: files.enter_context(open_output(path, [folder])) for writer, path in paths.items()}
+        for writer, write in outputs.items():
+            writer(index, write)
+    _log.info(f"Wrote {index.num_live_docs:,} documents to {' and '.join(map(str, paths.values()))}.")
+
+
+def _report_losses(index: Index, folder: Path) -> None:
+    if others := list(index.fields)[1:]:
+        _log.warning(f"Both formats have one field, so of {folder} they keep `contents`, and not {', '.join(others)}.")
+    if len(index.deleted):
+        _log.warning(
+            f"The statistics of {folder} count {len(index.deleted):,} deleted documents, as Lucene's do. "
+            "The export's do not, so what depends on idf will differ."
+        )

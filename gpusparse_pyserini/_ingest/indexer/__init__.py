@@ -1,0 +1,1 @@
+"""From batches of documents to posting lists: weighing, inverting and merging."""

@@ -1,0 +1,117 @@
+"""Merging an index with another, less some documents of each. The result is what converting the rest would give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._index.fields import CONTENTS, Field
+from ..._index.index import Index
+from ..._index.manifest import Source
+from ..._index.strings import StringTable
+from ..._index.writer import IndexWriter
+from ..._util.arrays import balanced_ranges, starts_of
+from ..._util.errors import InputError
+from ..._util.progress import progress_bar
+from ..._util.threads import streamed_map
+from .inverter import check_doc_count
+from .merging_loops import merge_lists
+
+POSTINGS_PER_TASK = 1 << 20
+_LENGTH_WITHOUT_A_NORM = 1  # which is also what Anserini gives every document of an impact index
+
+
+@dataclass(frozen=True)
+class Part:
+    index: Index
+    is_kept: np.ndarray  # bool [documents]
+    numbers: np.ndarray  # int32 [documents], in the merged index, or -1
+    has_postings: np.ndarray  # uint8 [documents], in the field that is being merged
+
+
+def merge(old: Index, old_kept: np.ndarray, new: Index, new_kept: np.ndarray, writer: IndexWriter) -> None:
+    """Give `writer` the kept documents of `old` and then those of `new`. No docid is kept in both."""
+    old_count = int(old_kept.sum())
+    check_doc_count(old_count + int(new_kept.sum()))
+    parts = _part(old, old_kept, 0), _part(new, new_kept, old_count)
+    with progress_bar("Merging", len(old.docs) + len(new.docs), "postings") as progress:
+        for field in old.fields.values():
+            _merge_field(parts, field, writer, progress.update)
+    for part in parts:
+        writer.add_documents(part.index.docids.take(np.flatnonzero(part.is_kept)))
+        if part.index.store is not None:
+            writer.store.copy(part.index.store, part.is_kept)
+    writer.set_tie_order(_tie_order(*parts))
+
+
+def copy_kept(index: Index, is_kept: np.ndarray, writer: IndexWriter) -> None:
+    """Give `writer` the index without its other documents."""
+    writer.method = index.method
+    if index.columns is not None:
+        writer.set_columns(index.columns)
+    merge(index, is_kept, empty_index(), np.zeros(0, bool), writer)
+
+
+def empty_index() -> Index:
+    return IndexWriter(None).finish(Source("update"))
+
+
+def _part(index: Index, is_kept: np.ndarray, first: int) -> Part:
+    numbers = np.where(is_kept, np.cumsum(is_kept, dtype=np.int32) + (first - 1), -1)
+    return Part(index, is_kept, numbers, np.zeros(len(numbers), np.uint8))
+
+
+def _merge_field(parts: tuple[Part, Part], field: Field, writer: IndexWriter, advance: Callable[[int], object]) -> None:
+    """The new index has terms only in `contents`."""
+    old, new = parts
+    old.has_postings[:] = new.has_postings[:] = 0
+    terms, sources = _joined_terms(field, new.index.terms.slice(0, len(new.index.terms) * (field.name == CONTENTS)))
+    sizes = _list_sizes(old.index, sources[:, 0]) + _list_sizes(new.index, sources[:, 1])
+    starts, token_count = starts_of(sizes), 0
+    ranges = balanced_ranges(starts, POSTINGS_PER_TASK)
+
+    def merge_range(bounds: tuple[int, int]) -> tuple[np.ndarray, ...]:
+        return merge_lists(old, new, sources[slice(*bounds)], starts[bounds[1]] - starts[bounds[0]])
+
+    for (first, last), (lengths, totals, docs, weights) in zip(ranges, streamed_map(merge_range, ranges), strict=True):
+        used = np.flatnonzero(lengths)
+        writer.add_postings(docs, weights)
+        writer.add_terms(terms.take(first + used), lengths[used], None, totals[used] if old.index.has_lengths else None)
+        token_count += int(totals.sum())
+        advance(int(starts[last] - starts[first]))
+    if not token_count and field.name == CONTENTS:
+        raise InputError(f"The update would leave no document with a term in {old.index}. To be rid of it, delete it.")
+    if token_count and old.index.has_lengths:
+        for part in parts:
+            writer.add_lengths(_lengths(part.index, field)[part.is_kept])
+        doc_count = sum(np.count_nonzero(part.has_postings[part.is_kept]) for part in parts)
+        writer.end_field(field.name, doc_count, token_count)
+
+
+def _joined_terms(field: Field, added: StringTable) -> tuple[StringTable, np.ndarray]:
+    """The field's terms and then the new ones, with the int64 [terms, 2] id of each in the two indexes, or -1."""
+    count = len(field.terms)
+    places = field.terms.rows_of(added).astype(np.int64) if len(added) else np.empty(0, np.int64)
+    unknown = np.flatnonzero(places < 0)
+    places[unknown] = count + np.arange(len(unknown))
+    sources = np.full((count + len(unknown), 2), -1, np.int64)
+    sources[:count, 0] = field.first_term + np.arange(count)
+    sources[places, 1] = np.arange(len(added))
+    return StringTable.joined([field.terms, added.take(unknown)]), sources
+
+
+def _list_sizes(index: Index, terms: np.ndarray) -> np.ndarray:
+    """The term -1 has no postings."""
+    return np.append(np.diff(index.term_starts), 0)[terms]
+
+
+def _lengths(index: Index, field: Field) -> np.ndarray:
+    codes = index.lengths[field.number * index.num_docs :][: index.num_docs]
+    return codes if len(codes) else np.full(index.num_docs, _LENGTH_WITHOUT_A_NORM, np.uint8)
+
+
+def _tie_order(old: Part, new: Part) -> np.ndarray:
+    """Sorting all docids again would take longer than merging the postings."""
+    places = old.index.docids.places(new.index.docids.take(new.index.tie_order), old.index.tie_order)
+    order = np.insert(old.numbers[old.index.tie_order], places, new.numbers[new.index.tie_order])
+    return order[order >= 0]

@@ -1,0 +1,42 @@
+"""The compiled part of numbering.py."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+from ..._index.strings_loops cimport Strings, first_slot, row_from_slot, size_at, strings_of, text_at
+from ..._util.loops cimport prefetch
+
+cdef enum:
+    AHEAD = 8  # strings between one of a lookup's three reads and the next
+
+
+def add_strings(room, int64_t count, int32_t[::1] slots, wanted_table):
+    """The int32 row of each wanted string in the StringTable `room`, and its new count of strings.
+
+    `slots` is the hash table of its first `count`. The strings that it lacks are added, and must fit.
+    """
+    cdef Strings known = strings_of(room), wanted = strings_of(wanted_table)
+    cdef uint8_t[::1] text = room.text
+    cdef int64_t[::1] starts = room.starts, firsts = np.zeros(wanted.count + 3 * AHEAD, np.int64)
+    found = np.empty(wanted.count, np.int32)
+    cdef int32_t[::1] rows = found
+    cdef int64_t at, size, slot, slot_count = slots.shape[0]
+    with nogil:
+        for at in range(wanted.count):
+            firsts[at] = first_slot(text_at(wanted, at), size_at(wanted, at), slot_count)
+        for at in range(wanted.count):
+            prefetch(&slots[firsts[at + 3 * AHEAD]])
+            prefetch(known.starts + max(0, slots[firsts[at + 2 * AHEAD]]))
+            prefetch(text_at(known, max(0, slots[firsts[at + AHEAD]])))
+            size, slot = size_at(wanted, at), firsts[at]
+            rows[at] = row_from_slot(known, &slots[0], slot_count, slot, text_at(wanted, at), size)
+            if rows[at] < 0:
+                while slots[slot] >= 0:
+                    slot = slot + 1 & slot_count - 1
+                memcpy(&text[starts[count]], text_at(wanted, at), size)
+                starts[count + 1] = starts[count] + size
+                rows[at] = slots[slot] = count
+                count += 1
+    return found, count

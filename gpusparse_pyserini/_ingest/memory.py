@@ -1,0 +1,77 @@
+"""Making an index that stays in memory."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._index.documents import Documents
+from .._index.index import Index
+from .._index.strings import StringTable
+from .._index.vocabulary import Vocabulary
+from .._index.writer import IndexWriter, report_repeats
+from .._util.arrays import balanced_ranges
+from .._util.matrices import as_csr, is_matrix, transposed
+from .._util.threads import parallel_map
+from .docids import are_plain
+from .indexer.vectors import Rounding
+from .indexing import index_whole
+from .options import Options
+from .sources import Matrix, open_collection
+
+POSTINGS_PER_TASK = 1 << 17
+
+
+def index_in_memory(vectors: Any, options: Options) -> Index:
+    """A matrix's rows and columns are named by their numbers, unless the options name them."""
+    if is_matrix(vectors) and vectors.ndim == 2:
+        for name, count in zip(("docids", "vocabulary"), vectors.shape, strict=True):
+            if getattr(options, name) is None:
+                options = replace(options, **{name: map(str, range(count))})  # type: ignore[arg-type]
+    collection, writer = open_collection(vectors, options), IndexWriter(None)
+    if not (isinstance(collection, Matrix) and _copy_columns(collection, options, writer)):
+        index_whole(collection, options, writer, Path())
+    index = writer.finish(collection.source("vectors"))
+    report_repeats(index)
+    return index
+
+
+def _copy_columns(matrix: Matrix, options: Options, writer: IndexWriter) -> bool:
+    """Let a GPU or SciPy transpose the matrix, whose columns are then the lists. That is several times as fast.
+
+    Returns False, with nothing written, if a token must be split, a document left out or an id looked at.
+    """
+    if options.store or not getattr(matrix.given, "is_cuda", True):
+        return False
+    if not are_plain(matrix.docids) or len(set(matrix.docids)) < len(matrix.docids):
+        return False
+    vocabulary = Vocabulary()
+    if (vocabulary.numbers(matrix.columns, len(matrix.columns)) < 0).any():
+        return False
+    lists, rounding = as_csr(transposed(matrix.given)), Rounding(vocabulary, options.scale)
+    is_filled, lengths = np.zeros(len(matrix.docids), bool), np.zeros(lists.height, np.int64)
+
+    def round_lists(bounds: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        some = lists.slice(*bounds)
+        terms = np.repeat(np.arange(*bounds, dtype=np.int32), np.diff(some.starts))
+        kept = rounding.apply(
+            Documents(
+                matrix.docids, some.columns, terms, some.values.astype(np.float64), matrix.places(0, len(matrix.docids))
+            )
+        )
+        is_filled[kept.rows] = True
+        lengths[slice(*bounds)] = np.diff(kept.tokens.searchsorted(np.arange(bounds[0], bounds[1] + 1, dtype=np.int32)))
+        return kept.rows, kept.weights.astype(np.int32)
+
+    parts = parallel_map(round_lists, balanced_ranges(lists.starts, POSTINGS_PER_TASK))
+    if not len(is_filled) or not is_filled.all():
+        return False
+    for docs, weights in parts:
+        writer.add_postings(docs, weights)
+    tokens, used = StringTable.of(matrix.columns), np.flatnonzero(lengths)
+    writer.add_terms(tokens.take(used), lengths[used])
+    writer.set_columns(tokens)
+    writer.add_documents(StringTable.of(matrix.docids))
+    rounding.report()
+    return True

@@ -1,0 +1,145 @@
+"""Adding documents to an index, and deleting them from it."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._formats.corpus.roles import Reading
+from .._index.folder import is_index, read_folder
+from .._index.index import Index, open_index
+from .._index.manifest import Source
+from .._index.strings import StringTable
+from .._index.writer import rewriting_index
+from .._java.documents import can_read_lucene, source_folder
+from .._java.exporter import copy_lucene
+from .._java.lucene_folder import is_lucene_index
+from .._util import public
+from .._util.atomic import locking, scratch_folder
+from .._util.errors import InputError
+from .additions import Additions, Request, index_additions, merged_method, no_additions
+from .deletions import Deletions, read_deletions
+from .indexer.checkpoints import remove_checkpoints
+from .indexer.merging import merge
+from .options import Options, analysis_of
+from .recognition import not_an_index
+
+_log = logging.getLogger(__name__)
+
+
+@public
+def update_index(
+    index_dir: str | os.PathLike[str],
+    *,
+    add: Any = None,
+    delete: Iterable[str] | os.PathLike[str] | None = None,
+    scale: float | None = None,
+    vocabulary: Iterable[str] | Mapping[str, int] | None = None,
+    docids: Iterable[str] | None = None,
+    encoder: Any = None,
+    language: str | None = None,
+    device: str | None = None,
+    pretokenized: bool = False,
+    id_field: str | int | None = None,
+    text_fields: Iterable[str | int] | str | int | None = None,
+    quoting: str | None = None,
+    allow_other_model: bool = False,
+) -> None:
+    """Delete some documents of an index and add others, in one step. A searcher that is open keeps its old view.
+
+    Args:
+        index_dir: A converted index.
+        add: Texts or vectors, in any form that `convert_index` takes. Each replaces any document with its docid.
+        delete: Docids, or the `Path` of a file of them. They are deleted before anything is added.
+        allow_other_model: Encode with a model whose parameters are not those that encoded the index's documents.
+
+    The other keywords are those of `convert_index`. By default they are what the index was made with.
+    """
+    folder = Path(index_dir)
+    if add is None and delete is None:
+        raise InputError("Give documents to add, docids to delete, or both.")
+    analysis = analysis_of(language, pretokenized)
+    _check_updatable(folder)
+    reading = Reading.of(id_field, text_fields, quoting)
+    deletions = read_deletions(() if delete is None else delete, reading if add is None else Reading())
+    options = Options(scale, vocabulary, docids, encoder, device=device, reading=reading)
+    request = Request(options, analysis, allow_other_model)
+    with locking(folder):
+        _take_lucenes_documents(open_index(folder, verify=False))
+        before = open_index(folder, verify=False)
+    with scratch_folder(folder) as scratch:
+        # Encoding may take hours, so other updates need not wait for it.
+        additions = no_additions() if add is None else index_additions(add, request, before, folder, scratch)
+        with locking(folder):
+            _apply(open_index(folder), before, additions, deletions, folder)
+    if additions.index.method.model:
+        remove_checkpoints(folder)
+
+
+def _check_updatable(folder: Path) -> None:
+    def check() -> None:
+        if is_lucene_index(folder):
+            raise InputError(
+                f"{folder} is a Lucene index, which is never written to. "
+                "Convert it with `python -m gpusparse_pyserini.convert`, and update the result."
+            )
+        if not is_index(folder):
+            raise not_an_index(folder)
+
+    read_folder(folder, check)
+
+
+def _take_lucenes_documents(index: Index) -> None:
+    """Store the documents that `doc` has read from Lucene so far. It cannot once the two indexes differ."""
+    if index.store is None and can_read_lucene(index.source):
+        lucene = source_folder(index.source)
+        # It is an error if Lucene stores no text, and then nothing is lost.
+        with suppress(InputError), rewriting_index(index, index.source, [lucene]) as writer:
+            copy_lucene(lucene, writer, store=True)
+
+
+def _apply(old: Index, before: Index, additions: Additions, deletions: Deletions, folder: Path) -> None:
+    new = additions.index
+    method, used = merged_method(old.method, new.method), merged_method(before.method, new.method)
+    fits = _Kind.of(old) == _Kind.of(before) and merged_method(old.method, used) == merged_method(used, old.method)
+    if new.num_docs and not fits:
+        raise InputError(f"{folder} was made anew in another way meanwhile. Nothing was changed, so update it again.")
+    is_kept = old.is_live.copy()
+
+    def remove(docs: np.ndarray) -> int:
+        count = int(is_kept.sum())
+        is_kept[docs] = False
+        return count - int(is_kept.sum())
+
+    deleted, emptied = remove(deletions.find(old)), remove(old.find_docs(additions.emptied)[0])
+    replaced = remove(old.find_docs(new.docids.take(np.flatnonzero(additions.is_kept)))[0])
+    if (added := int(additions.is_kept.sum())) or deleted or emptied:
+        source = Source("update", old.source.path, origin=old.source.origin or old.source.kind)
+        with rewriting_index(old, source) as writer:
+            writer.method = method
+            if (columns := _columns(old, new)) is not None:
+                writer.set_columns(columns)
+            merge(old, is_kept, new, additions.is_kept, writer)
+    if emptied:
+        _log.warning(f"Documents that are deleted because what was added under their ids is empty: {emptied:,}.")
+    _log.info(f"Documents deleted: {deleted + emptied:,}. Added: {added:,}. Replaced by those: {replaced:,}.")
+
+
+class _Kind(NamedTuple):
+    """What added documents were made to fit, beside an index's `method`."""
+
+    holds_text: bool
+    has_other_fields: bool
+    has_store: bool
+
+    @classmethod
+    def of(cls, index: Index) -> "_Kind":
+        return cls(index.holds_text, len(index.fields) > 1, index.store is not None)
+
+
+def _columns(old: Index, new: Index) -> StringTable | None:
+    return new.columns if old.columns is None else old.columns

@@ -1,0 +1,186 @@
+"""Stored documents: in our index if it keeps them, and otherwise in the Lucene index that it was converted from."""
+
+import operator
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from .._index.index import DOCUMENT_LIMIT, Index
+from .._index.manifest import Source
+from .._index.store import StoredFields
+from .._index.strings import StringTable
+from .._util.errors import GpuSparseError, InputError
+from .bridge import has_pyserini, java_class, java_errors
+from .jvm import has_lost_jvm, refuse_after_fork
+from .lucene_folder import holds_source, is_lucene_index
+
+
+class StoredField(NamedTuple):
+    """What a script reads of a Lucene field."""
+
+    field_name: str
+    text: str
+
+    def name(self) -> str:
+        return self.field_name
+
+    def stringValue(self) -> str:
+        return self.text
+
+
+class StoredRecord(dict[str, str]):
+    """A document's stored fields as a dict, which also has the reading methods of Lucene's `Document`."""
+
+    def getField(self, name: str) -> StoredField | None:
+        return StoredField(name, self[name]) if name in self else None
+
+    def getFields(self, name: str | None = None) -> list[StoredField]:
+        return [StoredField(*field) for field in self.items() if name in (None, field[0])]
+
+    def getValues(self, name: str) -> list[str]:
+        return [field.text for field in self.getFields(name)]
+
+
+class Document:
+    """A document's stored fields, with the methods of Pyserini's `Document`. A field not stored is None."""
+
+    def __init__(self, lucene_document: Any) -> None:
+        self.object = lucene_document
+
+    def get(self, field: str) -> str | None:
+        if not isinstance(self.object, dict):
+            refuse_after_fork()
+        return self.object.get(field)
+
+    def docid(self) -> str | None:
+        return self.get("id")
+
+    id = docid
+
+    def contents(self) -> str | None:
+        return self.get("contents")
+
+    def raw(self) -> str | None:
+        return self.get("raw")
+
+    def lucene_document(self) -> Any:
+        return self.object
+
+
+class StoredDocuments:
+    """An index's stored fields. If they are in its Lucene source, it opens that, and starts Java, on first use."""
+
+    def __init__(self, index: Index) -> None:
+        self._source = index.source
+        self._index = None if index.store is None else index  # every hit holds this, and need not hold postings
+        self._searcher: Any = None
+        self._lock = threading.Lock()
+
+    @property
+    def is_mapped(self) -> bool:
+        return self._index is not None and self._index.path is not None
+
+    def by_id(self, docid: str | int) -> Document | None:
+        """The document with this docid, if it is a string, or with this Lucene number. None if there is none."""
+        if not isinstance(docid, str):
+            try:
+                docid = operator.index(docid)
+            except TypeError:
+                raise InputError(f"A docid is a string or Lucene's integer, not {docid!r}.") from None
+            if not 0 <= docid < DOCUMENT_LIMIT:
+                return None
+        if self._index is not None:
+            return _from_store(self._index, docid)
+        return _wrapped(self.java_searcher().doc(docid))
+
+    def by_field(self, field: str, value: str) -> Document | None:
+        if not isinstance(field, str) or not isinstance(value, str):
+            raise InputError(f"Give the field and its value as strings, not {field!r} and {value!r}.")
+        if self._index is not None and field == "id":
+            return self.by_id(value)
+        if self._index is None or can_read_lucene(self._source):
+            return _wrapped(self.java_searcher().doc_by_field(field, value))
+        return next((self.by_id(doc) for doc in _docs_with(self._index, field, value)), None)
+
+    def has_texts(self) -> bool:
+        """Whether the index stores its documents, or else its Lucene source does, to judge by the first."""
+        return self._index is not None or (self._source.kind == "lucene" and any(self.texts([0])))
+
+    def texts(self, docs: Sequence[int]) -> list[StoredFields]:
+        """The stored fields of documents that exist, by their numbers. From Lucene, only `contents` and `raw`."""
+        if self._index is not None and self._index.store is not None:
+            return self._index.store.fields_of(docs)
+        found = map(self.java_searcher().doc, docs)
+        return [{name: text for name in ("contents", "raw") if each and (text := each.get(name))} for each in found]
+
+    def close(self) -> None:
+        if has_lost_jvm():
+            return
+        with self._lock:
+            searcher, self._searcher = self._searcher, None
+        if searcher is not None:
+            searcher.close()
+
+    def java_searcher(self) -> Any:
+        """Anserini's `SimpleImpactSearcher` on the Lucene index."""
+        refuse_after_fork()
+        with self._lock:
+            if self._searcher is None:
+                folder = source_folder(self._source, self._index is not None)
+                with java_errors(f"Cannot open {folder}"):
+                    self._searcher = java_class("io.anserini.search.SimpleImpactSearcher")(str(folder))
+            return self._searcher
+
+
+def can_read_lucene(source: Source) -> bool:
+    """Whether Pyserini is installed, and `source_folder` would succeed."""
+    with suppress(GpuSparseError):
+        return has_pyserini() and bool(source_folder(source))
+    return False
+
+
+def source_folder(source: Source, has_store: bool = False) -> Path:
+    """The Lucene index that an index was converted from. Raises an error if there is none, or it has changed."""
+    if source.kind != "lucene" or source.path is None:
+        advice = "For `doc` and a hit's text, convert with --store, which keeps the documents in the index itself."
+        raise GpuSparseError(
+            "This index was not converted from Lucene, or was updated since, so Lucene cannot serve it. "
+            + ("This call needs a Lucene index." if has_store else advice)
+        )
+    folder = Path(source.path)
+    if not is_lucene_index(folder):
+        raise GpuSparseError(
+            f"Stored documents come from the Lucene index {folder}, which is gone. "
+            "Put it back, or convert it again from where it is now."
+        )
+    if not holds_source(folder, source):
+        raise GpuSparseError(f"The Lucene index {folder} has changed since it was converted. Convert it again.")
+    return folder
+
+
+def _from_store(index: Index, docid: str | int) -> Document | None:
+    docs = index.find_docs(StringTable.of([docid]))[0].tolist() if isinstance(docid, str) else [docid]
+    if index.store is None or not docs or docs[0] >= index.num_docs:
+        return None
+    return Document(StoredRecord({"id": index.docids[docs[0]], **index.store.fields_of(docs[:1])[0]}))
+
+
+def _docs_with(index: Index, field: str, value: str) -> Iterator[int]:
+    """The live documents that have this value in a stored field, or in a field of their record. It reads them all."""
+    assert index.store is not None
+    for doc, stored in enumerate(chain.from_iterable(map(index.store.unpacked, range(len(index.store))))):
+        found: Any = stored.get(field)
+        if found is None:
+            with suppress(msgspec.DecodeError, RecursionError):
+                found = msgspec.json.decode(stored.get("raw", "{}"), type=dict).get(field)
+        if isinstance(found, str | int) and str(found) == value and index.is_live[doc]:
+            yield doc
+
+
+def _wrapped(lucene_document: Any) -> Document | None:
+    return None if lucene_document is None else Document(lucene_document)

@@ -1,0 +1,1 @@
+"""Pyserini's classes. They hold its settings and quirks, and pass each call to the pipeline."""

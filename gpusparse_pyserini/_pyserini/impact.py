@@ -1,0 +1,371 @@
+"""Pyserini's `LuceneImpactSearcher`: its settings and quirks, over a `Retriever`."""
+
+import logging
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from .._analysis.queries import analyzed
+from .._encoders.base import DocumentEncoder, EncoderOptions, encode_queries, encode_with, has_our_method, vocabulary_of
+from .._encoders.choice import load_encoder
+from .._encoders.tokens import TokenCounter, refuse_plain_text
+from .._engines.placement import Placement
+from .._index.index import Index
+from .._index.strings import StringTable
+from .._ingest.options import Options
+from .._java.catalogue import fetch_index, print_indexes
+from .._query.batch import QueryBatch, UnweighedBatch, Vector
+from .._query.results import SearchArrays, first_hits
+from .._query.vectors import Columns, QueryMatrix, are_matrix_rows
+from .._search.feedback.methods import Rm3, Rocchio
+from .._search.filters import DocFilter, Filters
+from .._search.hits import Hit, checked_qids, hit_lists
+from .._search.impact_model import ImpactModel
+from .._search.run import Run
+from .._search.scheduler import Call, Gatherer, GatheringEngine
+from .._util import public
+from .._util.arguments import Number, checked, checked_positive
+from .._util.errors import InputError
+from .._util.matrices import column_tokens, is_matrix
+from .java_face import JavaImpactSearcher
+from .retrieving import FeedbackOption, FilterOption, retrieve, with_feedback
+from .searcher import Searcher, check_analyzer, check_is_many
+
+_log = logging.getLogger(__name__)
+
+
+class EncodedQueries(list[Vector]):
+    """Queries that a searcher takes as they are, without showing them to its encoder."""
+
+
+@public
+class GpuImpactSearcher(Searcher):
+    """Pyserini's `LuceneImpactSearcher`, with the same results, on the GPU. Safe across threads.
+
+    Args:
+        index_dir: A converted index, or a Lucene impact index, which is converted once into a cache.
+        query_encoder: None for pre-encoded text or dicts of weights; the name or folder of a SPLADE, uniCOIL or
+            SLIM model; a JSONL table; a `SparseEncoder`; or an object whose `encode(query)` returns a dict of weights.
+        min_idf: Query terms count only if their idf is above this. By default, Pyserini's 0 for an index from Lucene,
+            CIFF or JSON vector files, and for any other -1, which keeps every term.
+        encoder_type: "pytorch", or "onnx" if `query_encoder` names one of Anserini's encoders.
+        prebuilt_index_name: The name of the prebuilt index in `index_dir`, if it is one.
+        device: "cpu", "cuda", "cuda:1", "cuda:0,cuda:1" or "all". By default, a GPU if there is one.
+        gpu_memory: The most to use on each GPU, in bytes or as "8G". What does not fit is streamed.
+        shards: How many ranges of documents to cut the index into. By default, as few as will do.
+        ray_address: A Ray cluster to spread the shards over, or "local" to start one.
+        fractional_weights: True scores all query weights as floats, and False truncates them. By default they are
+            truncated only where Pyserini would: if they come from a table or an encoder of your own.
+        max_query_length: How many tokens of a query a model reads. By default, as many as in Pyserini.
+        exact_encoding: Give each query the weights that Pyserini would. False is faster, and a rounded weight can
+            then differ by one.
+        allow_other_model: Search with a model whose parameters are not those that encoded the index's documents.
+        vocabulary: For queries that are a SciPy or torch matrix: each column's token, or a mapping from token to
+            column. By default, that of the matrix or model that the index was made from, or of `query_encoder`.
+    """
+
+    _made_on_use = ("idf", "object")
+    _allows_other_model = False
+
+    def __init__(
+        self,
+        index_dir: str | os.PathLike[str],
+        query_encoder: Any = None,
+        min_idf: float | None = None,
+        encoder_type: str = "pytorch",
+        prebuilt_index_name: str | None = None,
+        *,
+        device: str | None = None,
+        gpu_memory: int | str | None = None,
+        shards: int | None = None,
+        ray_address: str | None = None,
+        fractional_weights: bool | None = None,
+        max_query_length: int | None = None,
+        exact_encoding: bool = True,
+        allow_other_model: bool = False,
+        vocabulary: Iterable[str] | Mapping[str, int] | None = None,
+    ) -> None:
+        if min_idf is not None:
+            checked("min_idf", min_idf, Number)
+        placement = Placement(device, gpu_memory, shards, ray_address)
+        # The model goes to the GPU first, so that the engine sees how much memory is left.
+        self.query_encoder = _loaded(query_encoder, encoder_type, device, max_query_length, exact_encoding)
+        self.encoder_type = encoder_type
+        self._fractional_weights, self._allows_other_model = fractional_weights, allow_other_model
+        self._column_tokens = None if vocabulary is None else StringTable.of(column_tokens(vocabulary))
+        super().__init__(index_dir, prebuilt_index_name, placement)
+        self.min_idf = self._retriever.index.default_min_idf if min_idf is None else min_idf
+
+    @classmethod
+    def from_vectors(
+        cls,
+        vectors: Any,
+        *,
+        scale: float | None = None,
+        vocabulary: Iterable[str] | Mapping[str, int] | None = None,
+        docids: Iterable[str] | None = None,
+        store: bool = False,
+        **options: Any,
+    ) -> Self:
+        """A searcher whose index is only in memory. The keywords are `convert_index`'s, and then the constructor's.
+
+        Args:
+            vectors: A SciPy matrix or a torch tensor with a row for each document, or an iterable of documents.
+                Rows are named by `docids`, and columns by `vocabulary` or by the tokenizer of `query_encoder`. Without
+                those, they are named by their numbers.
+        """
+        from .._ingest.memory import index_in_memory  # with every reader of documents, which no search needs
+
+        if options.get("ray_address") is not None:
+            raise InputError("A cluster reads its index from a folder. Write one with `convert_index`.")
+        own = vocabulary if is_matrix(vectors) else None
+        if is_matrix(vectors) and vocabulary is None and options.get("query_encoder") is not None:
+            options["query_encoder"] = encoder = _loaded(**options)
+            own = _tokens_of(encoder)
+        index = index_in_memory(vectors, Options(scale, own, docids, store=store))
+        return cls(index_dir=index, vocabulary=vocabulary if own is None else None, **options)  # type: ignore[arg-type]
+
+    @classmethod
+    def from_prebuilt_index(
+        cls,
+        prebuilt_index_name: str,
+        query_encoder: Any = None,
+        min_idf: float = 0,
+        encoder_type: str = "pytorch",
+        **options: Any,
+    ) -> Self:
+        """Let Pyserini download the index, and convert it; each happens once. `options` go to the constructor."""
+        index_dir = fetch_index(prebuilt_index_name)
+        return cls(index_dir, query_encoder, min_idf, encoder_type, prebuilt_index_name, **options)
+
+    @staticmethod
+    def list_prebuilt_indexes() -> None:
+        """Print the name and description of each of Pyserini's prebuilt impact indexes."""
+        print_indexes("impact")
+
+    @cached_property
+    def idf(self) -> dict[str, float]:
+        index = self._retriever.index
+        return dict(zip(index.term_ids, index.idf[: len(index.term_ids)].tolist(), strict=True))
+
+    @cached_property
+    def object(self) -> JavaImpactSearcher:
+        """What stands for Pyserini's Java searcher. It searches on our engine, with no Java."""
+        return JavaImpactSearcher(self, self._search_unfiltered, self._documents)
+
+    def encode(self, query: Any) -> Vector:
+        return self.query_encoder.encode(query)
+
+    def search(
+        self, q: Any, k: int = 10, fields: Mapping[str, float] | None = None, *, filter: DocFilter | None = None
+    ) -> list[Hit]:
+        """The best k hits for one query."""
+        _refuse_fields(fields)
+        if is_matrix(q) and q.ndim == 2 and q.shape[0] != 1:
+            raise InputError(f"The matrix has {q.shape[0]:,} rows. Give one, or call `batch_search`.")
+        if self._is_gathering() and not is_matrix(q):
+            k = min(checked_positive("k", k), max(1, self.num_docs))
+            return self._gatherer.run(Call((self._encode_all([q])[0], filter), 1, k), self._search_for_calls)
+        return hit_lists(self.search_arrays([q], k, filter=filter), self._hit_class)[0]
+
+    def batch_search(
+        self,
+        queries: Sequence[Any],
+        qids: Sequence[Any],
+        k: int = 10,
+        threads: int = 1,
+        fields: Mapping[str, float] | None = None,
+        *,
+        filter: Filters = None,
+    ) -> dict[Any, list[Hit]]:
+        """The best k hits under each query's id, in input order. All cores work, whatever `threads` says."""
+        _refuse_fields(fields)
+        checked_positive("threads", threads)
+        vectors = self._encode_all(queries)
+        qids = checked_qids(len(vectors), qids)
+        return dict(zip(qids, hit_lists(self._search_vectors(vectors, k, filter), self._hit_class), strict=True))
+
+    def search_arrays(self, queries: Sequence[Any], k: int = 10, *, filter: Filters = None) -> SearchArrays:
+        """The hits of `batch_search` as arrays, with no Python object for each hit."""
+        return self._search_vectors(self._encode_all(queries), k, filter)
+
+    def retrieve(
+        self,
+        topics: Mapping[str, Any],
+        k: int = 1000,
+        *,
+        rm3: FeedbackOption = None,
+        rocchio: FeedbackOption = None,
+        min_idf: float | None = None,
+        filter: FilterOption = None,
+    ) -> Run:
+        """The best k hits of each topic. A keyword holds for this call only, and None is the searcher's own setting.
+
+        Args:
+            topics: A dict from qid to query, such as `read_topics` returns.
+            rm3: True, False, or a dict of the arguments of `set_rm3`.
+            rocchio: The same for `set_rocchio`.
+            min_idf: Query terms count only if their idf is above this.
+            filter: One `DocFilter` for all topics, or a dict from qid to that topic's.
+        """
+        searcher = with_feedback(self, rm3, rocchio)
+        if min_idf is not None:
+            searcher.min_idf = checked("min_idf", min_idf, Number)
+        runs_a_model = not isinstance(self.query_encoder, TokenCounter)
+        return retrieve(searcher, searcher.search_arrays, topics, k, filter, runs_a_model)
+
+    def score(self, queries: Sequence[Any], docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        """For each query, the float32 scores of its list of docids, with no feedback and before ties are told apart."""
+        return self._retriever.score(self._batch(self._encode_all(queries)), docids)
+
+    def explain(self, query: Any, docid: str) -> dict[str, float]:
+        """Each matching term's share of the document's score, largest first."""
+        return self._retriever.explain(self._batch(self._encode_all([query])), docid)
+
+    def set_rm3(
+        self,
+        fb_terms: int = 10,
+        fb_docs: int = 10,
+        original_query_weight: float = 0.5,
+        debug: bool = False,
+        filter_terms: bool = True,
+    ) -> None:
+        """Expand each query with RM3. `filter_terms` allows only terms of a-z and 0-9; `debug` prints queries."""
+        self._set_feedback(Rm3(fb_terms, fb_docs, original_query_weight, filter_terms), debug)
+
+    def set_rocchio(
+        self,
+        top_fb_terms: int = 10,
+        top_fb_docs: int = 10,
+        bottom_fb_terms: int = 10,
+        bottom_fb_docs: int = 10,
+        alpha: float = 1,
+        beta: float = 0.75,
+        gamma: float = 0,
+        debug: bool = False,
+        use_negative: bool = False,
+    ) -> None:
+        """Expand each query to alpha * itself + beta * its first hits - gamma * its last, if `use_negative`."""
+        method = Rocchio(top_fb_terms, top_fb_docs, bottom_fb_terms, bottom_fb_docs, alpha, beta, gamma, use_negative)
+        self._set_feedback(method, debug)
+
+    def set_analyzer(self, analyzer: Any) -> None:
+        """As in Pyserini, a Lucene analyzer acts only on ONNX queries, and on the query that feedback expands."""
+        check_analyzer(analyzer)
+        self._analyzer = analyzer
+        # Anserini's Rocchio keeps the analyzer that it was set up with.
+        if (feedback := self._feedback) and isinstance(feedback.method, Rm3):
+            self._feedback = replace(feedback, analyzer=analyzer)
+
+    def set_language(self, language: str) -> None:
+        raise InputError("set_language is not supported: impact search does not analyse its queries.")
+
+    def __copy__(self) -> Self:
+        twin = super().__copy__()
+        vars(twin).update(_gatherer=Gatherer())
+        return twin
+
+    def _check_index(self, index: Index) -> None:
+        if index.method.model and isinstance(self.query_encoder, DocumentEncoder) and not self._allows_other_model:
+            index.method.model.check_is_same(self.query_encoder.fingerprint(), index)
+
+    def _open(self, origin: Path | Index) -> None:
+        super()._open(origin)
+        self._columns: Columns | None = None
+        self._model = ImpactModel(self._retriever.index, self._fractional_weights)
+        self._gatherer = Gatherer()
+        if self._retriever.index.holds_text:
+            _log.warning(
+                "%s was not built with --impact. Its counts of words will serve as weights, as they do in Pyserini's "
+                "impact search. For BM25, leave out --impact or use LuceneSearcher.",
+                origin,
+            )
+
+    def _encode_all(self, queries: Iterable[Any]) -> Sequence[Vector]:
+        if isinstance(queries, EncodedQueries):
+            return queries
+        check_is_many(queries)
+        if not has_our_method(self, "encode"):
+            return encode_with(self.encode, queries)
+        if are_matrix_rows(queries) and has_our_method(self.query_encoder, "encode"):  # the user's own may take them
+            self._columns = self._columns or Columns(self._tokens_of_columns(), self._retriever.index.contents)
+            return QueryMatrix.of(queries, self._columns)
+        queries = list(queries)
+        refuse_plain_text(self.query_encoder, queries, self._retriever.index.method.model)
+        return encode_queries(self.query_encoder, queries)
+
+    def _tokens_of_columns(self) -> StringTable:
+        for tokens in (self._column_tokens, self._retriever.index.columns):
+            if tokens is not None:
+                return tokens
+        if (own := _tokens_of(self.query_encoder)) is not None:
+            return StringTable.of(own)
+        raise InputError(
+            "The index does not know the token of each column of these queries. "
+            "Give the searcher `vocabulary=model.tokenizer.get_vocab()`."
+        )
+
+    def _batch(self, vectors: Sequence[Vector]) -> QueryBatch:
+        if self.encoder_type != "onnx":
+            return self._model.weigh(vectors, self.min_idf)
+        if self._analyzer is not None:
+            vectors = [analyzed(self._analyzer, vector) for vector in vectors]
+        return self._model.weigh(vectors, -math.inf)
+
+    def _search_vectors(self, vectors: Sequence[Vector], k: int, filters: Filters) -> SearchArrays:
+        feedback = self._feedback
+        if feedback and self.encoder_type == "onnx":
+            feedback = replace(feedback, whole_vectors=vectors)
+        return self._retriever.search(UnweighedBatch(vectors, self._batch), k, filter=filters, feedback=feedback)
+
+    def _is_gathering(self) -> bool:
+        """Whether calls of `search` can share the host's work too, and not only the engine's. Feedback depends on k."""
+        is_plain = self._feedback is None and has_our_method(self, "search_arrays")
+        return is_plain and isinstance(self._retriever.engine, GatheringEngine)
+
+    def _search_for_calls(self, calls: Sequence[Call]) -> list[list[Hit]]:
+        vectors, filters = zip(*[call.request for call in calls], strict=True)
+        depths = [call.k for call in calls]
+        is_shared = len(calls) == 1 or all(each is None for each in filters)
+        hits = self._retriever.search(self._batch(vectors), max(depths), filter=filters[0] if is_shared else filters)
+        return hit_lists(hits if min(depths) == max(depths) else first_hits(hits, depths), self._hit_class)
+
+    def _search_unfiltered(self, vectors: list[Vector], k: int) -> list[list[Hit]]:
+        if feedback := self._feedback:
+            feedback = replace(feedback, whole_vectors=vectors)
+        hits = self._retriever.search(self._model.weigh(vectors, -math.inf), k, feedback=feedback)
+        return hit_lists(hits, self._hit_class)
+
+
+LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from
+
+
+def _loaded(
+    query_encoder: Any,
+    encoder_type: str = "pytorch",
+    device: str | None = None,
+    max_query_length: int | None = None,
+    exact_encoding: bool = True,
+    **others: Any,
+) -> Any:
+    """The encoder for these keywords of a searcher."""
+    if max_query_length is not None:
+        max_query_length = checked_positive("max_query_length", max_query_length)
+    return load_encoder(query_encoder, encoder_type, EncoderOptions(device, max_query_length, exact_encoding))
+
+
+def _tokens_of(encoder: Any) -> list[str] | None:
+    """The token of each column of a model's output, if the encoder has a Hugging Face tokenizer, as Pyserini's do."""
+    tokenizer = getattr(encoder, "tokenizer", None)
+    return list(map(str, vocabulary_of(tokenizer))) if hasattr(tokenizer, "convert_ids_to_tokens") else None
+
+
+def _refuse_fields(fields: Mapping[str, float] | None) -> None:
+    if fields:
+        raise InputError("`fields` is not supported: an impact index has one field. Leave it out.")

@@ -1,0 +1,72 @@
+"""A Formula as compiled loops read it, and what one posting adds to a score under it."""
+
+from libc.math cimport log
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from .._index.postings cimport posting_score
+
+cdef enum:
+    IMPACT, BM25, QLD
+
+cdef enum:
+    NO_CLAUSE = -1
+
+ctypedef struct Formula:
+    int kind
+    const float* weights
+    const int32_t* fields
+    const int32_t* is_clause
+    const double* by_length
+    const double* smoothing
+    const uint8_t* lengths
+    int64_t doc_count
+
+ctypedef struct Scorer:  # for one entry of a batch
+    int kind
+    float weight
+    int32_t clause  # its field, if that is summed and rounded on its own. A clause's entries stand together
+    double smoothing
+    const uint8_t* lengths
+    const double* by_length
+
+
+cdef inline Formula formula_of(index, formula) except *:
+    """Pointers into an Index and a Formula, which the caller keeps alive."""
+    cdef const float[::1] weights = formula.weights
+    terms = formula.terms
+    if terms.kind == IMPACT:
+        return Formula(IMPACT, &weights[0], NULL, NULL, NULL, NULL, NULL, 0)
+    cdef const int32_t[::1] fields = terms.fields
+    cdef const int32_t[::1] is_clause = formula.is_clause
+    cdef const double[::1] by_length = terms.by_length
+    cdef const double[::1] smoothing = terms.smoothing
+    cdef const uint8_t[::1] lengths = index.lengths
+    return Formula(
+        terms.kind, &weights[0], &fields[0], &is_clause[0], &by_length[0], &smoothing[0], &lengths[0], index.num_docs
+    )
+
+
+cdef inline Scorer scorer_of(Formula formula, int64_t entry) noexcept nogil:
+    if formula.kind == IMPACT:
+        return Scorer(IMPACT, formula.weights[entry], NO_CLAUSE, 0, NULL, NULL)
+    cdef int32_t field = formula.fields[entry]
+    return Scorer(
+        formula.kind,
+        formula.weights[entry],
+        field if formula.is_clause[field] else NO_CLAUSE,
+        formula.smoothing[entry] if formula.kind == QLD else 0,
+        formula.lengths + field * formula.doc_count,
+        formula.by_length + field * 256,
+    )
+
+
+cdef inline float term_score(Scorer scorer, int32_t doc, int32_t weight) noexcept nogil:
+    """What a posting adds. In a text index, its weight is the term's count in the document."""
+    if scorer.kind == IMPACT:
+        return posting_score(scorer.weight, weight)
+    cdef float count = weight, one = 1
+    cdef double by_length = scorer.by_length[scorer.lengths[doc]]
+    if scorer.kind == BM25:
+        return scorer.weight - scorer.weight / (one + count * <float>by_length)
+    cdef double score = scorer.weight * (log(1 + count / scorer.smoothing) + by_length)
+    return score if score > 0 else 0

@@ -1,0 +1,1 @@
+"""The search pipeline, which takes queries and one call's options, and gives hits."""

@@ -1,0 +1,128 @@
+"""The first pass of feedback: from a batch of queries to the batch that the second pass searches with."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..._analysis.queries import analyzed
+from ..._index.forward import DocumentRows
+from ..._index.index import Index
+from ..._query.batch import QueryBatch, Vector, join_batches
+from ..._query.keys import NO_HIT, key_score, key_tie_rank
+from ..._query.vectors import flatten_vectors
+from ..._util.arrays import distinct, even_ranges, starts_of
+from ..._util.threads import parallel_map
+from ..text_model import from_boosts
+from .documents import Documents, FeedbackTerms
+from .methods import Hits, Rm3, Rocchio
+from .vectors import Vectors
+
+_HITS_PER_TASK = 1200  # so that a task spends little of its time with the GIL, and its arrays stay in the cache
+
+Search = Callable[[QueryBatch, int], Iterable[np.ndarray]]  # given a batch and k, it yields the keys in parts
+Rows = Callable[[np.ndarray], DocumentRows]  # `Engine.rows`
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """How one call expands its queries."""
+
+    method: Rm3 | Rocchio
+    debug: bool = False  # print each query before and after
+    analyzer: Any = None  # a Lucene analyzer for the terms of the original queries
+    # The queries with the terms that the index lacks, if those count towards a query's length.
+    whole_vectors: Sequence[Vector] | None = None
+    depth: int | None = None  # of the first pass, if it is not k
+
+
+class Expander:
+    """Expands queries on one index."""
+
+    def __init__(self, index: Index, only_alphanumeric: bool) -> None:
+        self._index = index
+        self._terms = FeedbackTerms(index, only_alphanumeric)
+
+    def expand(self, batch: QueryBatch, k: int, feedback: Feedback, search: Search, rows: Rows) -> QueryBatch:
+        """The batch's expanded queries, with the same filters and similarity."""
+        if not len(batch):
+            return batch
+        method = feedback.method
+        top, bottom, documents = self._first_pass(batch, k, feedback, search, rows)
+        originals = self._originals(batch, feedback)
+
+        def expand_part(part: tuple[int, int]) -> QueryBatch:
+            queries = self._normalized(originals.slice(*part), method.query_norm)
+            vectors = method.expand(queries, top.slice(*part), bottom.slice(*part), documents)
+            return QueryBatch(vectors.starts, self._terms.by_rank.take(vectors.terms), vectors.values)
+
+        parts = even_ranges(len(batch), (len(top.docs) + len(bottom.docs)) // _HITS_PER_TASK)
+        expanded = replace(join_batches(parallel_map(expand_part, parts)), filters=batch.filters)
+        if feedback.debug:
+            for before, after in zip(self._as_dicts(batch), self._as_dicts(expanded), strict=True):
+                print(f"Original query: {before}\nExpanded query: {after}")
+        return from_boosts(self._index, expanded, batch.scoring.similarity) if batch.scoring else expanded
+
+    def terms(self, query: QueryBatch, k: int, feedback: Feedback, search: Search, rows: Rows) -> dict[str, float]:
+        """One query's expansion, largest weight first. It keeps the terms of its whole vector that the index lacks."""
+        [vector], original = feedback.whole_vectors or (), self._originals(query, feedback)
+        names, rank_count = list(vector), len(self._terms.ranks)
+        ranks = np.where(original.terms >= 0, self._terms.ranks[original.terms], rank_count + np.arange(len(names)))
+        normalized = Vectors(original.starts, ranks.astype(np.int32), original.weights).normalized(
+            feedback.method.query_norm
+        )
+        expanded = feedback.method.expand(normalized, *self._first_pass(query, k, feedback, search, rows))
+        weights = {
+            self._index.terms[self._terms.by_rank[rank]] if rank < rank_count else names[rank - rank_count]: weight
+            for rank, weight in zip(expanded.terms.tolist(), expanded.values.tolist(), strict=True)
+        }
+        return dict(sorted(weights.items(), key=lambda item: -item[1]))
+
+    def _first_pass(
+        self, batch: QueryBatch, k: int, feedback: Feedback, search: Search, rows: Rows
+    ) -> tuple[Hits, Hits, Documents]:
+        """Each query's first and last hits, and their documents."""
+        method, k = feedback.method, min(feedback.depth or k, self._index.num_docs)
+        depth = max(1, k if method.bottom_docs else min(k, method.top_docs))
+        ends = [_first_and_last(keys, method) for keys in search(batch, depth)]
+        top, bottom = (self._hits(np.concatenate(keys)) for keys in zip(*ends, strict=True))
+        docs = distinct(np.concatenate([top.docs, bottom.docs]))
+        return top, bottom, Documents(docs, rows(docs), self._terms.eligible_ranks)
+
+    def _hits(self, keys: np.ndarray) -> Hits:
+        is_hit = keys != NO_HIT
+        found = keys[is_hit]
+        return Hits(starts_of(is_hit.sum(axis=1)), self._index.tie_order.take(key_tie_rank(found)), key_score(found))
+
+    def _originals(self, batch: QueryBatch, feedback: Feedback) -> QueryBatch:
+        """The queries as Anserini's feedback reads them. A term that the index lacks is -1."""
+        vectors = feedback.whole_vectors
+        if vectors is None and feedback.analyzer is None:
+            return batch
+        if vectors is None:
+            vectors = self._as_dicts(batch)
+        if feedback.analyzer is not None:
+            vectors = [analyzed(feedback.analyzer, vector) for vector in vectors]
+        lengths, terms, weights = flatten_vectors(vectors, self._index.contents)
+        return QueryBatch(starts_of(lengths), terms, weights.astype(np.float32))
+
+    def _normalized(self, batch: QueryBatch, power: int) -> Vectors:
+        queries = Vectors(batch.starts, self._terms.ranks.take(batch.terms), batch.weights)
+        # Anserini reads the query back from repeated tokens, so it never sees a term of weight 0.
+        return queries.normalized(power).entries((batch.terms >= 0) & (batch.weights > 0))
+
+    def _as_dicts(self, batch: QueryBatch) -> list[dict[str, float]]:
+        terms, weights = self._index.terms.take(batch.terms).tolist(), batch.weights.tolist()
+        return [dict(zip(terms[row], weights[row], strict=True)) for row in map(slice, batch.starts, batch.starts[1:])]
+
+
+def _first_and_last(keys: np.ndarray, method: Rm3 | Rocchio) -> tuple[np.ndarray, np.ndarray]:
+    """From [queries, k] keys, each query's first hits, and its last hits from the end. Both are padded with NO_HIT."""
+    first = keys[:, : method.top_docs].copy()
+    if not method.bottom_docs:
+        return first, first[:, :0]
+    from_end = np.arange(min(method.bottom_docs, keys.shape[1]))
+    places = np.count_nonzero(keys, axis=1)[:, None] - 1 - from_end
+    last = np.where(places >= 0, np.take_along_axis(keys, places, axis=1), NO_HIT)
+    return first, last

@@ -1,0 +1,97 @@
+"""Restricting a search to some documents."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, repeat
+from weakref import ref
+
+import numpy as np
+
+from .._index.index import Index
+from .._index.strings import StringTable
+from .._query.batch import DocSet
+from .._util import public
+from .._util.arrays import distinct, pack_pairs, unpack_pairs
+from .._util.errors import InputError
+
+
+@public
+class DocFilter:
+    """The docids that a search may return (`allow`), or may not (`exclude`).
+
+    It acts before the top k are chosen. Ids that the index lacks are ignored. A filter looks its ids up
+    once for each index, so keep it if you will use it again.
+    """
+
+    def __init__(self, *, allow: Iterable[str] | None = None, exclude: Iterable[str] | None = None) -> None:
+        docids = exclude if allow is None else allow
+        if docids is None or (allow is not None and exclude is not None):
+            raise InputError("Give a DocFilter either `allow` or `exclude`.")
+        is_collection = isinstance(docids, Iterable) and not isinstance(docids, str)
+        self._docids = list(docids) if is_collection else []
+        if not is_collection or not all(map(isinstance, self._docids, repeat(str))):
+            raise InputError("A DocFilter takes a collection of docids, each a string.")
+        self._is_allowed = allow is not None
+        self._doc_sets: dict[ref[Index], DocSet] = {}  # a WeakKeyDictionary is several times slower
+
+    def __repr__(self) -> str:
+        return f"<DocFilter: {'allow' if self._is_allowed else 'exclude'} {len(self._docids):,} docids>"
+
+    def __getstate__(self) -> tuple[list[str], bool]:
+        return self._docids, self._is_allowed  # what was looked up belongs to this process's indexes
+
+    def __setstate__(self, state: tuple[list[str], bool]) -> None:
+        self._docids, self._is_allowed = state
+        self._doc_sets = {}
+
+
+Filters = DocFilter | Sequence[DocFilter | None] | None
+
+
+def doc_sets(filters: Filters, index: Index, query_count: int) -> list[DocSet | None] | None:
+    """Each query's documents, from one filter for all of the queries or a list with one for each."""
+    if filters is None:
+        return None
+    if isinstance(filters, DocFilter):
+        return _doc_sets([filters], index) * query_count
+    if (
+        not isinstance(filters, Sequence)
+        or len(filters) != query_count
+        or not all(map(isinstance, filters, repeat((DocFilter, type(None)))))
+    ):
+        raise InputError("`filter` must be a DocFilter, or a list with a DocFilter or None for each query.")
+    return _doc_sets(filters, index)
+
+
+def _doc_sets(filters: Sequence[DocFilter | None], index: Index) -> list[DocSet | None]:
+    key = ref(index)
+    try:
+        return [None if each is None else each._doc_sets[key] for each in filters]
+    except KeyError:
+        new = [each for each in dict.fromkeys(filters) if each is not None and key not in each._doc_sets]
+    for each, docs in zip(new, _look_up(new, index), strict=True):
+        for known in list(each._doc_sets):
+            if known() is None:  # that index is gone
+                each._doc_sets.pop(known, None)
+        each._doc_sets[key] = DocSet(docs, each._is_allowed)
+    return _doc_sets(filters, index)
+
+
+def _look_up(filters: Sequence[DocFilter], index: Index) -> list[np.ndarray]:
+    """Each filter's distinct int32 documents, ascending, from one search and one sort for all of them."""
+    starts, docids = StringTable.of_lists([each._docids for each in filters])
+    docs, places = index.find_docs(docids)
+    numbers = np.arange(len(starts))
+    pairs = distinct(pack_pairs(np.repeat(numbers[:-1], np.diff(starts))[places], docs))
+    owners, docs = unpack_pairs(pairs)
+    return [docs[start:stop].astype(np.int32) for start, stop in pairwise(owners.searchsorted(numbers).tolist())]
+
+
+def named_documents(index: Index, docids: Sequence[Sequence[str]], query_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """From a list of docids for each query: the int64 [queries + 1] offsets of the lists, and the int32 documents."""
+    if len(docids) != query_count or any(isinstance(row, str) for row in docids):
+        raise InputError(f"Give one list of docids for each of the {query_count} queries.")
+    try:
+        starts, wanted = StringTable.of_lists(docids)
+    except TypeError:
+        raise InputError("Docids must be strings, as `hit.docid` is.") from None
+    return starts, index.docs_named(wanted)

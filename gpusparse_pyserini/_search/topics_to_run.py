@@ -1,0 +1,118 @@
+"""Searching for a set of topics, and writing their run."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.dtypes import StringDType
+
+from .._formats.runs.writer import RunWriter
+from .._formats.topics.reader import Topic, TopicSet
+from .._java.classifiers import ClassifierRescorer
+from .._pyserini.retrieving import queries_per_search
+from .._query.results import SearchArrays
+from .._util.arrays import bounded_ranges
+from .._util.errors import import_optional
+from .._util.progress import progress_bar
+from .._util.threads import in_background
+from .run import Run, arrays_of
+
+_log = logging.getLogger(__name__)
+
+Search = Callable[[dict[str, Any], int], Run]  # a searcher's `retrieve`
+
+
+class Ordered(NamedTuple):
+    """Topics in the order of their run."""
+
+    qids: list[str] | np.ndarray
+    queries: list[Any] | np.ndarray
+
+
+class Stopwatch:
+    """Adds up the seconds that each stage of a job takes."""
+
+    def __init__(self) -> None:
+        self._seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._seconds[stage] += time.perf_counter() - start
+
+    def __str__(self) -> str:
+        return ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in self._seconds.items())
+
+
+def write_run(
+    search: Search,
+    topics: Ordered,
+    k: int,
+    writer: RunWriter,
+    watch: Stopwatch,
+    rescorer: ClassifierRescorer | None = None,
+) -> None:
+    """Write each query's best k hits, a few million hits at a time. One part is written while the next is searched."""
+
+    def write(qids: list[str], hits: SearchArrays) -> None:
+        with watch.timing("writing"):
+            writer.write(qids, hits)
+        progress.update(len(qids))
+
+    all_qids, unanswered = topics.qids, 0
+    write_last: Callable[[], object] = lambda: None  # noqa: E731
+    with progress_bar("Searching", len(all_qids), "queries") as progress:
+        for start, stop in bounded_ranges(len(all_qids), queries_per_search(k)):
+            qids = list(all_qids[start:stop])
+            with in_background(write_last), watch.timing("searching"):
+                hits = arrays_of(search(dict(zip(qids, topics.queries[start:stop], strict=True)), k))
+                if rescorer:
+                    rescorer.rescore(hits)
+            write_last = partial(write, qids, hits)
+            unanswered += int(np.count_nonzero(np.diff(hits.offsets) == 0))
+        write_last()
+    if unanswered:
+        _log.warning("%d of %d queries have no hits.", unanswered, len(all_qids))
+
+
+def in_run_order(topic_set: TopicSet, by_qid: dict[str, Any]) -> Ordered:
+    """A set's queries, once all are read. Text is packed, so that no Python object holds it during the search."""
+    qids = topic_set.order(by_qid)
+    queries = [by_qid[qid] for qid in qids]
+    is_text = all(isinstance(query, str) for query in queries)
+    return Ordered(np.array(qids, StringDType()), np.array(queries, StringDType()) if is_text else queries)
+
+
+def with_records(topic_set: TopicSet) -> TopicSet:
+    """The same topics. One that has no record for a KILT run to repeat gets one, with its query as `title`."""
+    made: set[str] = set()
+
+    def record(topic: Topic) -> Topic:
+        if topic.qid in made or topic.qid not in topic_set.records:
+            made.add(topic.qid)
+            topic_set.records[topic.qid] = {"title": topic.query}
+        return topic
+
+    return replace(topic_set, topics=map(record, topic_set.topics))
+
+
+def tokenized(topic_set: TopicSet, tokenizer_name: str) -> TopicSet:
+    """The same topics, with each text split into tokens by a Hugging Face tokenizer."""
+    split = token_splitter(tokenizer_name)
+    return replace(topic_set, topics=(Topic(qid, split(query)) for qid, query in topic_set.topics))
+
+
+def token_splitter(tokenizer_name: str) -> Callable[[Any], Any]:
+    """A function that puts spaces between a text's tokens, and leaves any other query as it is."""
+    import_optional("transformers", "--tokenizer")
+    from .._encoders.models import load_tokenizer
+
+    tokenizer = load_tokenizer(tokenizer_name)
+    return lambda query: " ".join(tokenizer.tokenize(query)) if isinstance(query, str) else query

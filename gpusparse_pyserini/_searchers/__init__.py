@@ -1,1 +1,0 @@
-"""The public searchers and their hits. They hold settings and Pyserini's quirks, and no search logic."""

@@ -1,1 +1,0 @@
-"""The HTTP server: its routes, its limits, and the batches that requests share."""

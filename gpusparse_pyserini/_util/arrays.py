@@ -1,0 +1,100 @@
+"""Cutting work into ranges, the offsets of CSR arrays, and other steps on NumPy arrays.
+
+In a CSR array, rows lie end to end, and row r has the entries `starts[r] : starts[r + 1]`.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+
+def ceil_div(dividend: Any, divisor: int) -> Any:
+    """Divide an integer, or an array of them, and round up."""
+    return -(-dividend // divisor)
+
+
+def round_up(count: int, step: int) -> int:
+    """The smallest multiple of `step` that is at least `count`."""
+    return ceil_div(count, step) * step
+
+
+def next_power_of_two(count: int) -> int:
+    """The smallest power of two that is at least `count`."""
+    return 1 << (count - 1).bit_length()
+
+
+def even_ranges(length: int, parts: int) -> list[tuple[int, int]]:
+    """Cut range(length) into at most `parts` non-empty (start, stop) pairs."""
+    parts = min(parts, length)
+    if parts <= 1:
+        return [(0, length)] if length else []
+    return list(pairwise(length * part // parts for part in range(parts + 1)))
+
+
+def bounded_ranges(length: int, most: int) -> list[tuple[int, int]]:
+    """Cut range(length) into even (start, stop) pairs of at most `most` items. A length of 0 gives one empty pair."""
+    most = max(1, most)
+    if length <= most:
+        return [(0, length)]
+    return even_ranges(length, ceil_div(length, most))
+
+
+def balanced_ranges(starts: np.ndarray, size: int) -> list[tuple[int, int]]:
+    """Cut the rows of a CSR array into (start, stop) pairs of about `size` entries each."""
+    rows = len(starts) - 1
+    if starts[-1] - starts[0] <= size:
+        return even_ranges(rows, 1)
+    cuts = np.searchsorted(starts, np.arange(starts[0] + size, starts[-1], size))
+    return list(pairwise(np.unique([0, *cuts, rows]).tolist()))
+
+
+def starts_of(lengths: np.ndarray | list[int]) -> np.ndarray:
+    """The int64 [rows + 1] offsets of rows with these lengths."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def sums_of_rows(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The int64 sum of each row, where no length is 0."""
+    return np.add.reduceat(values, starts_of(lengths)[:-1], dtype=np.int64)
+
+
+def join_starts(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The offsets of one or more CSR arrays that are laid end to end."""
+    return starts_of(np.concatenate([starts[1:] - starts[:-1] for starts in parts]))
+
+
+def gather_rows(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Like `gather_ranges`, for the chosen `rows` of the CSR array with the offsets `starts`."""
+    return gather_ranges(starts[rows], starts[rows + 1])
+
+
+def gather_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lay the ranges `starts[i] : stops[i]` end to end. Return their new offsets, and each entry's old position."""
+    lengths = stops - starts
+    new_starts = starts_of(lengths)
+    return new_starts, np.repeat(starts - new_starts[:-1], lengths) + np.arange(new_starts[-1])
+
+
+def split_range(whole: range, count: int) -> list[range]:
+    """Cut a range into at most `count` even ones. An empty range stays whole."""
+    return [whole[start:stop] for start, stop in even_ranges(len(whole), count)] or [whole]
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """The distinct values, ascending. `np.unique` hashes before it sorts, which takes many times as long."""
+    values = np.sort(values)
+    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
+
+
+def pack_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """An int64 for each pair. They sort by `first`, then by `second`."""
+    return (first.astype(np.int64, copy=False) << 32) + second
+
+
+def unpack_pairs(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `pack_pairs`, where no `second` is negative."""
+    return packed >> 32, packed & 0xFFFFFFFF
