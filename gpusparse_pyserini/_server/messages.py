@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from .._search.impact_model import WEIGHT_LIMIT
+from .._query.batch import WEIGHT_LIMIT
 from .._util.arguments import Count, Parameter, Positive, Share
 
 Weights = dict[str, Annotated[float, Meta(ge=0, lt=WEIGHT_LIMIT)]]

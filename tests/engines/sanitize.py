@@ -22,10 +22,9 @@ from gpusparse_pyserini._engines.gpu.search.sizes import SLOTS_PER_THREAD, Tunin
 from gpusparse_pyserini._index.index import Index, open_index
 from gpusparse_pyserini._query.batch import DocSet
 from gpusparse_pyserini._query.similarity import Bm25, Qld
-from gpusparse_pyserini._search.impact_model import ImpactModel
-from gpusparse_pyserini._search.text_model import TextModel, Weighing
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from support.engines import impact_batch, text_batch
 from support.indexes import random_collection, random_queries, write_index  # noqa: E402
 from support.texts import random_documents, random_texts, write_text_index  # noqa: E402
 
@@ -34,7 +33,7 @@ DOCS = 40_000
 
 def impact_answers(index: Index, engine: Engine) -> list[np.ndarray]:
     queries = random_queries(2, 7) + random_queries(3, 3, weights=[0.3, 0]) + [{"t0": 2**30, "t1": 1e-3}]
-    batch, docs = ImpactModel(index, True).weigh(queries, 0), np.arange(0, DOCS, 3, dtype=np.int32)
+    batch, docs = impact_batch(index, queries, 0), np.arange(0, DOCS, 3, dtype=np.int32)
     filters = [DocSet(docs, True), DocSet(docs[:50], True), DocSet(docs[:50], False), *[None] * (len(batch) - 3)]
     searches = [
         (batch, 10),
@@ -48,9 +47,9 @@ def impact_answers(index: Index, engine: Engine) -> list[np.ndarray]:
 
 
 def text_answers(index: Index, engine: Engine) -> list[np.ndarray]:
-    model, queries = TextModel(index), [Counter(text.split()) for text in random_texts(2, 7)]
-    boosts = model.boosts({"contents": 1, "title": 0.3})
-    return [engine.search(model.weigh(queries, Weighing(each, boosts)), 10) for each in (Bm25(), Qld())]
+    queries = [Counter(text.split()) for text in random_texts(2, 7)]
+    boosts = {"contents": 1, "title": 0.3}
+    return [engine.search(text_batch(index, queries, each, boosts), 10) for each in (Bm25(), Qld())]
 
 
 def check(folder: Path, answers: Callable[[Index, Engine], list[np.ndarray]]) -> None:

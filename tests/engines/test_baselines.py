@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 from gpusparse_pyserini._index.index import open_index
-from gpusparse_pyserini._search.impact_model import ImpactModel
 from support import reference
 from support.commands import ROOT, run_python
-from support.engines import DEVICE
+from support.engines import DEVICE, impact_batch
 from support.indexes import random_collection, random_queries, write_index
 
 pytestmark = pytest.mark.slow
@@ -36,7 +35,7 @@ def check(kernels, tmp_path):
     def check(method, collection, vectors, k, settings=None):
         index = open_index(write_index(tmp_path / "index", collection))
         baseline = method(kernels("interface").Postings(index, DEVICE))
-        queries = kernels("interface").Queries(ImpactModel(index, False).weigh(vectors, -1), DEVICE)
+        queries = kernels("interface").Queries(impact_batch(index, vectors, -1), DEVICE)
         expected = np.array([[reference.raw_score(query, vector) for _, vector in collection] for query in vectors])
         for setting in settings or baseline.settings(queries):
             search = baseline.prepare(queries, k, setting)

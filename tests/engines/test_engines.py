@@ -17,6 +17,7 @@ from support.engines import (
     QUERY_WEIGHTS,
     assert_exact,
     assert_same_arrays,
+    engine_of,
     open_searcher,
     search_all,
 )
@@ -127,7 +128,7 @@ def test_a_batch_is_searched_in_parts_while_the_host_works(tmp_path, engine):
     """One part needs a second attempt, one mixes whole and fractional weights, and one has few hits."""
     collection = [(str(number), {"x": 5, f"t{number % 200}": 1 + number % 3}) for number in range(512)]
     searcher = open_searcher(tmp_path, collection, engine, part_queries=2, part_pairs=0, deviations=1)
-    assert searcher._retriever.engine.part_size == 2
+    assert engine_of(searcher).part_size == 2
     assert_exact(searcher, collection, [{"x": 1}, {"t1": 2}, {"t2": 0.3}, {"t3": 1}, {}, {"t4": 1}], 24)
     with pytest.raises(GpuSparseError, match="has the weight -1"):
         searcher.search_arrays([{"t1": 1}] * 3 + [{"t1": -1}])

@@ -12,7 +12,7 @@ from gpusparse_pyserini._index.manifest import Source, map_array, write_manifest
 from gpusparse_pyserini._index.strings import StringTable
 from gpusparse_pyserini._index.writer import IndexWriter
 from gpusparse_pyserini._query.results import decode_keys
-from gpusparse_pyserini._search.impact_model import ImpactModel
+from support.engines import impact_batch
 
 
 @pytest.mark.parametrize("limit", [2**31, 2**32])
@@ -35,6 +35,6 @@ def test_a_list_that_crosses_a_32_bit_offset_is_written_and_searched(tmp_path, l
 
     index = open_index(tmp_path, verify=False)
     assert index.term_starts.tolist() == [0, skipped // 2, skipped, limit + 1, limit + 2]
-    batch = ImpactModel(index, fractional_weights=False).weigh([{"across": 2, "beyond": 1}], 0)
+    batch = impact_batch(index, [{"across": 2, "beyond": 1}], 0)
     hits = decode_keys([CpuEngine(index, range(4)).search(batch, 4)], index)
     assert (hits.docids.tolist(), hits.scores.tolist()) == (["b", "c", "a"], [114, 12, 10])

@@ -14,7 +14,7 @@ from gpusparse_pyserini._engines.placement import Placement
 from gpusparse_pyserini._index.index import open_index
 from support import reference
 from support.commands import call, spawn
-from support.engines import search_all
+from support.engines import actors_of, search_all
 from support.indexes import random_collection, random_queries, write_index, write_topics
 from support.texts import by_brute_force, random_documents, random_texts, write_text_index
 
@@ -51,7 +51,7 @@ def search(searcher, **options):
 
 
 def actor_processes(searcher):
-    return ray.get([actor.ping.remote() for actor in searcher._retriever.engine._engine._actors])
+    return ray.get([actor.ping.remote() for actor in actors_of(searcher)])
 
 
 def test_a_local_cluster_asks_no_metadata_service(monkeypatch):
@@ -97,7 +97,7 @@ def test_two_nodes_and_an_actor_killed_mid_search(address, index):
 
     with GpuImpactSearcher(index, ray_address=address) as searcher:
         processes = actor_processes(searcher)
-        nodes = [actor.__ray_call__.remote(node_of) for actor in searcher._retriever.engine._engine._actors]
+        nodes = [actor.__ray_call__.remote(node_of) for actor in actors_of(searcher)]
         assert len(set(ray.get(nodes))) == len(ray.nodes()) == 2
         assert search(searcher) == EXPECTED
         assert search(searcher, filter=DocFilter(allow=[])) == [[]] * 8
@@ -113,7 +113,7 @@ def test_two_nodes_and_an_actor_killed_mid_search(address, index):
         os.kill(processes[0], signal.SIGKILL)
         with pytest.raises(GpuSparseError, match="no result.*does not have the same index"):
             search(searcher)
-        ray.kill(searcher._retriever.engine._engine._actors[0])
+        ray.kill(actors_of(searcher)[0])
         with pytest.raises(GpuSparseError, match="could not bring it back"):
             search(searcher)
     assert not ray.is_initialized()

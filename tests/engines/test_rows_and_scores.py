@@ -18,11 +18,9 @@ from gpusparse_pyserini._engines.cpu import forward as cpu_rows
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
 from gpusparse_pyserini._engines.multi.groups import SplitDocuments, SplitQueries
 from gpusparse_pyserini._index.index import open_index
-from gpusparse_pyserini._search.impact_model import ImpactModel
-from gpusparse_pyserini._search.scheduler import GatheringEngine
 from gpusparse_pyserini._util.arrays import split_range, starts_of
 from support import reference
-from support.engines import ENGINES, gpu_engine, use_engine
+from support.engines import ENGINES, engine_of, gpu_engine, impact_batch, use_engine
 from support.indexes import random_collection, random_queries, write_index
 
 COLLECTION = random_collection(3, 400)
@@ -31,7 +29,7 @@ SCORES = [reference.raw_score(QUERY, vector) for _, vector in COLLECTION]
 DOCIDS = [docid for docid, _ in COLLECTION]
 
 ARRANGEMENTS = {
-    "one": lambda make, docs: GatheringEngine(make(docs)),
+    "one": lambda make, docs: make(docs),
     "documents": lambda make, docs: SplitDocuments([make(part) for part in split_range(docs, 3)]),
     "queries": lambda make, docs: SplitQueries([make(docs), make(docs)]),
 }
@@ -48,7 +46,7 @@ def check_rows_and_scores(folder, seed, weights, open_engine):
     queries = [*random_queries(seed, 4, weights=[0, 0.3, 7, 2**31 - 1]), {}]
 
     def check_scores(counts):
-        batch = ImpactModel(index, fractional_weights=True).weigh(queries[: len(counts)], -np.inf)
+        batch = impact_batch(index, queries[: len(counts)], -np.inf)
         chosen = [rng.choices([60, 61, *range(200)], k=count) for count in counts]
         scores = engine.score(batch, starts_of(counts), np.array([doc for row in chosen for doc in row], np.int32))
         assert scores.dtype == np.float32
@@ -112,7 +110,7 @@ def test_rows_are_built_once_small_calls_add_up_and_close_frees_them(searcher, b
         assert searcher.score([QUERY], [[docid]])[0].tolist() == [SCORES[number]]
         assert number > 10 or not builds
     assert builds == [range(400)]
-    engine = searcher._retriever.engine
+    engine = engine_of(searcher)
     searcher.close()
     assert engine._rows._rows is None
 
@@ -152,7 +150,7 @@ def test_a_fork_of_a_gpu_searcher_still_scores(searcher, name):
 def test_rows_that_exceed_memory_go_to_a_file(searcher, monkeypatch):
     monkeypatch.setattr("gpusparse_pyserini._util.machine.memory_bytes", lambda: 100)
     assert all_scores(searcher) == SCORES
-    assert isinstance(searcher._retriever.engine._rows._rows.vectors, np.memmap)
+    assert isinstance(engine_of(searcher)._rows._rows.vectors, np.memmap)
 
 
 def test_with_a_full_disk_scoring_goes_on_and_feedback_says_what_to_do(searcher, builds, monkeypatch, caplog):

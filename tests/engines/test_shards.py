@@ -13,10 +13,9 @@ from gpusparse_pyserini._engines.choice import open_gpu_engine
 from gpusparse_pyserini._engines.gpu.load.memory import gpu_bytes_needed, lay_out_shards
 from gpusparse_pyserini._engines.multi.groups import SplitDocuments, SplitQueries
 from gpusparse_pyserini._engines.placement import Placement, parse_size
-from gpusparse_pyserini._search.pipeline import Retriever
 from support import reference
 from support.commands import call
-from support.engines import DEVICE, ENGINES, use_engine
+from support.engines import DEVICE, ENGINES, index_of, set_engine, use_engine
 from support.indexes import random_collection, random_queries, write_index, write_topics
 
 # Few distinct scores, so that ties cross every edge; and some rare terms, which feedback may add.
@@ -84,7 +83,7 @@ def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, budget
 @pytest.mark.parametrize("engine", ENGINES[1:])
 def test_an_index_whose_lists_fit_is_not_streamed_for_its_rows(index, engine, caplog):
     searcher = GpuImpactSearcher(index, device="cpu")
-    [layout] = lay_out_shards(searcher._retriever.index, range(len(COLLECTION)), tile_size=128)
+    [layout] = lay_out_shards(index_of(searcher), range(len(COLLECTION)), tile_size=128)
     with caplog.at_level(logging.INFO):
         use_engine(searcher, engine, budget=(layout.nbytes - layout.row_bytes) * 8 // 7)  # an eighth is for searching
     assert "stay in host memory" in caplog.text
@@ -107,9 +106,9 @@ def test_several_gpus(index, shards, kind, monkeypatch):
             monkeypatch.setattr(f"gpusparse_pyserini._engines.{module}.side_by_side", lambda *job: list(map(*job)))
     searcher = GpuImpactSearcher(index, device="cpu")
     placement = Placement(gpu_memory="1G", shards=shards)
-    layouts = lay_out_shards(searcher._retriever.index, range(searcher.num_docs), shards or 1)
-    engine = open_gpu_engine(searcher._retriever.index, layouts, [DEVICE] * 2, placement)
-    searcher._retriever = Retriever(searcher._retriever.index, engine)
+    layouts = lay_out_shards(index_of(searcher), range(searcher.num_docs), shards or 1)
+    engine = open_gpu_engine(index_of(searcher), layouts, [DEVICE] * 2, placement)
+    set_engine(searcher, engine)
     assert isinstance(engine, kind)
     assert search(searcher) == EXPECTED
 
@@ -127,7 +126,7 @@ def test_the_reported_size_is_what_the_gpu_holds_and_close_frees_it(index):
     gc.disable()  # `close` must not leave it to the collector
     try:
         with GpuImpactSearcher(index) as searcher:
-            assert 0 <= torch.cuda.memory_allocated() - before - gpu_bytes_needed(searcher._retriever.index)[0] < 512
+            assert 0 <= torch.cuda.memory_allocated() - before - gpu_bytes_needed(index_of(searcher))[0] < 512
             assert_like_the_cpu(searcher, index)
         assert torch.cuda.memory_allocated() == before
     finally:

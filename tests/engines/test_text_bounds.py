@@ -14,7 +14,7 @@ from gpusparse_pyserini._index.fields import CONTENTS
 from gpusparse_pyserini._index.manifest import Source
 from gpusparse_pyserini._index.strings import StringTable
 from gpusparse_pyserini._index.writer import writing_index
-from support.engines import DEVICE, ENGINES, assert_same_arrays, search_all, use_engine
+from support.engines import DEVICE, ENGINES, assert_same_arrays, engine_of, search_all, searchers_batch, use_engine
 from support.texts import QUERY_SIDE, WORDS, by_brute_force, random_documents, write_text_index
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's, for a parameter of 0
@@ -63,8 +63,8 @@ def test_one_engine_serves_one_similarity_after_another(index, engine):
     for method, *parameters in [("set_bm25", 0.9, 0.4), ("set_qld", 10), ("set_bm25", 0.1, 1), ("set_qld", 0)]:
         for searcher in (gpu, cpu):
             getattr(searcher, method)(*parameters)
-        batch = cpu._batch(QUERIES, fields=FIELDS)
-        assert np.array_equal(gpu._retriever.engine.search(batch, 9), cpu._retriever.engine.search(batch, 9))
+        batch = searchers_batch(cpu, QUERIES, FIELDS)
+        assert np.array_equal(engine_of(gpu).search(batch, 9), engine_of(cpu).search(batch, 9))
 
 
 @gpu_engines

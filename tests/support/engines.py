@@ -8,7 +8,9 @@ import torch
 
 from gpusparse_pyserini import GpuImpactSearcher
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
+from gpusparse_pyserini._search.impact_model import ImpactModel
 from gpusparse_pyserini._search.pipeline import Retriever
+from gpusparse_pyserini._search.text_model import TextModel, Weighing
 from support import reference
 from support.indexes import write_index
 
@@ -31,6 +33,36 @@ def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **ch
     tuning = replace(Tuning(ptx, **small, shared_pairs=0, row_cost=1), **changes)
     layouts = lay_out_shards(index, docs or range(index.num_docs), shards, tuning.tile, tuning.dense_lists)
     return GpuEngine(index, layouts, DEVICE, budget, tuning)
+
+
+def index_of(searcher):
+    return searcher._retriever.index
+
+
+def engine_of(searcher):
+    return searcher._retriever.engine
+
+
+def actors_of(searcher):
+    return engine_of(searcher)._engine._actors
+
+
+def set_engine(searcher, engine):
+    searcher._retriever = Retriever(index_of(searcher), engine)
+
+
+def impact_batch(index, vectors, min_idf):
+    return ImpactModel(index, True).weigh(vectors, min_idf)
+
+
+def text_batch(index, counts, similarity, fields):
+    model = TextModel(index)
+    return model.weigh(counts, Weighing(similarity, model.boosts(fields)))
+
+
+def searchers_batch(searcher, queries, fields):
+    """The batch that a text searcher would give its engine."""
+    return searcher._batch(queries, fields=fields)
 
 
 def use_engine(searcher, name, **options):
