@@ -29,7 +29,7 @@ def command(name: str, *flags: object) -> Cost:
 
 def counts_of(folder: Path) -> tuple[int, int, int]:
     index = open_index(folder, verify=False)
-    return index.num_docs, len(index.terms), len(index.docs)
+    return index.num_docs, len(index.terms), len(index.postings)
 
 
 def main() -> None:

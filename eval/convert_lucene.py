@@ -38,7 +38,7 @@ def measure(lucene: Path, output: Path, passes: int) -> dict[str, Any]:
 
     cpu_start = cpu_seconds()
     seconds = [round(each, 3) for each in repeated(lambda: convert_index(lucene, output), passes, passes)]
-    postings = len(open_index(output, verify=False).docs)
+    postings = len(open_index(output, verify=False).postings)
     return {
         "postings": postings,
         "seconds": seconds,

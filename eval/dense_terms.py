@@ -41,7 +41,7 @@ def main(args: argparse.Namespace) -> None:
 
 def compare(retriever: Retriever, queries: list[dict], results: Results) -> None:
     index, batch = retriever.index, batch_of(queries, retriever.index)
-    work = np.bincount(batch.terms, minlength=len(index.terms)) * np.diff(index.term_starts)
+    work = np.bincount(batch.terms, minlength=len(index.terms)) * index.postings.sizes()
     out = torch.empty(QUERIES, index.num_docs, dtype=torch.int32, device=DEVICE)
     results.add(terms=0, tiles_us=timed(lambda: retriever.engine.search(batch, 1000), 1e6 / QUERIES))
     for count in (32, 128):
@@ -50,9 +50,9 @@ def compare(retriever: Retriever, queries: list[dict], results: Results) -> None
         rest = batch_of([{term: query[term] for term in query.keys() - names} for query in queries], index)
         blocks = torch.full([index.num_docs, count], -128, dtype=torch.int8, device=DEVICE)
         for column, term in enumerate(dense):  # the excess of a weight over 255 would stay with the tiles
-            postings = slice(*index.term_starts[term : term + 2])
-            bytes_ = np.minimum(index.weights[postings], 255).astype(np.int16) - 128
-            blocks[torch.tensor(index.docs[postings], device=DEVICE), column] = torch.tensor(bytes_).to(blocks)
+            docs, impacts = index.postings.of_term(term)
+            bytes_ = np.minimum(impacts, 255).astype(np.int16) - 128
+            blocks[torch.tensor(docs, device=DEVICE), column] = torch.tensor(bytes_).to(blocks)
         weights = torch.tensor([[query.get(name, 0) for name in names] for query in queries], device=DEVICE)
         limbs = torch.stack([weights & 127, weights >> 7]).to(torch.int8)
 

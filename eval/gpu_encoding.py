@@ -82,8 +82,9 @@ def compare_with_pyserinis_weights(folder: Path, lines: list[str]) -> dict[str, 
     """For the first documents of the index."""
     index, moves = open_index(folder), []
     ours = [dict[str, int]() for _ in lines]
-    for at in np.flatnonzero(index.docs < len(lines)):
-        ours[index.docs[at]][index.terms[index.term_starts.searchsorted(at, "right") - 1]] = int(index.weights[at])
+    starts, docs, weights = index.postings.all_lists()
+    for at in np.flatnonzero(docs < len(lines)):
+        ours[docs[at]][index.terms[starts.searchsorted(at, "right") - 1]] = int(weights[at])
     for vector, line in zip(ours, lines, strict=True):
         theirs = json.loads(line)["vector"]
         moves += [abs(vector.get(term, 0) - theirs.get(term, 0)) for term in vector.keys() | theirs.keys()]
@@ -143,7 +144,7 @@ def main() -> None:
         for _ in range(args.repeats if size == args.docs else 1):
             shutil.rmtree(index, ignore_errors=True)
             costs.append(run_python("-m", "gpusparse_pyserini.convert", *flags)[0])
-        rates, postings = summary([size / cost.wall_seconds for cost in costs]), len(open_index(index).docs)
+        rates, postings = summary([size / cost.wall_seconds for cost in costs]), len(open_index(index).postings)
         peak_mb = round(max(cost.peak_bytes for cost in costs) / 1e6)
         results.add(system="the command", docs=size, docs_per_second=rates, postings=postings, peak_mb=peak_mb)
     moves = compare_with_pyserinis_weights(index, lines)

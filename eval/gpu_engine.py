@@ -60,7 +60,7 @@ def run_ours(folder: Path, kind: str, query_sets: dict[str, list], results: Resu
         for model, queries in query_sets.items():
             for size in sorted({min(size, len(queries)) for size in BATCHES}):
                 batch = batch_of(queries[:size], index)
-                postings = int(np.diff(index.term_starts)[batch.terms].sum() / size)
+                postings = int(index.postings.sizes(batch.terms).sum() / size)
                 for k in DEPTHS:
                     labels = {"collection": kind, "docs": index.num_docs, "queries": model, "batch": size, "k": k}
                     time = timed(lambda: engine.search(batch, k), 1e6 / size)

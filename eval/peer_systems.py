@@ -58,7 +58,8 @@ def _hit_docids(hits: dict[str, list]) -> list[list[str]]:
 
 def documents_of(index: Index) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each document's id, term numbers and weights."""
-    rows = csc_array((index.weights, index.docs, index.term_starts), (index.num_docs, len(index.terms))).tocsr()
+    lists = index.postings.all_lists()
+    rows = csc_array((lists.weights, lists.docs, lists.starts), (index.num_docs, len(index.terms))).tocsr()
     for docid, start, stop in zip(index.docids.tolist(), rows.indptr, rows.indptr[1:], strict=False):
         yield docid, rows.indices[start:stop], rows.data[start:stop]
 
@@ -127,12 +128,12 @@ def build_pisa(index: Index, folder: Path, lengths: np.ndarray, load: Callable[.
     """Write PISA's plain input format, as its CIFF importer does, and let it compress that for `load`."""
     from pyterrier_pisa import _pisathon
 
-    order = index.terms.byte_order()
-    for suffix, values in [("docs", index.docs), ("freqs", index.weights)]:
+    order, lists = index.terms.byte_order(), index.postings.all_lists()
+    for suffix, values in [("docs", lists.docs), ("freqs", lists.weights)]:
         with (folder / f"inv.{suffix}").open("wb") as file:
             if suffix == "docs":
                 file.write(np.array([1, index.num_docs], "<u4"))
-            for start, stop in zip(index.term_starts[order], index.term_starts[order + 1], strict=True):
+            for start, stop in zip(lists.starts[order], lists.starts[order + 1], strict=True):
                 file.write(np.array([stop - start], "<u4"))
                 file.write(values[start:stop].astype("<u4"))
     np.append(index.num_docs, lengths).astype("<u4").tofile(folder / "inv.sizes")
@@ -178,7 +179,7 @@ def _build_bmp(index: Index, folder: Path) -> None:
     import bmp
 
     terms = np.array(index.terms.tolist(), object)
-    largest = int(index.weights.max())
+    largest = index.postings.largest_weight()
     eight_bits = np.rint(np.arange(largest + 1) * min(1, 255 / largest)).clip(1).astype(int)
     indexer = bmp.Indexer(str(folder / "index.bmp"), bsize=BMP_BLOCK, compress_range=False)
     for docid, numbers, weights in documents_of(index):

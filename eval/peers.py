@@ -133,7 +133,7 @@ def compare(collection: Path, systems: dict[str, System], query_count: int, exac
             rows.append(row)
             if row["cpu_over_wall"] < _LEAST_CPU_SHARE:
                 _log.warning("%s got %.2f of a core. Is the machine busy?", name, row["cpu_over_wall"])
-    postings = len(open_index(collection / "collection", verify=False).docs)
+    postings = len(open_index(collection / "collection", verify=False).postings)
     return {"documents": exact.num_docs, "postings": postings, "queries": len(queries), "rows": rows}
 
 

@@ -49,14 +49,18 @@ def compare_budgets(folder: Path, queries: list[dict], budget: str, results: Res
 def measure_cost(folder: Path, queries: list[dict], results: Results) -> None:
     with opened(folder) as retriever:
         index, batch = retriever.index, batch_of(queries, retriever.index)
-        read = int(np.diff(index.term_starts)[batch.terms].sum())
+        read = int(index.postings.sizes(batch.terms).sum())
         time = timed(lambda: retriever.engine.search(batch, K), 1e12 / read)
         arrays = retriever.search(batch, K)
         for row in range(0, len(queries), len(queries) // CHECKED_QUERIES):
             found = arrays.lucene_docids[arrays.offsets[row] : arrays.offsets[row + 1]]
             if found.tolist() != [hit.lucene_docid for hit in brute_force(index, queries[row], K, 0)]:
                 raise SystemExit(f"Query {row} differs from brute force on {folder}.")
-        sizes = {"docs": index.num_docs, "postings": len(index.docs), "gigabytes": torch.cuda.memory_allocated() / 1e9}
+        sizes = {
+            "docs": index.num_docs,
+            "postings": len(index.postings),
+            "gigabytes": torch.cuda.memory_allocated() / 1e9,
+        }
         results.add(measure="cost", **sizes, postings_per_query=read // len(queries), ps_per_posting=time)
 
 

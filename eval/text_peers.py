@@ -79,7 +79,8 @@ def _load_bm25s(folder: Path, queries: Queries, threads: int) -> Trials:
 
 
 def _build_pisa(index: Index, folder: Path) -> None:
-    shared.build_pisa(index, folder, np.bincount(index.docs, index.weights), _load_pisa)
+    lists = index.postings.all_lists()
+    shared.build_pisa(index, folder, np.bincount(lists.docs, lists.weights), _load_pisa)
 
 
 def _load_pisa(folder: Path, queries: Queries, threads: int) -> Trials:

@@ -46,7 +46,8 @@ def _send(index: Index, pipe: IO[bytes]) -> None:
     pipe.write(len(index.terms).to_bytes(4))
     for term in index.terms.tolist():
         send_bytes(term.encode())
-    rows = csc_array((index.weights, index.docs, index.term_starts), (index.num_docs, len(index.terms))).tocsr()
+    lists = index.postings.all_lists()
+    rows = csc_array((lists.weights, lists.docs, lists.starts), (index.num_docs, len(index.terms))).tocsr()
     pipe.write(index.num_docs.to_bytes(4))
     for docid, start, stop in zip(index.docids.tolist(), rows.indptr, rows.indptr[1:], strict=False):
         pairs = np.empty((stop - start, 2), ">i4")

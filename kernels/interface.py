@@ -22,13 +22,13 @@ class Postings:
 
     def __init__(self, index: Index, device: str) -> None:
         self.size, self.terms, self.device = index.num_docs, len(index.terms), device
-        self.host_starts = index.term_starts
-        self.starts = torch.tensor(index.term_starts, device=device)
-        self.docs = torch.tensor(index.docs, device=device)
-        if index.weights.dtype == np.uint16:  # which few of torch's operations take
-            self.weights = (torch.tensor(index.weights.view(np.int16), device=device).int() & 0xFFFF).float()
+        self.host_starts, docs, weights = index.postings.all_lists()
+        self.starts = torch.tensor(self.host_starts, device=device)
+        self.docs = torch.tensor(docs, device=device)
+        if weights.dtype == np.uint16:  # which few of torch's operations take
+            self.weights = (torch.tensor(weights.view(np.int16), device=device).int() & 0xFFFF).float()
         else:
-            self.weights = torch.tensor(index.weights, device=device).float()
+            self.weights = torch.tensor(weights, device=device).float()
 
     @cached_property
     def by_document(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:

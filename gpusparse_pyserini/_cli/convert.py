@@ -29,7 +29,7 @@ def main(argv: list[str]) -> None:
 
 def size_of(folder: Path) -> str:
     index = open_index(folder, verify=False)
-    return f"{index.num_live_docs:,} documents, {len(index.terms):,} terms and {len(index.docs):,} postings"
+    return f"{index.num_live_docs:,} documents, {len(index.terms):,} terms and {len(index.postings):,} postings"
 
 
 def _parse_flags(argv: list[str]) -> argparse.Namespace:

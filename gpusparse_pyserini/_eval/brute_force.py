@@ -25,9 +25,9 @@ def counted_terms(index: Index, query: Vector, min_idf: float) -> dict[int, floa
 def brute_force(index: Index, query: Vector, k: int, min_idf: float) -> list[Hit]:
     sums, matches = np.zeros(index.num_docs), np.zeros(index.num_docs, bool)
     for term, weight in counted_terms(index, query, min_idf).items():
-        postings = slice(index.term_starts[term], index.term_starts[term + 1])
-        sums[index.docs[postings]] += f32(weight) * index.weights[postings].astype(f32)
-        matches[index.docs[postings]] = True
+        docs, weights = index.postings.of_term(term)
+        sums[docs] += f32(weight) * weights.astype(f32)
+        matches[docs] = True
     return _best(index, sums, matches, k)
 
 
@@ -53,9 +53,8 @@ def text_brute_force(index: Index, counts: Vector, k: int, settings: TextSetting
 def _text_shares(index: Index, field: Field, term: str, boost: f32, bm25: Bm25 | None) -> tuple[np.ndarray, np.ndarray]:
     """The documents that have a term, and what it adds to each one's score."""
     number = field.first_term + field.term_ids[term]
-    postings = slice(index.term_starts[number], index.term_starts[number + 1])
-    docs, counts = index.docs[postings], index.weights[postings].astype(f32)
-    lengths = CODED_LENGTHS[index.lengths.reshape(len(index.fields), -1)[field.number, docs]]
+    docs, weights = index.postings.of_term(number)
+    counts, lengths = weights.astype(f32), CODED_LENGTHS[index.norms[field.number, docs]]
     if bm25 is None:
         expected = _MU * ((int(index.total_freqs[number]) + 1) / (field.token_count + 1))
         logs = np.log(1 + counts.astype(float) / expected) + np.log(_MU / (lengths.astype(float) + _MU))

@@ -48,6 +48,11 @@ def is_index(folder: Path) -> bool:
     return (folder / INCOMING / MANIFEST_NAME).is_file() or (folder / MANIFEST_NAME).is_file()
 
 
+def has_arrays(folder: Path) -> bool:
+    """Whether a folder holds an index's arrays, with or without their manifest."""
+    return array_path(folder, "term_starts").is_file()
+
+
 def read_folder(folder: Path, read: Callable[[], Result]) -> Result:
     """Call `read` until it has run from start to end, or to an error, while no file of the index was replaced."""
     while True:

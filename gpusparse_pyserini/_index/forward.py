@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._query.batch import QueryBatch
 from .._util.arrays import balanced_ranges, bounded_ranges, ceil_div, join_starts, round_up, split_range, starts_of
 from .._util.machine import core_count
 from .._util.threads import parallel_map
@@ -20,6 +19,8 @@ from .index import Index
 
 _VECTORS_PER_TASK = 1 << 15
 _PAIRS_PER_TASK = 1 << 12
+
+Queries = tuple[np.ndarray, np.ndarray, np.ndarray]  # in CSR form: int64 starts, int32 term ids, float32 weights
 
 
 class RowFormat(NamedTuple):
@@ -64,8 +65,8 @@ class Rows:
         )
         return unpacked
 
-    def score(self, queries: QueryBatch, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Lucene's float32 [pairs] scores, where query q is paired with `rows[starts[q] : starts[q + 1]]`."""
+    def score(self, queries: Queries, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Lucene's float32 [pairs] impact scores, where query q is paired with `rows[starts[q] : starts[q + 1]]`."""
         scores = np.empty(len(rows), np.float32)
         pairs = np.ascontiguousarray(starts, np.int64), np.ascontiguousarray(rows, np.int32)
         tasks = bounded_ranges(len(rows), _PAIRS_PER_TASK)
@@ -81,12 +82,6 @@ def join_rows(parts: Sequence[DocumentRows]) -> DocumentRows:
     return DocumentRows(join_starts(starts), np.concatenate(terms), np.concatenate(weights))
 
 
-def largest_weight(index: Index, docs: range) -> int:
-    """The largest weight in these documents, or 0. It reads only their part of each list."""
-    tasks = balanced_ranges(index.term_starts, _FILLING.task_steps)
-    return max(parallel_map(partial(forward_loops.largest_weight, index, docs), tasks), default=0)
-
-
 def row_format(term_count: int, max_weight: int) -> RowFormat:
     """The tightest format for term ids below `term_count` and weights up to `max_weight`."""
     term_bits = max(1, (term_count - 1).bit_length())
@@ -96,14 +91,14 @@ def row_format(term_count: int, max_weight: int) -> RowFormat:
 def row_starts(index: Index, docs: range, format: RowFormat) -> np.ndarray:
     """The int64 [len(docs) + 1] offsets, in vectors, of these documents' rows."""
     counts = np.zeros(len(docs), np.int32)
-    _visit_postings(index, docs, partial(forward_loops.count_postings, index, docs.start, counts), _COUNTING)
+    _visit_postings(index, docs, partial(forward_loops.count_postings, index.postings, docs.start, counts), _COUNTING)
     return forward_loops.vector_starts(counts, format.per_vector)
 
 
 def fill_rows(index: Index, docs: range, rows: Rows) -> None:
     """Overwrite `rows.vectors` with the postings of these documents. `rows.starts` is their `row_starts`."""
     ends = rows.starts[:-1] * 128  # the bit at which each row's next entry goes
-    _visit_postings(index, docs, partial(forward_loops.add_postings, index, docs.start, rows, ends), _FILLING)
+    _visit_postings(index, docs, partial(forward_loops.add_postings, index.postings, docs.start, rows, ends), _FILLING)
 
 
 class _Pace(NamedTuple):
@@ -122,10 +117,10 @@ def _visit_postings(index: Index, docs: range, visit: Callable[[np.ndarray, int,
     Calls that run at the same time have different documents. Long lists are read a block of documents at a time.
     Short ones would be visited for many blocks in which they have nothing, so each core reads them once.
     """
-    lengths = np.diff(index.term_starts)
+    lengths = index.postings.sizes()
     is_long = lengths > 2 * (index.num_docs // pace.block_docs)
     long, short = np.flatnonzero(is_long), np.flatnonzero(~is_long)
-    steps = len(index.docs) * len(docs) // max(1, index.num_docs)
+    steps = len(index.postings) * len(docs) // max(1, index.num_docs)
     cores = max(1, min(core_count(), steps // _FEWEST_TASK_STEPS))
     parts = split_range(docs, round_up(ceil_div(steps, pace.task_steps), cores))
     parallel_map(partial(visit, long, pace.block_docs), parts)

@@ -1,12 +1,15 @@
 """The compiled part of forward.py."""
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from .._util.loops cimport first_at_least, prefetch, regain_gil, release_gil_for
-from .postings cimport Postings, posting_score, postings_of, weight_at
+from .._util.loops cimport prefetch, regain_gil, release_gil_for
+from .postings cimport (
+    Block, Cursor, Postings, advance, next_block, open_at, posting_score, postings_of, prefetch_docs, prefetch_weights,
+    weight_at,
+)
 
 cdef extern from *:
     ctypedef unsigned long long uint128 "unsigned __int128"
@@ -23,10 +26,6 @@ ctypedef struct Packed:
     uint64_t* words  # two for each vector
     int per_vector
     int term_bits
-
-ctypedef struct Cursor:
-    int64_t at
-    int64_t stop
 
 ctypedef struct Query:
     const int32_t* terms
@@ -45,40 +44,32 @@ cdef Packed _packed(rows) except *:
     return Packed(&starts[0], <uint64_t*>&vectors[0, 0], rows.format.per_vector, rows.format.term_bits)
 
 
-def largest_weight(index, docs, bounds):
-    """The largest weight that a (start, stop) range of terms has in a range of documents, or 0."""
-    cdef Postings postings = postings_of(index)
-    cdef int64_t term, at, start, stop, first_term = bounds[0], last_term = bounds[1]
-    cdef int64_t first_doc = docs.start, last_doc = docs.stop
-    cdef int32_t largest = 0
+def count_postings(reader, int64_t first_doc, int32_t[::1] counts, const int64_t[::1] terms, int64_t step, docs):
+    """Add to `counts[doc - first_doc]` the postings of these terms in a range of documents, `step` at a time."""
+    cdef Postings postings = postings_of(reader)
+    cdef uint8_t[::1] room = np.empty((terms.shape[0] + AHEAD) * sizeof(Cursor), np.uint8)
+    cdef Cursor* cursors = <Cursor*>&room[0]
+    cdef int64_t i, end = docs.start, stop_doc = docs.stop
     with nogil:
-        for term in range(first_term, last_term):
-            start = first_at_least(postings.docs, postings.term_starts[term], postings.term_starts[term + 1], first_doc)
-            stop = first_at_least(postings.docs, start, postings.term_starts[term + 1], last_doc)
-            for at in range(start, stop):
-                largest = max(largest, weight_at(postings, at))
-    return largest
-
-
-def count_postings(index, int64_t first_doc, int32_t[::1] counts, const int64_t[::1] terms, int64_t block, docs):
-    """Add to `counts[doc - first_doc]` the postings that these terms have in a range of documents."""
-    cdef Postings postings = postings_of(index)
-    cdef int64_t[:, ::1] room = np.empty((terms.shape[0] + AHEAD, 2), np.int64)
-    cdef Cursor* cursors = <Cursor*>&room[0, 0]
-    cdef int32_t* by_doc = &counts[0] - first_doc
-    cdef int64_t i, at, stop, end = docs.start, last_doc = docs.stop
-    with nogil:
-        _seek(postings, terms, end, cursors)
-        while end < last_doc:
-            end = min(end + block, last_doc)
+        _open_lists(postings, terms, end, cursors)
+        while end < stop_doc:
+            end = min(end + step, stop_doc)
             for i in range(terms.shape[0]):
-                prefetch(postings.docs + cursors[i + AHEAD].at)
-                prefetch(postings.docs + cursors[i + AHEAD].at + 16)
-                at, stop = cursors[i].at, cursors[i].stop
-                while at < stop and postings.docs[at] < end:
-                    by_doc[postings.docs[at]] += 1
-                    at += 1
-                cursors[i].at = at
+                prefetch_docs(postings, cursors[i + AHEAD])
+                advance(cursors + i, _count_list(postings, cursors[i], end, &counts[0] - first_doc))
+
+
+cdef inline int64_t _count_list(Postings postings, Cursor cursor, int64_t stop_doc, int32_t* counts) noexcept nogil:
+    """Add 1 to the count of each of a cursor's documents before `stop_doc`, and return how many they are."""
+    cdef int64_t i, done = 0
+    cdef Block block
+    while next_block(postings, &cursor, &block):
+        for i in range(block.size):
+            if block.docs[i] >= stop_doc:
+                return done + i
+            counts[block.docs[i]] += 1
+        done += block.size
+    return done
 
 
 def vector_starts(const int32_t[::1] counts, uint32_t per_vector):
@@ -94,57 +85,57 @@ def vector_starts(const int32_t[::1] counts, uint32_t per_vector):
     return starts
 
 
-def add_postings(index, int64_t first_doc, rows, int64_t[::1] ends, const int64_t[::1] terms, int64_t block, docs):
-    """Append the postings that these terms have in a range of documents to the rows `doc - first_doc`.
+def add_postings(reader, int64_t first_doc, rows, int64_t[::1] ends, const int64_t[::1] terms, int64_t step, docs):
+    """Append the postings of these terms in a range of documents, `step` at a time, to the rows `doc - first_doc`.
 
     `ends` has the bit at which each row's next entry goes. Rows that have no entry yet are cleared first.
     """
-    cdef Postings postings = postings_of(index)
+    cdef Postings postings = postings_of(reader)
     cdef Packed packed = _packed(rows)
-    cdef int64_t[:, ::1] room = np.empty((terms.shape[0] + AHEAD, 2), np.int64)
-    cdef Cursor* cursors = <Cursor*>&room[0, 0]
-    cdef int64_t i, row, start, end = docs.start, last_doc = docs.stop
-    cdef int64_t weight_bytes = 4 if postings.has_wide_weights else 2
+    cdef uint8_t[::1] room = np.empty((terms.shape[0] + AHEAD) * sizeof(Cursor), np.uint8)
+    cdef Cursor* cursors = <Cursor*>&room[0]
+    cdef int64_t i, row, start, end = docs.start, stop_doc = docs.stop
     with nogil:
-        _seek(postings, terms, end, cursors)
-        while end < last_doc:
-            start, end = end, min(end + block, last_doc)
+        _open_lists(postings, terms, end, cursors)
+        while end < stop_doc:
+            start, end = end, min(end + step, stop_doc)
             for row in range(start - first_doc, end - first_doc):
                 if ends[row] == 128 * packed.starts[row]:
                     memset(packed.words + 2 * packed.starts[row], 0, 16 * (packed.starts[row + 1] - packed.starts[row]))
             for i in range(terms.shape[0]):
-                prefetch(postings.docs + cursors[i + AHEAD].at)
-                prefetch(postings.docs + cursors[i + AHEAD].at + 16)
-                prefetch(<const char*>postings.weights + cursors[i + AHEAD].at * weight_bytes)
-                cursors[i].at = _add_list(postings, terms[i], cursors[i], end, packed, &ends[0] - first_doc)
+                prefetch_docs(postings, cursors[i + AHEAD])
+                prefetch_weights(postings, cursors[i + AHEAD])
+                advance(cursors + i, _add_list(postings, terms[i], cursors[i], end, packed, &ends[0] - first_doc))
 
 
-cdef void _seek(Postings postings, const int64_t[::1] terms, int64_t doc, Cursor* cursors) noexcept nogil:
-    """Point a cursor at each term's first posting from `doc` on. AHEAD spare ones follow."""
+cdef void _open_lists(Postings postings, const int64_t[::1] terms, int64_t doc, Cursor* cursors) noexcept nogil:
+    """Open a cursor on each term's postings from `doc` on. AHEAD empty cursors follow them."""
     cdef int64_t i
     for i in range(terms.shape[0]):
-        cursors[i] = Cursor(postings.term_starts[terms[i]], postings.term_starts[terms[i] + 1])
-        if doc:
-            cursors[i].at = first_at_least(postings.docs, cursors[i].at, cursors[i].stop, doc)
+        cursors[i] = open_at(postings, terms[i], doc)
     memset(cursors + terms.shape[0], 0, AHEAD * sizeof(Cursor))
 
 
 cdef inline int64_t _add_list(
-    Postings postings, uint64_t term, Cursor cursor, int64_t last_doc, Packed packed, int64_t* ends
+    Postings postings, uint64_t term, Cursor cursor, int64_t stop_doc, Packed packed, int64_t* ends
 ) noexcept nogil:
-    """Append a list's postings before `last_doc` to their rows, and return where they end."""
-    cdef int64_t at = cursor.at, bit, entry_bits = 128 // packed.per_vector
+    """Append a cursor's postings before `stop_doc` to their rows, and return how many they are."""
+    cdef int64_t i, bit, done = 0, entry_bits = 128 // packed.per_vector
     cdef int64_t last_entry = (packed.per_vector - 1) * entry_bits, last_step = 128 - last_entry
     cdef uint64_t entry
-    while at < cursor.stop and postings.docs[at] < last_doc:
-        entry = <uint64_t>weight_at(postings, at) << packed.term_bits | term
-        bit = ends[postings.docs[at]]
-        ends[postings.docs[at]] = bit + (last_step if bit & 127 == last_entry else entry_bits)
-        packed.words[bit >> 6] |= entry << (bit & 63)
-        if entry_bits & 31:  # what straddles the halves, in two shifts since one by 64 is undefined
-            packed.words[bit >> 6 | 1] |= entry >> 1 >> (63 - (bit & 63))
-        at += 1
-    return at
+    cdef Block block
+    while next_block(postings, &cursor, &block):
+        for i in range(block.size):
+            if block.docs[i] >= stop_doc:
+                return done + i
+            entry = <uint64_t>weight_at(&block, i) << packed.term_bits | term
+            bit = ends[block.docs[i]]
+            ends[block.docs[i]] = bit + (last_step if bit & 127 == last_entry else entry_bits)
+            packed.words[bit >> 6] |= entry << (bit & 63)
+            if entry_bits & 31:  # the bits that cross into the upper word, in two shifts since one by 64 is undefined
+                packed.words[bit >> 6 | 1] |= entry >> 1 >> (63 - (bit & 63))
+        done += block.size
+    return done
 
 
 def copy_rows(source, const int64_t[::1] firsts, target, bounds):
@@ -239,9 +230,9 @@ def score_rows(rows, queries, const int64_t[::1] starts, const int32_t[::1] chos
     cdef int64_t pair = bounds[0], stop = bounds[1], i, ahead
     cdef int64_t number = np.searchsorted(starts, pair, "right") - 1, longest = 0
     cdef Packed packed = _packed(rows)
-    cdef const int64_t[::1] query_starts = queries.starts
-    cdef const int32_t[::1] terms = queries.terms
-    cdef const float[::1] weights = queries.weights
+    cdef const int64_t[::1] query_starts = queries[0]
+    cdef const int32_t[::1] terms = queries[1]
+    cdef const float[::1] weights = queries[2]
     for i in range(number, np.searchsorted(starts, stop)):
         longest = max(longest, query_starts[i + 1] - query_starts[i])
     cdef int32_t[::1] links = np.zeros(BUCKETS + longest + 1, np.int32)

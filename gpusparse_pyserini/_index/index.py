@@ -1,6 +1,5 @@
 """Opening an index: its arrays are mapped into memory, and checked before any engine reads them."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from .._util.threads import parallel_map
 from .fields import CONTENTS, Field, split_into_fields
 from .folder import array_path, current, read_folder
 from .manifest import Manifest, Method, Source, checksum, damaged, map_array, read_manifest
+from .postings import Postings
 from .store import Store
 from .strings import StringTable
 
@@ -37,30 +37,29 @@ ALL_ARRAY_TYPES = ARRAY_TYPES | FIELD_ARRAY_TYPES | STORE_ARRAY_TYPES | COLUMN_A
 DOCUMENT_LIMIT = 2**31  # an index has fewer documents than this
 
 _CHECK_BLOCK = 1 << 22
+_NONE, _NO_NORMS = np.empty(0, np.int64), np.empty(0, np.uint8)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Index:
-    """The arrays of docs/index-format.md. Term t has the postings `term_starts[t] : term_starts[t + 1]`."""
+    """An open index. Only this folder reads the arrays of docs/index-format.md, and others use these attributes."""
 
-    path: Path | None  # None for one that was made in memory
-    manifest: Manifest
-    arrays: dict[str, np.ndarray]  # by their names in the manifest
-    terms: StringTable  # of one field after another
-    term_starts: np.ndarray
-    doc_freqs: np.ndarray  # as Lucene counts them: deleted documents too
-    docs: np.ndarray
-    weights: np.ndarray
-    docids: StringTable
-    tie_order: np.ndarray  # documents, sorted by docid
-    tie_ranks: np.ndarray  # each document's place in tie_order
-    deleted: np.ndarray  # documents that keep their number and have no postings
-    # These three are empty unless the index `has_lengths`.
-    field_stats: np.ndarray
-    total_freqs: np.ndarray  # each term's count in the collection
-    lengths: np.ndarray  # for each field, each document's place in CODED_LENGTHS
-    store: Store | None
-    columns: StringTable | None  # the token of each column of the matrix or the model that it was made from
+    def __init__(self, path: Path | None, manifest: Manifest, arrays: dict[str, np.ndarray]) -> None:
+        self.path = path  # None for an index that was made in memory
+        self.manifest = manifest
+        self._arrays = arrays
+
+        self.docids = StringTable(arrays["docid_text"], arrays["docid_text_starts"])
+        self.tie_order = arrays["tie_order"]  # int32 [documents]: their numbers, sorted by docid
+        self.tie_ranks = arrays["tie_ranks"]  # int32 [documents]: each one's place in tie_order
+        self.deleted = arrays["deleted"]  # int32: the documents that keep their number and have no postings
+        self.store = Store(*(arrays[name] for name in STORE_ARRAY_TYPES)) if "stored" in arrays else None
+
+        self.terms = StringTable(arrays["term_text"], arrays["term_text_starts"])  # of one field after another
+        self.doc_freqs = arrays["doc_freqs"]  # int32 [terms]. As in Lucene, deleted documents count
+        self.total_freqs = arrays.get("total_freqs", _NONE)  # int64 [terms]: occurrences, if the index `has_lengths`
+        self.postings = Postings(arrays["term_starts"], arrays["docs"], arrays["weights"])
+        # The token of each column of the matrix or the model that the index was made from.
+        self.columns = StringTable(*(arrays[name] for name in COLUMN_ARRAY_TYPES)) if "column_text" in arrays else None
 
     def __str__(self) -> str:
         return str(self.path or "The index in memory")
@@ -86,6 +85,14 @@ class Index:
         return bool(self.manifest.fields)
 
     @property
+    def norms(self) -> np.ndarray:
+        """Each document's length in each field, as a uint8 [fields, documents] place in CODED_LENGTHS.
+
+        There are no rows unless the index `has_lengths`.
+        """
+        return self._arrays.get("lengths", _NO_NORMS).reshape(-1, max(1, self.num_docs))
+
+    @property
     def stands_for_lucene(self) -> bool:
         """Whether Anserini indexes its source too, so that Pyserini's rules for queries hold by default."""
         source = self.source
@@ -101,15 +108,20 @@ class Index:
     @cached_property
     def holds_text(self) -> bool:
         """Whether it is known to count words. Anserini gives every document of an impact index the length 1."""
-        return bool(self.method.language or self.lengths[: self.num_docs].max(initial=0) > 1)
+        return bool(self.method.language or self.norms[:1].max(initial=0) > 1)
 
     @cached_property
     def fields(self) -> dict[str, Field]:
-        return split_into_fields(self.terms, self.manifest.fields, self.field_stats)
+        return split_into_fields(self.terms, self.manifest.fields, self._arrays.get("field_stats", _NONE))
 
     @cached_property
     def contents(self) -> Field:
         return self.fields[CONTENTS]
+
+    def field_numbers(self, terms: np.ndarray) -> np.ndarray:
+        """The int32 number of the field of each of these term ids."""
+        ends = np.array([field.first_term + len(field.terms) for field in self.fields.values()])
+        return ends.searchsorted(terms, "right").astype(np.int32)
 
     @property
     def term_ids(self) -> dict[str, int]:
@@ -148,7 +160,7 @@ class Index:
 
 def open_index(folder: Path, verify: bool = True) -> Index:
     """Map an index. With `verify=False` it is not read through, and only its terms are safe to read."""
-    index = index_of(folder, *read_folder(folder, lambda: _map_arrays(folder)))
+    index = Index(folder, *read_folder(folder, lambda: _map_arrays(folder)))
     if verify or not _has_sound_terms(index):
         verify_index(index)
     return index
@@ -157,25 +169,11 @@ def open_index(folder: Path, verify: bool = True) -> Index:
 def verify_index(index: Index) -> None:
     """Read a mapped index through. Raises an error if it is damaged."""
     assert index.path
-    for name, array in index.arrays.items():
+    for name, array in index._arrays.items():  # noqa: SLF001
         if checksum(array) != index.manifest.arrays[name].checksum:
             raise damaged(index.path, f"{array_path(index.path, name).name} does not match its checksum")
     if not (_has_sound_terms(index) and _is_consistent(index)):
         raise damaged(index.path, "its arrays do not fit together")
-
-
-def index_of(folder: Path | None, manifest: Manifest, arrays: dict[str, np.ndarray]) -> Index:
-    others = {name: np.empty(0, dtypes[0]) for name, dtypes in FIELD_ARRAY_TYPES.items()} | arrays
-    return Index(
-        folder,
-        manifest,
-        arrays,
-        terms=StringTable(others.pop("term_text"), others.pop("term_text_starts")),
-        docids=StringTable(others.pop("docid_text"), others.pop("docid_text_starts")),
-        store=Store(*map(others.pop, STORE_ARRAY_TYPES)) if "stored" in arrays else None,
-        columns=StringTable(*map(others.pop, COLUMN_ARRAY_TYPES)) if "column_text" in arrays else None,
-        **others,
-    )
 
 
 def _map_arrays(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
@@ -197,37 +195,39 @@ def _open_array(folder: Path, manifest: Manifest, name: str) -> np.ndarray:
 
 
 def _has_sound_terms(index: Index) -> bool:
+    """Whether the terms, the sizes of their lists and the fields are safe to read."""
+    arrays, names = index._arrays, index.manifest.fields  # noqa: SLF001
     return (
         _are_offsets(index.terms.starts, len(index.terms.text))
-        and _are_offsets(index.term_starts, len(index.docs))
-        and len(index.terms) == len(index.doc_freqs) == len(index.term_starts) - 1
-        and (_has_sound_fields(index) if index.manifest.fields else not len(index.field_stats))
+        and _are_offsets(arrays["term_starts"], len(arrays["docs"]))
+        and len(index.terms) == len(index.doc_freqs) == len(arrays["term_starts"]) - 1
+        and len(arrays.get("lengths", ())) == len(names) * (len(index.docids.starts) - 1)
+        and len(arrays.get("field_stats", ())) == 3 * len(names) == 3 * len(set(names))
+        and (not names or _has_sound_fields(index, arrays["field_stats"]))
     )
 
 
-def _has_sound_fields(index: Index) -> bool:
-    names = index.manifest.fields
+def _has_sound_fields(index: Index, statistics: np.ndarray) -> bool:
     return (
-        names[:1] == [CONTENTS]
-        and len(index.field_stats) == 3 * len(names) == 3 * len(set(names))
-        and bool((index.field_stats > 0).all())
-        and sum(index.field_stats[::3].tolist()) == len(index.terms) == len(index.total_freqs)
-        and len(index.lengths) == len(names) * (len(index.docids.starts) - 1)
+        index.manifest.fields[0] == CONTENTS
+        and bool((statistics > 0).all())
+        and sum(statistics[::3].tolist()) == len(index.terms) == len(index.total_freqs)
     )
 
 
 def _is_consistent(index: Index) -> bool:
     """Whether every other value that serves as an offset is in range. Compiled code checks no bounds."""
+    starts, docs, weights = index.postings.all_lists()
     return (
         _are_offsets(index.docids.starts, len(index.docids.text))
-        and len(index.docs) == len(index.weights)
+        and len(docs) == len(weights)
         and index.num_docs == len(index.tie_order) == len(index.tie_ranks)
-        and _are_posting_lists(index.docs, index.term_starts, index.num_docs)
-        and bool((index.doc_freqs >= np.diff(index.term_starts)).all())
+        and _are_posting_lists(docs, starts, index.num_docs)
+        and bool((index.doc_freqs >= np.diff(starts)).all())
         and _all_below(index.deleted, index.num_docs)
         and _all_below(index.tie_order, index.num_docs)
         and _are_inverses(index.tie_order, index.tie_ranks)
-        and (index.weights.dtype == np.uint16 or _all_below(index.weights, 1 << 31))
+        and (weights.dtype == np.uint16 or _all_below(weights, 1 << 31))
         and (index.columns is None or _are_offsets(index.columns.starts, len(index.columns.text)))
         and (index.store is None or _is_sound_store(index.store, index.num_docs))
     )

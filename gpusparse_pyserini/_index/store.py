@@ -30,6 +30,10 @@ class Store:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def nbytes(self) -> int:
+        return len(self.blocks)
+
     def packed(self, block: int) -> np.ndarray:
         return self.blocks[self.starts[block] : self.starts[block + 1]]
 

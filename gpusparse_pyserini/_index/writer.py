@@ -15,7 +15,7 @@ import numpy as np
 from .._util.atomic import locking, real_path, scratch_folder, write_errors
 from .._util.errors import GpuSparseError
 from .folder import array_path, check_replaceable, commit, create
-from .index import ALL_ARRAY_TYPES, ARRAY_TYPES, Index, index_of
+from .index import ALL_ARRAY_TYPES, ARRAY_TYPES, Index
 from .manifest import FORMAT, ArrayEntry, Manifest, Method, Source, checksum, map_array, read_manifest, write_manifest
 from .store import StoreWriter
 from .strings import StringTable
@@ -158,7 +158,7 @@ class IndexWriter:
             source = msgspec.structs.replace(source, path=os.fsencode(source.path).decode(errors="backslashreplace"))
         method = None if self.method == Method() else self.method
         manifest = Manifest(FORMAT, self._oldest_version(), source, entries, self._fields, method)
-        return index_of(self._folder, manifest, arrays)
+        return Index(self._folder, manifest, arrays)
 
     def _oldest_version(self) -> int:
         """The first format that can hold this index, so that as many releases as possible read it."""

@@ -58,7 +58,7 @@ def index_additions(given: Any, request: Request, old: Index, output: Path, scra
         raise InputError(f"{old} is in the language {old.method.language}, and {collection} is not. Add its texts.")
     writer.method = Method(language=request.analysis, model=writer.method.model)
     index = writer.finish(Source("update"))
-    if index.num_docs and old.holds_text != bool(len(index.lengths)):
+    if index.num_docs and old.holds_text != bool(index.norms.size):
         wanted, other = ("texts", "weights") if old.holds_text else ("weights", "the counts of a text index")
         raise InputError(f"{old} is an index of {wanted}. Add {wanted} to it, and not {other}.")
     if options.is_scale_remembered:
@@ -131,9 +131,10 @@ def _check_model(old: Index, request: Request, model: Model) -> None:
 
 def _refuse_a_second_scaling(new: Index, old: Index, collection: Collection) -> None:
     """Whole weights may have had the index's scale already. That is likely if the scale takes them far from its own."""
-    scale, largest, own_largest = old.method.scale or 1, int(new.weights.max(initial=0)), int(old.weights.max())
+    scale, largest, own_largest = old.method.scale or 1, new.postings.largest_weight(), old.postings.largest_weight()
+    weights = new.postings.all_lists().weights
     is_far = largest > own_largest * scale**0.5 > own_largest
-    if is_far and np.array_equal(np.rint(np.rint(new.weights / scale) * scale), new.weights):
+    if is_far and np.array_equal(np.rint(np.rint(weights / scale) * scale), weights):
         raise InputError(
             f"{collection} has only whole weights, and the scale {scale:g} of {old} would take them up to {largest:,}, "
             f"where its own reach {own_largest:,}. If they are scaled already, add --scale 1, and otherwise "

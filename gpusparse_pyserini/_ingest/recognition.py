@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from .._index.folder import MANIFEST_NAME, array_path, is_index, own_files
+from .._index.folder import MANIFEST_NAME, has_arrays, is_index, own_files
 from .._index.manifest import damaged
 from .._java.lucene_folder import is_lucene_index
 from .._util.atomic import real_path
@@ -34,7 +34,7 @@ def not_an_index(path: Path) -> GpuSparseError:
 
 def near_miss(path: Path) -> GpuSparseError | None:
     """The error for an index that was copied in part, or for the folder above an index. Otherwise None."""
-    if array_path(path, "term_starts").is_file():
+    if has_arrays(path):
         return damaged(path, f"{MANIFEST_NAME} is missing")
     for inner in sorted(path.glob("[!.]*")):
         with suppress(PermissionError):

@@ -18,7 +18,7 @@ ctypedef struct Formula:
     const int32_t* is_clause
     const double* by_length
     const double* smoothing
-    const uint8_t* lengths
+    const uint8_t* norms
     int64_t doc_count
 
 ctypedef struct Scorer:  # for one entry of a batch
@@ -26,7 +26,7 @@ ctypedef struct Scorer:  # for one entry of a batch
     float weight
     int32_t clause  # its field, if that is summed and rounded on its own. A clause's entries stand together
     double smoothing
-    const uint8_t* lengths
+    const uint8_t* norms
     const double* by_length
 
 
@@ -40,9 +40,9 @@ cdef inline Formula formula_of(index, formula) except *:
     cdef const int32_t[::1] is_clause = formula.is_clause
     cdef const double[::1] by_length = terms.by_length
     cdef const double[::1] smoothing = terms.smoothing
-    cdef const uint8_t[::1] lengths = index.lengths
+    cdef const uint8_t[:, ::1] norms = index.norms
     return Formula(
-        terms.kind, &weights[0], &fields[0], &is_clause[0], &by_length[0], &smoothing[0], &lengths[0], index.num_docs
+        terms.kind, &weights[0], &fields[0], &is_clause[0], &by_length[0], &smoothing[0], &norms[0, 0], norms.shape[1]
     )
 
 
@@ -55,7 +55,7 @@ cdef inline Scorer scorer_of(Formula formula, int64_t entry) noexcept nogil:
         formula.weights[entry],
         field if formula.is_clause[field] else NO_CLAUSE,
         formula.smoothing[entry] if formula.kind == QLD else 0,
-        formula.lengths + field * formula.doc_count,
+        formula.norms + field * formula.doc_count,
         formula.by_length + field * 256,
     )
 
@@ -65,7 +65,7 @@ cdef inline float term_score(Scorer scorer, int32_t doc, int32_t weight) noexcep
     if scorer.kind == IMPACT:
         return posting_score(scorer.weight, weight)
     cdef float count = weight, one = 1
-    cdef double by_length = scorer.by_length[scorer.lengths[doc]]
+    cdef double by_length = scorer.by_length[scorer.norms[doc]]
     if scorer.kind == BM25:
         return scorer.weight - scorer.weight / (one + count * <float>by_length)
     cdef double score = scorer.weight * (log(1 + count / scorer.smoothing) + by_length)

@@ -36,12 +36,12 @@ def kind_of(similarity: Similarity | None) -> int:
 def term_formula(index: Index, similarity: Similarity | None, terms: np.ndarray) -> TermFormula:
     if similarity is None:
         return TermFormula(IMPACT)
-    term_counts, _, token_counts = index.field_stats.reshape(-1, 3).T
-    fields = term_counts.cumsum().searchsorted(terms, "right").astype(np.int32)
+    fields = index.field_numbers(terms)
     with np.errstate(all="ignore"):  # a parameter of 0 gives infinities, as in Java
         by_length = np.concatenate([similarity.by_length(field) for field in index.fields.values()], dtype=np.float64)
     if not isinstance(similarity, Qld):
         return TermFormula(BM25, fields, by_length)
+    token_counts = np.array([field.token_count for field in index.fields.values()])
     return TermFormula(QLD, fields, by_length, similarity.smoothing(token_counts[fields], index.total_freqs[terms]))
 
 

@@ -49,7 +49,7 @@ def test_a_shard_has_a_bound_of_each_weight_in_its_lists_and_the_weight_in_its_r
     collection = random_collection(2, 2600, terms=3, weights=[1, 255, 256, 1023, 1024, 70_000])
     index = open_index(write_index(tmp_path, collection))
     layout = lay_out(index, range(7, 2590), tile_size=1024, dense_lists=2)
-    assert max(layout.lists["stop"] - layout.lists["start"]) > 1024
+    assert max(layout.lists["size"]) > 1024
     parts = built(index, layout, room)
     assert parts["tie_ranks"][: len(layout.docs)] == index.tie_ranks[7:2590].tolist()
     names = index.terms.tolist()

@@ -34,7 +34,7 @@ def test_a_list_that_crosses_a_32_bit_offset_is_written_and_searched(tmp_path, l
     write_manifest(tmp_path, manifest.Manifest(manifest.FORMAT, 1, Source("test"), arrays))
 
     index = open_index(tmp_path, verify=False)
-    assert index.term_starts.tolist() == [0, skipped // 2, skipped, limit + 1, limit + 2]
+    assert index.postings.sizes().tolist() == [skipped // 2, skipped // 2, 3, 1]
     batch = impact_batch(index, [{"across": 2, "beyond": 1}], 0)
     hits = decode_keys([CpuEngine(index, range(4)).search(batch, 4)], index)
     assert (hits.docids.tolist(), hits.scores.tolist()) == (["b", "c", "a"], [114, 12, 10])

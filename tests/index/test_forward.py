@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from gpusparse_pyserini._index.forward import RowFormat, Rows, fill_rows, row_format, row_starts
 from gpusparse_pyserini._index.index import open_index
-from gpusparse_pyserini._query.batch import QueryBatch
 from gpusparse_pyserini._util.arrays import starts_of
 from support import reference
 from support.indexes import write_index
@@ -46,7 +45,7 @@ def read_bits(rows):
 
 def batch_of(queries):
     terms, weights = [term for query in queries for term in query], [w for query in queries for w in query.values()]
-    return QueryBatch(starts_of(list(map(len, queries))), np.array(terms, np.int32), np.array(weights, np.float32))
+    return starts_of(list(map(len, queries))), np.array(terms, np.int32), np.array(weights, np.float32)
 
 
 @pytest.mark.parametrize(

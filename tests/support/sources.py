@@ -30,11 +30,10 @@ def read_collection(folder):
     collection = [(docid, {}) for docid in index.docids.tolist()]
     assert len(index.term_ids) == len(index.terms)
     for term, number in index.term_ids.items():
-        postings = slice(*index.term_starts[number : number + 2])
-        docs = index.docs[postings].tolist()
+        docs, weights = (each.tolist() for each in index.postings.of_term(number))
         assert docs == sorted(set(docs))
         assert len(docs) == index.doc_freqs[number] > 0
-        for doc, weight in zip(docs, index.weights[postings].tolist(), strict=True):
+        for doc, weight in zip(docs, weights, strict=True):
             collection[doc][1][term] = weight
     return collection
 
@@ -46,11 +45,11 @@ def content_of(folder):
     for name, field in index.fields.items():
         lists = {}
         for number, term in enumerate(field.terms.tolist(), field.first_term):
-            postings = slice(*index.term_starts[number : number + 2])
+            docs, weights = index.postings.of_term(number)
             counts = index.doc_freqs[number], *index.total_freqs[number : number + 1]
-            lists[term] = index.docs[postings].tolist(), index.weights[postings].tolist(), counts
-        lengths = index.lengths[field.number * index.num_docs :][: index.num_docs].tolist()
-        fields[name] = lists, field.doc_count, field.token_count, lengths
+            lists[term] = docs.tolist(), weights.tolist(), counts
+        norms = index.norms[field.number].tolist() if index.has_lengths else []
+        fields[name] = lists, field.doc_count, field.token_count, norms
     stored = index.store is not None and index.store.fields_of(range(index.num_docs))
     return {"docids": index.docids.tolist(), "ties": index.tie_order.tolist(), "fields": fields, "stored": stored}
 

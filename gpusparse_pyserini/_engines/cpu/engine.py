@@ -28,7 +28,7 @@ def estimated_seconds(index: Index, terms: np.ndarray, query_count: int, k: int)
 
 
 def _steps(index: Index, terms: np.ndarray, query_count: int, doc_count: int) -> int:
-    return int((index.term_starts[terms + 1] - index.term_starts[terms]).sum()) + query_count * doc_count
+    return int(index.postings.sizes(terms).sum()) + query_count * doc_count
 
 
 class CpuEngine(Engine):

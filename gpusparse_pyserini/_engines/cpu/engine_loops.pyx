@@ -4,9 +4,11 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 import numpy as np
 
+from ..._index.postings cimport (
+    Block, Cursor, Postings, advance, next_block, open_at, postings_left, postings_of, weight_at
+)
 from ..._query.formula cimport NO_CLAUSE, Formula, Scorer, formula_of, scorer_of, term_score
 from ..._query.keys_loops cimport make_key, score_below
-from ..._index.postings cimport Postings, postings_of, weight_at
 from ..._util.loops cimport first_at_least
 
 cdef enum:
@@ -22,11 +24,10 @@ ctypedef struct Tile:
     int64_t first_doc
     int64_t size
 
-ctypedef struct Cursor:  # in the list of one of the query's terms
+ctypedef struct QueryTerm:
     Scorer scorer
-    int64_t start  # of its postings in the tile
-    int64_t stop
-    int64_t end  # of the list
+    Cursor in_tile  # its postings in the current tile
+    Cursor rest  # and those after it
 
 ctypedef struct Heap:  # with the smallest key first
     int64_t* keys
@@ -35,39 +36,34 @@ ctypedef struct Heap:  # with the smallest key first
 
 def search(index, queries, scoring, int64_t row, doc_set, docs, int64_t tile_size, int64_t[::1] keys):
     """Leave in `keys`, which start as NO_HIT, one query's best keys among a range of documents, in any order."""
-    cdef Postings postings = postings_of(index)
+    cdef Postings postings = postings_of(index.postings)
     cdef Formula formula = formula_of(index, scoring)
     cdef const int32_t[::1] tie_ranks = index.tie_ranks
     cdef const int32_t[::1] listed = doc_set.docs
-    cdef const int32_t[::1] terms = queries.terms
+    cdef const int32_t[::1] term_ids = queries.terms
     cdef bint is_allowed = doc_set.is_allowed, is_filtered = is_allowed or listed.shape[0]
-    cdef int64_t i, added, first = queries.starts[row], count = queries.starts[row + 1] - first, last_doc = docs.stop
+    cdef int64_t i, added, first = queries.starts[row], count = queries.starts[row + 1] - first, stop_doc = docs.stop
     tile_size = min(tile_size, len(docs))
     cdef double[::1] sums = np.full(tile_size * (2 if any(scoring.is_clause) else 1), -0.0)
-    cdef uint8_t[::1] cursor_bytes = np.empty(count * sizeof(Cursor), np.uint8)
-    cdef Cursor* cursors = <Cursor*>&cursor_bytes[0]
+    cdef uint8_t[::1] room = np.empty(count * sizeof(QueryTerm), np.uint8)
+    cdef QueryTerm* terms = <QueryTerm*>&room[0]
     cdef Tile tile = Tile(<Sum*>&sums[0], docs.start, 0)
     cdef Heap heap = Heap(&keys[0], keys.shape[0])
     with nogil:
         for i in range(count):
-            cursors[i] = _open_list(postings, terms[first + i], scorer_of(formula, first + i), tile.first_doc)
-        while tile.first_doc < last_doc:
-            tile.size = min(tile_size, last_doc - tile.first_doc)
-            added = _add_lists(tile, tile.sums + tile_size, postings, cursors, count)
+            terms[i].scorer = scorer_of(formula, first + i)
+            terms[i].rest = open_at(postings, term_ids[first + i], tile.first_doc)
+        while tile.first_doc < stop_doc:
+            tile.size = min(tile_size, stop_doc - tile.first_doc)
+            added = _add_lists(tile, tile.sums + tile_size, postings, terms, count)
             if added * SLOTS_PER_VISIT < tile.size and not is_filtered:
                 for i in range(count):
-                    _collect_list(tile, postings, cursors[i], &tie_ranks[tile.first_doc], heap)
+                    _collect_list(tile, postings, terms[i].in_tile, &tie_ranks[tile.first_doc], heap)
             else:
                 _apply_filter(tile, &listed[0], listed.shape[0], is_allowed)
                 _collect(tile, &tie_ranks[tile.first_doc], heap)
                 _clear(tile, 0, tile.size)
             tile.first_doc += tile.size
-
-
-cdef inline Cursor _open_list(Postings postings, int32_t term, Scorer scorer, int64_t first_doc) noexcept nogil:
-    cdef int64_t end = postings.term_starts[term + 1]
-    cdef int64_t start = first_at_least(postings.docs, postings.term_starts[term], end, first_doc)
-    return Cursor(scorer, start, start, end)
 
 
 cdef inline void _clear(Tile tile, int64_t start, int64_t stop) noexcept nogil:
@@ -76,42 +72,51 @@ cdef inline void _clear(Tile tile, int64_t start, int64_t stop) noexcept nogil:
         tile.sums[slot].value = -0.0
 
 
-cdef int64_t _add_lists(Tile tile, Sum* spare, Postings postings, Cursor* cursors, int64_t count) noexcept nogil:
-    """Add each list's next postings to the tile, and return how many. A clause is first summed in `spare`."""
+cdef int64_t _add_lists(Tile tile, Sum* spare, Postings postings, QueryTerm* terms, int64_t count) noexcept nogil:
+    """Add each term's next postings to the tile, and return how many. A clause is first summed in `spare`."""
     cdef Tile clause = Tile(spare, tile.first_doc, tile.size)
     cdef int64_t i, added = 0
-    cdef Cursor* cursor
+    cdef QueryTerm* term
     for i in range(count):
-        cursor = cursors + i
-        cursor.start = cursor.stop
-        cursor.stop = _add_postings(tile if cursor.scorer.clause == NO_CLAUSE else clause, postings, cursor[0])
-        added += cursor.stop - cursor.start
-        if cursor.scorer.clause != NO_CLAUSE and (i + 1 == count or cursor[1].scorer.clause != cursor.scorer.clause):
-            _move_clause(clause, tile, postings, cursors, i)
+        term = terms + i
+        if term.scorer.clause == NO_CLAUSE:
+            term.in_tile = advance(&term.rest, _add_postings(tile, postings, term.scorer, term.rest))
+        else:
+            term.in_tile = advance(&term.rest, _add_postings(clause, postings, term.scorer, term.rest))
+            if i + 1 == count or term[1].scorer.clause != term.scorer.clause:
+                _move_clause(clause, tile, postings, terms, i)
+        added += postings_left(term.in_tile)
     return added
 
 
-cdef int64_t _add_postings(Tile tile, Postings postings, Cursor cursor) noexcept nogil:
-    """Add the postings from the cursor's start that fall in the tile, and return where they end."""
-    cdef int64_t at
+cdef int64_t _add_postings(Tile tile, Postings postings, Scorer scorer, Cursor cursor) noexcept nogil:
+    """Add those of a cursor's postings that fall in the tile, and return how many they are."""
+    cdef int64_t i, added = 0
     cdef uint32_t slot  # unsigned, so one comparison checks both ends
-    for at in range(cursor.start, cursor.end):
-        slot = postings.docs[at] - tile.first_doc
-        if slot >= tile.size:
-            return at
-        tile.sums[slot].value += term_score(cursor.scorer, postings.docs[at], weight_at(postings, at))
-    return cursor.end
+    cdef Block block
+    while next_block(postings, &cursor, &block):
+        for i in range(block.size):
+            slot = block.docs[i] - tile.first_doc
+            if slot >= tile.size:
+                return added + i
+            tile.sums[slot].value += term_score(scorer, block.docs[i], weight_at(&block, i))
+        added += block.size
+    return added
 
 
-cdef void _move_clause(Tile clause, Tile tile, Postings postings, const Cursor* cursors, int64_t last) noexcept nogil:
-    """Round the sums of the clause that ends with the cursor `last`, add them to the tile, and clear them."""
-    cdef int64_t at, slot, i = last
-    while i >= 0 and cursors[i].scorer.clause == cursors[last].scorer.clause:
-        for at in range(cursors[i].start, cursors[i].stop):
-            slot = postings.docs[at] - tile.first_doc
-            tile.sums[slot].value += <float>clause.sums[slot].value
-            _clear(clause, slot, slot + 1)
-        i -= 1
+cdef void _move_clause(Tile clause, Tile tile, Postings postings, const QueryTerm* terms, int64_t last) noexcept nogil:
+    """Round the sums of the clause that ends with `terms[last]`, add them to the tile, and clear them."""
+    cdef int64_t i, slot, term = last
+    cdef Cursor cursor
+    cdef Block block
+    while term >= 0 and terms[term].scorer.clause == terms[last].scorer.clause:
+        cursor = terms[term].in_tile
+        while next_block(postings, &cursor, &block):
+            for i in range(block.size):
+                slot = block.docs[i] - tile.first_doc
+                tile.sums[slot].value += <float>clause.sums[slot].value
+                _clear(clause, slot, slot + 1)
+        term -= 1
 
 
 cdef void _apply_filter(Tile tile, const int32_t* listed, int64_t count, bint is_allowed) noexcept nogil:
@@ -148,12 +153,14 @@ cdef void _collect_list(
     Tile tile, Postings postings, Cursor cursor, const int32_t* tie_ranks, Heap heap
 ) noexcept nogil:
     """`_collect` and `_clear` for only the sums that one list added to."""
-    cdef int64_t at, slot, floor = _floor(heap)
-    for at in range(cursor.start, cursor.stop):
-        slot = postings.docs[at] - tile.first_doc
-        if tile.sums[slot].bits >= floor:
-            _offer(heap, make_key(tile.sums[slot].value, tie_ranks[slot]))
-        _clear(tile, slot, slot + 1)
+    cdef int64_t i, slot, floor = _floor(heap)
+    cdef Block block
+    while next_block(postings, &cursor, &block):
+        for i in range(block.size):
+            slot = block.docs[i] - tile.first_doc
+            if tile.sums[slot].bits >= floor:
+                _offer(heap, make_key(tile.sums[slot].value, tie_ranks[slot]))
+            _clear(tile, slot, slot + 1)
 
 
 cdef inline int64_t _floor(Heap heap) noexcept nogil:

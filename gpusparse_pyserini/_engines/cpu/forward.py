@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 
-from ..._index.forward import DocumentRows, Rows, fill_rows, largest_weight, row_format, row_starts
+from ..._index.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
 from ..._index.index import Index
 from ..._query.batch import QueryBatch
 from ..._util.errors import GpuSparseError
@@ -24,7 +24,7 @@ class LazyRows:
         self._index, self._docs = index, docs
         self._rows: Rows | None = None
         self._locks: dict[int, threading.Lock] = {}  # by process, since a fork may copy a lock that is held
-        postings = len(index.docs) * len(docs) // max(1, index.num_docs)
+        postings = len(index.postings) * len(docs) // max(1, index.num_docs)
         self._searches_left: float = (postings + len(index.terms)) // _POSTINGS_PER_SEARCH
 
     def rows(self, docs: np.ndarray) -> DocumentRows:
@@ -51,7 +51,7 @@ class LazyRows:
             _log.warning("Scoring pairs stays slow, since there is no room for the documents' rows. %s", error)
             self._searches_left = np.inf
             return pair_scores(self._index, queries, starts, docs)
-        return rows.score(queries, starts, docs - self._docs.start)
+        return rows.score((queries.starts, queries.terms, queries.weights), starts, docs - self._docs.start)
 
     def _built(self) -> Rows:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
@@ -61,7 +61,7 @@ class LazyRows:
 
 
 def _build(index: Index, docs: range) -> Rows:
-    format = row_format(len(index.terms), largest_weight(index, docs))
+    format = row_format(len(index.terms), index.postings.parts_in(docs).largest_weights.max(initial=0))
     starts = row_starts(index, docs, format)
     room = large_bytes(16 * int(starts[-1]), "Reading documents' vectors")
     rows = Rows(format, starts, room.view(np.int64).reshape(-1, 2))

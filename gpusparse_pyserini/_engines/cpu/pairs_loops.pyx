@@ -2,14 +2,13 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from ..._util.loops cimport first_at_least
+from ..._index.postings cimport Postings, find_weight, postings_of
 from ..._query.formula cimport NO_CLAUSE, Formula, Scorer, formula_of, scorer_of, term_score
-from ..._index.postings cimport Postings, postings_of, weight_at
 
 
 def score_pairs(index, queries, scoring, const int64_t[::1] owners, const int32_t[::1] docs, float[::1] scores, bounds):
     """For each i in a (start, stop) range, set `scores[i]` to the score of `docs[i]` for the query `owners[i]`."""
-    cdef Postings postings = postings_of(index)
+    cdef Postings postings = postings_of(index.postings)
     cdef Formula formula = formula_of(index, scoring)
     cdef const int64_t[::1] starts = queries.starts
     cdef const int32_t[::1] terms = queries.terms
@@ -22,7 +21,7 @@ def score_pairs(index, queries, scoring, const int64_t[::1] owners, const int32_
 
 def entry_share(index, scoring, int64_t entry, int32_t term, int32_t doc):
     """What a batch's entry for a term adds to a document's score, or None if the document lacks the term."""
-    cdef int32_t weight = _weight(postings_of(index), term, doc)
+    cdef int32_t weight = find_weight(postings_of(index.postings), term, doc)
     return term_score(scorer_of(formula_of(index, scoring), entry), doc, weight) if weight else None
 
 
@@ -35,7 +34,7 @@ cdef double _sum(
     cdef int64_t entry
     cdef Scorer scorer
     for entry in range(start, stop):
-        scorer, weight = scorer_of(formula, entry), _weight(postings, terms[entry], doc)
+        scorer, weight = scorer_of(formula, entry), find_weight(postings, terms[entry], doc)
         if scorer.clause != clause:
             total, in_clause, clause = total + <float>in_clause, 0, scorer.clause
         if weight and clause == NO_CLAUSE:
@@ -43,10 +42,3 @@ cdef double _sum(
         elif weight:
             in_clause += term_score(scorer, doc, weight)
     return total + <float>in_clause
-
-
-cdef inline int32_t _weight(Postings postings, int32_t term, int32_t doc) noexcept nogil:
-    """A term's weight in a document, or 0 if it has no posting there."""
-    cdef int64_t stop = postings.term_starts[term + 1]
-    cdef int64_t at = first_at_least(postings.docs, postings.term_starts[term], stop, doc)
-    return weight_at(postings, at) if at < stop and postings.docs[at] == doc else 0

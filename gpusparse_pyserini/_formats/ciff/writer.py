@@ -22,11 +22,11 @@ _AVERAGE_LENGTH_TAG = bytes([Header.AVERAGE_LENGTH << 3 | 1])
 
 def write_ciff(index: Index, write: Write) -> None:
     """Write the field `contents` of the live documents. Terms are in byte order, in which PISA looks them up."""
-    sizes = np.diff(index.term_starts)
+    sizes = index.postings.sizes()
     terms = index.contents.terms.byte_order()
     terms = terms[sizes[terms] > 0]
     docs, sums = np.flatnonzero(index.is_live), weight_sums(index, len(index.contents.terms))
-    lengths = exact_where_possible(index.lengths[: index.num_docs], sums) if index.holds_text else sums
+    lengths = exact_where_possible(index.norms[0], sums) if index.holds_text else sums
     write(_header(index, len(terms), len(docs), int(sums.sum())))
 
     numbers, starts = np.cumsum(index.is_live, dtype=np.int32) - 1, starts_of(sizes[terms])

@@ -46,8 +46,8 @@ def write_vectors(index: Index, write: Write) -> None:
 
 def _rows(index: Index) -> Iterator[tuple[int, int, DocumentRows]]:
     """Ranges of the documents, each with its rows."""
-    format = row_format(len(index.terms), index.weights.max(initial=0))
-    for docs in split_range(range(index.num_docs), ceil_div(len(index.docs), POSTINGS_PER_PASS)):
+    format = row_format(len(index.terms), index.postings.largest_weight())
+    for docs in split_range(range(index.num_docs), ceil_div(len(index.postings), POSTINGS_PER_PASS)):
         starts = row_starts(index, docs, format)
         rows = Rows(format, starts, np.empty((starts[-1], 2), np.int64))
         fill_rows(index, docs, rows)
@@ -58,7 +58,7 @@ def _rows(index: Index) -> Iterator[tuple[int, int, DocumentRows]]:
 def _word_counts(index: Index, start: int, sizes: np.ndarray) -> list[WordCount | None]:
     if not index.holds_text:
         return [None] * len(sizes)
-    lengths = exact_where_possible(index.lengths[start : start + len(sizes)], sizes)
+    lengths = exact_where_possible(index.norms[0, start : start + len(sizes)], sizes)
     return [WordCount(length, index.method.language) for length in lengths.tolist()]
 
 

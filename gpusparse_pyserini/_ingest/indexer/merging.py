@@ -18,7 +18,7 @@ from .inverter import check_doc_count
 from .merging_loops import merge_lists
 
 POSTINGS_PER_TASK = 1 << 20
-_LENGTH_WITHOUT_A_NORM = 1  # which is also what Anserini gives every document of an impact index
+_DEFAULT_NORM = 1  # for a document that has none. Anserini gives it to every document of an impact index too
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def merge(old: Index, old_kept: np.ndarray, new: Index, new_kept: np.ndarray, wr
     old_count = int(old_kept.sum())
     check_doc_count(old_count + int(new_kept.sum()))
     parts = _part(old, old_kept, 0), _part(new, new_kept, old_count)
-    with progress_bar("Merging", len(old.docs) + len(new.docs), "postings") as progress:
+    with progress_bar("Merging", len(old.postings) + len(new.postings), "postings") as progress:
         for field in old.fields.values():
             _merge_field(parts, field, writer, progress.update)
     for part in parts:
@@ -83,7 +83,7 @@ def _merge_field(parts: tuple[Part, Part], field: Field, writer: IndexWriter, ad
         raise InputError(f"The update would leave no document with a term in {old.index}. To be rid of it, delete it.")
     if token_count and old.index.has_lengths:
         for part in parts:
-            writer.add_lengths(_lengths(part.index, field)[part.is_kept])
+            writer.add_lengths(_norms(part.index, field)[part.is_kept])
         doc_count = sum(np.count_nonzero(part.has_postings[part.is_kept]) for part in parts)
         writer.end_field(field.name, doc_count, token_count)
 
@@ -102,12 +102,13 @@ def _joined_terms(field: Field, added: StringTable) -> tuple[StringTable, np.nda
 
 def _list_sizes(index: Index, terms: np.ndarray) -> np.ndarray:
     """The term -1 has no postings."""
-    return np.append(np.diff(index.term_starts), 0)[terms]
+    return np.append(index.postings.sizes(), 0)[terms]
 
 
-def _lengths(index: Index, field: Field) -> np.ndarray:
-    codes = index.lengths[field.number * index.num_docs :][: index.num_docs]
-    return codes if len(codes) else np.full(index.num_docs, _LENGTH_WITHOUT_A_NORM, np.uint8)
+def _norms(index: Index, field: Field) -> np.ndarray:
+    if field.number < len(index.norms):
+        return index.norms[field.number]
+    return np.full(index.num_docs, _DEFAULT_NORM, np.uint8)
 
 
 def _tie_order(old: Part, new: Part) -> np.ndarray:

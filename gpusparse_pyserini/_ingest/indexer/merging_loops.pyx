@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 import numpy as np
 
-from ..._index.postings cimport Postings, postings_of, weight_at
+from ..._index.postings cimport Block, Cursor, Postings, next_block, open_list, postings_of, weight_at
 from ..._util.loops cimport prefetch
 
 cdef enum:
@@ -12,7 +12,6 @@ cdef enum:
 
 ctypedef struct Input:
     Postings postings
-    int64_t last_posting
     const int32_t* numbers
     uint8_t* has_postings
 
@@ -42,25 +41,28 @@ def merge_lists(old, new, const int64_t[:, ::1] sources, int64_t room):
 cdef Input _input_of(part) except *:
     cdef const int32_t[::1] numbers = part.numbers
     cdef uint8_t[::1] has_postings = part.has_postings
-    return Input(postings_of(part.index), len(part.index.docs) - 1, &numbers[0], &has_postings[0])
+    return Input(postings_of(part.index.postings), &numbers[0], &has_postings[0])
 
 
 cdef inline int64_t _copy_list(
     Input source, int64_t term, int32_t* docs, int32_t* weights, int64_t* total
 ) noexcept nogil:
     """Returns how many postings it keeps, and adds their weights to `total`."""
-    cdef int64_t at, count = 0, added = 0
+    cdef int64_t i, count = 0, added = 0
     cdef int32_t doc, weight
-    for at in range(source.postings.term_starts[term], source.postings.term_starts[term + 1]):
-        doc = source.postings.docs[min(at + AHEAD, source.last_posting)]
-        prefetch(source.numbers + doc)
-        prefetch(source.has_postings + doc)
-        doc, weight = source.postings.docs[at], weight_at(source.postings, at)
-        if not source.has_postings[doc]:  # threads share the array, and reading it costs them less than writing
-            source.has_postings[doc] = 1
-        if source.numbers[doc] >= 0:
-            docs[count], weights[count] = source.numbers[doc], weight
-            count += 1
-            added += weight
+    cdef Cursor cursor = open_list(source.postings, term)
+    cdef Block block
+    while next_block(source.postings, &cursor, &block):
+        for i in range(block.size):
+            doc = block.docs[min(i + AHEAD, block.size - 1)]
+            prefetch(source.numbers + doc)
+            prefetch(source.has_postings + doc)
+            doc, weight = block.docs[i], weight_at(&block, i)
+            if not source.has_postings[doc]:  # threads share the array, and reading it costs them less than writing
+                source.has_postings[doc] = 1
+            if source.numbers[doc] >= 0:
+                docs[count], weights[count] = source.numbers[doc], weight
+                count += 1
+                added += weight
     total[0] += added
     return count

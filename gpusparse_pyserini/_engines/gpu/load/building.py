@@ -17,7 +17,7 @@ from ..kernels.dealing import deal_segments, visit_postings
 from ..runtime.staging import STEP_BYTES, Staging
 from ..runtime.toolchain import KernelCall
 from .layout import Layout, list_tasks
-from .layout_loops import SegmentCounter, copy_postings
+from .layout_loops import SegmentCounter
 from .packing import LANES
 from .shard import Shard
 
@@ -42,7 +42,7 @@ class Builder:
     def __init__(
         self, index: Index, layouts: list[Layout], device: torch.device, room: int, similarity: Similarity | None = None
     ) -> None:
-        self._index, self._device = index, device
+        self._index, self._device, self._weight_dtype = index, device, index.postings.weight_dtype
         self._formula = term_formula(index, similarity, np.arange(len(index.terms)))
         # The interpreter is slow with many programs.
         self._blocks = GPU_BLOCKS if device.type == "cuda" else (4096, 256)
@@ -50,7 +50,7 @@ class Builder:
         line_count = min(room // 2 // _LINE_BYTES, _MAX_LINES, max(int(each.sum()) for each in lines))
         self._line_count = max(line_count, *(int(each.max(initial=1)) for each in lines))
         largest = max(layout.nbytes for layout in layouts)
-        posting_bytes = 4 + index.weights.itemsize
+        posting_bytes = 4 + self._weight_dtype.itemsize
         self._posting_count = max(1024, min(min(room // 2, STEP_BYTES) // posting_bytes, largest)) // 16 * 16
 
         empty = partial(torch.empty, device=device)
@@ -102,8 +102,7 @@ class Builder:
 
     def _write_formula(self, shard: Shard) -> None:
         docs = shard.layout.docs
-        lengths = self._index.lengths.reshape(shard.layout.fields, -1)[:, docs.start : docs.stop].ravel()
-        self._staging.copy(shard.parts["lengths"], lengths)
+        self._staging.copy(shard.parts["lengths"], self._index.norms[:, docs.start : docs.stop].ravel())
         self._staging.copy(shard.parts["fields"], self._formula.fields)
         self._staging.copy(shard.parts["by_length"], self._formula.by_length)
         self._staging.copy(shard.parts["smoothing"], self._formula.smoothing)
@@ -113,7 +112,7 @@ class Builder:
         tiles = np.empty(layout.offsets[layout.sparse_lists], np.int16)
 
         def note(rows: tuple[int, int]) -> None:
-            counter = SegmentCounter(self._index, layout.docs.start, layout.tiles)
+            counter = SegmentCounter(self._index.postings, layout.docs.start, layout.tiles)
             counter.note_tiles(sparse_lists[slice(*rows)], tiles[layout.offsets[rows[0]] :])
 
         parallel_map(note, list_tasks(sparse_lists))
@@ -122,7 +121,7 @@ class Builder:
     def _groups(self, layout: Layout) -> Iterator[_Group]:
         """As many lists at a time as there is room for. Only a list on its own may take several steps."""
         lists = layout.lists
-        starts, lines = starts_of(lists["stop"] - lists["start"]), starts_of(_lines_by_list(layout))
+        starts, lines = starts_of(lists["size"]), starts_of(_lines_by_list(layout))
         first = 0
         while first < len(lists):
             is_sparse = first < layout.sparse_lists
@@ -153,12 +152,14 @@ class Builder:
     def _copy_postings(self, group: _Group, start: int, stop: int, out: np.ndarray) -> None:
         """Write the documents, and then the weights, of a group's postings from `start` up to `stop`."""
         middle, _ = self._split(stop - start)
-        docs, weights = out[:middle].view(np.int32), out[middle:].view(self._index.weights.dtype)
+        docs, weights = out[:middle].view(np.int32), out[middle:].view(self._weight_dtype)
 
         def copy(bounds: tuple[int, int]) -> None:
             first, part = int(group.starts.searchsorted(start + bounds[0], "right")) - 1, slice(*bounds)
-            skipped = start + bounds[0] - group.starts[first]
-            copy_postings(self._index, group.lists[first:], skipped, docs[part], weights[part].view(np.uint8))
+            lists, within = group.lists[first:], start + bounds[0] - group.starts[first]
+            self._index.postings.copy_parts(
+                lists["term"], lists["skipped"], lists["size"], within, docs[part], weights[part]
+            )
 
         parallel_map(copy, even_ranges(stop - start, min(core_count(), 1 + (stop - start) // _POSTINGS_PER_TASK)))
 
@@ -167,7 +168,7 @@ class Builder:
         middle, _ = self._split(stop - start)
         tiles = (shard.parts["vector_tiles"], shard.layout.docs.start, shard.layout.tiles, group.lines.bit_length())
         lists = (self._lists, len(group.lists), (len(group.lists) - 1).bit_length())
-        weights = self._postings[middle:].view(torch.uint16 if self._index.weights.itemsize == 2 else torch.int32)
+        weights = self._postings[middle:].view(torch.uint16 if self._weight_dtype.itemsize == 2 else torch.int32)
         postings = (self._postings.view(torch.int32), weights, start, stop - start)
         scoring = (shard.parts["terms"], *shard.formula(self._formula.kind))
         rows = shard.rows if with_rows and place else (None, None, None, 0, 0)
@@ -186,7 +187,7 @@ class Builder:
     def _split(self, count: int) -> tuple[int, int]:
         """Where the weights of so many postings start and end in their bytes, aligned for the kernels."""
         middle = round_up(4 * count, 16)
-        return middle, middle + self._index.weights.itemsize * count
+        return middle, middle + self._weight_dtype.itemsize * count
 
 
 def _lines_by_list(layout: Layout) -> np.ndarray:

@@ -9,7 +9,7 @@ from ...._index.forward import RowFormat, row_format, row_starts
 from ...._index.index import Index
 from ...._util.arrays import balanced_ranges, ceil_div, round_up, starts_of
 from ...._util.threads import parallel_map
-from .layout_loops import SegmentCounter, accumulate, find_extents
+from .layout_loops import SegmentCounter, accumulate
 
 MAX_SHARD_DOCS = 1 << 24
 DENSE_LISTS = 1 << 15  # all of BERT's vocabulary
@@ -20,9 +20,9 @@ _POSTINGS_PER_TASK = 1 << 22
 _MAX_ROW_VECTORS = 2**31 - 256  # the kernels count in int32, and look a little past a row's end
 _LIST = np.dtype(
     [
-        ("start", np.int64),  # its postings in the index
-        ("stop", np.int64),
         ("term", np.int32),
+        ("skipped", np.int32),  # the term's postings before the shard
+        ("size", np.int32),  # and in it
         ("segment", np.int32),  # its first place in `offsets`
         ("pieces", np.int32),  # in its longest segment
     ],
@@ -88,30 +88,30 @@ def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_
     Raises OverflowError if the shard is too large.
     """
     tiles = max(1, ceil_div(len(docs), tile_size))
-    starts, stops, max_weights = _term_extents(index, docs)
-    ranks = _ranks_by_length(stops - starts, dense_lists)
-    sparse, dense = (np.flatnonzero((stops > starts) & kind) for kind in (ranks == dense_lists, ranks < dense_lists))
+    skipped, sizes, max_weights = index.postings.parts_in(docs)
+    ranks = _ranks_by_length(sizes, dense_lists)
+    sparse, dense = (np.flatnonzero((sizes > 0) & kind) for kind in (ranks == dense_lists, ranks < dense_lists))
     present, sparse_lists = np.concatenate([sparse, dense]), len(sparse)
     lists = np.zeros(len(present), _LIST)
-    lists["start"], lists["stop"], lists["term"] = starts[present], stops[present], present
+    lists["term"], lists["skipped"], lists["size"] = present, skipped[present], sizes[present]
     lists["segment"] = np.concatenate([np.arange(sparse_lists), sparse_lists + np.arange(len(dense)) * tiles])
     offsets = np.zeros(sparse_lists + (len(lists) - sparse_lists) * tiles + 1, np.int32)
 
     def count(rows: tuple[int, int]) -> None:
-        SegmentCounter(index, docs.start, tiles).count_vectors(lists[slice(*rows)], sparse_lists, offsets[1:])
+        SegmentCounter(index.postings, docs.start, tiles).count_vectors(lists[slice(*rows)], sparse_lists, offsets[1:])
 
     parallel_map(count, list_tasks(lists))
     accumulate(offsets)
     terms = np.zeros((len(index.terms), 5), np.int32)
     segments, pieces, _peaks, lengths, length_ranks = terms.T
     segments[present], pieces[present] = lists["segment"], lists["pieces"]
-    lengths[:], length_ranks[:] = stops - starts, ranks
+    lengths[:], length_ranks[:] = sizes, ranks
 
     format = row_format(len(index.terms), max_weights.max(initial=1))
     rows = row_starts(index, docs, format)
     if rows[-1] > _MAX_ROW_VECTORS:
         raise OverflowError("a shard's rows are too long for 32-bit offsets")
-    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows, len(index.manifest.fields))
+    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows, len(index.norms))
 
 
 def _ranks_by_length(lengths: np.ndarray, most: int) -> np.ndarray:
@@ -124,15 +124,4 @@ def _ranks_by_length(lengths: np.ndarray, most: int) -> np.ndarray:
 
 def list_tasks(lists: np.ndarray) -> list[tuple[int, int]]:
     """Ranges of lists that are each worth a thread."""
-    return balanced_ranges(starts_of(lists["stop"] - lists["start"]), _POSTINGS_PER_TASK)
-
-
-def _term_extents(index: Index, docs: range) -> np.ndarray:
-    """An int64 [3, terms] array: the start and stop of each term's postings in the shard, and its largest weight."""
-    extents = np.empty((3, len(index.terms)), np.int64)
-
-    def find(rows: tuple[int, int]) -> None:
-        find_extents(index, docs.start, docs.stop, *rows, extents)
-
-    parallel_map(find, balanced_ranges(index.term_starts, 4 * _POSTINGS_PER_TASK))
-    return extents
+    return balanced_ranges(starts_of(lists["size"]), _POSTINGS_PER_TASK)

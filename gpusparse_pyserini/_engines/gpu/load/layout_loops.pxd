@@ -1,9 +1,9 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 
 # A row of `Layout.lists`.
 ctypedef struct List:
-    int64_t start
-    int64_t stop
     int32_t term
+    int32_t skipped
+    int32_t size
     int32_t segment
     int32_t pieces

@@ -1,13 +1,11 @@
-"""The passes over a shard's postings that the host makes: to size its layout, and to send them to the GPU."""
+"""The passes over a shard's postings that the host makes to size its layout."""
 
-from libc.stdint cimport INT32_MAX, int16_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport INT32_MAX, int16_t, int64_t, uint64_t
 from libc.stdlib cimport qsort
-from libc.string cimport memcpy
 
 import numpy as np
 
-from ...._index.postings cimport Postings, postings_of, weight_at
-from ...._util.loops cimport first_at_least
+from ...._index.postings cimport Block, Cursor, Postings, next_block, open_part, postings_of
 
 from . import packing
 
@@ -17,41 +15,17 @@ cdef enum:
     RECIPROCAL_BITS = 40  # enough to divide a document of 24 bits by up to 2**16 tiles exactly
 
 
-def find_extents(index, int64_t first_doc, int64_t last_doc, int64_t first, int64_t last, int64_t[:, ::1] extents):
-    """For the terms from `first` up to `last`: the start and stop of their postings in a shard, and the top weight."""
-    cdef Postings postings = postings_of(index)
-    cdef int64_t term, start, stop
-    with nogil:
-        for term in range(first, last):
-            start = first_at_least(postings.docs, postings.term_starts[term], postings.term_starts[term + 1], first_doc)
-            stop = first_at_least(postings.docs, start, postings.term_starts[term + 1], last_doc)
-            extents[0, term], extents[1, term], extents[2, term] = start, stop, _largest_weight(postings, start, stop)
-
-
-cdef inline int32_t _largest_weight(Postings postings, int64_t start, int64_t stop) noexcept nogil:
-    cdef int64_t at
-    cdef int32_t wide = 0
-    cdef uint16_t narrow = 0  # of which a vector register holds twice as many
-    if postings.has_wide_weights:
-        for at in range(start, stop):
-            wide = max(wide, weight_at(postings, at))
-        return wide
-    for at in range(start, stop):
-        narrow = max(narrow, <uint16_t>weight_at(postings, at))
-    return narrow
-
-
 cdef class SegmentCounter:
     """Finds the sizes of the segments of a shard's lists. It serves one thread."""
 
-    cdef object _index
+    cdef object _reader  # keeps `_postings` valid
     cdef Postings _postings
     cdef int32_t _first_doc, _tiles
     cdef int32_t[::1] _counts  # of the current list's postings, by tile; all 0 between lists
     cdef int32_t[::1] _used  # the tiles that have any
 
-    def __init__(self, index, int32_t first_doc, int32_t tiles):
-        self._index, self._postings, self._first_doc, self._tiles = index, postings_of(index), first_doc, tiles
+    def __init__(self, postings, int32_t first_doc, int32_t tiles):
+        self._reader, self._postings, self._first_doc, self._tiles = postings, postings_of(postings), first_doc, tiles
         self._counts, self._used = np.zeros((2, tiles + 1), np.int32)
 
     def count_vectors(self, List[::1] lists, int64_t sparse_lists, int32_t[::1] sizes):
@@ -86,15 +60,18 @@ cdef class SegmentCounter:
         cdef int32_t* counts = &self._counts[0]
         cdef uint64_t doc, tile, first_doc = self._first_doc, tiles = self._tiles
         cdef uint64_t reciprocal = (1ULL << RECIPROCAL_BITS) // tiles + 1
-        cdef int64_t at, used = 0
-        cdef bint is_short = entry.stop - entry.start < self._tiles  # millions of these cannot each scan all tiles
-        for at in range(entry.start, entry.stop):
-            doc = postings.docs[at] - first_doc
-            tile = doc - (doc * reciprocal >> RECIPROCAL_BITS) * tiles
-            if is_short:
-                self._used[used] = tile
-                used += counts[tile] == 0
-            counts[tile] += 1
+        cdef int64_t i, used = 0
+        cdef bint is_short = entry.size < self._tiles  # millions of these cannot each scan all tiles
+        cdef Cursor cursor = open_part(postings, entry.term, entry.skipped, entry.size)
+        cdef Block block
+        while next_block(postings, &cursor, &block):
+            for i in range(block.size):
+                doc = block.docs[i] - first_doc
+                tile = doc - (doc * reciprocal >> RECIPROCAL_BITS) * tiles
+                if is_short:
+                    self._used[used] = tile
+                    used += counts[tile] == 0
+                counts[tile] += 1
         if not is_short:
             for tile in range(tiles):
                 self._used[used] = tile
@@ -120,16 +97,3 @@ def accumulate(int32_t[::1] sizes):
             sizes[at] = <int32_t>total
     if total > INT32_MAX:
         raise OverflowError("a shard has too many postings for 32-bit offsets")
-
-
-def copy_postings(index, const List[::1] lists, int64_t skipped, int32_t[::1] docs, uint8_t[::1] weights):
-    """Fill `docs` and the bytes of `weights` from the lists, end to end, after the first list's first `skipped`."""
-    cdef Postings postings = postings_of(index)
-    cdef int64_t start, count, number = 0, done = 0, width = index.weights.itemsize
-    with nogil:
-        while done < docs.shape[0]:
-            start = lists[number].start + skipped
-            count = min(lists[number].stop - start, docs.shape[0] - done)
-            memcpy(&docs[done], postings.docs + start, count * sizeof(int32_t))
-            memcpy(&weights[done * width], <const uint8_t*>postings.weights + start * width, count * width)
-            number, skipped, done = number + 1, 0, done + count

@@ -53,7 +53,8 @@ def score_pairs(
 ) -> np.ndarray:
     """The scores of pairs whose documents are all in the shard."""
     if not launcher.has_rows_of(shard):
-        return shard.host_rows().score(queries, starts, docs - shard.layout.docs.start)
+        vectors = queries.starts, queries.terms, queries.weights
+        return shard.host_rows().score(vectors, starts, docs - shard.layout.docs.start)
     part_counts = ceil_div(np.diff(starts), _PAIRS_PER_PART)
     owners, numbers = np.repeat(np.arange(len(queries)), part_counts), gather_ranges(0 * part_counts, part_counts)[1]
     lengths = np.minimum(np.diff(starts)[owners] - numbers * _PAIRS_PER_PART, _PAIRS_PER_PART)
