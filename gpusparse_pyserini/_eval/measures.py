@@ -1,4 +1,7 @@
-"""The measures that -m can name, and their parameters."""
+"""The measures that -m can name, and their parameters.
+
+`ir_measures.parse_measure` reads only a part of these names: it refuses ndcg@10, R@1k, Hits@10 and ndcg_cut_10.
+"""
 
 import logging
 import re
@@ -17,8 +20,8 @@ TREC_MEASURES = (
     *("set_recall", "set_map", "set_F", "num_nonrel_judged_ret"),
 )
 MSMARCO_MRR, JUDGED = "msmarco_mrr", "judged"
-CUT_RECIP_RANK = "recip_rank_at"  # recip_rank within the best hits, which trec_eval needs -M for
-# The measures that stay the same without the unjudged hits below the last judged one. We count num_ret ourselves.
+CUT_RECIP_RANK = "recip_rank_at"  # recip_rank with a cutoff, as in RR@10; trec_eval needs -M for that
+# The measures that the hits below the last judged one do not affect. num_ret is here since evaluation.py counts it.
 IGNORING_THE_TAIL = {*TREC_MEASURES, MSMARCO_MRR, JUDGED, CUT_RECIP_RANK} - {
     *("utility", "G", "ndcg_rel", "Rndcg", "set_P", "set_relative_P", "set_map", "set_F")
 }
@@ -34,7 +37,7 @@ _PARAMETERS = {
     **dict.fromkeys(CUT_MEASURES, _CUTOFF),
     **dict.fromkeys(["iprec_at_recall", "Rprec_mult"], _FRACTION),
 }
-# The names in papers and in ir_measures, in lower case: our measure without a cutoff, and with one.
+# From a name in papers or ir_measures, in lower case, to the measure that it means without a cutoff and with one.
 _OTHER_NAMES = {
     **dict.fromkeys(["rr", "mrr", "recip_rank"], ("recip_rank", CUT_RECIP_RANK)),
     **dict.fromkeys(["ap", "map"], ("map", "map_cut")),
@@ -81,7 +84,7 @@ def parse_measures(arguments: Iterable[str]) -> Measures:
 
 
 def add_measure(measures: Measures, name: str, parameters: tuple[str, ...]) -> None:
-    """It keeps the parameters that the measure has already."""
+    """Add a measure, or add more parameters to one that is there."""
     measures[name] = tuple(sorted({*measures.get(name, ()), *parameters}, key=float))
 
 
