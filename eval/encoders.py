@@ -19,7 +19,7 @@ from timing import clocked, summary
 from transformers import AutoModelForMaskedLM, AutoTokenizer, BertConfig, BertForMaskedLM
 
 from gpusparse_pyserini._encoders.base import EncoderOptions
-from gpusparse_pyserini._encoders.splade import SpladeEncoder
+from gpusparse_pyserini._encoders.masked_lm import SpladeEncoder
 from gpusparse_pyserini._formats.topics.reader import stream_topics
 
 TERMS_PER_QUERY = 44  # as in SPLADE++'s MS MARCO dev queries

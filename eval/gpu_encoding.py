@@ -25,7 +25,8 @@ from synthetic_corpus import passages, write_corpus
 from timing import repeated, run_python, summary
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from gpusparse_pyserini._encoders.workers import align_wide_layers, batches_by_length
+from gpusparse_pyserini._encoders.batches import batches_by_length
+from gpusparse_pyserini._encoders.workers import align_wide_layers
 from gpusparse_pyserini._index.index import open_index
 
 TERMS_PER_PASSAGE, MAX_LENGTH = 120, 256

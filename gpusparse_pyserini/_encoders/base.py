@@ -14,7 +14,7 @@ from .._query.batch import EncoderWeights, Vector, not_a_query
 from .._util.errors import InputError
 from .tokens import TokenCounter
 
-MODEL_SCALE = 51.2  # Pyserini's, which it computes as / 5 * 256
+MODEL_SCALE = 51.2  # Pyserini multiplies a model's weights by this, computed as / 5 * 256
 
 
 class Prepared(NamedTuple):
@@ -22,7 +22,7 @@ class Prepared(NamedTuple):
 
     inputs: Sequence[Any]  # as `document_weights` takes them
     lengths: np.ndarray  # in tokens
-    cut_count: int  # of those that are longer than the model reads
+    cut_count: int  # how many were truncated to the model's limit
 
 
 Prepare = Callable[[list[str]], Prepared]
@@ -30,7 +30,7 @@ Prepare = Callable[[list[str]], Prepared]
 
 @dataclass(frozen=True)
 class EncoderOptions:
-    device: str | None = None  # the searcher's
+    device: str | None = None  # as given to the searcher
     max_length: int | None = None  # in tokens; None is the limit that Pyserini has for the model
     exact: bool = True  # whether each query must get the weights that it would get alone
 
@@ -44,11 +44,11 @@ class TokenVectors(dict[str, Any]):
 
 
 class BatchEncoder:
-    """An encoder that takes many texts at once. A dict of weights is encoded already."""
+    """An encoder that takes many texts at once. A query that is a dict of weights is returned as it is."""
 
-    def encode(self, query: Any = None, max_length: int | None = None, *, text: Any = None, **ignored: Any) -> Any:
-        """One query's term weights. `text` is Pyserini's name for it, and `max_length` holds for this call only."""
-        return self.encode_all([query if text is None else text], max_length)[0]
+    def encode(self, text: Any, max_length: int | None = None, **ignored: Any) -> Any:
+        """One query's term weights, with Pyserini's arguments. `max_length` holds for this call only."""
+        return self.encode_all([text], max_length)[0]
 
     def encode_all(self, queries: Sequence[str | Vector], max_length: int | None = None) -> list[Vector]:
         for query in queries:
@@ -67,11 +67,11 @@ class DocumentEncoder(BatchEncoder):
 
     model: Any
     tokenizer: Any
-    document_length: int  # the most tokens that it reads
+    document_length: int  # a document is truncated to this many tokens
 
     @property
     def tokens(self) -> list[str]:
-        """That of each column of its weights."""
+        """The token of each column of `document_weights`."""
         return list(map(str, vocabulary_of(self.tokenizer)))
 
     def fingerprint(self) -> str:
@@ -80,7 +80,7 @@ class DocumentEncoder(BatchEncoder):
         return xxhash.xxh3_64_hexdigest(b"".join(sorted({xxhash.xxh3_64_digest(each.data) for each in values})))
 
     def preparing_documents(self) -> AbstractContextManager[Prepare]:
-        """Give a function for one thread at a time."""
+        """Give a function that turns texts into the model's inputs. Only one thread at a time may call it."""
         raise NotImplementedError
 
     def document_weights(self, model: Any, inputs: list[Any]) -> Any:
@@ -93,7 +93,7 @@ def encode_queries(encoder: Any, queries: Iterable[Any]) -> list[Vector]:
     if isinstance(encoder, BatchEncoder) and has_our_method(encoder, "encode"):
         return encoder.encode_all(list(queries))
     if isinstance(encoder, TokenCounter) and has_our_method(encoder, "encode"):
-        return [query if type(query) is dict else encoder.encode(query) for query in queries]  # sparing a call each
+        return [query if type(query) is dict else encoder.encode(query) for query in queries]  # skips a call for a dict
     return encode_with(encoder.encode, queries)
 
 
@@ -109,7 +109,7 @@ def has_our_method(owner: Any, name: str) -> bool:
 
 
 def quantized(weights: np.ndarray | list[float], scale: float | None = None) -> np.ndarray:
-    """The weights on a scale, by default Pyserini's, rounded half to even as Python does."""
+    """The weights times `scale`, by default Pyserini's, rounded half to even as Python does."""
     weights = np.asarray(weights, np.float64)
     return np.rint(weights / 5 * 256 if scale in (None, MODEL_SCALE) else weights * scale).astype(np.int64)
 
@@ -129,6 +129,8 @@ def vocabulary_of(tokenizer: Any) -> np.ndarray:
 
 
 class TableEncoder(BatchEncoder):
+    """Looks each query's text up in a JSONL file of encoded queries."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._vectors = path, read_query_table(path)
 

@@ -21,9 +21,9 @@ _FOR_DOCUMENTS = ("splade", "unicoil", _SPARSE_ENCODER)
 _FAMILIES = ("unicoil", "splade", "slideon", "slim")  # in the order in which Pyserini looks for them in a name
 _CLASSES = {
     "unicoil": ("unicoil", "UniCoilEncoder"),
-    "splade": ("splade", "SpladeEncoder"),
+    "splade": ("masked_lm", "SpladeEncoder"),
     "slideon": ("slideon", "SlideOnEncoder"),
-    "slim": ("slim", "SlimEncoder"),
+    "slim": ("masked_lm", "SlimEncoder"),
     _SPARSE_ENCODER: ("sentence", "SentenceEncoder"),
 }
 _ACCEPTED = (
@@ -53,12 +53,12 @@ def load_encoder(encoder: Any, encoder_type: str, options: EncoderOptions) -> An
 
 
 def document_encoder_loader(encoder: Any, max_length: int | None) -> Callable[[], tuple[DocumentEncoder, str | None]]:
-    """Check an encoder's kind now. The function that is returned loads it, and gives its name for `load_encoder`."""
+    """Check that `encoder` can encode documents. Return a function that loads it, and gives a name to reload it by."""
     kind, model, name = _SPARSE_ENCODER if _is_sparse_encoder(encoder) else None, encoder, None
     if isinstance(encoder, str | os.PathLike):
         kind, model = _kind_and_name(name := os.fspath(encoder))
-        if os.path.isdir(model):  # noqa: PTH112 - any string is safe here
-            name = f"{kind}:{Path(model).absolute()}"  # since the folders above it may have any names
+        if os.path.isdir(model):  # noqa: PTH112 - Path raises on a name that is too long
+            name = f"{kind}:{Path(model).absolute()}"  # the prefix overrides any family name in the path
     if kind is None or kind not in _FOR_DOCUMENTS:
         raise InputError(
             f"Cannot encode documents with {encoder!r}. Give a model or folder with splade or unicoil in its name, or "
@@ -72,11 +72,11 @@ def _is_sparse_encoder(encoder: Any) -> bool:
 
 
 def _kind_and_name(name: str) -> tuple[str | None, str]:
-    """The kind is None if unknown. A prefix such as `splade:` decides; without one, Pyserini's rules come first."""
+    """An encoder's kind, or None, and its name without a prefix. A prefix such as `splade:` beats Pyserini's rules."""
     kind, _, rest = name.partition(":")
     if rest and kind.lower() in _CLASSES and not os.path.lexists(name):
-        return kind.lower(), os.path.expanduser(rest)  # noqa: PTH111 - it may be no path
-    if os.path.isfile(name) or name.endswith((".jsonl", ".jsonl.gz")):  # noqa: PTH113 - any string is safe here
+        return kind.lower(), os.path.expanduser(rest)  # noqa: PTH111 - a model's name is not always a path
+    if os.path.isfile(name) or name.endswith((".jsonl", ".jsonl.gz")):  # noqa: PTH113 - Path raises on a name that is too long
         return _TABLE, name
     family = next((family for family in _FAMILIES if family in name.lower()), None)
     if _config(Path(name, "config_sentence_transformers.json")).get("model_type") != "SparseEncoder":

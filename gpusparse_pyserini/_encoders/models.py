@@ -2,6 +2,7 @@
 
 import copy
 import os
+import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,15 +15,19 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from .._query.batch import Vector
+from .._util.arrays import ceil_div, starts_of
+from .._util.child import in_new_python
 from .._util.devices import named_gpus
 from .._util.errors import GpuSparseError, InputError, brief_reason
+from .._util.machine import core_count
 from .base import DocumentEncoder, EncoderOptions, Prepare, Prepared, vocabulary_of
-from .exactness import outputs_alone, without_tf32
-from .tokenizing import tokenizing_in_a_child
+from .batches import batches_by_length, outputs_alone, run_batches, without_tf32
+from .tokenizing import tokenize
 
-# A token takes a float for each word of the vocabulary: 4,096 of BERT's take 500 MB.
+# The logits have a float for each token and each word of the vocabulary: 500 MB for 4,096 tokens with BERT.
 _BATCH_TOKENS = {"cuda": 4096, "cpu": 512}
 _DOCUMENT_LENGTH = 256  # as in `pyserini.encode`
+_NO_ROOM = "The GPU has no room to encode a query. Leave some with gpu_memory or --gpu-memory."
 
 
 class ModelEncoder(DocumentEncoder):
@@ -33,7 +38,7 @@ class ModelEncoder(DocumentEncoder):
     """
 
     default_max_length = 256
-    has_levels = True  # without them, exact weights take one query at a time
+    has_levels = True  # whether `_levels` is defined; if not, exact encoding runs one query at a time
 
     def __init__(self, name: str, options: EncoderOptions) -> None:
         is_batched = self.has_levels or not options.exact
@@ -63,13 +68,24 @@ class ModelEncoder(DocumentEncoder):
             return
         backend.no_padding()
         backend.enable_truncation(self.document_length, direction=self.tokenizer.truncation_side)
-        with tokenizing_in_a_child(backend) as prepare:
+        # Tokenising in this process would hold the GIL while the GPU waits for its next kernel.
+        # The child gets half of the cores, which leaves the rest to the threads that feed the GPUs.
+        with in_new_python({"RAYON_NUM_THREADS": str(ceil_div(core_count(), 2))}) as call_in_child:
+            pickled = pickle.dumps(backend)
+
+            def prepare(texts: list[str]) -> Prepared:
+                flat, lengths, cut_count = map(np.asarray, call_in_child(partial(tokenize, pickled, texts)))
+                starts = starts_of(lengths).tolist()
+                return Prepared(list(map(flat.__getitem__, map(slice, starts, starts[1:]))), lengths, int(cut_count))
+
             yield prepare
 
     def _prepare_here(self, texts: list[str]) -> Prepared:
-        token_ids, longer = (self._token_ids(texts, self.document_length + more) for more in (0, 1))
-        cut_count = sum(len(each) > self.document_length for each in longer)
-        return Prepared(token_ids, np.fromiter(map(len, token_ids), np.int64), cut_count)
+        token_ids = self._token_ids(texts, self.document_length + 1)  # one more token shows which are too long
+        too_long = [row for row, each in enumerate(token_ids) if len(each) > self.document_length]
+        for row in too_long:
+            [token_ids[row]] = self._token_ids([texts[row]], self.document_length)
+        return Prepared(token_ids, np.fromiter(map(len, token_ids), np.int64), len(too_long))
 
     def _load(self, name: str) -> tuple[Any, Any]:
         """The tokenizer and the model."""
@@ -77,7 +93,7 @@ class ModelEncoder(DocumentEncoder):
         return AutoTokenizer.from_pretrained(name), model
 
     def _outputs(self, model: Any, token_ids: torch.Tensor, is_token: torch.Tensor) -> torch.Tensor:
-        """What the weights are made of, with a row for each query."""
+        """The model's outputs that `_vectors` turns into weights, with a row for each query."""
         raise NotImplementedError
 
     def _vectors(self, outputs: torch.Tensor, token_ids: torch.Tensor, is_token: torch.Tensor) -> list[Vector]:
@@ -106,23 +122,15 @@ class ModelEncoder(DocumentEncoder):
 
     def _encode_texts(self, texts: list[str], max_length: int | None) -> list[Vector]:
         vectors: dict[int, Vector] = {}
+
+        def encode(batch: np.ndarray) -> None:
+            rows = batch.tolist()
+            vectors.update(zip(rows, self._encode_batch([token_ids[row] for row in rows]), strict=True))
+
         with self._lock, running_model():
             token_ids = self._token_ids(texts, checked_length(max_length, self._positions) or self._max_length)
-            waiting = sorted(range(len(texts)), key=lambda row: len(token_ids[row]))
-            batch_tokens = self._batch_tokens
-            while waiting:
-                rows = waiting[-max(1, batch_tokens // len(token_ids[waiting[-1]])) :]
-                try:
-                    encoded = self._encode_batch([token_ids[row] for row in rows])
-                except torch.OutOfMemoryError as error:  # the index may fill most of the GPU
-                    if len(rows) == 1:
-                        raise GpuSparseError(
-                            "The GPU has no room to encode a query. Leave some with gpu_memory or --gpu-memory."
-                        ) from error
-                    batch_tokens //= 2
-                    continue
-                vectors.update(zip(rows, encoded, strict=True))
-                del waiting[-len(rows) :]
+            lengths = np.fromiter(map(len, token_ids), np.int64)
+            run_batches(encode, batches_by_length(lengths, self._batch_tokens), _NO_ROOM)
         return [vectors[row] for row in range(len(texts))]
 
     def _token_ids(self, texts: list[str], max_length: int) -> list[list[int]]:
@@ -130,17 +138,13 @@ class ModelEncoder(DocumentEncoder):
         return self.tokenizer(texts, max_length=max_length, truncation=True, **without)["input_ids"]
 
     def _padded(self, token_ids: list[Any], model: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        """The [texts, longest] token ids, and where they are not padding, on the model's device."""
+        """The padded [texts, longest] token ids and a mask of the real tokens, on the model's device."""
         lengths = np.array(list(map(len, token_ids)))
         is_token = np.arange(lengths.max()) < lengths[:, None]
         padded = np.full(is_token.shape, self.tokenizer.pad_token_id or 0, np.int64)
         padded[is_token] = np.concatenate(token_ids)
         device = next(model.parameters()).device  # a script may have moved the model
         return torch.from_numpy(padded).to(device), torch.from_numpy(is_token).to(device)
-
-    def _logits(self, model: Any, token_ids: torch.Tensor, is_token: torch.Tensor) -> torch.Tensor:
-        """A masked-language model's, as [queries, tokens, vocabulary]."""
-        return model(input_ids=token_ids, attention_mask=is_token.long()).logits[..., : len(self._vocabulary)]
 
 
 def load_tokenizer(name: str) -> Any:
@@ -157,7 +161,7 @@ def torch_device(options: EncoderOptions) -> torch.device:
 
 
 def anchored(name: str) -> str:
-    """A model's name, or its folder in a form that holds in any working folder."""
+    """A model's name, made absolute if it is a folder, so that a pickled encoder loads from any working folder."""
     return str(Path(name).absolute()) if Path(name).is_dir() else name
 
 
@@ -179,11 +183,11 @@ def loading(name: str) -> Iterator[None]:
     # Otherwise transformers asks the hub, from a thread, to convert checkpoints such as SPLADE's.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     try:
-        with torch.device("cpu"), torch.inference_mode(False):  # whatever the program has set
+        with torch.device("cpu"), torch.inference_mode(False):  # overrides the user's default device and mode
             yield
     except (GpuSparseError, MemoryError, torch.OutOfMemoryError):
         raise
-    except Exception as error:  # the hub, transformers, safetensors and torch each have their own
+    except Exception as error:  # the hub, transformers, safetensors and torch each raise their own kinds
         raise InputError(
             f"Cannot load {name}: {brief_reason(error)}. Give a model on the Hugging Face hub, or its folder."
         ) from error

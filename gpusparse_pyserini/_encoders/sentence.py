@@ -11,7 +11,7 @@ from sentence_transformers import SparseEncoder
 from .._query.batch import Vector
 from .._util.errors import InputError
 from .base import DocumentEncoder, EncoderOptions, Prepare, Prepared, quantized_vectors, vocabulary_of
-from .exactness import outputs_alone, scaled_levels, without_tf32
+from .batches import outputs_alone, scaled_levels, without_tf32
 from .models import anchored, checked_length, loading, running_model, torch_device
 
 _BATCH_QUERIES = 64
@@ -39,10 +39,10 @@ class SentenceEncoder(DocumentEncoder):
         return type(self), self._made_from
 
     def preparing_documents(self) -> AbstractContextManager[Prepare]:
-        return nullcontext(self._measured)
+        return nullcontext(self._count_tokens)
 
-    def _measured(self, texts: list[str]) -> Prepared:
-        """The model gets the texts and not these tokens, since it may add a prompt or route them elsewhere."""
+    def _count_tokens(self, texts: list[str]) -> Prepared:
+        """Tokenise only for the lengths. The model takes texts, since it may add a prompt or use another tokenizer."""
         token_ids = self.tokenizer(texts, truncation=True, max_length=self.document_length + 1)["input_ids"]
         lengths = np.fromiter(map(len, token_ids), np.int64)
         return Prepared(texts, lengths, int(np.count_nonzero(lengths > self.document_length)))
@@ -61,7 +61,7 @@ class SentenceEncoder(DocumentEncoder):
         return [vectors[row] for row in range(len(texts))]
 
     def _encode_batch(self, texts: list[str]) -> list[Vector]:
-        """A weight that rounds to 0 is left out, since the model does not show how near a word came to having one."""
+        """Weights that round to 0 are left out. The model hides its logits, so they cannot be made exact."""
         weights = self._query_weights(texts)
         if self._is_exact and len(texts) > 1:
             alone = outputs_alone(weights, scaled_levels, lambda row: self._query_weights([texts[row]]))

@@ -1,47 +1,20 @@
-"""Tokenising a corpus in a child process. In this one it would hold the GIL while the GPU waits for its next kernel."""
+"""The code that tokenises a corpus in a child process. It imports only the standard library, to start quickly."""
 
-import os
 import pickle
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from array import array
+from functools import cache
 
-import numpy as np
+_TEXTS_PER_CALL = 4096  # the tokenizer's objects take far more memory than the array of ids
 
-from .._util.arrays import ceil_div, starts_of
-from .._util.cleanup import cleaning_up
-from .._util.errors import GpuSparseError
-from .._util.machine import core_count
-from .base import Prepare, Prepared
-
-_CHILD_SCRIPT = Path(__file__).with_name("tokenizer_process.py")
+_unpickled = cache(pickle.loads)
 
 
-@contextmanager
-def tokenizing_in_a_child(tokenizer: Any) -> Iterator[Prepare]:
-    """Give a function from texts to their token ids. `tokenizer` is of the library `tokenizers`."""
-    threads = {"RAYON_NUM_THREADS": str(ceil_div(core_count(), 2))}  # which leaves cores to the GPUs' workers
-    environment = {**threads, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    pickled = pickle.dumps(tokenizer)
-    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    child: Any = subprocess.Popen([sys.executable, "-P", _CHILD_SCRIPT], env=environment, **pipes)
-
-    def prepare(texts: list[str]) -> Prepared:
-        try:
-            pickle.dump((pickled, texts), child.stdin)
-            child.stdin.flush()
-            flat, lengths, cut_count = map(np.asarray, pickle.load(child.stdout))
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-            raise GpuSparseError("The tokenizer's process has stopped. Check the free memory.") from None
-        starts = starts_of(lengths).tolist()
-        return Prepared(list(map(flat.__getitem__, map(slice, starts, starts[1:]))), lengths, int(cut_count))
-
-    try:
-        with cleaning_up(child.kill):
-            yield prepare
-    finally:
-        with suppress(BrokenPipeError), child:  # which closes the pipes, and waits
-            pass
+def tokenize(pickled_tokenizer: bytes, texts: list[str]) -> tuple[array, array, int]:
+    """All the token ids end to end, each text's number of tokens, and the number of texts that were truncated."""
+    tokenizer, token_ids, lengths, cut_count = _unpickled(pickled_tokenizer), array("i"), array("q"), 0
+    for start in range(0, len(texts), _TEXTS_PER_CALL):
+        for encoding in tokenizer.encode_batch_fast(texts[start : start + _TEXTS_PER_CALL]):
+            token_ids.fromlist(encoding.ids)
+            lengths.append(len(encoding))
+            cut_count += bool(encoding.overflowing)
+    return token_ids, lengths, cut_count

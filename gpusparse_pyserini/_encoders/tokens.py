@@ -14,19 +14,18 @@ QUERIES_TO_JUDGE = 20
 
 
 class TokenCounter:
-    """The encoder behind `query_encoder=None`. A dict of weights is encoded already."""
+    """The encoder behind `query_encoder=None`. A query that is a dict of weights is returned as it is."""
 
-    def encode(self, query: Any = None, *, text: Any = None, **ignored: Any) -> Vector:
-        query = query if text is None else text  # Pyserini's name for it
-        if isinstance(query, str):
-            return count_tokens(query)
-        if isinstance(query, dict | Mapping):
-            return query
-        raise not_a_query(query)
+    def encode(self, text: Any, **ignored: Any) -> Vector:
+        if isinstance(text, str):
+            return count_tokens(text)
+        if isinstance(text, dict | Mapping):
+            return text
+        raise not_a_query(text)
 
 
 def refuse_plain_text(encoder: Any, queries: Sequence[Any], model: Model | None) -> None:
-    """An index that knows its model can tell that text needs it: in encoded text, tokens come several in a row."""
+    """Refuse plain text with no encoder, if the index records a model. Encoded text repeats its tokens in a row."""
     if model and type(encoder) is TokenCounter:
         texts = [query for query in queries[:QUERIES_TO_JUDGE] if isinstance(query, str) and query.strip()]
         if 2 * sum(_REPEAT.search(text) is None for text in texts) > len(texts):

@@ -10,7 +10,7 @@ from transformers.utils import cached_file
 from .._query.batch import Vector
 from .._util.errors import InputError
 from .base import quantized
-from .exactness import scaled_levels
+from .batches import scaled_levels
 from .models import ModelEncoder
 
 
@@ -33,7 +33,7 @@ class UniCoilEncoder(ModelEncoder):
 
     def _load(self, name: str) -> tuple[Any, Any]:
         weights = {key.removeprefix("coil_encoder."): value for key, value in _checkpoint(name).items()}
-        model = _UniCoil(BertConfig.from_pretrained(name, attn_implementation="eager")).float()  # as Pyserini's gets
+        model = _UniCoil(BertConfig.from_pretrained(name, attn_implementation="eager")).float()  # as in Pyserini
         if missing := model.load_state_dict(weights, strict=False).missing_keys:
             raise InputError(f"{name} is not a uniCOIL model: it lacks {missing[-1]}. Check the name.")
         return BertTokenizer.from_pretrained(name), model
@@ -45,7 +45,7 @@ class UniCoilEncoder(ModelEncoder):
         return model(token_ids)
 
     def _levels(self, token_ids: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
-        """Each token has the sum of its repeats, up to the first padding."""
+        """A token's weight is the sum over its repeats. Tokens from the first [PAD] on do not count."""
         counts = (token_ids != self.tokenizer.pad_token_id).cumprod(dim=1)
         is_repeat = token_ids[:, :, None] == token_ids[:, None, :]
         return scaled_levels((is_repeat * (outputs.relu() * counts)[:, None, :]).sum(dim=2))

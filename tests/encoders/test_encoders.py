@@ -43,6 +43,15 @@ def assert_within_one(vectors, expected):
         assert all(abs(vector.get(term, 0) - wanted.get(term, 0)) <= 1 for term in vector.keys() | wanted.keys())
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_torch_thread():
+    """With small models, torch's threads mostly wait for each other, and for a long time on a busy machine."""
+    count = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(count)
+
+
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
@@ -83,7 +92,7 @@ def test_long_queries_are_cut_as_in_pyserini(models, limit):
 def test_slims_token_vectors_are_pyserinis(models):
     ours, theirs = encoder(models["slim"], exact=True), pyserini("encode").SlimQueryEncoder(models["slim"])
     for text in SMALL_TEXTS:
-        (vector, tokens), (their_vector, their_tokens) = (e.encode(text, return_sparse=True) for e in (ours, theirs))
+        (vector, tokens), (their_vector, their_tokens) = (e.encode(text, 256, 20, True) for e in (ours, theirs))
         assert vector == their_vector
         assert np.array_equal(tokens.toarray(), their_tokens.toarray())
 
