@@ -13,7 +13,7 @@ import triton.language as tl
 from gpu_setup import DEVICE, Results, arguments, batch_of, collection, opened
 from timing import timed
 
-from gpusparse_pyserini._search.pipeline import Retriever
+from gpusparse_pyserini._search.pipeline import Pipeline
 
 QUERIES = 512
 
@@ -35,15 +35,15 @@ def _product(blocks, limbs, out, size, TERMS: tl.constexpr, QUERIES: tl.constexp
 
 
 def main(args: argparse.Namespace) -> None:
-    with opened(collection(args, args.docs)) as retriever:
-        compare(retriever, synthetic.read_queries(args.topics_dir, "splade-pp")[:QUERIES], Results(args.output))
+    with opened(collection(args, args.docs)) as pipeline:
+        compare(pipeline, synthetic.read_queries(args.topics_dir, "splade-pp")[:QUERIES], Results(args.output))
 
 
-def compare(retriever: Retriever, queries: list[dict], results: Results) -> None:
-    index, batch = retriever.index, batch_of(queries, retriever.index)
+def compare(pipeline: Pipeline, queries: list[dict], results: Results) -> None:
+    index, batch = pipeline.index, batch_of(queries, pipeline.index)
     work = np.bincount(batch.terms, minlength=len(index.terms)) * index.postings.sizes()
     out = torch.empty(QUERIES, index.num_docs, dtype=torch.int32, device=DEVICE)
-    results.add(terms=0, tiles_us=timed(lambda: retriever.engine.search(batch, 1000), 1e6 / QUERIES))
+    results.add(terms=0, tiles_us=timed(lambda: pipeline.engine.search(batch, 1000), 1e6 / QUERIES))
     for count in (32, 128):
         dense = np.argsort(-work)[:count]
         names = [index.terms[term] for term in dense]
@@ -66,7 +66,7 @@ def compare(retriever: Retriever, queries: list[dict], results: Results) -> None
             terms=count,
             share_of_postings=round(work[dense].sum() / work.sum(), 3),
             block_gigabytes=blocks.nbytes / 1e9,
-            tiles_us=timed(lambda: retriever.engine.search(rest, 1000), 1e6 / QUERIES),
+            tiles_us=timed(lambda: pipeline.engine.search(rest, 1000), 1e6 / QUERIES),
             product_alone_us=timed(lambda: product(store=False), 1e6 / QUERIES),
             product_stored_us=timed(lambda: product(store=True), 1e6 / QUERIES),
         )

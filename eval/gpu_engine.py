@@ -55,8 +55,8 @@ def main(args: argparse.Namespace) -> None:
 def run_ours(folder: Path, kind: str, query_sets: dict[str, list], results: Results) -> tuple[Index, list[Case]]:
     """Time every batch size and depth. Return the index, and the cases for the baselines."""
     cases = []
-    with opened(folder) as retriever:
-        index, engine = retriever.index, retriever.engine
+    with opened(folder) as pipeline:
+        index, engine = pipeline.index, pipeline.engine
         for model, queries in query_sets.items():
             for size in sorted({min(size, len(queries)) for size in BATCHES}):
                 batch = batch_of(queries[:size], index)

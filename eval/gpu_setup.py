@@ -15,13 +15,14 @@ import synthetic
 import torch
 
 from gpusparse_pyserini import SearchArrays
-from gpusparse_pyserini._engines.choice import open_engine
 from gpusparse_pyserini._engines.placement import Placement
 from gpusparse_pyserini._index.folder import is_index
-from gpusparse_pyserini._index.index import Index, open_index
+from gpusparse_pyserini._index.index import Index
 from gpusparse_pyserini._query.batch import QueryBatch, Vector
 from gpusparse_pyserini._search.impact_model import ImpactModel
-from gpusparse_pyserini._search.pipeline import Retriever
+from gpusparse_pyserini._search.opening import map_index
+from gpusparse_pyserini._search.options import SearchOptions
+from gpusparse_pyserini._search.pipeline import Pipeline
 from gpusparse_pyserini._util.machine import core_count
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # the CPU serves only to try a benchmark out
@@ -61,14 +62,14 @@ def collections(args: argparse.Namespace, wanted: Sequence[tuple[str, int]]) -> 
 
 
 @contextmanager
-def opened(folder: Path) -> Iterator[Retriever]:
-    """A retriever with the engine that a searcher gets by default."""
-    with closing(Retriever(*open_engine(lambda: open_index(folder), Placement()))) as retriever:
-        yield retriever
+def opened(folder: Path) -> Iterator[Pipeline]:
+    """A pipeline with the engine that a searcher gets by default."""
+    with closing(map_index(folder).open(Placement())) as pipeline:
+        yield pipeline
 
 
 def batch_of(queries: Sequence[Vector], index: Index) -> QueryBatch:
-    return ImpactModel(index, fractional_weights=True).weigh(queries, min_idf=0)
+    return ImpactModel(index).weigh(queries, SearchOptions(min_idf=0))
 
 
 def agree(ours: SearchArrays, theirs: SearchArrays) -> bool:

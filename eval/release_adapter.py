@@ -7,10 +7,8 @@ from gpusparse_pyserini import GpuImpactSearcher
 
 def engine_of(searcher: GpuImpactSearcher) -> Any:
     """What has `search(batch, k)`. At de8eefe there was no Retriever, and the searcher held the engine itself."""
-    state = vars(searcher)
-    return state["_retriever"].engine if "_retriever" in state else state["_engine"]
+    return searcher._pipeline.engine  # noqa: SLF001
 
 
 def weighed(searcher: GpuImpactSearcher, queries: list[dict[str, int]]) -> Any:
-    """The batch that the engine takes: a dataclass with the float32 field `weights`."""
-    return searcher._batch(queries)  # noqa: SLF001
+    return searcher._pipeline.batch(queries, searcher._call_options())  # noqa: SLF001

@@ -12,6 +12,7 @@ from timing import clocked, summary, timed
 
 from gpusparse_pyserini import GpuImpactSearcher
 from gpusparse_pyserini._eval.brute_force import brute_force
+from gpusparse_pyserini._query.results import decode_keys
 
 K = 1000
 CHECKED_QUERIES = 5
@@ -47,11 +48,11 @@ def compare_budgets(folder: Path, queries: list[dict], budget: str, results: Res
 
 
 def measure_cost(folder: Path, queries: list[dict], results: Results) -> None:
-    with opened(folder) as retriever:
-        index, batch = retriever.index, batch_of(queries, retriever.index)
+    with opened(folder) as pipeline:
+        index, batch = pipeline.index, batch_of(queries, pipeline.index)
         read = int(index.postings.sizes(batch.terms).sum())
-        time = timed(lambda: retriever.engine.search(batch, K), 1e12 / read)
-        arrays = retriever.search(batch, K)
+        time = timed(lambda: pipeline.engine.search(batch, K), 1e12 / read)
+        arrays = decode_keys([pipeline.engine.search(batch, K)], index)
         for row in range(0, len(queries), len(queries) // CHECKED_QUERIES):
             found = arrays.lucene_docids[arrays.offsets[row] : arrays.offsets[row + 1]]
             if found.tolist() != [hit.lucene_docid for hit in brute_force(index, queries[row], K, 0)]:

@@ -8,12 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ._ingest.cache import load_index
 from ._ingest.convert import convert_index
 from ._pyserini.impact import GpuImpactSearcher
 from ._pyserini.lucene import GpuLuceneSearcher
 from ._pyserini.searcher import Searcher
 from ._search.filters import DocFilter
+from ._search.opening import map_index
 from ._util.arguments import checked_positive
 from ._util.errors import InputError
 
@@ -73,7 +73,7 @@ class GpuSearch:
             if self._searcher is None:
                 convert_index(corpus, folder, encoder=encoder, bm25=encoder is None, device=self._device)
             searcher: Searcher
-            if encoder is None and load_index(folder, verify=False).holds_text:
+            if encoder is None and map_index(folder).kind == "text":
                 searcher = GpuLuceneSearcher(folder, device=self._device)
             else:
                 searcher = GpuImpactSearcher(folder, encoder, device=self._device)

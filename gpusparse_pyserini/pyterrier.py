@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._pyserini.impact import EncodedQueries, GpuImpactSearcher
+from ._pyserini.impact import GpuImpactSearcher
 from ._pyserini.lucene import GpuLuceneSearcher
+from ._pyserini.searcher import pipeline_and_options
 from ._query.results import SearchArrays, join_arrays
 from ._util.arguments import checked_positive
-from ._util.arrays import bounded_ranges
 from ._util.errors import InputError
 
 try:
@@ -26,14 +26,15 @@ except ModuleNotFoundError as error:
 
 __all__ = ["GpuImpactRetriever", "GpuLuceneRetriever"]
 
-_QUERIES_PER_STEP = 1024
-
 
 class _Retriever(pt.Transformer):
+    fields: Mapping[str, float] | None = None
+
     def __init__(self, searcher: Any, num_results: int, verbose: bool) -> None:
         self.searcher, self.num_results, self.verbose = searcher, num_results, verbose
 
     def transform(self, inp: pd.DataFrame) -> pd.DataFrame:
+        """A row for each hit, with its query's columns and `docno`, `score` and `rank`."""
         with pt.validate.any(inp) as validation:
             validation.query_frame(extra_columns=["query_toks"], mode="query_toks")
             validation.query_frame(extra_columns=["query"], mode="query")
@@ -64,15 +65,13 @@ class _Retriever(pt.Transformer):
         return f"{type(self).__name__}({source!r}, num_results={self.num_results})"
 
     def _search(self, queries: list, is_encoded: bool) -> SearchArrays:
-        searcher, steps = copy.copy(self.searcher), []  # every step has the settings of this moment
+        pipeline, options = pipeline_and_options(self.searcher, k=self.num_results, fields=self.fields)
+        steps = []
         with pt.tqdm(desc="Searching", total=len(queries), unit="query", disable=not self.verbose) as progress:
-            for start, stop in bounded_ranges(len(queries), _QUERIES_PER_STEP):
-                steps.append(self._search_step(searcher, queries[start:stop], is_encoded))
-                progress.update(stop - start)
+            for hits in pipeline.search_in_steps(queries, options.replace(encoder=None) if is_encoded else options):
+                steps.append(hits)
+                progress.update(len(hits))
         return join_arrays(steps)
-
-    def _search_step(self, searcher: Any, queries: list, is_encoded: bool) -> SearchArrays:
-        raise NotImplementedError
 
 
 class GpuImpactRetriever(_Retriever):
@@ -91,12 +90,11 @@ class GpuImpactRetriever(_Retriever):
         num_results = checked_positive("num_results", num_results)
         super().__init__(_opened(searcher, GpuImpactSearcher, fractional_weights=True), num_results, verbose)
 
-    def _search_step(self, searcher: Any, queries: list, is_encoded: bool) -> SearchArrays:
-        return searcher.search_arrays(EncodedQueries(queries) if is_encoded else queries, self.num_results)
-
 
 class GpuLuceneRetriever(_Retriever):
-    """The same for BM25 or query likelihood. Lucene analyses `query`, and `query_toks` holds analysed terms.
+    """Like `GpuImpactRetriever`, for BM25 or query likelihood.
+
+    Lucene analyses `query`, and `query_toks` holds analysed terms.
 
     Args:
         searcher: A searcher, or the path of an index for BM25 with Pyserini's defaults.
@@ -116,9 +114,6 @@ class GpuLuceneRetriever(_Retriever):
         num_results = checked_positive("num_results", num_results)
         super().__init__(_opened(searcher, GpuLuceneSearcher), num_results, verbose)
         self.fields = fields
-
-    def _search_step(self, searcher: Any, queries: list, is_encoded: bool) -> SearchArrays:
-        return searcher.search_arrays(queries, self.num_results, fields=self.fields)
 
 
 def _opened(searcher: Any, kind: type, **options: Any) -> Any:

@@ -66,7 +66,6 @@ PUBLIC = {
     "SlimSearcher": """
         __init__(encoded_corpus, *args, **kwargs)
         from_prebuilt_index(encoded_corpus, prebuilt_index_name, query_encoder, min_idf=0, **options)
-        score(queries, docids)
     """,
 }
 FUNCTIONS = {

@@ -9,8 +9,8 @@ import pytest
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
 from support import reference
 from support.commands import run_python
+from support.engines import in_small_steps
 from support.indexes import random_collection, random_queries, write_index
-from support.limits import lower
 from support.texts import by_brute_force, random_documents, write_text_index
 
 pt = pytest.importorskip("pyterrier")
@@ -47,10 +47,10 @@ def test_bm25_on_analysed_terms_and_fields_with_a_fused_cutoff(tmp_path):
     assert rows(results, "docno", "score") == [hit[:2] for hits in expected for hit in hits]
 
 
-def test_float_weights_score_as_brute_force_does_in_steps_of_any_size(tmp_path, monkeypatch):
-    lower(monkeypatch, pyterrier_step=3)
+def test_float_weights_score_as_brute_force_does_in_steps_of_any_size(tmp_path):
     collection, queries = random_collection(0, 100), random_queries(0, 10, weights=[0.25, 1.1, 7])
     retriever = GpuImpactRetriever(write_index(tmp_path / "index", collection), num_results=20)
+    in_small_steps(retriever.searcher, hits=60)
     results = retriever(pd.DataFrame({"qid": range(10), "query_toks": queries}, index=[5] * 10))
     assert rows(results, "qid", "docno", "score", "rank") == [
         (str(qid), docid, score, rank)

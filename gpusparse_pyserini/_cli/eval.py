@@ -7,21 +7,22 @@ from dataclasses import fields
 from pathlib import Path
 
 from .._eval.evaluation import Figures, Options, score_run
+from .._eval.inputs import QRELS_FORMS, load_qrels
 from .._eval.measures import JUDGED, Measures, parse_measures
 from .._eval.run_checks import check_run
 from .._formats.output import is_stream
 from .._formats.runs.qrels import Qrels
 from .._formats.runs.reader import read_run_file
 from .._formats.text import input_path
-from .._search.inputs import QRELS_FORMS, load_qrels
 from .._util.errors import InputError
-from .flags import new_parser, parse, positive_integer
+from .flags import flags_of, new_parser, parse, positive_integer
 
 _AFTER_A_SEARCH = ["map", "recip_rank", "recall.100,1000", "ndcg_cut.10", "msmarco_mrr.10"]
 
 
 def main(argv: list[str]) -> None:
-    args = parse(_parser(), argv)
+    parser = _parser()
+    args = parse(parser, argv, flags_of(parser))
     measures = parse_measures(args.measure or ["official"])
     options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
     _print(_score(load_qrels(args.qrels), args.run, measures, options), args.per_query, not args.no_summary)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
+from .._engines.placement import Placement
 from .._formats.corpus.roles import QUOTINGS
 from .._util.arguments import checked_positive
 from .._util.errors import InputError
@@ -18,30 +19,26 @@ def new_parser(command: str, description: str) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(prog=f"python -m gpusparse_pyserini.{command}", description=description)
 
 
-def parse(parser: argparse.ArgumentParser, argv: list[str], first_flags: Sequence[str] = ()) -> argparse.Namespace:
+def parse(parser: argparse.ArgumentParser, argv: list[str], pyserini_flags: Sequence[str] = ()) -> argparse.Namespace:
     """Add --quiet and --version, parse the command line, and act on those two.
 
-    Adding a flag must not make an abbreviation ambiguous, so it is looked for among `first_flags`, then among the
-    command's own flags, and only then among all.
+    An abbreviation that Pyserini accepts for one of `pyserini_flags` keeps its meaning beside our own flags.
     """
-    own_flags = flags_of(parser)
     parser.add_argument("--quiet", action="store_true", help="print no progress or notes, only warnings and errors")
     parser.add_argument("--version", action="version", version=f"gpusparse_pyserini {__version__}")
-    args = parser.parse_args([_spelled_out(word, [flags_of(parser), first_flags, own_flags]) for word in argv])
+    args = parser.parse_args([_spelled_out(word, pyserini_flags, flags_of(parser)) for word in argv])
     if args.quiet:
         logging.getLogger("gpusparse_pyserini").setLevel(logging.WARNING)
         show_progress(False)
     return args
 
 
-def _spelled_out(word: str, groups: Sequence[Sequence[str]]) -> str:
-    """The flag that `word` abbreviates, in the first group of flags where there is exactly one."""
+def _spelled_out(word: str, pyserini_flags: Sequence[str], all_flags: Sequence[str]) -> str:
     start, equals, value = word.partition("=")
-    if start.startswith("--") and start not in groups[0]:
-        for flags in groups:
-            if len(matches := [flag for flag in flags if flag.startswith(start)]) == 1:
-                return matches[0] + equals + value
-    return word
+    matches = [flag for flag in pyserini_flags if flag.startswith(start)]
+    return (
+        matches[0] + equals + value if start.startswith("--") and start not in all_flags and len(matches) == 1 else word
+    )
 
 
 def flags_of(parser: argparse.ArgumentParser) -> list[str]:
@@ -57,7 +54,7 @@ def positive_integer(text: str) -> int:
 
 
 def add_device_flags(parser: argparse.ArgumentParser) -> None:
-    """Flags that `device_options` turns into keywords of a searcher."""
+    """The flags that `placement` reads."""
     group = parser.add_argument_group("where to search")
     group.add_argument(
         "--device", help="cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU; `search` skips it for a small job)"
@@ -67,8 +64,8 @@ def add_device_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--ray-address", metavar="ADDRESS", help="search on this Ray cluster; local starts one")
 
 
-def device_options(args: argparse.Namespace) -> dict:
-    return {name: getattr(args, name) for name in ("device", "gpu_memory", "shards", "ray_address")}
+def placement(args: argparse.Namespace) -> Placement:
+    return Placement(args.device, args.gpu_memory, args.shards, args.ray_address)
 
 
 def add_corpus_flags(parser: argparse.ArgumentParser) -> Group:

@@ -11,11 +11,12 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import NoReturn
 
+from .._util.cleanup import clean_up_now
 from .._util.errors import GpuSparseError
-from .signals import exit_on_signals
 
 COMMANDS = {
     "search": "search an index for a set of topics, and write the run",
@@ -28,6 +29,8 @@ COMMANDS = {
     "info": "check an index, and print its counts and sizes",
 }
 _OBJECTS_PER_COLLECTION = 100_000
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_exiting = threading.RLock()
 
 
 class _Formatter(logging.Formatter):
@@ -44,7 +47,7 @@ def run_main(main: Callable[[list[str]], int | None], argv: list[str] | None = N
     """Call `main` with `argv` or else the command line, and exit with the status that it returns."""
     argv = sys.argv[1:] if argv is None else argv
     if sys.orig_argv[len(sys.orig_argv) - len(argv) :] == argv:  # and not a notebook's or a script's, through runpy
-        exit_on_signals()
+        _exit_on_signals()
         _collect_garbage_seldom()
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
@@ -71,3 +74,32 @@ def _collect_garbage_seldom() -> None:
     """Importing torch makes objects that last, and going through them again and again slows the start and the exit."""
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
+
+
+def _exit_on_signals() -> None:
+    """From now on, Ctrl-C, SIGTERM and SIGHUP end the process with the status 128 + their number, unless ignored.
+
+    A thread of its own cleans up and exits. An exception in the main thread could be lost inside an import or a
+    compiler, or wait for a long call to return.
+    """
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: _exit(number))  # so that the main thread starts nothing more
+    threading.Thread(target=_watch, args=[read_end], name="gpusparse-signals", daemon=True).start()
+
+
+def _watch(pipe: int) -> None:
+    while True:
+        if (number := os.read(pipe, 1)[0]) in _SIGNALS:
+            _exit(number)
+
+
+def _exit(signal_number: int) -> NoReturn:
+    with _exiting:
+        try:
+            clean_up_now()
+        finally:
+            os._exit(128 + signal_number)

@@ -2,14 +2,23 @@
 
 import argparse
 
+from .._eval.inputs import QRELS_FORMS
 from .._formats.runs.writer import RUN_FORMATS
 from .._formats.topics.reader import TOPICS_FORMATS
-from .._search.inputs import QRELS_FORMS
 from .._util.errors import InputError
-from .feedback_flags import add_feedback_flags, add_feedback_settings, feedback_settings
 from .flags import add_device_flags, flags_of, new_parser, parse, positive_integer
-from .impact_flags import IMPACT_FLAGS, add_encoder_options, add_impact_flags, check_encoders
-from .text_flags import TEXT_FLAGS, add_text_flags, given_flags
+from .option_flags import (
+    IMPACT_FLAGS,
+    TEXT_FLAGS,
+    add_encoder_options,
+    add_feedback_flags,
+    add_feedback_settings,
+    add_impact_flags,
+    add_text_flags,
+    check_encoders,
+    feedback,
+    given_flags,
+)
 
 _REFUSED = {
     "is for dense search. Leave it out, or use Pyserini.": "--dense --hnsw --flat --ef-search",
@@ -26,17 +35,17 @@ def parse_flags(argv: list[str]) -> argparse.Namespace:
     parser = new_parser("search", "Search an index, and write the run that pyserini.search.lucene would.")
     _add_job_flags(parser)
     add_text_flags(parser)
-    impact, feedback = add_impact_flags(parser), add_feedback_flags(parser)
+    impact_group, feedback_group = add_impact_flags(parser), add_feedback_flags(parser)
     _add_flags_for_hits(parser)
     pyserini_flags = flags_of(parser)
-    add_encoder_options(impact)
-    add_feedback_settings(feedback)
+    add_encoder_options(impact_group)
+    add_feedback_settings(feedback_group)
     _add_own_flags(parser)
     args = parse(parser, argv, pyserini_flags)
     _check_kind(parser, args)
     _check(args)
     check_encoders(args)
-    feedback_settings(args)  # so that a wrong one shows before the index loads
+    feedback(args)  # so that a wrong one shows before the index loads
     return args
 
 
@@ -69,7 +78,7 @@ def _add_job_flags(parser: argparse.ArgumentParser) -> None:
     add("--topics-format", choices=[*TOPICS_FORMATS, "multimodal", "mbeir"], default="default", metavar="FORMAT",
         help=", ".join(TOPICS_FORMATS))  # fmt: skip
     add("--output", metavar="FILE", help="the run, or - for standard output (default: run.TOPICS.bm25.txt)")
-    add("--output-format", choices=RUN_FORMATS, default="trec")
+    add("--output-format", choices=RUN_FORMATS, default="trec", help="the format of the run (default: trec)")
     add("--impact", action="store_true", help="impact search, as for SPLADE or uniCOIL (default: BM25)")
     add("--hits", type=positive_integer, default=1000, metavar="N", help="hits per query (default: 1000)")
     add("--batch-size", type=int, metavar="N", help="accepted; batches are sized to the device")
@@ -79,7 +88,12 @@ def _add_job_flags(parser: argparse.ArgumentParser) -> None:
 def _add_flags_for_hits(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("classifier feedback").add_argument
     add("--prcl", choices=["lr", "svm"], nargs="+", default=[], help="rescore with Pyserini's classifiers")
-    add("--prcl.vectorizer", dest="vectorizer", choices=["TfidfVectorizer", "BM25Vectorizer"])
+    add(
+        "--prcl.vectorizer",
+        dest="vectorizer",
+        choices=["TfidfVectorizer", "BM25Vectorizer"],
+        help="the documents' features",
+    )
     add("--prcl.r", dest="r", type=positive_integer, default=10, help="positive examples (default: 10)")
     add("--prcl.n", dest="n", type=positive_integer, default=100, help="negative examples (default: 100)")
     add("--prcl.alpha", dest="alpha", type=float, default=0.5, help="the classifier's share (default: 0.5)")

@@ -4,45 +4,47 @@ import argparse
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
-from .._engines.placement import Placement
 from .._formats.corpus.roles import Reading
+from .._index.index import Index
 from .._index.writer import IndexWriter
-from .._ingest.cache import load_index, recorded_method
 from .._ingest.corpus_store import read_corpus_store
 from .._ingest.options import Options
 from .._ingest.sources import open_collection
 from .._java.bridge import collect_java_garbage_early
 from .._java.catalogue import index_folder
-from .._pyserini.impact import GpuImpactSearcher
-from .._pyserini.lucene import GpuLuceneSearcher
-from .._pyserini.searcher import Searcher, engine_name, index_of
-from .._search.topics_to_run import token_splitter
+from .._search.impact_model import check_encoder
+from .._search.job import token_splitter
+from .._search.opening import map_index
 from .._server.limits import Limits
 from .._util.cleanup import cleaning_up
 from .._util.errors import InputError, import_optional
-from .feedback_flags import add_feedback_flags, add_feedback_settings, feedback_settings
 from .flags import (
     add_corpus_flags,
     add_device_flags,
     corpus_keywords,
-    device_options,
     new_parser,
     parse,
+    placement,
     positive_integer,
 )
-from .impact_flags import (
+from .option_flags import (
     IMPACT_FLAGS,
+    TEXT_FLAGS,
     add_encoder_options,
+    add_feedback_flags,
+    add_feedback_settings,
     add_impact_flags,
+    add_text_flags,
     check_encoders,
-    open_impact,
-    query_encoder,
+    chosen_kind,
+    feedback,
+    impact_options,
+    text_options,
 )
-from .text_flags import TEXT_FLAGS, add_text_flags, chosen_kind, text_settings
 
 _KEY_VARIABLE = "GPUSPARSE_API_KEY"
 _LIMITS = {
@@ -59,9 +61,9 @@ _LIMITS = {
 def main(argv: list[str]) -> None:
     parser = _parser()
     args = parse(parser, argv)
-    for_impact, for_text = chosen_kind(parser, args, ("--impact", *IMPACT_FLAGS), TEXT_FLAGS)
+    kind = chosen_kind(parser, args, ("--impact", *IMPACT_FLAGS), TEXT_FLAGS)
     check_encoders(args)
-    feedback_settings(args)  # so that a wrong one shows before the index loads
+    feedback(args)  # so that a wrong one shows before the index loads
     api_key = _api_key(args)
     for module in ("fastapi", "uvicorn", "httptools"):
         import_optional(module, "The server")
@@ -71,16 +73,18 @@ def main(argv: list[str]) -> None:
 
     with bind(args.host, args.port, has_key=api_key is not None) as listener:
         collect_java_garbage_early()
-        folder = Path(index_folder(args.index, "text" if for_text else "impact"))
-        is_text = for_text or (not for_impact and load_index(folder, verify=False).holds_text)
+        where, mapped = placement(args), map_index(Path(index_folder(args.index, kind or "impact")), kind)
         split = None if args.tokenizer is None else token_splitter(args.tokenizer)
-        searcher, options = (_open_text if is_text else _open_impact)(args, folder)
-        with searcher:
+        is_text = mapped.kind == "text"
+        options = text_options(args, split is not None, tunes_by_name=False) if is_text else impact_options(args)
+        if not args.allow_other_model:
+            check_encoder(options.encoder, mapped.index)
+        with closing(mapped.open(where)) as pipeline:
             limits = Limits(**{name: getattr(args, name) for name in _LIMITS})
             name = os.path.basename(os.path.abspath(args.index))  # noqa: PTH100, PTH119 - a link keeps its own name
-            service = Service(name, searcher, limits, options, split, args.pretokenized, _texts(args, searcher))
+            service = Service(name, pipeline, options, limits, split, _texts(args, pipeline.index))
             service.warm_up()
-            serve(service, listener, Access(api_key, [args.host, *args.allowed_hosts]), engine_name(searcher))
+            serve(service, listener, Access(api_key, [args.host, *args.allowed_hosts]), str(pipeline.engine))
 
 
 def _api_key(args: argparse.Namespace) -> str | None:
@@ -90,22 +94,11 @@ def _api_key(args: argparse.Namespace) -> str | None:
     return key and key.strip()
 
 
-def _open_text(args: argparse.Namespace, folder: Path) -> tuple[GpuLuceneSearcher, dict[str, Any]]:
-    settings = text_settings(args, recorded_method(folder), args.tokenizer is not None, tunes_by_name=False)
-    recipe, searcher = settings.recipe(), GpuLuceneSearcher(folder, **device_options(args))
-    settings.apply(searcher, recipe)
-    return searcher, {"query_generator": settings.query_side, "fields": settings.fields}
-
-
-def _open_impact(args: argparse.Namespace, folder: Path) -> tuple[GpuImpactSearcher, dict[str, Any]]:
-    return open_impact(args, folder, query_encoder(args), Placement(**device_options(args))), {}
-
-
-def _texts(args: argparse.Namespace, searcher: Searcher) -> Callable | None:
+def _texts(args: argparse.Namespace, index: Index) -> Callable | None:
     """The stored fields of documents by number, from --corpus. Their temporary files stay mapped, with no name."""
     if args.corpus is None:
         return None
-    index, options = index_of(searcher), Options(reading=Reading.of(**corpus_keywords(args)))
+    options = Options(reading=Reading.of(**corpus_keywords(args)))
     corpus = open_collection(args.corpus, options, may_be_texts=True)
     scratch = tempfile.TemporaryDirectory(prefix="gpusparse-")
     with cleaning_up(scratch.cleanup):

@@ -4,28 +4,34 @@ import argparse
 import heapq
 import math
 import random
-from collections.abc import Iterable
-from contextlib import ExitStack
-from itertools import zip_longest
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from .._encoders.base import EncoderOptions
 from .._encoders.choice import load_encoder
-from .._eval.references import ImpactSides, Queries, Sides, TextSides
+from .._encoders.tokens import TokenCounter
+from .._eval.inputs import open_topics
+from .._eval.references import ImpactReferences, Queries, References, TextReferences
 from .._eval.verification import Comparison, compare, find_lucene_source
+from .._formats.text import input_path
 from .._formats.topics.reader import Topic
-from .._index.index import Index
-from .._ingest.cache import load_index
 from .._java.catalogue import index_folder
-from .._pyserini.impact import GpuImpactSearcher
-from .._pyserini.lucene import GpuLuceneSearcher
 from .._search.hits import Hit
-from .._search.inputs import open_topics
+from .._search.opening import map_index
+from .._search.options import SearchOptions
 from .._util.errors import InputError
-from .feedback_flags import add_feedback_flags
-from .flags import add_device_flags, device_options, flags_of, new_parser, parse, positive_integer
-from .impact_flags import add_min_idf
-from .text_flags import TEXT_FLAGS, add_text_flags, chosen_kind, text_settings
+from .flags import add_device_flags, new_parser, parse, placement, positive_integer
+from .option_flags import (
+    TEXT_FLAGS,
+    add_feedback_flags,
+    add_min_idf,
+    add_text_flags,
+    chosen_kind,
+    min_idf,
+    text_options,
+)
 
 _IMPACT_FLAGS = ("--impact", "--min-idf", "--encoder", "--onnx-encoder")
 _TEXT_FLAGS = (*TEXT_FLAGS, "--pretokenized", "--rm3", "--rocchio")
@@ -33,23 +39,25 @@ _TEXT_FLAGS = (*TEXT_FLAGS, "--pretokenized", "--rm3", "--rocchio")
 
 def main(argv: list[str]) -> int:
     parser = _parser()
-    first_flags = [*flags_of(parser), "--quiet"]
-    add_text_flags(parser)
-    add_feedback_flags(parser)
-    args = parse(parser, _with_b_spelled_out(argv), first_flags)
-    for_impact, for_text = chosen_kind(parser, args, _IMPACT_FLAGS, _TEXT_FLAGS)
+    args = parse(parser, argv)
+    kind = chosen_kind(parser, args, _IMPACT_FLAGS, _TEXT_FLAGS)
     queries = _sample(open_topics(args.topics).topics, args.sample, args.seed)
     if name := args.encoder or args.onnx_encoder:
         encoder = load_encoder(name, "pytorch" if args.encoder else "onnx", EncoderOptions(args.device))
         queries = {qid: encoder.encode(query) for qid, query in queries.items()}
 
-    folder = Path(index_folder(args.index, "text" if for_text else "impact"))
-    index = load_index(folder, verify=False, needs_lengths=for_text)  # the searcher will verify it
-    with ExitStack() as stack:
-        is_text = for_text or (index.holds_text and not for_impact)
-        sides = (_text_sides if is_text else _impact_sides)(args, folder, index, stack)
-        lucene = None if args.brute_force else args.lucene or find_lucene_source(index)
-        comparisons = compare(sides, lucene, queries, args.hits)
+    where, mapped = placement(args), map_index(Path(index_folder(args.index, kind or "impact")), kind)
+    if mapped.kind == "text":
+        options, stopwords = text_options(args), input_path(args.stopwords) if args.stopwords else None
+        references: Callable[..., References] = partial(TextReferences, language=args.language, stopwords=stopwords)
+    else:
+        least_idf = -math.inf if args.onnx_encoder else min_idf(args)  # Pyserini does not filter those queries
+        options, references = SearchOptions(encoder=TokenCounter(), min_idf=least_idf), ImpactReferences
+    with closing(mapped.open(where)) as pipeline:
+        lucene = None if args.brute_force else args.lucene or find_lucene_source(pipeline.index)
+        comparisons = compare(
+            pipeline, options.replace(k=args.hits), references(pipeline.index, options), lucene, queries
+        )
     if not any(comparison.hits or comparison.differences for comparison in comparisons):
         raise InputError(
             f"No sampled query of {args.topics} has a hit, so nothing was verified. "
@@ -58,23 +66,6 @@ def main(argv: list[str]) -> int:
     for comparison in comparisons:
         _print(comparison)
     return int(any(comparison.differences for comparison in comparisons))
-
-
-def _with_b_spelled_out(argv: list[str]) -> list[str]:
-    """With no number after it, --b is short for --brute-force."""
-    pairs = zip_longest(argv, argv[1:], fillvalue="--")
-    return ["--brute-force" if word == "--b" and after.startswith("--") else word for word, after in pairs]
-
-
-def _impact_sides(args: argparse.Namespace, folder: Path, index: Index, stack: ExitStack) -> Sides:
-    min_idf = -math.inf if args.onnx_encoder else args.min_idf  # Pyserini does not filter those queries
-    searcher = stack.enter_context(GpuImpactSearcher(folder, None, min_idf, **device_options(args)))
-    return ImpactSides(searcher, index)
-
-
-def _text_sides(args: argparse.Namespace, folder: Path, index: Index, stack: ExitStack) -> Sides:
-    settings = text_settings(args, index.method)
-    return TextSides(stack.enter_context(GpuLuceneSearcher(folder, **device_options(args))), index, settings)
 
 
 def _sample(topics: Iterable[Topic], size: int, seed: int) -> Queries:
@@ -117,5 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--lucene", type=Path, metavar="DIR", help="the index for Pyserini (default: the one that was converted)")
     add("--brute-force", action="store_true", help="compare with plain NumPy even if Pyserini is at hand")
+    add_text_flags(parser)
+    add_feedback_flags(parser)
     add_device_flags(parser)
     return parser

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .._index.index import Index
-from .._search.scheduler import GatheringEngine
 from .._util.arrays import even_ranges, round_up, split_range
 from .._util.devices import usable_gpus
 from .._util.threads import in_background, side_by_side
@@ -14,7 +13,6 @@ from .cpu.engine import CpuEngine
 from .gpu.load.layout import Layout
 from .gpu.load.memory import lay_out_shards
 from .gpu.runtime.toolchain import prepare_triton, start_triton
-from .multi.cluster import RayEngine
 from .multi.groups import SplitDocuments, SplitQueries
 from .placement import Placement
 
@@ -23,15 +21,12 @@ if TYPE_CHECKING:
 
 
 def open_engine(load_index: Callable[[], Index], placement: Placement) -> tuple[Index, Engine]:
-    """Load an index, on another thread while a GPU starts, and open an engine for all of it."""
-    if placement.ray_address is None:
-        return load_local_engine(load_index, placement)
-    index = load_index()
-    return index, GatheringEngine(RayEngine(index, placement.ray_address, placement, open_local_engine))
+    """An index and an engine for all of it. While torch starts, other threads load the index and lay it out."""
+    if placement.ray_address is not None:
+        from .multi.cluster import RayEngine
 
-
-def load_local_engine(load_index: Callable[[], Index], placement: Placement) -> tuple[Index, Engine]:
-    """The index and an engine for it. While torch starts, other threads load the index and lay it out."""
+        index = load_index()
+        return index, RayEngine(index, placement.ray_address, placement, open_local_engine)
     if not placement.may_start_a_gpu:
         index = load_index()
         return index, open_local_engine(index, range(index.num_docs), placement)
@@ -46,7 +41,7 @@ def load_local_engine(load_index: Callable[[], Index], placement: Placement) -> 
             return index, _open_cpu_engine(index, range(index.num_docs), placement)
         importlib.import_module(".gpu.engine", __package__)  # while there is nothing else to do
         index, layouts = laid_out.result()
-        return index, GatheringEngine(open_gpu_engine(index, layouts, gpus, placement))
+        return index, open_gpu_engine(index, layouts, gpus, placement)
 
 
 def open_local_engine(index: Index, docs: range, placement: Placement) -> Engine:

@@ -10,7 +10,7 @@ from .._index.index import Index
 from .._query.batch import EncoderWeights, Vector
 from .._query.similarity import Bm25
 from .._search.hits import Hit
-from .text_settings import TextSettings
+from .._search.options import SearchOptions
 
 _MU = 1000
 
@@ -31,19 +31,20 @@ def brute_force(index: Index, query: Vector, k: int, min_idf: float) -> list[Hit
     return _best(index, sums, matches, k)
 
 
-def text_brute_force(index: Index, counts: Vector, k: int, settings: TextSettings) -> list[Hit]:
+def text_brute_force(index: Index, counts: Vector, k: int, options: SearchOptions) -> list[Hit]:
     """The hits for a query's count of each term, without feedback."""
     boosts = {term: f32(count) for term, count in counts.items()}
-    if side := settings.query_side:
+    bm25 = options.similarity if isinstance(options.similarity, Bm25) else None
+    if side := options.query_side:
         contents, k1, b = index.contents, f32(side.k1), f32(side.b)
         damping = k1 * (1 - b + b * (f32(sum(counts.values())) / (f32(contents.token_count) / f32(contents.doc_count))))
         boosts = {term: _idf(index, contents, term) * (count / (count + damping)) for term, count in boosts.items()}
     sums, matches = np.zeros(index.num_docs), np.zeros(index.num_docs, bool)
     for name, field in index.fields.items():
-        if (field_boost := (settings.fields or {CONTENTS: 1}).get(name)) is not None:
+        if (field_boost := (options.fields or {CONTENTS: 1}).get(name)) is not None:
             in_field = np.zeros(index.num_docs)
             for term in filter(field.term_ids.__contains__, boosts):
-                docs, shares = _text_shares(index, field, term, f32(field_boost) * boosts[term], settings.bm25)
+                docs, shares = _text_shares(index, field, term, f32(field_boost) * boosts[term], bm25)
                 in_field[docs] += shares
                 matches[docs] = True
             sums += in_field if f32(field_boost) == 1 else in_field.astype(f32)

@@ -13,11 +13,11 @@ from .._formats.runs.reader import RunFile, read_run_file
 from .._formats.text import input_path
 from .._formats.topics.order import OrderedTopics, run_order
 from .._formats.topics.reader import TOPICS_FORMATS
-from .._search.inputs import load_qrels, open_topics
 from .._search.run import Run, rankings, run_of_file, tag_of
 from .._util import public
 from .._util.errors import InputError
 from .evaluation import Options, score_run
+from .inputs import load_qrels, open_topics
 from .measures import Measures, add_measure, only_line, parse_measures
 from .run_checks import check_run
 

@@ -1,21 +1,24 @@
-"""For each kind of search, how a searcher of ours, Pyserini and brute force answer the same queries."""
+"""For each kind of search, how Pyserini and brute force answer the queries that our pipeline does."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from .._analysis.queries import recorded_recipe, term_counts
+from .._analysis.queries import WHITESPACE
+from .._encoders.tokens import TokenCounter
 from .._index.index import Index
 from .._java.bridge import import_pyserini, java_class
-from .._pyserini.impact import GpuImpactSearcher
-from .._pyserini.lucene import GpuLuceneSearcher
 from .._query.batch import Vector
+from .._query.similarity import Bm25
+from .._search.feedback.methods import Rm3
 from .._search.hits import Hit
+from .._search.options import SearchOptions
+from .._search.text_model import query_counts
 from .._util.errors import InputError
 from .._util.machine import core_count
 from .brute_force import brute_force, counted_terms, text_brute_force
-from .text_settings import TextSettings
 
 LUCENE_MAX_TERMS = 1024
 
@@ -25,24 +28,21 @@ Answers = Mapping[str, list[Any]]  # our hits or Pyserini's, by qid
 Search = Callable[[Queries], Answers]
 
 
-class ImpactSides:
-    """Text is pre-encoded."""
+class ImpactReferences:
+    """A query is a vector, or text with each token repeated as often as its weight."""
 
-    def __init__(self, searcher: GpuImpactSearcher, index: Index) -> None:
-        self._searcher, self._index = searcher, index
-
-    def ours(self, queries: Queries, k: int) -> Answers:
-        return self._searcher.batch_search(list(queries.values()), list(queries), k)
+    def __init__(self, index: Index, options: SearchOptions) -> None:
+        self._index, self._min_idf, self._encoder = index, options.min_idf_on(index), TokenCounter()
 
     def brute_force(self, query: Query, k: int) -> list[Hit]:
-        return brute_force(self._index, self._searcher.encode(query), k, self._searcher.min_idf)
+        return brute_force(self._index, self._encoder.encode(query), k, self._min_idf)
 
     def suits_pyserini(self, query: Query) -> bool:
-        weights = counted_terms(self._index, self._searcher.encode(query), self._searcher.min_idf).values()
+        weights = counted_terms(self._index, self._encoder.encode(query), self._min_idf).values()
         return len(weights) <= LUCENE_MAX_TERMS and all(weight == int(weight) for weight in weights)
 
     def pyserini(self, lucene: Path, k: int) -> Search:
-        searcher = import_pyserini("search.lucene").LuceneImpactSearcher(str(lucene), None, self._searcher.min_idf)
+        searcher = import_pyserini("search.lucene").LuceneImpactSearcher(str(lucene), None, self._min_idf)
         count_tokens, k = searcher.query_encoder.encode, min(k, searcher.num_docs)
 
         def encode(query: Query) -> Vector:
@@ -53,49 +53,55 @@ class ImpactSides:
         return lambda queries: searcher.batch_search(list(queries.values()), list(queries), k, core_count())
 
 
-class TextSides:
-    """It sets the searcher up."""
+class TextReferences:
+    """Pyserini is given the language and the file of stop words, and makes its own analyzer from them."""
 
-    def __init__(self, searcher: GpuLuceneSearcher, index: Index, settings: TextSettings) -> None:
-        self._searcher, self._index, self._settings = searcher, index, settings
-        self._recipe = settings.recipe() or recorded_recipe(settings.language)
-        settings.apply(searcher, self._recipe)
-
-    def ours(self, queries: Queries, k: int) -> Answers:
-        generator, fields = self._settings.query_side, self._settings.fields
-        return self._searcher.batch_search(list(queries.values()), list(queries), k, 1, generator, fields)
+    def __init__(self, index: Index, options: SearchOptions, language: str | None, stopwords: Path | None) -> None:
+        self._index, self._options, self._stopwords = index, options, stopwords
+        self._language = language or index.method.language or "en"
 
     def brute_force(self, query: Query, k: int) -> list[Hit]:
-        if self._settings.feedback:
+        if self._options.feedback:
             raise InputError("Brute force has no feedback, and Pyserini cannot answer. Leave out --rm3 and --rocchio.")
-        return text_brute_force(self._index, self._counts(query), k, self._settings)
+        return text_brute_force(self._index, self._counts(query), k, self._options)
 
     def suits_pyserini(self, query: Query) -> bool:
-        field_count = max(1, len(self._settings.fields))
+        field_count = max(1, len(self._options.fields or ()))
         return isinstance(query, str) and len(self._counts(query)) * field_count <= LUCENE_MAX_TERMS
 
     def pyserini(self, lucene: Path, k: int) -> Search:
-        searcher, settings = import_pyserini("search.lucene").LuceneSearcher(str(lucene)), self._settings
+        searcher = import_pyserini("search.lucene").LuceneSearcher(str(lucene))
         try:
-            settings.apply(searcher, self._pyserinis_analyzer())
+            self._set_up(searcher)
         except TypeError as error:
             raise InputError(f"Pyserini says of {lucene}: {error} Index it with --storeDocvectors.") from error
         generator, k = None, min(k, searcher.num_docs)
-        if side := settings.query_side:
+        if side := self._options.query_side:
             make_generator = java_class("io.anserini.search.query.QuerySideBm25QueryGenerator")
             generator = make_generator(side.k1, side.b, searcher.index_reader.reader)
-        options = (k, core_count(), generator, settings.fields)
+        options = (k, core_count(), generator, self._options.fields or {})
         return lambda queries: searcher.batch_search(list(queries.values()), list(queries), *options)
 
     def _counts(self, query: Query) -> Vector:
-        return term_counts(self._recipe, [query])[0]
+        return query_counts(self._index, self._options.analyzer, [query])[0]
 
-    def _pyserinis_analyzer(self) -> Any:
-        if path := self._settings.stopwords:
-            return java_class("io.anserini.analysis.DefaultEnglishAnalyzer").fromArguments("porter", False, str(path))
-        if self._settings.is_pretokenized:
-            return java_class("org.apache.lucene.analysis.core.WhitespaceAnalyzer")()
-        return None
+    def _set_up(self, searcher: Any) -> None:
+        """Call Pyserini's setters in the order of its search command."""
+        options = self._options
+        searcher.set_language(self._language)
+        if isinstance(options.similarity, Bm25):
+            searcher.set_bm25(options.similarity.k1, options.similarity.b)
+        else:
+            searcher.set_qld()
+        if options.feedback and options.feedback.is_rm3_set:
+            searcher.set_rm3()
+        if options.feedback and not isinstance(options.feedback.method, Rm3):
+            searcher.set_rocchio(**asdict(options.feedback.method))
+        if path := self._stopwords:
+            english = java_class("io.anserini.analysis.DefaultEnglishAnalyzer")
+            searcher.set_analyzer(english.fromArguments("porter", False, str(path)))
+        elif options.analyzer == WHITESPACE:
+            searcher.set_analyzer(java_class("org.apache.lucene.analysis.core.WhitespaceAnalyzer")())
 
 
-Sides = ImpactSides | TextSides
+References = ImpactReferences | TextReferences

@@ -12,8 +12,10 @@ from .._index.index import Index
 from .._java.bridge import has_pyserini, java_errors
 from .._java.lucene_folder import holds_source, is_lucene_index
 from .._search.hits import Hit
+from .._search.options import SearchOptions
+from .._search.pipeline import Pipeline
 from .._util.errors import InputError
-from .references import LUCENE_MAX_TERMS, Answers, Queries, Search, Sides
+from .references import LUCENE_MAX_TERMS, Answers, Queries, References, Search
 
 _log = logging.getLogger(__name__)
 
@@ -50,17 +52,22 @@ def find_lucene_source(index: Index) -> Path | None:
     return None
 
 
-def compare(sides: Sides, lucene: Path | None, queries: Queries, k: int) -> list[Comparison]:
+def compare(
+    pipeline: Pipeline, options: SearchOptions, references: References, lucene: Path | None, queries: Queries
+) -> list[Comparison]:
     """Compare our hits with Pyserini's on `lucene`, and with brute force where Pyserini cannot answer."""
-    sides.ours(queries, 1)  # refuses bad weights before anything else meets them
+    pipeline.search(list(queries.values()), options.replace(k=1))  # refuses bad weights before a reference meets them
+
+    def ours(some: Queries) -> Answers:
+        return dict(zip(some, pipeline.search(list(some.values()), options, Hit), strict=True))
 
     def by_brute_force(some: Queries) -> Answers:
-        return {qid: sides.brute_force(query, k) for qid, query in some.items()}
+        return {qid: references.brute_force(query, options.k) for qid, query in some.items()}
 
     comparisons = []
     if lucene is not None:
-        if suitable := {qid: query for qid, query in queries.items() if sides.suits_pyserini(query)}:
-            comparisons.append(_compare_with_pyserini(sides, lucene, suitable, k))
+        if suitable := {qid: query for qid, query in queries.items() if references.suits_pyserini(query)}:
+            comparisons.append(_compare_with_pyserini(ours, references, lucene, suitable, options.k))
         queries = {qid: query for qid, query in queries.items() if qid not in suitable}
         if queries:
             _log.info(
@@ -69,22 +76,22 @@ def compare(sides: Sides, lucene: Path | None, queries: Queries, k: int) -> list
                 LUCENE_MAX_TERMS,
             )
     if queries:
-        comparisons.append(_compare(sides, "brute force", by_brute_force, queries, k))
+        comparisons.append(_compare(ours, "brute force", by_brute_force, queries))
     return comparisons
 
 
-def _compare_with_pyserini(sides: Sides, lucene: Path, queries: Queries, k: int) -> Comparison:
+def _compare_with_pyserini(ours: Search, references: References, lucene: Path, queries: Queries, k: int) -> Comparison:
     if not is_lucene_index(lucene):  # Lucene would create the folder
         raise InputError(f"{lucene} is not a Lucene index. Give the folder that holds its segments_N file.")
     with java_errors(f"Pyserini cannot open {lucene}"):
-        search = sides.pyserini(lucene, k)
+        theirs = references.pyserini(lucene, k)
     with java_errors(f"Pyserini cannot search {lucene}"):
-        return _compare(sides, "Pyserini", search, queries, k)
+        return _compare(ours, "Pyserini", theirs, queries)
 
 
-def _compare(sides: Sides, name: str, reference: Search, queries: Queries, k: int) -> Comparison:
-    ours, our_seconds = _timed(lambda: sides.ours(queries, k))
-    theirs, their_seconds = _timed(lambda: reference(queries))
+def _compare(our_search: Search, name: str, their_search: Search, queries: Queries) -> Comparison:
+    ours, our_seconds = _timed(lambda: our_search(queries))
+    theirs, their_seconds = _timed(lambda: their_search(queries))
     differences = [found for qid in queries if (found := _first_difference(qid, ours[qid], theirs[qid]))]
     return Comparison(name, len(queries), sum(map(len, theirs.values())), differences, our_seconds, their_seconds)
 

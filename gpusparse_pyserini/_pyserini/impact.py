@@ -1,47 +1,34 @@
-"""Pyserini's `LuceneImpactSearcher`: its settings and quirks, over a `Retriever`."""
+"""Pyserini's `LuceneImpactSearcher`: its settings and quirks, over the pipeline."""
 
-import logging
-import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
-from .._analysis.queries import analyzed
-from .._encoders.base import DocumentEncoder, EncoderOptions, encode_queries, encode_with, has_our_method, vocabulary_of
+from .._encoders.base import EncoderOptions, has_our_method
 from .._encoders.choice import load_encoder
-from .._encoders.tokens import TokenCounter, refuse_plain_text
 from .._engines.placement import Placement
 from .._index.index import Index
 from .._index.strings import StringTable
 from .._ingest.options import Options
 from .._java.catalogue import fetch_index, print_indexes
-from .._query.batch import QueryBatch, UnweighedBatch, Vector
-from .._query.results import SearchArrays, first_hits
-from .._query.vectors import Columns, QueryMatrix, are_matrix_rows
+from .._query.batch import Vector
+from .._query.results import SearchArrays
 from .._search.feedback.methods import Rm3, Rocchio
 from .._search.filters import DocFilter, Filters
-from .._search.hits import Hit, checked_qids, hit_lists
-from .._search.impact_model import ImpactModel
-from .._search.run import Run
-from .._search.scheduler import Call, Gatherer, GatheringEngine
+from .._search.hits import Hit
+from .._search.impact_model import check_encoder, tokens_of
+from .._search.options import SearchOptions
+from .._search.run import FilterOption, Run
 from .._util import public
 from .._util.arguments import Number, checked, checked_positive
 from .._util.errors import InputError
 from .._util.matrices import column_tokens, is_matrix
 from .java_face import JavaImpactSearcher
-from .retrieving import FeedbackOption, FilterOption, retrieve, with_feedback
-from .searcher import Searcher, check_analyzer, check_is_many
-
-_log = logging.getLogger(__name__)
-
-
-class EncodedQueries(list[Vector]):
-    """Queries that a searcher takes as they are, without showing them to its encoder."""
+from .searcher import FeedbackOption, Searcher, check_analyzer
 
 
 @public
@@ -61,17 +48,23 @@ class GpuImpactSearcher(Searcher):
         shards: How many ranges of documents to cut the index into. By default, as few as will do.
         ray_address: A Ray cluster to spread the shards over, or "local" to start one.
         fractional_weights: True scores all query weights as floats, and False truncates them. By default they are
-            truncated only where Pyserini would: if they come from a table or an encoder of your own.
+            truncated only where Pyserini would: if they come from a table or an encoder of your own, and the index
+            from Lucene, CIFF or JSON vector files.
         max_query_length: How many tokens of a query a model reads. By default, as many as in Pyserini.
         exact_encoding: Give each query the weights that Pyserini would. False is faster, and a rounded weight can
             then differ by one.
         allow_other_model: Search with a model whose parameters are not those that encoded the index's documents.
         vocabulary: For queries that are a SciPy or torch matrix: each column's token, or a mapping from token to
             column. By default, that of the matrix or model that the index was made from, or of `query_encoder`.
+
+    Attributes:
+        num_docs: The number of documents.
+        query_encoder: The loaded encoder. You may assign another.
+        min_idf: The argument, or the index's default. You may assign another.
     """
 
+    _kind = "impact"
     _made_on_use = ("idf", "object")
-    _allows_other_model = False
 
     def __init__(
         self,
@@ -97,10 +90,11 @@ class GpuImpactSearcher(Searcher):
         # The model goes to the GPU first, so that the engine sees how much memory is left.
         self.query_encoder = _loaded(query_encoder, encoder_type, device, max_query_length, exact_encoding)
         self.encoder_type = encoder_type
-        self._fractional_weights, self._allows_other_model = fractional_weights, allow_other_model
-        self._column_tokens = None if vocabulary is None else StringTable.of(column_tokens(vocabulary))
-        super().__init__(index_dir, prebuilt_index_name, placement)
-        self.min_idf = self._retriever.index.default_min_idf if min_idf is None else min_idf
+        self._allows_other_model = allow_other_model
+        tokens = None if vocabulary is None else StringTable.of(column_tokens(vocabulary))
+        options = SearchOptions(fractional_weights=fractional_weights, vocabulary=tokens)
+        super().__init__(index_dir, prebuilt_index_name, placement, options)
+        self.min_idf = self._pipeline.index.default_min_idf if min_idf is None else min_idf
 
     @classmethod
     def from_vectors(
@@ -127,7 +121,7 @@ class GpuImpactSearcher(Searcher):
         own = vocabulary if is_matrix(vectors) else None
         if is_matrix(vectors) and vocabulary is None and options.get("query_encoder") is not None:
             options["query_encoder"] = encoder = _loaded(**options)
-            own = _tokens_of(encoder)
+            own = tokens_of(encoder)
         index = index_in_memory(vectors, Options(scale, own, docids, store=store))
         return cls(index_dir=index, vocabulary=vocabulary if own is None else None, **options)  # type: ignore[arg-type]
 
@@ -151,15 +145,17 @@ class GpuImpactSearcher(Searcher):
 
     @cached_property
     def idf(self) -> dict[str, float]:
-        index = self._retriever.index
+        """The idf of each of the index's terms."""
+        index = self._pipeline.index
         return dict(zip(index.term_ids, index.idf[: len(index.term_ids)].tolist(), strict=True))
 
     @cached_property
     def object(self) -> JavaImpactSearcher:
-        """What stands for Pyserini's Java searcher. It searches on our engine, with no Java."""
-        return JavaImpactSearcher(self, self._search_unfiltered, self._documents)
+        """An object with the methods of Pyserini's Java searcher, which searches on our engine with no Java."""
+        return JavaImpactSearcher(self, self._search_as_anserini, self._documents)
 
     def encode(self, query: Any) -> Vector:
+        """One query's term weights, from `query_encoder`. A subclass may override this."""
         return self.query_encoder.encode(query)
 
     def search(
@@ -169,10 +165,7 @@ class GpuImpactSearcher(Searcher):
         _refuse_fields(fields)
         if is_matrix(q) and q.ndim == 2 and q.shape[0] != 1:
             raise InputError(f"The matrix has {q.shape[0]:,} rows. Give one, or call `batch_search`.")
-        if self._is_gathering() and not is_matrix(q):
-            k = min(checked_positive("k", k), max(1, self.num_docs))
-            return self._gatherer.run(Call((self._encode_all([q])[0], filter), 1, k), self._search_for_calls)
-        return hit_lists(self.search_arrays([q], k, filter=filter), self._hit_class)[0]
+        return self._pipeline.search([q], self._call_options(k=k, filter=filter), self._hit_class)[0]
 
     def batch_search(
         self,
@@ -187,13 +180,11 @@ class GpuImpactSearcher(Searcher):
         """The best k hits under each query's id, in input order. All cores work, whatever `threads` says."""
         _refuse_fields(fields)
         checked_positive("threads", threads)
-        vectors = self._encode_all(queries)
-        qids = checked_qids(len(vectors), qids)
-        return dict(zip(qids, hit_lists(self._search_vectors(vectors, k, filter), self._hit_class), strict=True))
+        return self._batch_search(queries, qids, self._call_options(k=k, filter=filter))
 
     def search_arrays(self, queries: Sequence[Any], k: int = 10, *, filter: Filters = None) -> SearchArrays:
         """The hits of `batch_search` as arrays, with no Python object for each hit."""
-        return self._search_vectors(self._encode_all(queries), k, filter)
+        return self._pipeline.search(queries, self._call_options(k=k, filter=filter))
 
     def retrieve(
         self,
@@ -208,25 +199,25 @@ class GpuImpactSearcher(Searcher):
         """The best k hits of each topic. A keyword holds for this call only, and None is the searcher's own setting.
 
         Args:
-            topics: A dict from qid to query, such as `read_topics` returns.
+            topics: A dict from qid to query, such as `read_topics` returns. A qid that is a number becomes text.
             rm3: True, False, or a dict of the arguments of `set_rm3`.
             rocchio: The same for `set_rocchio`.
             min_idf: Query terms count only if their idf is above this.
-            filter: One `DocFilter` for all topics, or a dict from qid to that topic's.
+            filter: One `DocFilter` for all topics, or a dict from qid to that topic's. An unknown qid is an error,
+                unless every topic has an entry.
         """
-        searcher = with_feedback(self, rm3, rocchio)
+        options = self._call_options(k=k, feedback=self._feedback_for(rm3, rocchio))
         if min_idf is not None:
-            searcher.min_idf = checked("min_idf", min_idf, Number)
-        runs_a_model = not isinstance(self.query_encoder, TokenCounter)
-        return retrieve(searcher, searcher.search_arrays, topics, k, filter, runs_a_model)
+            options = options.replace(min_idf=checked("min_idf", min_idf, Number))
+        return self._retrieve(topics, filter, options)
 
     def score(self, queries: Sequence[Any], docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """For each query, the float32 scores of its list of docids, with no feedback and before ties are told apart."""
-        return self._retriever.score(self._batch(self._encode_all(queries)), docids)
+        return self._pipeline.score(queries, docids, self._call_options())
 
     def explain(self, query: Any, docid: str) -> dict[str, float]:
         """Each matching term's share of the document's score, largest first."""
-        return self._retriever.explain(self._batch(self._encode_all([query])), docid)
+        return self._pipeline.explain(query, docid, self._call_options())
 
     def set_rm3(
         self,
@@ -237,7 +228,7 @@ class GpuImpactSearcher(Searcher):
         filter_terms: bool = True,
     ) -> None:
         """Expand each query with RM3. `filter_terms` allows only terms of a-z and 0-9; `debug` prints queries."""
-        self._set_feedback(Rm3(fb_terms, fb_docs, original_query_weight, filter_terms), debug)
+        self._set_feedback(Rm3(fb_terms, fb_docs, original_query_weight, debug, filter_terms))
 
     def set_rocchio(
         self,
@@ -252,95 +243,36 @@ class GpuImpactSearcher(Searcher):
         use_negative: bool = False,
     ) -> None:
         """Expand each query to alpha * itself + beta * its first hits - gamma * its last, if `use_negative`."""
-        method = Rocchio(top_fb_terms, top_fb_docs, bottom_fb_terms, bottom_fb_docs, alpha, beta, gamma, use_negative)
-        self._set_feedback(method, debug)
+        sizes = top_fb_terms, top_fb_docs, bottom_fb_terms, bottom_fb_docs
+        self._set_feedback(Rocchio(*sizes, alpha, beta, gamma, debug, use_negative))
 
     def set_analyzer(self, analyzer: Any) -> None:
         """As in Pyserini, a Lucene analyzer acts only on ONNX queries, and on the query that feedback expands."""
         check_analyzer(analyzer)
-        self._analyzer = analyzer
-        # Anserini's Rocchio keeps the analyzer that it was set up with.
-        if (feedback := self._feedback) and isinstance(feedback.method, Rm3):
-            self._feedback = replace(feedback, analyzer=analyzer)
+        feedback = self._options.feedback
+        if feedback and isinstance(feedback.method, Rm3):
+            feedback = feedback._replace(analyzer=analyzer)
+        self._options = self._options.replace(analyzer=analyzer, feedback=feedback)
 
     def set_language(self, language: str) -> None:
+        """Raises an error, since impact search does not analyse its queries."""
         raise InputError("set_language is not supported: impact search does not analyse its queries.")
 
-    def __copy__(self) -> Self:
-        twin = super().__copy__()
-        vars(twin).update(_gatherer=Gatherer())
-        return twin
+    def _call_options(self, **changes: Any) -> SearchOptions:
+        # Scripts assign to these attributes, so each call reads them again.
+        is_onnx = self.encoder_type == "onnx"
+        return self._options.replace(encoder=self._encoder(), min_idf=self.min_idf, follows_anserini=is_onnx, **changes)
+
+    def _encoder(self) -> Any:
+        return self.query_encoder if has_our_method(self, "encode") else SimpleNamespace(encode=self.encode)
 
     def _check_index(self, index: Index) -> None:
-        if index.method.model and isinstance(self.query_encoder, DocumentEncoder) and not self._allows_other_model:
-            index.method.model.check_is_same(self.query_encoder.fingerprint(), index)
+        if not self._allows_other_model:
+            check_encoder(self.query_encoder, index)
 
-    def _open(self, origin: Path | Index) -> None:
-        super()._open(origin)
-        self._columns: Columns | None = None
-        self._model = ImpactModel(self._retriever.index, self._fractional_weights)
-        self._gatherer = Gatherer()
-        if self._retriever.index.holds_text:
-            _log.warning(
-                "%s was not built with --impact. Its counts of words will serve as weights, as they do in Pyserini's "
-                "impact search. For BM25, leave out --impact or use LuceneSearcher.",
-                origin,
-            )
-
-    def _encode_all(self, queries: Iterable[Any]) -> Sequence[Vector]:
-        if isinstance(queries, EncodedQueries):
-            return queries
-        check_is_many(queries)
-        if not has_our_method(self, "encode"):
-            return encode_with(self.encode, queries)
-        if are_matrix_rows(queries) and has_our_method(self.query_encoder, "encode"):  # the user's own may take them
-            self._columns = self._columns or Columns(self._tokens_of_columns(), self._retriever.index.contents)
-            return QueryMatrix.of(queries, self._columns)
-        queries = list(queries)
-        refuse_plain_text(self.query_encoder, queries, self._retriever.index.method.model)
-        return encode_queries(self.query_encoder, queries)
-
-    def _tokens_of_columns(self) -> StringTable:
-        for tokens in (self._column_tokens, self._retriever.index.columns):
-            if tokens is not None:
-                return tokens
-        if (own := _tokens_of(self.query_encoder)) is not None:
-            return StringTable.of(own)
-        raise InputError(
-            "The index does not know the token of each column of these queries. "
-            "Give the searcher `vocabulary=model.tokenizer.get_vocab()`."
-        )
-
-    def _batch(self, vectors: Sequence[Vector]) -> QueryBatch:
-        if self.encoder_type != "onnx":
-            return self._model.weigh(vectors, self.min_idf)
-        if self._analyzer is not None:
-            vectors = [analyzed(self._analyzer, vector) for vector in vectors]
-        return self._model.weigh(vectors, -math.inf)
-
-    def _search_vectors(self, vectors: Sequence[Vector], k: int, filters: Filters) -> SearchArrays:
-        feedback = self._feedback
-        if feedback and self.encoder_type == "onnx":
-            feedback = replace(feedback, whole_vectors=vectors)
-        return self._retriever.search(UnweighedBatch(vectors, self._batch), k, filter=filters, feedback=feedback)
-
-    def _is_gathering(self) -> bool:
-        """Whether calls of `search` can share the host's work too, and not only the engine's. Feedback depends on k."""
-        is_plain = self._feedback is None and has_our_method(self, "search_arrays")
-        return is_plain and isinstance(self._retriever.engine, GatheringEngine)
-
-    def _search_for_calls(self, calls: Sequence[Call]) -> list[list[Hit]]:
-        vectors, filters = zip(*[call.request for call in calls], strict=True)
-        depths = [call.k for call in calls]
-        is_shared = len(calls) == 1 or all(each is None for each in filters)
-        hits = self._retriever.search(self._batch(vectors), max(depths), filter=filters[0] if is_shared else filters)
-        return hit_lists(hits if min(depths) == max(depths) else first_hits(hits, depths), self._hit_class)
-
-    def _search_unfiltered(self, vectors: list[Vector], k: int) -> list[list[Hit]]:
-        if feedback := self._feedback:
-            feedback = replace(feedback, whole_vectors=vectors)
-        hits = self._retriever.search(self._model.weigh(vectors, -math.inf), k, feedback=feedback)
-        return hit_lists(hits, self._hit_class)
+    def _search_as_anserini(self, vectors: list[Vector], k: int) -> list[list[Hit]]:
+        options = self._options.replace(k=k, follows_anserini=True, analyzer=None, reranker=None)
+        return self._pipeline.search(vectors, options, self._hit_class)
 
 
 LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from
@@ -358,12 +290,6 @@ def _loaded(
     if max_query_length is not None:
         max_query_length = checked_positive("max_query_length", max_query_length)
     return load_encoder(query_encoder, encoder_type, EncoderOptions(device, max_query_length, exact_encoding))
-
-
-def _tokens_of(encoder: Any) -> list[str] | None:
-    """The token of each column of a model's output, if the encoder has a Hugging Face tokenizer, as Pyserini's do."""
-    tokenizer = getattr(encoder, "tokenizer", None)
-    return list(map(str, vocabulary_of(tokenizer))) if hasattr(tokenizer, "convert_ids_to_tokens") else None
 
 
 def _refuse_fields(fields: Mapping[str, float] | None) -> None:

@@ -1,81 +1,80 @@
-"""What Pyserini's two searchers share: an open index, its stored documents, and the settings of feedback."""
+"""What Pyserini's two searchers share: a pipeline, the stored documents, and the settings of feedback."""
 
 import gc
 import os
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from .._engines.choice import open_engine
 from .._engines.placement import Placement
 from .._index.index import Index
-from .._ingest.cache import load_index
 from .._java.documents import Document, StoredDocuments
-from .._search.feedback.expansion import Feedback
 from .._search.feedback.methods import Rm3, Rocchio
-from .._search.hits import Hit, hit_class
-from .._search.pipeline import Retriever
+from .._search.hits import Hit, PairHit, checked_qids, hit_class
+from .._search.opening import Kind, map_index
+from .._search.options import Feedback, SearchOptions
+from .._search.pipeline import Pipeline
+from .._search.run import FilterOption, Run, retrieve
 from .._util.errors import GpuSparseError, InputError, closed_searcher
-from .._util.matrices import is_matrix
 
-_MADE_BY_OPENING = ("_columns", "_documents", "_gatherer", "_hit_class", "_model", "_retriever")
+FeedbackOption = bool | Mapping[str, Any] | None
 
-
-class _Closed:
-    """Takes the place of what a closed searcher has let go of."""
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name) if name.startswith("__") else closed_searcher()
+_MADE_BY_OPENING = ("_pipeline", "_stored", "_hit_class")
 
 
 class Searcher:
-    _hit_base: type[Hit] = Hit
-    _needs_lengths = False
-    _made_on_use: tuple[str, ...] = ("object",)
+    _kind: ClassVar[Kind]
+    _hit_base: ClassVar[type[Hit]] = Hit
+    _made_on_use: ClassVar[tuple[str, ...]] = ("object",)  # cached properties, which a pickle leaves out
+    _stored: StoredDocuments | None  # None once the searcher is closed
 
     def __init__(
-        self, index_dir: str | os.PathLike[str] | Index, prebuilt_index_name: str | None, placement: Placement
+        self,
+        index_dir: str | os.PathLike[str] | Index,
+        prebuilt_index_name: str | None,
+        placement: Placement,
+        options: SearchOptions,
     ) -> None:
         self.index_dir: Any = None if isinstance(index_dir, Index) else index_dir
         self.prebuilt_index_name = prebuilt_index_name
-        self._placement = placement
-        self._analyzer: Any = None
-        self._feedback: Feedback | None = None
+        self._placement, self._options = placement, options
         self._methods_set: frozenset[type] = frozenset()  # as in Pyserini, a method that another replaced still counts
         self._open(index_dir if isinstance(index_dir, Index) else Path(index_dir))
 
     def unset_rm3(self) -> None:
+        """Turn feedback off."""
         self._unset_feedback(Rm3)
 
     def unset_rocchio(self) -> None:
+        """Turn feedback off."""
         self._unset_feedback(Rocchio)
 
     def is_using_rm3(self) -> bool:
+        """Whether `set_rm3` was called, and `unset_rm3` not since."""
         return Rm3 in self._methods_set
 
     def is_using_rocchio(self) -> bool:
+        """Whether `set_rocchio` was called, and `unset_rocchio` not since."""
         return Rocchio in self._methods_set
 
     def doc(self, docid: str | int) -> Document | None:
         """A document's stored fields, by its docid or by Lucene's number for it."""
-        return documents_of(self).by_id(docid)
+        return self._documents.by_id(docid)
 
     def doc_by_field(self, field: str, q: str) -> Document | None:
         """The stored fields of the document that has this value in an indexed field."""
-        return documents_of(self).by_field(field, q)
+        return self._documents.by_field(field, q)
 
     def close(self) -> None:
-        """Release the GPU memory and the index's files. Hits that are still held keep those that they need."""
-        if isinstance(self._documents, _Closed):
-            return
-        self._retriever.close()
-        self._documents.close()
-        has_mapped_store = self._documents.is_mapped
-        vars(self).update(dict.fromkeys(("_columns", "_documents", "_hit_class", "_model"), _Closed()))
-        vars(self).pop("object", None)
-        if has_mapped_store:  # the class of our hits holds it, and only the collector frees a class
-            gc.collect()
+        """Release the GPU memory and the index's files. Hits that are still held keep the files that they need."""
+        self._pipeline.close()
+        if self._stored is not None:
+            self._stored.close()
+            is_mapped, self._stored, self._hit_class = self._stored.is_mapped, None, Hit
+            vars(self).pop("object", None)
+            if is_mapped:  # the class of our hits holds the files, and only the collector frees a class
+                gc.collect()
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +84,7 @@ class Searcher:
 
     def __repr__(self) -> str:
         where = "in memory" if self.index_dir is None else repr(os.fspath(self.index_dir))
-        return f"<{type(self).__name__}: {where}, {self.num_docs:,} documents, {self._retriever}>"
+        return f"<{type(self).__name__}: {where}, {self.num_docs:,} documents, {self._pipeline}>"
 
     def __copy__(self) -> Self:
         """A searcher with settings of its own, on the same engine."""
@@ -95,8 +94,9 @@ class Searcher:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        """The settings, with the index only if it has no folder. Unpickling opens it again."""
-        if any(map(_is_lucene_analyzer, [self._analyzer, self._feedback and self._feedback.analyzer])):
+        """The settings, with the index only if it has no folder. Unpickling opens the index again."""
+        analyzers = self._options.analyzer, self._options.feedback and self._options.feedback.analyzer
+        if any(map(_is_lucene_analyzer, analyzers)):
             raise GpuSparseError("A Lucene analyzer cannot be pickled. Call `set_analyzer` after unpickling.")
         made = _MADE_BY_OPENING + self._made_on_use
         return {name: value for name, value in vars(self).items() if name not in made}
@@ -105,43 +105,60 @@ class Searcher:
         vars(self).update(state)
         self._open(self._origin)
 
+    @property
+    def _documents(self) -> StoredDocuments:
+        if self._stored is None or self._pipeline.is_closed:  # a copy of the searcher may have closed the pipeline
+            raise closed_searcher()
+        return self._stored
+
+    def _call_options(self, **changes: Any) -> SearchOptions:
+        """The settings of this moment, with one call's own arguments."""
+        return self._options.replace(**changes)
+
     def _check_index(self, index: Index) -> None:
-        """Raise an error if this searcher does not suit the index in a folder."""
+        """Raise an error if this searcher does not suit the index."""
 
     def _open(self, origin: Path | Index) -> None:
-        if isinstance(origin, Index):
-            index, engine = open_engine(lambda: origin, self._placement)
-        else:
-            load = partial(load_index, origin, needs_lengths=self._needs_lengths)
-            self._check_index(load(verify=False))  # so that a wrong folder fails before a GPU takes its time to start
-            index, engine = open_engine(load, self._placement)
+        mapped = map_index(origin, self._kind)
+        self._check_index(mapped.index)
+        self._pipeline = mapped.open(self._placement)
         self._origin: Path | Index = origin if isinstance(origin, Index) else origin.absolute()
-        self.num_docs = index.num_docs
-        self._documents = StoredDocuments(index)
-        self._hit_class = hit_class(self._hit_base, self._documents)
-        self._retriever = Retriever(index, engine)
+        self.num_docs = self._pipeline.index.num_docs
+        self._stored = StoredDocuments(self._pipeline.index)
+        self._hit_class = hit_class(self._hit_base, self._stored)
 
-    def _set_feedback(self, method: Rm3 | Rocchio, debug: bool) -> None:
-        self._feedback = Feedback(method, debug, self._analyzer)
+    def _batch_search(self, queries: Any, qids: Any, options: SearchOptions) -> dict[Any, list[Hit]]:
+        encoded = self._pipeline.encode(queries, options)
+        qids = checked_qids(len(encoded), qids)
+        return dict(
+            zip(qids, self._pipeline.search(encoded, options.replace(encoder=None), self._hit_class), strict=True)
+        )
+
+    def _retrieve(self, topics: Mapping[str, Any], filter: FilterOption, options: SearchOptions) -> Run:
+        return retrieve(self._pipeline, topics, filter, options, hit_class(PairHit, self._documents))
+
+    def _set_feedback(self, method: Rm3 | Rocchio) -> None:
         self._methods_set |= {type(method)}
+        self._options = self._options.replace(feedback=Feedback(method, self._options.analyzer, self.is_using_rm3()))
 
     def _unset_feedback(self, method: type) -> None:
-        self._feedback = None
         self._methods_set -= {method}
+        self._options = self._options.replace(feedback=None)
+
+    def _feedback_for(self, rm3: FeedbackOption, rocchio: FeedbackOption) -> Feedback | None:
+        """From the keywords of `retrieve`. None keeps the searcher's setting, and False turns a method off."""
+        methods = [method for method in (_method(Rm3, rm3), _method(Rocchio, rocchio)) if method]
+        if len(methods) > 1:
+            raise InputError("Give either `rm3` or `rocchio`, not both.")
+        if methods:
+            return Feedback(methods[0], self._options.analyzer, isinstance(methods[0], Rm3))
+        is_off = (rm3 is False and self.is_using_rm3()) or (rocchio is False and self.is_using_rocchio())
+        return None if is_off else self._options.feedback
 
 
-def engine_name(searcher: Searcher) -> str:
-    """Where a searcher's engine runs, such as cpu or cuda:0."""
-    return str(searcher._retriever.engine)  # noqa: SLF001
-
-
-def index_of(searcher: Searcher) -> Index:
-    return searcher._retriever.index  # noqa: SLF001
-
-
-def documents_of(searcher: Searcher) -> StoredDocuments:
-    index_of(searcher)  # which raises an error if a copy of the searcher has closed it
-    return searcher._documents  # noqa: SLF001
+def pipeline_and_options(searcher: Searcher, **changes: Any) -> tuple[Pipeline, SearchOptions]:
+    """What an adapter needs to search as a user's searcher would now."""
+    return searcher._pipeline, searcher._call_options(**changes)
 
 
 def check_analyzer(analyzer: Any) -> None:
@@ -149,9 +166,24 @@ def check_analyzer(analyzer: Any) -> None:
         raise InputError(f"Give a Lucene analyzer, such as Pyserini's `get_lucene_analyzer()`, not {analyzer!r}.")
 
 
-def check_is_many(queries: Any) -> None:
-    if isinstance(queries, str | bytes | Mapping) and not is_matrix(queries):  # SciPy's DOK matrix is a dict
-        raise InputError("Give a list of queries, or call `search` for one.")
+def refuse_python_feedback(use_python: bool) -> None:
+    if use_python:
+        raise InputError(
+            "`use_python` is not supported: its results are not Anserini's. Leave it out, or use Pyserini."
+        )
+
+
+def _method(kind: type[Rm3 | Rocchio], option: FeedbackOption) -> Rm3 | Rocchio | None:
+    name, known = kind.__name__.lower(), [setting.name for setting in fields(kind)]
+    if not isinstance(option, bool | Mapping | None):
+        raise InputError(f"`{name}` must be True, False or a dict of the arguments of set_{name}, not {option!r}.")
+    if not isinstance(option, Mapping):
+        return kind() if option else None
+    settings = dict(option)
+    refuse_python_feedback(settings.pop("use_python", False))
+    if unknown := [setting for setting in settings if setting not in known]:
+        raise InputError(f"`{name}` has no setting {unknown[0]!r}. Choose from {', '.join(known)}.")
+    return kind(**settings)
 
 
 def _is_lucene_analyzer(analyzer: Any) -> bool:

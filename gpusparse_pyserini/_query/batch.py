@@ -72,6 +72,9 @@ class UnweighedBatch:
     def __len__(self) -> int:
         return len(self.vectors)
 
+    def whole(self) -> QueryBatch:
+        return self.slice(0, len(self))
+
     def slice(self, start: int, stop: int) -> QueryBatch:
         batch = self.weigh(self.vectors[start:stop])
         return replace(batch, filters=self.filters[start:stop]) if self.filters else batch

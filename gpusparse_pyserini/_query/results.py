@@ -122,7 +122,7 @@ def take_queries(hits: SearchArrays, rows: np.ndarray) -> SearchArrays:
     return _take(hits, *gather_rows(hits.offsets, rows))
 
 
-def first_hits(hits: SearchArrays, counts: Sequence[int]) -> SearchArrays:
+def first_hits(hits: SearchArrays, counts: np.ndarray) -> SearchArrays:
     """At most `counts[i]` of the hits of query i."""
     starts = hits.offsets[:-1]
     return _take(hits, *gather_ranges(starts, np.minimum(hits.offsets[1:], starts + counts)))

@@ -24,7 +24,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class QueryMatrix(Sequence[Vector]):
-    """It serves as a list of vectors, but searching takes only slices of it, and makes no string."""
+    """Queries as the rows of a matrix. One row reads as a dict, but a search takes slices and makes no string."""
 
     csr: Csr
     columns: Columns
@@ -54,6 +54,13 @@ class QueryMatrix(Sequence[Vector]):
     def flattened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """What `flatten_vectors` returns."""
         return np.diff(self.csr.starts), self.columns.terms.take(self.csr.columns), self.csr.values.astype(np.float64)
+
+
+def joined_queries(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
+    """The queries of several lists, or of several matrices that have the same columns."""
+    if isinstance(first := parts[0], QueryMatrix):
+        return replace(first, csr=stacked([part.csr for part in parts]))  # type: ignore[attr-defined]
+    return list(chain.from_iterable(parts))
 
 
 def are_matrix_rows(queries: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Restricting a search to some documents."""
+"""The documents that a user names: in a filter, or in lists to be scored."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise, repeat
@@ -47,19 +47,24 @@ class DocFilter:
 Filters = DocFilter | Sequence[DocFilter | None] | None
 
 
-def doc_sets(filters: Filters, index: Index, query_count: int) -> list[DocSet | None] | None:
-    """Each query's documents, from one filter for all of the queries or a list with one for each."""
-    if filters is None:
-        return None
+def per_query(filters: Filters, query_count: int) -> Sequence[DocFilter | None] | None:
+    """Each query's filter, from one for all of the queries or a list with one for each."""
     if isinstance(filters, DocFilter):
-        return _doc_sets([filters], index) * query_count
-    if (
+        return [filters] * query_count
+    if filters is not None and (
         not isinstance(filters, Sequence)
         or len(filters) != query_count
         or not all(map(isinstance, filters, repeat((DocFilter, type(None)))))
     ):
         raise InputError("`filter` must be a DocFilter, or a list with a DocFilter or None for each query.")
-    return _doc_sets(filters, index)
+    return filters
+
+
+def doc_sets(filters: Filters, index: Index, query_count: int) -> list[DocSet | None]:
+    """The documents that each query's filter names."""
+    if isinstance(filters, DocFilter):
+        return _doc_sets([filters], index) * query_count
+    return _doc_sets(per_query(filters, query_count) or (), index)
 
 
 def _doc_sets(filters: Sequence[DocFilter | None], index: Index) -> list[DocSet | None]:

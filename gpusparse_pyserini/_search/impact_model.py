@@ -1,43 +1,83 @@
-"""Impact scoring: which query terms count, and with what weight. text_model.py is its twin for text.
+"""Pyserini's rules for the queries of an impact search: how they are encoded, which terms count, and their weights.
 
 A document's score is float32(the float64 sum of `posting_score` over the terms that it shares with the query).
-That function is in postings.pxd, and gpu/formula.py has its twin.
 """
 
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from .._analysis.queries import analyzed
+from .._encoders.base import DocumentEncoder, encode_queries, has_our_method, vocabulary_of
+from .._encoders.tokens import refuse_plain_text
 from .._index.index import Index
-from .._query.batch import WEIGHT_LIMIT, EncoderWeights, QueryBatch, Vector, bad_weight, check_term_counts
-from .._query.vectors import QueryMatrix, flatten_vectors
-from .._util.errors import FirstWarnings
+from .._index.strings import StringTable
+from .._query.batch import (
+    WEIGHT_LIMIT,
+    EncoderWeights,
+    QueryBatch,
+    UnweighedBatch,
+    Vector,
+    bad_weight,
+    check_term_counts,
+)
+from .._query.vectors import Columns, QueryMatrix, are_matrix_rows, flatten_vectors
+from .._util.errors import FirstWarnings, InputError
+from .feedback.expansion import Expansion
 from .impact_model_loops import keep_terms
+from .options import SearchOptions
+from .slim import encode_for_reranking
 
 _log = logging.getLogger(__name__)
 
 
 class ImpactModel:
-    """Pyserini's rules for the queries of an impact search. It gives each of its warnings once."""
-
-    def __init__(self, index: Index, fractional_weights: bool | None) -> None:
-        """With None for `fractional_weights`, a weight is truncated only where Pyserini would truncate it."""
-        self._index = index
-        self._truncates_all = fractional_weights is not None and not fractional_weights
-        self._truncates_as_pyserini = fractional_weights is None and index.stands_for_lucene
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self._columns: Columns | None = None
         self._warn = FirstWarnings(_log)
 
-    def weigh(self, vectors: Sequence[Vector], min_idf: float) -> QueryBatch:
+    def check(self, queries: Sequence[Any], options: SearchOptions) -> None:
+        """Raise an error if one caller's queries are plain text, and have no model to encode them."""
+        if not options.is_pretokenized:
+            refuse_plain_text(options.encoder, queries, self.index.method.model)
+
+    def encode(self, queries: Iterable[Any], options: SearchOptions) -> Sequence[Any]:
+        """Each query's term weights."""
+        if (encoder := options.encoder) is None:
+            return queries if isinstance(queries, QueryMatrix | list) else list(queries)
+        if options.reranker and not has_our_method(encoder, "encode"):
+            return encode_for_reranking(encoder, queries)
+        if are_matrix_rows(queries) and has_our_method(encoder, "encode"):  # an encoder of the user's may take them
+            self._columns = self._columns or Columns(self._tokens_of_columns(options), self.index.contents)
+            return QueryMatrix.of(queries, self._columns)
+        self.check(queries := list(queries), options)
+        return encode_queries(encoder, queries)
+
+    def prepare(self, vectors: Sequence[Vector], options: SearchOptions) -> tuple[UnweighedBatch, Expansion | None]:
+        """The batch of some encoded queries, and how feedback expands it."""
+        batch = UnweighedBatch(vectors, partial(self.weigh, options=options))
+        if (feedback := options.feedback) is None:
+            return batch, None
+        return batch, Expansion(feedback.method, feedback.analyzer, vectors if options.follows_anserini else None)
+
+    def weigh(self, vectors: Sequence[Vector], options: SearchOptions) -> QueryBatch:
         """The batch of each vector's terms that the index has, with an idf above `min_idf`."""
-        lengths, terms, weights = flatten_vectors(vectors, self._index.contents)
-        if not isinstance(vectors, QueryMatrix):
-            weights = self._truncated(vectors, lengths, weights)
+        index, min_idf = self.index, -math.inf if options.follows_anserini else options.min_idf_on(self.index)
+        if options.follows_anserini and options.analyzer is not None:
+            vectors = [analyzed(options.analyzer, vector) for vector in vectors]
+        lengths, terms, weights = flatten_vectors(vectors, index.contents)
+        if not isinstance(vectors, QueryMatrix) and not options.fractional_weights:
+            weights = self._truncated(vectors, lengths, weights, options.fractional_weights is not None)
         starts, kept_terms, kept_weights, invalid, foreign = keep_terms(
-            lengths, terms, weights, self._index.idf, float(min_idf), WEIGHT_LIMIT
+            lengths, terms, weights, index.idf, float(min_idf), WEIGHT_LIMIT
         )
         if invalid >= 0:
-            raise bad_weight(self._index.terms[terms[invalid]], weights[invalid])
+            raise bad_weight(index.terms[terms[invalid]], weights[invalid])
         check_term_counts(starts)
         if foreign >= 0:
             numbers = terms[lengths[:foreign].sum() :]
@@ -49,10 +89,11 @@ class ImpactModel:
             )
         return QueryBatch(starts, kept_terms, kept_weights)
 
-    def _truncated(self, vectors: Sequence[Vector], lengths: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        if self._truncates_all:
+    def _truncated(self, vectors: Sequence[Vector], lengths: np.ndarray, weights: np.ndarray, all_: bool) -> np.ndarray:
+        """Truncate all weights, or only those that Pyserini would."""
+        if all_:
             return np.trunc(weights)
-        if not self._truncates_as_pyserini or EncoderWeights not in map(type, vectors):
+        if EncoderWeights not in map(type, vectors) or not self.index.stands_for_lucene:
             return weights
         is_encoders = np.repeat([type(vector) is EncoderWeights for vector in vectors], lengths)
         whole = np.where(is_encoders, np.trunc(weights), weights)
@@ -63,3 +104,26 @@ class ImpactModel:
                 "they are, pass fractional_weights=True or --fractional-weights.",
             )
         return whole
+
+    def _tokens_of_columns(self, options: SearchOptions) -> StringTable:
+        for tokens in (options.vocabulary, self.index.columns):
+            if tokens is not None:
+                return tokens
+        if (own := tokens_of(options.encoder)) is not None:
+            return StringTable.of(own)
+        raise InputError(
+            "The index does not know the token of each column of these queries. "
+            "Give the searcher `vocabulary=model.tokenizer.get_vocab()`."
+        )
+
+
+def tokens_of(encoder: Any) -> list[str] | None:
+    """The token of each column of a model's output, if the encoder has a Hugging Face tokenizer, as Pyserini's do."""
+    tokenizer = getattr(encoder, "tokenizer", None)
+    return list(map(str, vocabulary_of(tokenizer))) if hasattr(tokenizer, "convert_ids_to_tokens") else None
+
+
+def check_encoder(encoder: Any, index: Index) -> None:
+    """Raise an error if the encoder is a model, and the index's documents were encoded by another."""
+    if index.method.model and isinstance(encoder, DocumentEncoder):
+        index.method.model.check_is_same(encoder.fingerprint(), index)

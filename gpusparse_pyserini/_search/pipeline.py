@@ -1,42 +1,54 @@
-"""The search pipeline that every searcher, command and benchmark runs."""
+"""The search pipeline, which every searcher, command, adapter and the server call."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
+from .._encoders.tokens import TokenCounter
 from .._engines.base import Engine
 from .._engines.cpu.pairs import pair_scores, term_shares
 from .._index.index import Index
 from .._query.batch import QueryBatch, UnweighedBatch
-from .._query.results import SearchArrays, decode_keys
+from .._query.results import SearchArrays, decode_keys, first_hits, take_queries
+from .._query.vectors import QueryMatrix, joined_queries
 from .._util.arguments import checked_positive
 from .._util.arrays import bounded_ranges
-from .._util.errors import closed_searcher
-from .feedback.expansion import Expander, Feedback
-from .filters import Filters, doc_sets, named_documents
+from .._util.errors import InputError, closed_searcher
+from .._util.matrices import is_matrix
+from .feedback.expansion import Expander, Expansion
+from .filters import doc_sets, named_documents, per_query
+from .hits import Hit, hit_lists
+from .impact_model import ImpactModel
+from .options import SearchOptions
+from .scheduler import BatchSizes, Call, Scheduler, steps
+from .text_model import TextModel
 
-KEYS_PER_CALL = 1 << 23  # bounds the padded array that an engine returns, however large k is
+QueryModel = ImpactModel | TextModel
+HitLists = list[list[Hit]]
+
 _MOST_PARTS = 12  # of a batch, where the host works while the engine does. Larger parts suit a GPU better
 
 
-class Retriever:
-    """Searches one index with one engine. A call's options come with the call, so threads can share it."""
+class Pipeline:
+    """Searches one index with one engine. A call's options come with the call, so threads can share a pipeline."""
 
-    def __init__(self, index: Index, engine: Engine) -> None:
-        self._index: Index | None = index
+    def __init__(self, model: QueryModel, engine: Engine, sizes: BatchSizes = BatchSizes()) -> None:
+        self._model: QueryModel | None = model
         self._engine: Engine | None = engine
+        self._sizes, self.scheduler = sizes, Scheduler(sizes.shared)
         self._process = os.getpid()
         self._expanders: dict[bool, Expander] = {}  # by whether only alphanumeric terms may be added
 
     @property
-    def index(self) -> Index:
-        if (index := self._index) is None:
+    def model(self) -> QueryModel:
+        if (model := self._model) is None:
             raise closed_searcher()
-        return index
+        return model
 
     @property
     def engine(self) -> Engine:
@@ -44,49 +56,128 @@ class Retriever:
             raise closed_searcher()
         return engine
 
-    def search(
-        self, queries: QueryBatch | UnweighedBatch, k: int, *, filter: Filters = None, feedback: Feedback | None = None
-    ) -> SearchArrays:
-        """The best k hits of each query. `filter` is one DocFilter or a list of them, and holds in both passes."""
-        k = max(1, min(checked_positive("k", k), self.index.num_docs))
-        if filter is not None:
-            queries = replace(queries, filters=doc_sets(filter, self.index, len(queries)))
-        if feedback is not None:
-            batch = queries.slice(0, len(queries))
-            queries = self._expander(feedback).expand(batch, k, feedback, self._top_keys, self.engine.rows)
-        return decode_keys(self._top_keys(queries, k), self.index, min(len(queries) * k, KEYS_PER_CALL))
+    @property
+    def index(self) -> Index:
+        return self.model.index
 
-    def expanded(self, query: QueryBatch, k: int, feedback: Feedback) -> dict[str, float]:
-        """For a batch of one query and its whole vector, the terms and boosts that feedback would search with."""
-        return self._expander(feedback).terms(query, k, feedback, self._top_keys, self.engine.rows)
+    @property
+    def is_closed(self) -> bool:
+        return self._model is None
 
-    def score(self, queries: QueryBatch, docids: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """For each query, the float32 scores of its own list of docids. It works after a fork too."""
+    def encode(self, queries: Iterable[Any], options: SearchOptions) -> Sequence[Any]:
+        """Run the call's encoder, if it has one. The result can be searched with `encoder=None`."""
+        if isinstance(queries, str | bytes | Mapping) and not is_matrix(queries):  # SciPy's DOK matrix is a dict
+            raise InputError("Give a list of queries, or call `search` for one.")
+        return self.model.encode(queries, options)
+
+    def search(self, queries: Iterable[Any], options: SearchOptions, make_hit: type[Hit] | None = None) -> Any:
+        """The best k hits of each query: as SearchArrays, or with `make_hit` as lists of that class.
+
+        An encoder runs on the caller's thread. Then a small call shares a batch with those of other threads.
+        """
+        queries, k = self.encode(queries, options), self._depth(options)
+        if self.engine.survives_forks or len(queries) > self._sizes.most_shared_queries:
+            arrays = self._search(queries, options, k)
+            return hit_lists(arrays, make_hit) if make_hit else arrays
+        return self.scheduler.run(_call(queries, options.replace(encoder=None), k, make_hit), self._serve)
+
+    async def search_async(self, queries: list[Any], options: SearchOptions) -> HitLists:
+        """`search` for an event loop. Calls share the encoder's batches too.
+
+        A large call queues again for each batch that it fills, so that others get their turn between.
+        """
+        self.model.check(queries, options)  # each call is judged alone
+        options, k, lists = options.replace(is_pretokenized=True), self._depth(options), HitLists()
+        for step in steps(queries, k, self._sizes.shared):
+            lists += await self.scheduler.run_async(_call(step, options, k, Hit, sum(map(len, step))), self._serve)
+        return lists
+
+    def search_in_steps(self, queries: Sequence[Any], options: SearchOptions) -> Iterator[SearchArrays]:
+        """The hits of a long job, for one step of its queries after another."""
+        has_model = not isinstance(options.encoder, TokenCounter | None)
+        runs_a_model = has_model and any(isinstance(query, str) for query in queries)
+        filters, start = per_query(options.filter, len(queries)), 0
+        for step in steps(queries, self._depth(options), self._sizes.encoding if runs_a_model else self._sizes.job):
+            yield self.search(step, options.replace(filter=filters and filters[start : start + len(step)]))
+            start += len(step)
+
+    def score(
+        self, queries: Iterable[Any], docids: Sequence[Sequence[str]], options: SearchOptions
+    ) -> list[np.ndarray]:
+        """For each query, the float32 scores of its own list of docids, with no feedback. It works after a fork too."""
+        queries = self.encode(queries, options)
         starts, docs = named_documents(self.index, docids, len(queries))
-        engine = self.engine
-        if not queries.scoring and (engine.survives_forks or os.getpid() == self._process):
-            scores = engine.score(queries, starts, docs)
+        if options.reranker:
+            return options.reranker.score(queries, docids)
+        batch, engine = self.batch(queries, options), self.engine
+        if not batch.scoring and (engine.survives_forks or os.getpid() == self._process):
+            scores = engine.score(batch, starts, docs)
         else:  # the mapped index is enough, and a text query has few lists to search in it
-            scores = pair_scores(self.index, queries, starts, docs)
+            scores = pair_scores(self.index, batch, starts, docs)
         return [scores[start:stop] for start, stop in pairwise(starts.tolist())]
 
-    def explain(self, query: QueryBatch, docid: str) -> dict[str, float]:
-        """For a batch of one query, what each matching term adds to a document's score, largest first."""
-        return term_shares(self.index, query, named_documents(self.index, [[docid]], 1)[1][0])
+    def explain(self, query: Any, docid: str, options: SearchOptions) -> dict[str, float]:
+        """What each matching term of a query adds to a document's score, largest first."""
+        batch = self.batch(self.encode([query], options), options)
+        return term_shares(self.index, batch, named_documents(self.index, [[docid]], 1)[1][0])
+
+    def expanded(self, query: Any, options: SearchOptions) -> dict[str, float] | None:
+        """The terms and boosts that feedback would search with for a text query, or None without feedback."""
+        batch, expansion = self.model.prepare(self.encode([query], options), options)
+        if expansion is None:
+            return None
+        return self._expander(expansion).terms(batch.whole(), options.k, expansion, self._top_keys, self.engine.rows)
+
+    def batch(self, encoded: Sequence[Any], options: SearchOptions) -> QueryBatch:
+        """Encoded queries as an engine takes them, before any filter or feedback."""
+        return self.model.prepare(encoded, options.replace(feedback=None))[0].whole()
 
     def close(self) -> None:
         """Release the engine and the index. Every call fails afterwards."""
-        engine, self._engine, self._index, self._expanders = self._engine, None, None, {}
+        engine, self._engine, self._model, self._expanders = self._engine, None, None, {}
         if engine is not None:
             engine.close()
 
     def __str__(self) -> str:
         return f"on {engine}" if (engine := self._engine) else "closed"
 
+    def _depth(self, options: SearchOptions) -> int:
+        return max(1, min(checked_positive("k", options.k), self.index.num_docs))
+
+    def _serve(self, calls: Sequence[Call]) -> list[Any]:
+        """Search for calls of one kind in one batch, at the largest k among them."""
+        (options, make_hit, _), depths = calls[0].kind, [call.k for call in calls]
+        queries, filters = calls[0].request
+        if len(calls) > 1:
+            queries, filters = joined_queries([call.request[0] for call in calls]), _joined_filters(calls)
+        arrays = self._search(self.model.encode(queries, options), options.replace(filter=filters), max(depths))
+        if len(calls) == 1:
+            return [hit_lists(arrays, make_hit) if make_hit else arrays]
+        counts = [call.queries for call in calls]
+        if min(depths) < max(depths):
+            arrays = first_hits(arrays, np.repeat(depths, counts))
+        shares = pairwise(accumulate(counts, initial=0))
+        if make_hit is None:
+            return [take_queries(arrays, np.arange(*share)) for share in shares]
+        lists = hit_lists(arrays, make_hit)
+        return [lists[start:stop] for start, stop in shares]
+
+    def _search(self, encoded: Sequence[Any], options: SearchOptions, k: int) -> SearchArrays:
+        model, index, reranker = self.model, self.index, options.reranker
+        depth = reranker.candidate_count(encoded, k, options.min_idf_on(index), index) if reranker else k
+        batch: QueryBatch | UnweighedBatch
+        batch, expansion = model.prepare(encoded, options)
+        if options.filter is not None:
+            batch = replace(batch, filters=doc_sets(options.filter, index, len(batch)))
+        if expansion is not None:
+            batch = self._expander(expansion).expand(batch.whole(), depth, expansion, self._top_keys, self.engine.rows)
+        hits = decode_keys(self._top_keys(batch, depth), index, min(len(batch) * depth, self._sizes.job.hits))
+        return reranker.rerank(encoded, hits, k, index) if reranker else hits
+
     def _top_keys(self, queries: QueryBatch | UnweighedBatch, k: int) -> Iterator[np.ndarray]:
         """Yield the [some queries, k] keys of one part of the batch after another. The engine is one part ahead."""
         engine, count = self.engine, len(queries)
-        size = KEYS_PER_CALL // k
+        size = self._sizes.job.hits // k  # bounds the padded array that an engine returns
         if engine.part_size and count >= 2 * engine.part_size:
             size = min(size, max(engine.part_size, count // _MOST_PARTS))
         first, *others = bounded_ranges(count, size)
@@ -96,8 +187,23 @@ class Retriever:
             yield finish_earlier()
         yield finish()
 
-    def _expander(self, feedback: Feedback) -> Expander:
-        only_alphanumeric = bool(feedback.method.filter_terms)
+    def _expander(self, expansion: Expansion) -> Expander:
+        only_alphanumeric = bool(expansion.method.filter_terms)
         if only_alphanumeric not in self._expanders:
-            self._expanders[only_alphanumeric] = Expander(self.index, only_alphanumeric)
+            self._expanders[only_alphanumeric] = Expander(self.index, only_alphanumeric, self._sizes.feedback_task_hits)
         return self._expanders[only_alphanumeric]
+
+
+def _call(
+    queries: Sequence[Any], options: SearchOptions, k: int, make_hit: type[Hit] | None, characters: int = 0
+) -> Call:
+    """Calls can share a batch whatever their filters, and whatever their k unless their hits depend on it."""
+    shared = options.replace(k=k if options.depends_on_k else 0, filter=None, vocabulary=None)
+    columns = queries.columns if isinstance(queries, QueryMatrix) else None
+    return Call((queries, options.filter), (shared, make_hit, columns), len(queries), k, characters)
+
+
+def _joined_filters(calls: Sequence[Call]) -> list | None:
+    if all(call.request[1] is None for call in calls):
+        return None
+    return [each for call in calls for each in per_query(call.request[1], call.queries) or [None] * call.queries]

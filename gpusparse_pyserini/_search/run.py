@@ -2,7 +2,7 @@
 
 import html
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -10,19 +10,25 @@ from typing import Any, Self
 import numpy as np
 
 from .._formats.output import open_output
-from .._formats.runs.dicts import rankings_of
+from .._formats.runs.dicts import rankings_of, with_text_ids
 from .._formats.runs.plain import Ranking
 from .._formats.runs.shaping import Shaping, lines_of
 from .._formats.runs.writer import RunWriter, printed_scores
-from .._formats.topics.order import run_order
+from .._formats.topics.order import OrderedTopics, run_order
 from .._index.strings import StringTable
 from .._ingest.recognition import refuse_part_of_an_index
-from .._query.results import SearchArrays, docids_of, take_queries, with_own_docids
+from .._query.results import SearchArrays, docids_of, join_arrays, take_queries, with_own_docids
 from .._util import public
 from .._util.arguments import checked_positive
 from .._util.arrays import starts_of
 from .._util.errors import InputError, import_optional
+from .._util.progress import progress_bar
+from .filters import DocFilter, Filters
 from .hits import Hit, PairHit
+from .options import SearchOptions
+from .pipeline import Pipeline
+
+FilterOption = DocFilter | Mapping[str, DocFilter | None] | None
 
 _FORMATS = ("trec", "msmarco")
 _COLUMNS = ("qid", "docid", "rank", "score")
@@ -31,7 +37,7 @@ _SHOWN_QUERIES, _SHOWN_HITS = 3, 3
 
 @public
 class Run(Mapping[str, list[Hit]]):
-    """Each query's hits, best first, under its qid. It holds arrays, and makes hit objects only for a query asked for.
+    """Each query's hits, best first, under its qid. Hit objects are made only when a query is looked up.
 
     Args:
         scores: A dict from qid to a dict from docid to score, what `batch_search` returns, or a DataFrame.
@@ -179,16 +185,31 @@ class Run(Mapping[str, list[Hit]]):
         ]
 
 
+def retrieve(
+    pipeline: Pipeline, topics: Mapping[str, Any], filter: FilterOption, options: SearchOptions, make_hit: type[Hit]
+) -> Run:
+    """The run of a dict from qid to query."""
+    by_qid = dict(
+        with_text_ids(topics, "topics", "Give a dict from qid to query, such as `read_topics` makes of a file.")
+    )
+    queries = list(map(_query_of, by_qid.values()))
+    steps = pipeline.search_in_steps(queries, options.replace(filter=_by_qid(filter, by_qid.keys())))
+    parts = [next(steps)]
+    if len(parts[0]) < len(queries):
+        with progress_bar("Searching", len(queries), "queries") as progress:
+            progress.update(len(parts[0]))
+            for part in steps:
+                parts.append(part)
+                progress.update(len(part))
+    return run_of(list(by_qid), join_arrays(parts), isinstance(topics, OrderedTopics), make_hit)
+
+
 def run_of(qids: list[str], hits: SearchArrays, is_ordered: bool, hit_class: type[Hit], tag: str = "Anserini") -> Run:
     return Run.__new__(Run)._hold(qids, hits, is_ordered, hit_class, tag)
 
 
 def run_of_file(rankings: dict[str, Ranking], tag: str) -> Run:
     return run_of(list(rankings), _as_arrays(rankings), True, PairHit, tag)
-
-
-def arrays_of(run: Run) -> SearchArrays:
-    return run._hits
 
 
 def tag_of(run: Run) -> str:
@@ -212,3 +233,24 @@ def _as_arrays(rankings: dict[str, Ranking]) -> SearchArrays:
     scores = np.concatenate([np.empty(0), *(part.scores for part in parts)])
     numbers = np.full(len(scores), -1, np.int32)
     return with_own_docids(starts_of([len(part.scores) for part in parts]), numbers, scores, docids)
+
+
+def _query_of(topic: Any) -> Any:
+    """Pyserini's `get_topics` gives each query as {"title": text}."""
+    return topic["title"] if type(topic) is dict and isinstance(topic.get("title"), str) else topic
+
+
+def _by_qid(filter: FilterOption, qids: Set[str]) -> Filters:
+    if filter is None or isinstance(filter, DocFilter):
+        return filter
+    advice = "Give a DocFilter, or a dict from qid to DocFilter."
+    filters = dict(with_text_ids(filter, "filter", advice))
+    for qid, each in filters.items():
+        if not isinstance(each, DocFilter | None):
+            raise InputError(f"Found a {type(each).__name__} as the filter of query {qid}. {advice}")
+    if (unknown := filters.keys() - qids) and (unfiltered := qids - filters.keys()):
+        raise InputError(
+            f"`filter` names the query {min(unknown)!r}, which is not among the topics, and not {min(unfiltered)!r}, "
+            "which is. Correct the id, or give None for each query that has no filter."
+        )
+    return [filters.get(qid) for qid in qids]

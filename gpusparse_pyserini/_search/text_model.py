@@ -1,69 +1,83 @@
-"""Anserini's rules for the queries of a text search: from counts of terms to the weights that Lucene scores with."""
+"""Anserini's rules for the queries of a text search: from their text to the weights that Lucene scores with."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from .._analysis.queries import recorded_recipe, term_counts
 from .._index.fields import CONTENTS, Field
 from .._index.index import Index
-from .._query.batch import WEIGHT_LIMIT, QueryBatch, Vector, bad_weight, check_term_counts
-from .._query.similarity import Bm25, Similarity, TextScoring
+from .._query.batch import WEIGHT_LIMIT, QueryBatch, UnweighedBatch, Vector, bad_weight, check_term_counts
+from .._query.similarity import TextScoring
 from .._query.vectors import flatten_vectors
 from .._util.arguments import Coefficient, checked_float
 from .._util.arrays import starts_of
 from .._util.errors import FirstWarnings, InputError
+from .feedback.expansion import Expansion
+from .feedback.methods import Rocchio
+from .options import SearchOptions
 
 _log = logging.getLogger(__name__)
 
-Boosts = Mapping[Field, np.float32]
+_FIRST_PASS_WITH_RM3 = 50  # hits, whatever k is
 
-
-class Weighing(NamedTuple):
-    """How one call weighs its queries."""
-
-    similarity: Similarity
-    boosts: Boosts  # the fields to search
-    query_side: Bm25 | None = None  # replaces a term's count by its BM25 score in the query
+Boosts = Mapping[Field, np.float32]  # the fields to search
 
 
 class TextModel:
-    """It gives each of its warnings once."""
-
     def __init__(self, index: Index) -> None:
-        self._index = index
+        self.index = index
         self._warn = FirstWarnings(_log)
 
-    def boosts(self, fields: Mapping[str, float | str] | None) -> Boosts:
+    def check(self, queries: Sequence[Any], options: SearchOptions) -> None:
+        """Any text can be searched."""
+
+    def encode(self, queries: Iterable[Any], options: SearchOptions) -> Sequence[Any]:
+        """The queries as they are. Analysis waits for `prepare`, so that calls that share a batch share it too."""
+        return list(queries)
+
+    def prepare(self, queries: Sequence[Any], options: SearchOptions) -> tuple[UnweighedBatch, Expansion | None]:
+        """The batch of some queries, and how feedback expands it."""
+        weigh = partial(self._weigh, options=options, boosts=self._boosts(options.fields))
+        vectors = originals = query_counts(self.index, options.analyzer, queries)
+        if (feedback := options.feedback) is None:
+            return UnweighedBatch(vectors, weigh), None
+        if isinstance(feedback.method, Rocchio) and feedback.analyzer is not options.analyzer:
+            originals = query_counts(self.index, feedback.analyzer, queries)
+        depth = _FIRST_PASS_WITH_RM3 if feedback.is_rm3_set else None
+        return UnweighedBatch(vectors, weigh), Expansion(feedback.method, None, originals, depth)
+
+    def _boosts(self, fields: Mapping[str, float | str] | None) -> Boosts:
         """From Pyserini's argument `fields`, the index's fields that it names, with their boosts."""
         fields = fields or {CONTENTS: 1}
         if not isinstance(fields, Mapping):
             raise InputError(f"`fields` must be a dict such as {{'contents': 1, 'title': 0.5}}, not {fields!r}.")
         if "id" in fields:
             raise InputError("The field `id` cannot be searched. Look a docid up with `searcher.doc`.")
-        known = self._index.fields
+        known = self.index.fields
         for name in fields.keys() - known.keys():
             self._warn(name, f"The field {name!r} matches nothing: the index has terms only in {', '.join(known)}.")
         boosts = {name: checked_float(f"The boost of the field {name!r}", fields[name], Coefficient) for name in fields}
         return {field: np.float32(boosts[name]) for name, field in known.items() if name in boosts}
 
-    def weigh(self, vectors: Sequence[Vector], weighing: Weighing) -> QueryBatch:
+    def _weigh(self, vectors: Sequence[Vector], options: SearchOptions, boosts: Boosts) -> QueryBatch:
         """The batch of each vector's terms, in each of the fields that has them."""
-        index, similarity = self._index, weighing.similarity
+        index, similarity = self.index, options.similarity
         lengths, in_contents, counts = flatten_vectors(vectors, index.contents)
         owners = np.repeat(np.arange(len(vectors)), lengths)
         if len(invalid := np.flatnonzero(~((counts >= 0) & (counts < WEIGHT_LIMIT)))):
             raise bad_weight([term for vector in vectors for term in vector][invalid[0]], counts[invalid[0]])
         term_boosts = counts.astype(np.float32)
-        if weighing.query_side:
+        if options.query_side:
             doc_freqs = np.where(in_contents >= 0, index.doc_freqs[in_contents], 0)
             sizes = np.bincount(owners, counts).astype(np.float32)[owners]
-            term_boosts = weighing.query_side.on_queries(index.contents, term_boosts, doc_freqs, sizes)
+            term_boosts = options.query_side.on_queries(index.contents, term_boosts, doc_freqs, sizes)
 
         parts = [(owners[:0], in_contents[:0], term_boosts[:0])]
-        for field, boost in weighing.boosts.items():
+        for field, boost in boosts.items():
             places = in_contents if field is index.contents else flatten_vectors(vectors, field)[1]
             known = np.flatnonzero(places >= 0)
             terms = places[known] + field.first_term
@@ -74,11 +88,10 @@ class TextModel:
         starts = starts_of(np.bincount(owners, minlength=len(vectors)))
         check_term_counts(starts)
         # Lucene merges the fields of boost 1 into one sum.
-        clauses = frozenset(field.number for field, boost in weighing.boosts.items() if boost != 1)
+        clauses = frozenset(field.number for field, boost in boosts.items() if boost != 1)
         return QueryBatch(starts, terms[order], weights[order], scoring=TextScoring(similarity, clauses))
 
 
-def from_boosts(index: Index, boosts: QueryBatch, similarity: Similarity) -> QueryBatch:
-    """The batch that searches `contents` with a boost for each term, as the second pass of feedback does."""
-    weights = similarity.term_weights(index.contents, boosts.weights, index.doc_freqs[boosts.terms])
-    return replace(boosts, weights=weights, scoring=TextScoring(similarity))
+def query_counts(index: Index, analyzer: Any, queries: Sequence[Any]) -> list[Vector]:
+    """Each query's count of each term. With no analyzer, text gets the one that the index was made with."""
+    return term_counts(recorded_recipe(index.method.language) if analyzer is None else analyzer, queries)

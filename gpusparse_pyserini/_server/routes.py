@@ -131,9 +131,9 @@ async def document_as_pyserini_1(request: Request, index: str, docid: str) -> Re
 
 @router.get("/health", **described(Health))
 async def health(request: Request) -> Response:
-    """It answers once the index is ready, and needs no API key."""
-    batcher = _service(request).batcher
-    return json_response(Health("ok", batcher.queued, batcher.request_count, batcher.batch_count))
+    """Answers once the index is ready. This route needs no API key."""
+    service = _service(request)
+    return json_response(Health("ok", service.scheduler.waiting, service.request_count, service.scheduler.batch_count))
 
 
 @router.get("/docs", include_in_schema=False)

@@ -1,27 +1,23 @@
 """One open index, as the routes see it."""
 
 import asyncio
-import copy
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-from .._encoders.base import encode_queries
-from .._encoders.tokens import TokenCounter, refuse_plain_text
+from .._encoders.tokens import TokenCounter
 from .._index.store import StoredFields
 from .._index.strings import StringTable
 from .._java.documents import StoredDocuments
-from .._pyserini.impact import EncodedQueries, GpuImpactSearcher
-from .._pyserini.lucene import GpuLuceneSearcher, bm25_of
-from .._pyserini.searcher import documents_of, index_of
 from .._query.similarity import Bm25
 from .._search.hits import Hit
+from .._search.options import SearchOptions
+from .._search.pipeline import HitLists, Pipeline
 from .._util.arrays import bounded_ranges
 from .._util.errors import GpuSparseError, InputError
-from .batching import Batcher, HitLists
-from .limits import Limits, Refusal
+from .limits import Limits, Refusal, status_and_reason
 from .messages import Query
 
 _log = logging.getLogger(__name__)
@@ -43,56 +39,59 @@ class Scoring(NamedTuple):
 
 
 class Service:
-    """`options` are keywords of `batch_search`, `split` prepares each query, and `texts` replace the index's own."""
+    """`split` tokenises each query before its search, and `texts` replace the index's stored documents."""
 
     def __init__(
         self,
         name: str,
-        searcher: GpuImpactSearcher | GpuLuceneSearcher,
+        pipeline: Pipeline,
+        options: SearchOptions,
         limits: Limits,
-        options: dict[str, Any],
         split: Callable[[Query], Query] | None,
-        is_pretokenized: bool,
-        texts: Texts | None = None,
+        texts: Texts | None,
     ) -> None:
-        self.name, self.limits, self.batcher = name, limits, Batcher(self._search)
-        self._searcher, self._options, self._split = searcher, options, split
-        self._index = index_of(searcher)
-        self._texts = texts or _texts_of(documents_of(searcher))
-        self._model = None if is_pretokenized or split else self._index.method.model
+        self.name, self.limits, self.scheduler = name, limits, pipeline.scheduler
+        self.request_count = 0
+        self._pipeline, self._index, self._options, self._split = pipeline, pipeline.index, options, split
+        self._texts = texts or _texts_of(StoredDocuments(pipeline.index))
         self._threads = ThreadPoolExecutor(_ANSWERING_THREADS, "gpusparse-answer")
+        self._splitting_thread = ThreadPoolExecutor(1, "gpusparse-split")  # a tokenizer may not be thread-safe
 
     def warm_up(self) -> None:
         """Compile the kernels, and start Java or the model, which the first request would otherwise wait for."""
-        if self._model and type(getattr(self._searcher, "query_encoder", None)) is TokenCounter:
-            _log.warning("With no --encoder, this server will refuse plain text. %s", self._model.advice)
-        terms = self._index.contents.terms
-        queries: list[Query] = [{terms[0]: 1} if len(terms) else {}, ""]
-        for query in queries:
+        options, terms = self._options, self._index.contents.terms
+        if (
+            (model := self._index.method.model)
+            and type(options.encoder) is TokenCounter
+            and not options.is_pretokenized
+        ):
+            _log.warning("With no --encoder, this server will refuse plain text. %s", model.advice)
+        for query in ({terms[0]: 1} if len(terms) else {}, ""):
             try:
-                self._search([query], 10, None)
+                self._pipeline.search([query], options)
             except InputError:  # a table of queries takes only its own texts, and SLIM takes no dict
                 pass
             except GpuSparseError as error:
                 _log.warning("Some queries will fail. %s", error)
+        self.scheduler.batch_count = 0  # /health counts only the batches of requests
 
     async def search(
         self, queries: list[Query], k: int, scoring: Scoring | None, write: Callable[[Found], Answer]
     ) -> list[Answer]:
         """What `write` makes of the hits and their stored fields, for one part of the queries after another."""
         self.limits.check_search(queries, k)
-        if isinstance(self._searcher, GpuImpactSearcher):
-            if scoring:
-                raise Refusal(400, "k1, b and retriever are for BM25, and this is an impact index. Leave them out.")
-            refuse_plain_text(self._searcher.query_encoder, queries, self._model)  # here, to judge this request alone
-        lists = await self.batcher.search(queries, k, scoring)
+        options, loop = self._options_for(k, scoring), asyncio.get_running_loop()
+        if self._split:
+            queries = await loop.run_in_executor(self._splitting_thread, list, map(self._split, queries))
+        lists = await self._hits(queries, options)
+        self.request_count += 1
         if len(queries) * k <= _FEW_HITS:
             return [write(self._with_fields(lists))]
 
         def write_part(start: int, stop: int) -> Answer:
             return write(self._with_fields(lists[start:stop]))
 
-        loop, parts = asyncio.get_running_loop(), bounded_ranges(len(lists), max(1, _HITS_PER_PART // k))
+        parts = bounded_ranges(len(lists), max(1, _HITS_PER_PART // k))
         return [await loop.run_in_executor(self._threads, write_part, *part) for part in parts]
 
     def stored_fields(self, docid: str) -> StoredFields:
@@ -101,19 +100,24 @@ class Service:
             raise Refusal(404, f"Document not found: {docid}")
         return self._texts(docs[:1].tolist())[0] if self._texts else {}
 
-    def _search(self, queries: list[Query], k: int, scoring: Scoring | None) -> HitLists:
-        searcher: Any = self._searcher
+    def _options_for(self, k: int, scoring: Scoring | None) -> SearchOptions:
         options = self._options
-        if scoring:
-            bm25, searcher = scoring.bm25 or bm25_of(searcher), copy.copy(searcher)
-            searcher.set_bm25(bm25.k1, bm25.b)
-            weighs_queries = scoring.retriever == "bm25qs" if scoring.retriever else options["query_generator"]
-            options = options | {"query_generator": bm25 if weighs_queries else None}
-        if self._split:
-            queries = list(map(self._split, queries))
-        if isinstance(searcher, GpuImpactSearcher):
-            queries = EncodedQueries(encode_queries(searcher.query_encoder, queries))  # type: ignore[assignment]
-        return list(searcher.batch_search(queries, range(len(queries)), k, **options).values())
+        if scoring is None:
+            return options.replace(k=k)
+        if options.encoder is not None:
+            raise Refusal(400, "k1, b and retriever are for BM25, and this is an impact index. Leave them out.")
+        bm25 = scoring.bm25 or options.bm25
+        weighs_queries = scoring.retriever == "bm25qs" if scoring.retriever else options.query_side
+        return options.replace(k=k, similarity=bm25, query_side=bm25 if weighs_queries else None)
+
+    async def _hits(self, queries: list[Query], options: SearchOptions) -> HitLists:
+        try:
+            return await self._pipeline.search_async(queries, options)
+        except GpuSparseError:
+            raise
+        except Exception as error:  # a fault of ours, which would otherwise close the client's connection
+            _log.exception("A search failed.")
+            raise Refusal(*status_and_reason(error)) from None
 
     def _with_fields(self, lists: HitLists) -> Found:
         docs = [hit.lucene_docid for hit in chain.from_iterable(lists)]

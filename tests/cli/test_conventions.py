@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
@@ -13,9 +12,9 @@ import pytest
 
 import gpusparse_pyserini
 from gpusparse_pyserini import convert_index
-from support.commands import call, run_python, search_flags, spawn
+from support.commands import call, run_python, search_flags, spawn, wait_until
 from support.indexes import TOY, write_topics
-from support.sources import as_jsonl, read_collection
+from support.sources import as_jsonl
 
 COMMANDS = ["convert", "eval", "export", "info", "search", "serve", "update", "verify"]
 VERSION = f"gpusparse_pyserini {gpusparse_pyserini.__version__}\n"
@@ -39,10 +38,7 @@ def test_version(command, capsys):
     assert capsys.readouterr().out == VERSION
 
 
-def test_abbreviations_outlive_new_flags(tmp_path, score):
-    (tmp_path / "vectors").write_text(as_jsonl(TOY), "utf-8")
-    call("convert", "--ve", tmp_path / "vectors", "--o", tmp_path / "index")
-    assert read_collection(tmp_path / "index") == TOY
+def test_an_abbreviation_of_trec_evals_keeps_its_meaning_beside_our_flags(score):
     assert score("--qu -m map") == score("-q -m map")
 
 
@@ -74,7 +70,7 @@ def test_ctrl_c_at_any_moment_leaves_no_traceback_and_no_file(toy_index, tmp_pat
         "--quiet",
     ]
     heed_interrupts = partial(signal.signal, signal.SIGINT, signal.default_int_handler)  # a background job ignores them
-    for delay in (0, 0.1, 0.4, 1, 2):
+    for mapped in ("python", "numpy", "pyarrow", str(toy_index)):  # how far the command has come
         with subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -82,13 +78,17 @@ def test_ctrl_c_at_any_moment_leaves_no_traceback_and_no_file(toy_index, tmp_pat
             preexec_fn=heed_interrupts,
             bufsize=0,
         ) as child:
-            child.stdin.write(b"".join(b"%d\tx\n" % qid for qid in range(3000)))
-            while not catches(child.pid, signal.SIGTERM):
-                time.sleep(0.005)
-            time.sleep(delay)
+            if mapped == str(toy_index):  # which it opens only after it has seen enough topics to tell their format
+                child.stdin.write(b"".join(b"%d\tx\n" % qid for qid in range(200_000)))
+            wait_until(partial(catches, child.pid, signal.SIGTERM))
+            wait_until(partial(has_mapped, child.pid, mapped))
             child.send_signal(signal.SIGINT)
-            assert (child.wait(), child.stderr.read()) == (130, b"")
+            assert (child.wait(60), child.stderr.read()) == (130, b"")
         assert not list((tmp_path / "out").iterdir())
+
+
+def has_mapped(process, name):
+    return name in Path(f"/proc/{process}/maps").read_text()
 
 
 def catches(process, number):

@@ -6,19 +6,19 @@ import tracemalloc
 import pytest
 
 from gpusparse_pyserini import GpuSparseError
+from gpusparse_pyserini._search.scheduler import BatchSizes, Room
 from support.commands import call, search_flags, spawn
 from support.indexes import TOY, write_index, write_topics
-from support.limits import lower
 
 
 @pytest.fixture
 def search(tmp_path):
     """Returns the run's qid, docid and rank columns."""
 
-    def run(topics, *flags, collection=TOY):
+    def run(topics, *flags, collection=TOY, **limits):
         (tmp_path / "topics").write_text(topics, "utf-8")
         paths = ["--index", write_index(tmp_path / "index", collection), "--topics", tmp_path / "topics"]
-        call("search", *paths, "--output", tmp_path / "run", "--impact", "--device", "cpu", *flags)
+        call("search", *paths, "--output", tmp_path / "run", "--impact", "--device", "cpu", *flags, **limits)
         lines = [line.split() for line in (tmp_path / "run").read_text("utf-8").splitlines()]
         return [f"{qid} {docid} {rank}" for qid, _, docid, rank, _, _ in lines]
 
@@ -63,21 +63,20 @@ def test_repeated_docids_stay_unless_removed(search):
     assert search("1\tx", "--remove-duplicates", collection=collection) == ["1 d1 1", "1 d2 2"]
 
 
-def test_the_run_is_the_same_in_any_number_of_pieces(search, monkeypatch):
+def test_the_run_is_the_same_in_any_number_of_pieces(search):
     topics = "".join(f"{qid}\t{'xyz'[qid % 3]}\n" for qid in [*range(12, 0, -1), 5])
     whole = search(topics, "--remove-query")
-    lower(monkeypatch, keys_per_call=9, topics_per_encoding=5)
-    assert search(topics, "--remove-query") == whole != []
+    assert search(topics, "--remove-query", sizes=BatchSizes(job=Room(99, 9), encoding=Room(5, 99))) == whole != []
 
 
-def test_long_topics_are_not_all_held_at_once(toy_index, tmp_path, monkeypatch):
-    lower(monkeypatch, characters_per_encoding=1 << 20)
+def test_long_topics_are_not_all_held_at_once(toy_index, tmp_path):
+    sizes = BatchSizes(encoding=Room(2048, 2048, characters=1 << 20))
     flags = search_flags(toy_index, tmp_path / "topics", tmp_path / "run")
     (tmp_path / "topics").write_text("".join(f"{qid}\t{'x ' * 100_000}\n" for qid in range(400)))
-    call("search", *flags)  # compiles
+    call("search", *flags, sizes=sizes)  # compiles
     tracemalloc.start()
     try:
-        call("search", *flags)
+        call("search", *flags, sizes=sizes)
         assert tracemalloc.get_traced_memory()[1] < (tmp_path / "topics").stat().st_size / 4
     finally:
         tracemalloc.stop()

@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -30,11 +29,13 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) { *value = 1 << 
 int cuDevicePrimaryCtxRetain(void** context, int device) { return 1; }
 """
 COMMAND = """
-import atexit, runpy, sys
-from gpusparse_pyserini._search import job_size, topic_encoding
-job_size.GPU_START_SECONDS, topic_encoding.QUERIES_PER_ENCODING = float(sys.argv.pop(1)), 2
+import atexit, sys
+from functools import partial
+from gpusparse_pyserini._cli.runner import run_main
+from gpusparse_pyserini._cli.search import main
+from gpusparse_pyserini._search.scheduler import BatchSizes, Room
 atexit.register(lambda: print("torch" in sys.modules))
-runpy.run_module("gpusparse_pyserini.search", run_name="__main__")
+run_main(partial(main, sizes=BatchSizes(encoding=Room(2, 2)), gpu_start_seconds=float(sys.argv[1])), sys.argv[2:])
 """
 SMALL, LARGE = 1000, 1e-12  # how long a GPU takes to start, for a job to count as this
 TOPICS = {str(qid): {"x": 1 + qid, "y": 3} for qid in range(9)}
@@ -107,18 +108,17 @@ def test_neither_process_outlives_the_other(toy_index, tmp_path, victim, monkeyp
     for name, value in with_gpus(tmp_path, 0).items():
         monkeypatch.setenv(name, value)
     flags = ["--index", toy_index, "--topics", "-", "--impact", "--hits", 1, "--output", tmp_path / "run"]
-    script = COMMAND.replace("runpy.run_module", "sys.orig_argv = sys.argv; runpy.run_module")  # it owns the signals
-    command = [sys.executable, "-c", script, *map(str, [LARGE, *flags])]
+    command = [sys.executable, "-c", COMMAND, *map(str, [LARGE, *flags])]
     with psutil.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as process:
         process.stdin.write(b"".join(b"%d\t%s\n" % (qid, b"x " * 3000) for qid in range(400)))
         readers = wait_until(process.children)
-        time.sleep(0.1)
+        wait_until(lambda: readers[0].status() == psutil.STATUS_SLEEPING)  # for more topics
         if victim == "command":
             process.terminate()
-            assert process.wait() == 128 + signal.SIGTERM
+            assert process.wait(60) == 128 + signal.SIGTERM
         else:
             readers[0].kill()
-            assert process.wait() == 1
+            assert process.wait(60) == 1
         messages = process.stderr.read()  # which ends only when both have
     assert (b"Error: A helper process was killed" in messages) == (victim == "reader")
     assert not list(tmp_path.glob("*run*"))

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from gpusparse_pyserini import GpuSparseError, convert_index
+from gpusparse_pyserini._search.scheduler import BatchSizes, Room
 from support.commands import call, run_python
 from support.indexes import rewrite_array
-from support.limits import lower
 from support.lucene import build_text_index, pyserini, run_pyserini_search
 from support.texts import by_brute_force, random_documents, random_texts, write_text_index
 
@@ -121,10 +121,9 @@ def test_k1_and_b_are_those_that_pyserini_picks_for_each_prebuilt_index(analysed
 
 
 def test_the_name_of_an_index_picks_k1_and_b_and_topics_are_searched_in_parts(analysed, tmp_path, monkeypatch):
-    lower(monkeypatch, keys_per_call=15)
     monkeypatch.chdir(tmp_path)
     index = (tmp_path / "index").rename("msmarco-v1-doc")
-    call("search", *analysed, "--index", index, "--hits", 5, "--output", "run")
+    call("search", *analysed, "--index", index, "--hits", 5, "--output", "run", sizes=BatchSizes(job=Room(3, 15)))
     expected = by_brute_force(index, [text.split() for text in reversed(TEXTS)], 5, (4.46, 0.82))
     assert [line.split()[2:5:2] for line in (tmp_path / "run").read_text().splitlines()] == [
         [docid, f"{score:.6f}"] for hits in expected for docid, score, _ in hits
@@ -202,7 +201,7 @@ def test_verify_finds_us_and_brute_force_equal_to_pyserini(command_line, capsys,
         with pytest.raises(GpuSparseError, match="Brute force has no feedback"):
             call("verify", *command_line(flags), "--brute-force")
     else:
-        assert call("verify", *command_line(flags), "--b") == 0
+        assert call("verify", *command_line(flags), "--brute-force") == 0
         assert capsys.readouterr().out.startswith("8 of 8 queries are identical to brute force")
 
 

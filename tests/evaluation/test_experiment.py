@@ -26,8 +26,8 @@ from gpusparse_pyserini import (
 )
 from support import reference
 from support.commands import call, disk_full_after, search_flags
+from support.engines import in_small_steps
 from support.indexes import ENERGY, as_text, random_collection, random_queries, write_index, write_topics
-from support.limits import lower
 from support.models import WORDS, word_collection
 from support.texts import random_documents, random_texts, write_text_index
 from support.trec_eval import extract_trec_eval
@@ -73,8 +73,8 @@ def saved(tmp_path):
     return saved
 
 
-def test_a_run_has_the_reference_hits_in_the_order_of_its_topics(searcher, monkeypatch):
-    lower(monkeypatch, keys_per_call=60)
+def test_a_run_has_the_reference_hits_in_the_order_of_its_topics(searcher):
+    in_small_steps(searcher, hits=60)
     searcher.min_idf = -1
     run = searcher.retrieve({**TOPICS, "none": "unknown"}, k=20)
     assert list(run) == [*TOPICS, "none"]
@@ -183,8 +183,8 @@ def test_threads_with_options_of_their_own_do_not_interfere(tmp_path, device):
     assert searcher.retrieve(topics, 5, k1=0.5) == expected[1]
 
 
-def test_filters_go_by_qid(searcher, monkeypatch):
-    lower(monkeypatch, keys_per_call=9)
+def test_filters_go_by_qid(searcher):
+    in_small_steps(searcher, hits=9)
     *_, other, last = TOPICS
     plain = searcher.retrieve(TOPICS, 3)
     not_best = DocFilter(exclude=[plain[last][0].docid])

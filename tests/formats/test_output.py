@@ -10,7 +10,8 @@ import sys
 
 import pytest
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
+from gpusparse_pyserini import GpuSparseError
+from gpusparse_pyserini._search.pipeline import Pipeline
 from support.commands import call, search_flags
 from support.indexes import write_topics
 
@@ -58,7 +59,7 @@ def test_a_failure_that_is_not_the_outputs_keeps_its_own_cause(toy_index, topics
     def fail(*arguments, **options):
         raise OSError(number, "its own cause")
 
-    monkeypatch.setattr(GpuImpactSearcher, "search_arrays", fail)
+    monkeypatch.setattr(Pipeline, "search", fail)
     with pytest.raises(OSError, match="its own cause"):
         call("search", *search_flags(toy_index, topics, tmp_path / "run"))
     assert not list(tmp_path.glob("*run*"))

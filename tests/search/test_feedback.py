@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher
 from support import reference, reference_feedback
-from support.engines import ENGINES, use_engine
+from support.engines import ENGINES, engine_of, set_engine, use_engine
 from support.indexes import write_index
 from support.limits import lower
 from support.lucene import build_lucene_index, pyserini, pyserini_searcher
@@ -132,9 +132,10 @@ def skewed_queries(seed):
     st.sampled_from([1, 3]),
 )
 def test_feedback_equals_the_reference(tmp_path, monkeypatch, capsys, seed, weights, size, shards):
-    lower(monkeypatch, feedback_task=16, row_task=50)
+    lower(monkeypatch, row_task=50)
     collection, queries = skewed_collection(seed, weights), skewed_queries(seed)
     searcher = GpuImpactSearcher(write_index(tmp_path / "index", collection), device="cpu", shards=shards)
+    set_engine(searcher, engine_of(searcher), feedback_task_hits=16)
     for method in ("rm3", "rocchio"):
         getattr(searcher, f"set_{method}")(size, 7, debug=True)
         expanded = [getattr(reference_feedback, method)(collection, query, size, 7) for query in queries]

@@ -1,19 +1,27 @@
 """Calls from several threads share a batch, and each gets what it would have got alone."""
 
+import copy
 import signal
+import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
 
 import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
+from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuLuceneSearcher, GpuSparseError
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
-from gpusparse_pyserini._search.pipeline import Retriever
-from gpusparse_pyserini._search.scheduler import GatheringEngine
+from gpusparse_pyserini._search.scheduler import Room, steps
 from support import reference
+from support.commands import wait_until
+from support.engines import index_of, set_engine
 from support.indexes import random_collection, random_queries, write_index
+from support.texts import by_brute_force, random_documents, random_texts, write_text_index
 
 COLLECTION = random_collection(12, 300, weights=[1, 2, 3])
 QUERIES = random_queries(12, 6, weights=[1, 2])
@@ -21,7 +29,9 @@ EVEN = {docid for docid, _ in COLLECTION[::2]}
 
 
 class GatedEngine(CpuEngine):
-    """The CPU engine, which notes each batch's size and searches only while its gate is open."""
+    """The CPU engine, with calls gathered as for a GPU. It notes each batch's size, and waits for its gate to open."""
+
+    survives_forks = False
 
     def __init__(self, index):
         super().__init__(index, range(index.num_docs))
@@ -29,22 +39,22 @@ class GatedEngine(CpuEngine):
 
     def search(self, queries, k):
         self.batches.append(len(queries))
-        self.gate.wait()
+        assert self.gate.wait(120)
         return super().search(queries, k)
+
+
+def gated(searcher, **sizes):
+    searcher.gated = GatedEngine(index_of(searcher))
+    return set_engine(searcher, searcher.gated, **sizes)
 
 
 @pytest.fixture
 def searcher(tmp_path):
-    searcher = GpuImpactSearcher(write_index(tmp_path, COLLECTION), device="cpu")
-    searcher.gated = GatedEngine(searcher._retriever.index)
-    searcher._retriever = Retriever(searcher._retriever.index, GatheringEngine(searcher.gated))
-    return searcher
+    return gated(GpuImpactSearcher(write_index(tmp_path, COLLECTION), device="cpu"))
 
 
 def wait_for_calls(searcher, count):
-    queues = (searcher._gatherer._queue, searcher._retriever.engine._gatherer._queue)
-    while max(map(len, queues)) < count or not searcher.gated.batches:
-        time.sleep(0.001)
+    wait_until(lambda: searcher._pipeline.scheduler.waiting >= count - 1 and searcher.gated.batches)
 
 
 @contextmanager
@@ -69,7 +79,12 @@ def batch_search(searcher, query, k, filter=None):
     return reference.triples(searcher.batch_search([query], ["q"], k, filter=filter)["q"])
 
 
-@pytest.mark.parametrize("method", [search, batch_search])
+def search_arrays(searcher, query, k, filter=None):
+    hits = searcher.search_arrays([query], k, filter=[filter])
+    return list(zip(hits.docids, hits.scores, hits.lucene_docids, strict=True))
+
+
+@pytest.mark.parametrize("method", [search, batch_search, search_arrays])
 def test_calls_share_a_batch_whatever_their_k_and_filters(searcher, method):
     filters = [(None, lambda docid: True), (DocFilter(allow=EVEN), EVEN.__contains__)] * 3
     cases = list(zip(QUERIES, [1, 7, 10**9, 3, 3, 40], filters, strict=True))
@@ -95,17 +110,17 @@ def test_a_bad_query_fails_only_its_own_call(searcher, bad, place):
 
 def test_feedback_gives_each_call_the_hits_for_its_own_k(searcher):
     searcher.set_rocchio(gamma=0.5, use_negative=True)
-    calls = [lambda k=k: search(searcher, QUERIES[0], k) for k in (3, 30, 300)]
+    calls = [lambda k=k: search(searcher, QUERIES[0], k) for k in (3, 30, 300, 30)]
     with while_busy(searcher, calls[0], calls) as futures:
         pass
-    assert max(searcher.gated.batches) > 1
+    assert searcher.gated.batches == [1, 1, 1, 1, 2, 2, 1, 1]  # two passes each
     assert [future.result() for future in futures] == [call() for call in calls]
 
 
 def test_an_interrupted_call_holds_up_no_other(searcher):
     def interrupt():
         wait_for_calls(searcher, 3)
-        time.sleep(0.05)  # for the call to start waiting
+        wait_until(lambda: sys._current_frames()[threading.main_thread().ident].f_code.co_name == "run")
         signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
 
     earlier = signal.signal(signal.SIGUSR1, signal.default_int_handler)
@@ -125,3 +140,48 @@ def test_many_threads_at_full_speed(searcher):
         found = list(threads.map(lambda case: case[2](searcher, *case[:2]), cases))
     best = [reference.search(COLLECTION, query, 5) for query in QUERIES]
     assert found == [best[number % 6][: 1 + number % 5] for number in range(600)]
+
+
+def test_text_calls_share_a_batch_only_with_the_same_similarity(tmp_path):
+    index, queries = write_text_index(tmp_path, random_documents(0, 60)), [text.split() for text in random_texts(0, 4)]
+    searcher = gated(GpuLuceneSearcher(index, device="cpu"))
+    by_likelihood = copy.copy(searcher)
+    by_likelihood.set_qld()
+    calls = [
+        partial(search, *pair, 5) for pair in zip([searcher, by_likelihood, searcher, searcher], queries, strict=True)
+    ]
+    with while_busy(searcher, calls[0], calls) as futures:
+        pass
+    assert searcher.gated.batches == [1, 3, 1]
+    expected = by_brute_force(index, queries, 5)
+    expected[1:2] = by_brute_force(index, queries[1:2], 5, bm25=None)
+    assert [future.result() for future in futures] == expected
+
+
+def test_rows_of_a_matrix_share_a_batch():
+    searcher = gated(GpuImpactSearcher.from_vectors(torch.eye(3) * 2, device="cpu"))
+    calls = [partial(search, searcher, row, 5) for row in torch.eye(3) * 3]
+    with while_busy(searcher, calls[0], calls) as futures:
+        pass
+    assert searcher.gated.batches == [1, 3]
+    assert [future.result() for future in futures] == [[(str(doc), 6, doc)] for doc in range(3)]
+
+
+def test_a_shared_batch_has_bounded_room_and_a_large_call_does_not_queue(searcher):
+    gated(searcher, shared=Room(queries=3, hits=20), most_shared_queries=2)
+    calls = [partial(search, searcher, QUERIES[0], k) for k in (2, 2, 11, 2, 2)]
+    with ThreadPoolExecutor(1) as thread, while_busy(searcher, calls[0], calls):
+        thread.submit(searcher.search_arrays, QUERIES[:5])
+        wait_until(lambda: searcher.gated.batches == [1, 5])
+    assert searcher.gated.batches == [1, 5, 3, 1, 1]
+
+
+@given(st.lists(st.text("x", max_size=9), max_size=30), st.integers(1, 9), st.sampled_from([None, 1, 12]))
+def test_steps_keep_the_order_and_are_as_full_as_their_room_allows(queries, k, characters):
+    def fits(step):
+        return len(step) <= min(4, 8 // k) and (characters is None or len("".join(step)) <= characters)
+
+    cut = list(steps(queries, k, Room(4, 8, characters)))
+    assert sum(cut, []) == queries
+    assert all(len(step) == 1 or fits(step) for step in cut)
+    assert not any(fits(step + following[:1]) for step, following in pairwise(cut))

@@ -7,8 +7,8 @@ import pytest
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, Hit, convert_index, export_index, update_index
 from support import reference
+from support.engines import in_small_steps
 from support.indexes import TOY, write_index
-from support.limits import lower
 from support.lucene import AsGiven
 from support.reference import triples
 from support.sources import as_jsonl
@@ -100,10 +100,10 @@ def test_queries_beyond_lucenes_clause_limit_are_exact(tmp_path):
     assert list(map(triples, hits.values())) == [reference.search(collection, query, 10) for query in queries]
 
 
-def test_arrays_hold_the_same_hits_however_the_batch_is_split(searcher, monkeypatch):
+def test_arrays_hold_the_same_hits_however_the_batch_is_split(searcher):
     queries = ["x", "", "y z", "y"]
     expected = [hit for query in queries for hit in triples(searcher.search(query, 2))]
-    lower(monkeypatch, keys_per_call=3)
+    in_small_steps(searcher, hits=3)
     arrays = searcher.search_arrays(queries, 2)
     assert arrays.offsets.tolist() == [0, 2, 2, 4, 6]
     assert list(zip(arrays.docids, arrays.scores, arrays.lucene_docids, strict=True)) == expected

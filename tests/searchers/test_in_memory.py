@@ -9,7 +9,7 @@ import torch
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError, convert_index
 from support import reference
-from support.engines import ENGINES, assert_same_arrays, search_all, use_engine
+from support.engines import ENGINES, assert_same_arrays, in_small_steps, search_all, use_engine
 from support.indexes import TOY, random_collection, random_queries, write_index
 from support.limits import lower
 from support.models import small_sparse_encoder, texts
@@ -51,8 +51,8 @@ def in_memory(matrix=None, **options):
 
 @pytest.mark.parametrize("make", MATRICES)
 def test_matrices_of_documents_and_of_fractional_queries(monkeypatch, caplog, make):
-    lower(monkeypatch, matrix_batch=50, sorted_run=200, keys_per_call=60)
-    searcher = in_memory(make(DOCUMENTS / 4), scale=4)
+    lower(monkeypatch, matrix_batch=50, sorted_run=200)
+    searcher = in_small_steps(in_memory(make(DOCUMENTS / 4), scale=4), hits=60)
     queries = make(dense_of(QUERIES))
     hits = searcher.batch_search(queries, range(len(QUERIES)), 20)
     assert list(map(reference.triples, hits.values())) == EXPECTED

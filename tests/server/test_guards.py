@@ -73,7 +73,7 @@ def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone(server, index)
     assert bad.result()[0] == 400
     assert "not in the table" in bad.result()[1]["error"]
     after = server.health()
-    assert (after["requests"] - before["requests"], after["batches"] - before["batches"]) == (5, 3)
+    assert (after["requests"] - before["requests"], after["batches"] - before["batches"]) == (5, 2)
 
 
 def test_a_batch_has_room_for_one_very_long_query_and_short_ones_beside_it(index, tmp_path):

@@ -13,9 +13,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def call(command, *arguments):
+def call(command, *arguments, **limits):
     """Run a command in this process, which is quick. Errors arrive as exceptions."""
-    return importlib.import_module(f"gpusparse_pyserini._cli.{command}").main(list(map(str, arguments)))
+    return importlib.import_module(f"gpusparse_pyserini._cli.{command}").main(list(map(str, arguments)), **limits)
 
 
 def spawn(command, *arguments, env=None, **options):

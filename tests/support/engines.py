@@ -9,8 +9,10 @@ import torch
 from gpusparse_pyserini import GpuImpactSearcher
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
 from gpusparse_pyserini._search.impact_model import ImpactModel
-from gpusparse_pyserini._search.pipeline import Retriever
-from gpusparse_pyserini._search.text_model import TextModel, Weighing
+from gpusparse_pyserini._search.options import SearchOptions
+from gpusparse_pyserini._search.pipeline import Pipeline
+from gpusparse_pyserini._search.scheduler import BatchSizes, Room
+from gpusparse_pyserini._search.text_model import TextModel
 from support import reference
 from support.indexes import write_index
 
@@ -36,41 +38,46 @@ def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **ch
 
 
 def index_of(searcher):
-    return searcher._retriever.index
+    return searcher._pipeline.index
 
 
 def engine_of(searcher):
-    return searcher._retriever.engine
+    return searcher._pipeline.engine
 
 
 def actors_of(searcher):
-    return engine_of(searcher)._engine._actors
+    return engine_of(searcher)._actors
 
 
-def set_engine(searcher, engine):
-    searcher._retriever = Retriever(index_of(searcher), engine)
+def set_engine(searcher, engine, **sizes):
+    """Give a searcher another engine, and any other BatchSizes."""
+    searcher._pipeline = Pipeline(searcher._pipeline.model, engine, BatchSizes(**sizes))
+    return searcher
+
+
+def in_small_steps(searcher, hits, **sizes):
+    """Make a searcher cut its batches and jobs into steps of at most so many hits."""
+    return set_engine(searcher, engine_of(searcher), job=Room(1000, hits), **sizes)
 
 
 def impact_batch(index, vectors, min_idf):
-    return ImpactModel(index, True).weigh(vectors, min_idf)
+    return ImpactModel(index).weigh(vectors, SearchOptions(min_idf=min_idf, fractional_weights=True))
 
 
-def text_batch(index, counts, similarity, fields):
-    model = TextModel(index)
-    return model.weigh(counts, Weighing(similarity, model.boosts(fields)))
+def text_batch(index, queries, similarity, fields):
+    return TextModel(index).prepare(queries, SearchOptions(similarity=similarity, fields=fields))[0].whole()
 
 
 def searchers_batch(searcher, queries, fields):
     """The batch that a text searcher would give its engine."""
-    return searcher._batch(queries, fields=fields)
+    return text_batch(index_of(searcher), queries, searcher._options.similarity, fields)
 
 
 def use_engine(searcher, name, **options):
     """Give a searcher a small engine. The options are for the GPU engine."""
-    index = searcher._retriever.index
+    index = index_of(searcher)
     small_cpu = CpuEngine(index, range(index.num_docs), tile=16)
-    searcher._retriever = Retriever(index, small_cpu if name == "cpu" else gpu_engine(index, name, **options))
-    return searcher
+    return set_engine(searcher, small_cpu if name == "cpu" else gpu_engine(index, name, **options))
 
 
 def open_searcher(folder, collection, engine, **options):

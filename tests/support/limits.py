@@ -5,7 +5,6 @@ import os
 import pytest
 
 _PLACES = {
-    "characters_per_encoding": ["_search.topic_encoding._CHARACTERS_PER_ENCODING"],
     "check_block": ["_index.index._CHECK_BLOCK"],
     "checksum_block": ["_index.manifest._CHECKSUM_BLOCK_BYTES"],
     "ciff_block": ["_formats.ciff.protobuf.BLOCK_BYTES"],
@@ -14,14 +13,11 @@ _PLACES = {
     "encoder_batch": ["_encoders.workers.BATCH_TOKENS"],
     "encoder_chunk": ["_ingest.indexer.encoding.CHUNK_DOCUMENTS"],
     "export_pass": ["_formats.vectors.writer.POSTINGS_PER_PASS", "_formats.vectors.writer._PACKED_VECTORS_PER_WRITE"],
-    "feedback_task": ["_search.feedback.expansion._HITS_PER_TASK"],
     "json_block": ["_formats.json_objects._CHARACTERS_PER_CUT"],
-    "keys_per_call": ["_search.pipeline.KEYS_PER_CALL", "_pyserini.retrieving.KEYS_PER_CALL"],
     "line_characters": ["_formats.text.MAX_LINE_CHARACTERS"],
     "matrix_batch": ["_ingest.sources._POSTINGS_PER_BATCH", "_ingest.memory.POSTINGS_PER_TASK"],
     "merge_task": ["_ingest.indexer.merging.POSTINGS_PER_TASK", "_index.strings._COMPARISONS_PER_TASK"],
     "objects_batch": ["_formats.corpus.objects.POSTINGS_PER_BATCH"],
-    "pyterrier_step": ["pyterrier._QUERIES_PER_STEP"],
     "record_lines": ["_formats.text.MAX_RECORD_LINES"],
     "row_pace": ["_index.forward._COUNTING", "_index.forward._FILLING"],
     "row_task": [
@@ -34,10 +30,6 @@ _PLACES = {
     "store_block": ["_index.store.BLOCK_CHARACTERS"],
     "texts_batch": ["_formats.corpus.roles.CHARACTERS_PER_BATCH"],
     "token_cache_bits": ["_formats.vectors.parser.CACHE_BITS"],
-    "topics_per_encoding": [
-        "_search.topic_encoding.QUERIES_PER_ENCODING",
-        "_pyserini.retrieving.QUERIES_PER_ENCODING",
-    ],
     "vectors_batch": ["_formats.vectors.reader._BYTES_PER_BATCH"],
 }
 

@@ -78,13 +78,13 @@ def held_at_a_gate(fifo):
     script = f"""
 import sys
 from gpusparse_pyserini._cli.runner import run_command
-from gpusparse_pyserini._server.service import Service
-search = Service._search
-def held(self, queries, *others):
-    if "gate" in queries:
+from gpusparse_pyserini._search.pipeline import Pipeline
+serve = Pipeline._serve
+def held(self, calls):
+    if any("gate" in call.request[0] for call in calls):
         open({str(fifo)!r}).readline()
-    return search(self, queries, *others)
-Service._search = held
+    return serve(self, calls)
+Pipeline._serve = held
 run_command("serve", sys.argv[1:])
 """
     return "-c", script

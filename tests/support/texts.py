@@ -7,13 +7,13 @@ from itertools import chain
 import numpy as np
 
 from gpusparse_pyserini._eval.brute_force import text_brute_force
-from gpusparse_pyserini._eval.text_settings import FeedbackSettings, TextSettings
 from gpusparse_pyserini._index.fields import length_codes
 from gpusparse_pyserini._index.index import open_index
 from gpusparse_pyserini._index.manifest import Source
 from gpusparse_pyserini._index.strings import StringTable
 from gpusparse_pyserini._index.writer import writing_index
-from gpusparse_pyserini._query.similarity import Bm25
+from gpusparse_pyserini._query.similarity import Bm25, Qld
+from gpusparse_pyserini._search.options import SearchOptions
 from support.reference import triples
 
 _STEMS = [first + last for last in ("alk", "ank", "ell", "ill", "ock", "ump", "ust") for first in "bdjlmprstw"]
@@ -79,5 +79,5 @@ def _write_field(writer, name, token_lists, is_deleted):
 def by_brute_force(folder, queries, k, bm25=(0.9, 0.4), query_side=None, fields=None):
     """The hits for each list of terms or dict of weights, as triples. `bm25` is k1 and b, or None for QLD."""
     index = open_index(folder)
-    settings = TextSettings(bm25 and Bm25(*bm25), query_side, fields or {}, "en", False, None, FeedbackSettings())
-    return [triples(text_brute_force(index, Counter(query), k, settings)) for query in queries]
+    options = SearchOptions(similarity=Bm25(*bm25) if bm25 else Qld(), query_side=query_side, fields=fields)
+    return [triples(text_brute_force(index, Counter(query), k, options)) for query in queries]

@@ -1,6 +1,6 @@
 """What the search command reads in a topics file."""
 
-from gpusparse_pyserini._search.inputs import open_topics
+from gpusparse_pyserini._eval.inputs import open_topics
 
 
 def topics_of(source, topics_format="default"):

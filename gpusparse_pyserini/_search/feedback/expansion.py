@@ -1,8 +1,8 @@
 """The first pass of feedback: from a batch of queries to the batch that the second pass searches with."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,26 +11,22 @@ from ..._index.forward import DocumentRows
 from ..._index.index import Index
 from ..._query.batch import QueryBatch, Vector, join_batches
 from ..._query.keys import NO_HIT, key_score, key_tie_rank
+from ..._query.similarity import TextScoring
 from ..._query.vectors import flatten_vectors
 from ..._util.arrays import distinct, even_ranges, starts_of
 from ..._util.threads import parallel_map
-from ..text_model import from_boosts
 from .documents import Documents, FeedbackTerms
 from .methods import Hits, Rm3, Rocchio
 from .vectors import Vectors
-
-_HITS_PER_TASK = 1200  # so that a task spends little of its time with the GIL, and its arrays stay in the cache
 
 Search = Callable[[QueryBatch, int], Iterable[np.ndarray]]  # given a batch and k, it yields the keys in parts
 Rows = Callable[[np.ndarray], DocumentRows]  # `Engine.rows`
 
 
-@dataclass(frozen=True)
-class Feedback:
-    """How one call expands its queries."""
+class Expansion(NamedTuple):
+    """How the queries of one batch are expanded."""
 
     method: Rm3 | Rocchio
-    debug: bool = False  # print each query before and after
     analyzer: Any = None  # a Lucene analyzer for the terms of the original queries
     # The queries with the terms that the index lacks, if those count towards a query's length.
     whole_vectors: Sequence[Vector] | None = None
@@ -40,39 +36,43 @@ class Feedback:
 class Expander:
     """Expands queries on one index."""
 
-    def __init__(self, index: Index, only_alphanumeric: bool) -> None:
-        self._index = index
+    def __init__(self, index: Index, only_alphanumeric: bool, hits_per_task: int) -> None:
+        self._index, self._hits_per_task = index, hits_per_task
         self._terms = FeedbackTerms(index, only_alphanumeric)
 
-    def expand(self, batch: QueryBatch, k: int, feedback: Feedback, search: Search, rows: Rows) -> QueryBatch:
+    def expand(self, batch: QueryBatch, k: int, expansion: Expansion, search: Search, rows: Rows) -> QueryBatch:
         """The batch's expanded queries, with the same filters and similarity."""
         if not len(batch):
             return batch
-        method = feedback.method
-        top, bottom, documents = self._first_pass(batch, k, feedback, search, rows)
-        originals = self._originals(batch, feedback)
+        method = expansion.method
+        top, bottom, documents = self._first_pass(batch, k, expansion, search, rows)
+        originals = self._originals(batch, expansion)
 
         def expand_part(part: tuple[int, int]) -> QueryBatch:
             queries = self._normalized(originals.slice(*part), method.query_norm)
             vectors = method.expand(queries, top.slice(*part), bottom.slice(*part), documents)
             return QueryBatch(vectors.starts, self._terms.by_rank.take(vectors.terms), vectors.values)
 
-        parts = even_ranges(len(batch), (len(top.docs) + len(bottom.docs)) // _HITS_PER_TASK)
+        parts = even_ranges(len(batch), (len(top.docs) + len(bottom.docs)) // self._hits_per_task)
         expanded = replace(join_batches(parallel_map(expand_part, parts)), filters=batch.filters)
-        if feedback.debug:
+        if method.debug:
             for before, after in zip(self._as_dicts(batch), self._as_dicts(expanded), strict=True):
                 print(f"Original query: {before}\nExpanded query: {after}")
-        return from_boosts(self._index, expanded, batch.scoring.similarity) if batch.scoring else expanded
+        if (similarity := batch.similarity) is None:
+            return expanded
+        # For text, the expanded weights are boosts of terms in `contents`.
+        weights = similarity.term_weights(self._index.contents, expanded.weights, self._index.doc_freqs[expanded.terms])
+        return replace(expanded, weights=weights, scoring=TextScoring(similarity))
 
-    def terms(self, query: QueryBatch, k: int, feedback: Feedback, search: Search, rows: Rows) -> dict[str, float]:
-        """One query's expansion, largest weight first. It keeps the terms of its whole vector that the index lacks."""
-        [vector], original = feedback.whole_vectors or (), self._originals(query, feedback)
+    def terms(self, query: QueryBatch, k: int, expansion: Expansion, search: Search, rows: Rows) -> dict[str, float]:
+        """One query's expanded terms, largest weight first, with those of its own that the index lacks."""
+        [vector], original = expansion.whole_vectors or (), self._originals(query, expansion)
         names, rank_count = list(vector), len(self._terms.ranks)
         ranks = np.where(original.terms >= 0, self._terms.ranks[original.terms], rank_count + np.arange(len(names)))
         normalized = Vectors(original.starts, ranks.astype(np.int32), original.weights).normalized(
-            feedback.method.query_norm
+            expansion.method.query_norm
         )
-        expanded = feedback.method.expand(normalized, *self._first_pass(query, k, feedback, search, rows))
+        expanded = expansion.method.expand(normalized, *self._first_pass(query, k, expansion, search, rows))
         weights = {
             self._index.terms[self._terms.by_rank[rank]] if rank < rank_count else names[rank - rank_count]: weight
             for rank, weight in zip(expanded.terms.tolist(), expanded.values.tolist(), strict=True)
@@ -80,10 +80,10 @@ class Expander:
         return dict(sorted(weights.items(), key=lambda item: -item[1]))
 
     def _first_pass(
-        self, batch: QueryBatch, k: int, feedback: Feedback, search: Search, rows: Rows
+        self, batch: QueryBatch, k: int, expansion: Expansion, search: Search, rows: Rows
     ) -> tuple[Hits, Hits, Documents]:
         """Each query's first and last hits, and their documents."""
-        method, k = feedback.method, min(feedback.depth or k, self._index.num_docs)
+        method, k = expansion.method, min(expansion.depth or k, self._index.num_docs)
         depth = max(1, k if method.bottom_docs else min(k, method.top_docs))
         ends = [_first_and_last(keys, method) for keys in search(batch, depth)]
         top, bottom = (self._hits(np.concatenate(keys)) for keys in zip(*ends, strict=True))
@@ -95,15 +95,15 @@ class Expander:
         found = keys[is_hit]
         return Hits(starts_of(is_hit.sum(axis=1)), self._index.tie_order.take(key_tie_rank(found)), key_score(found))
 
-    def _originals(self, batch: QueryBatch, feedback: Feedback) -> QueryBatch:
+    def _originals(self, batch: QueryBatch, expansion: Expansion) -> QueryBatch:
         """The queries as Anserini's feedback reads them. A term that the index lacks is -1."""
-        vectors = feedback.whole_vectors
-        if vectors is None and feedback.analyzer is None:
+        vectors = expansion.whole_vectors
+        if vectors is None and expansion.analyzer is None:
             return batch
         if vectors is None:
             vectors = self._as_dicts(batch)
-        if feedback.analyzer is not None:
-            vectors = [analyzed(feedback.analyzer, vector) for vector in vectors]
+        if expansion.analyzer is not None:
+            vectors = [analyzed(expansion.analyzer, vector) for vector in vectors]
         lengths, terms, weights = flatten_vectors(vectors, self._index.contents)
         return QueryBatch(starts_of(lengths), terms, weights.astype(np.float32))
 

@@ -25,10 +25,11 @@ class Hits(NamedTuple):
 
 @dataclass(frozen=True)
 class Rm3:
-    fb_terms: Count
-    fb_docs: Count
-    original_query_weight: Share
-    filter_terms: bool
+    fb_terms: Count = 10
+    fb_docs: Count = 10
+    original_query_weight: Share = 0.5
+    debug: bool = False  # print each query before and after
+    filter_terms: bool = True
 
     query_norm = 1
     bottom_docs = 0
@@ -52,14 +53,15 @@ class Rm3:
 
 @dataclass(frozen=True)
 class Rocchio:
-    top_fb_terms: Count
-    top_fb_docs: Count
-    bottom_fb_terms: Count
-    bottom_fb_docs: Count
-    alpha: Coefficient
-    beta: Coefficient
-    gamma: Coefficient
-    use_negative: bool
+    top_fb_terms: Count = 10
+    top_fb_docs: Count = 10
+    bottom_fb_terms: Count = 10
+    bottom_fb_docs: Count = 10
+    alpha: Coefficient = 1
+    beta: Coefficient = 0.75
+    gamma: Coefficient = 0
+    debug: bool = False
+    use_negative: bool = False
 
     query_norm = 2
     filter_terms = False

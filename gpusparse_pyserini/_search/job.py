@@ -14,25 +14,21 @@ from numpy.dtypes import StringDType
 
 from .._formats.runs.writer import RunWriter
 from .._formats.topics.reader import Topic, TopicSet
-from .._java.classifiers import ClassifierRescorer
-from .._pyserini.retrieving import queries_per_search
 from .._query.results import SearchArrays
-from .._util.arrays import bounded_ranges
 from .._util.errors import import_optional
 from .._util.progress import progress_bar
 from .._util.threads import in_background
-from .run import Run, arrays_of
+from .options import SearchOptions
+from .pipeline import Pipeline
 
 _log = logging.getLogger(__name__)
-
-Search = Callable[[dict[str, Any], int], Run]  # a searcher's `retrieve`
 
 
 class Ordered(NamedTuple):
     """Topics in the order of their run."""
 
     qids: list[str] | np.ndarray
-    queries: list[Any] | np.ndarray
+    queries: Any  # a list, or an array of texts
 
 
 class Stopwatch:
@@ -52,34 +48,35 @@ class Stopwatch:
 
 
 def write_run(
-    search: Search,
+    pipeline: Pipeline,
     topics: Ordered,
-    k: int,
+    options: SearchOptions,
     writer: RunWriter,
     watch: Stopwatch,
-    rescorer: ClassifierRescorer | None = None,
+    rescore: Callable[[SearchArrays], None] | None = None,
 ) -> None:
-    """Write each query's best k hits, a few million hits at a time. One part is written while the next is searched."""
+    """Search for the topics in steps, and write each step's hits while the next is searched."""
 
     def write(qids: list[str], hits: SearchArrays) -> None:
         with watch.timing("writing"):
             writer.write(qids, hits)
         progress.update(len(qids))
 
-    all_qids, unanswered = topics.qids, 0
+    qids, steps, done, unanswered = topics.qids, pipeline.search_in_steps(topics.queries, options), 0, 0
     write_last: Callable[[], object] = lambda: None  # noqa: E731
-    with progress_bar("Searching", len(all_qids), "queries") as progress:
-        for start, stop in bounded_ranges(len(all_qids), queries_per_search(k)):
-            qids = list(all_qids[start:stop])
+    with progress_bar("Searching", len(qids), "queries") as progress:
+        while True:
             with in_background(write_last), watch.timing("searching"):
-                hits = arrays_of(search(dict(zip(qids, topics.queries[start:stop], strict=True)), k))
-                if rescorer:
-                    rescorer.rescore(hits)
-            write_last = partial(write, qids, hits)
+                hits = next(steps)
+                if rescore:
+                    rescore(hits)
+            write_last = partial(write, list(qids[done : done + len(hits)]), hits)
             unanswered += int(np.count_nonzero(np.diff(hits.offsets) == 0))
+            if (done := done + len(hits)) == len(qids):
+                break
         write_last()
     if unanswered:
-        _log.warning("%d of %d queries have no hits.", unanswered, len(all_qids))
+        _log.warning("%d of %d queries have no hits.", unanswered, len(qids))
 
 
 def in_run_order(topic_set: TopicSet, by_qid: dict[str, Any]) -> Ordered:
