@@ -11,9 +11,9 @@ from .._query.batch import QueryBatch
 
 
 class Engine(ABC):
-    """Searches a range of an index's documents. Its `str` says where it runs."""
+    """Searches a range of an index's documents. `str(engine)` says where it runs."""
 
-    part_size: int | None = None  # if `start` really starts the work: the fewest queries for which that pays
+    part_size: int | None = None  # the fewest queries for which `start` saves time, or None if it never does
     survives_forks = False  # whether a forked child may use it
 
     @abstractmethod

@@ -33,7 +33,7 @@ class Placement:
 
     @property
     def is_left_to_us(self) -> bool:
-        """Whether nothing in it asks for a GPU, a CPU or a cluster."""
+        """Whether none of the options asks for a GPU, a CPU or a cluster."""
         return self.device is None and self.gpu_memory is None and self.ray_address is None
 
     @property

@@ -81,7 +81,7 @@ def evaluate(
     *,
     per_query: bool = False,
 ) -> dict[Any, Any]:
-    """Each measure's mean, under its name as given. It is what `trec_eval -c` prints for the saved run, unrounded.
+    """Each measure's mean under its name: the figure that `trec_eval -c` prints for the saved run, unrounded.
 
     Args:
         qrels: Whatever `read_qrels` takes or returns, or a DataFrame.
@@ -176,7 +176,7 @@ def _run_file(run: Any) -> RunFile:
 
 
 def _with_a_judged_query(run: RunFile, qrels: Qrels) -> RunFile:
-    """A file has no line for a query with no hits. If no judged query has any, one stays, so that all means are 0."""
+    """Drop the queries with no hits, as a file would. If that leaves no judged query, keep one, so that means are 0."""
     answered = {qid: hits for qid, hits in run.rankings.items() if len(hits.scores)}
     if answered.keys().isdisjoint(qrels.grades):
         qid = min(run.rankings.keys() & qrels.grades.keys())

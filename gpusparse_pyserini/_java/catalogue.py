@@ -34,7 +34,7 @@ def index_folder(given: str, kind: IndexKind) -> str:
 
 
 def fetch_index(name: str, kind: IndexKind = "impact", verbose: bool = False) -> str:
-    """The folder of a prebuilt index of either kind. `kind` is the one whose names are offered for a wrong one."""
+    """The folder of a prebuilt index of either kind. The error for an unknown name offers names of this `kind`."""
     if not (entry := _indexes("text").get(name) or _indexes("impact").get(name)):
         raise unknown_name(name, "a folder", f"prebuilt {kind} indexes", _indexes(kind))
     if _LUCENE_8.match(entry.get("filename", "")):
@@ -107,7 +107,7 @@ def downloading(name: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):  # standard output may be the run
             yield
-    except (AssertionError, EOFError, OSError, ValueError, tarfile.TarError) as error:  # it asserts checksums
+    except (AssertionError, EOFError, OSError, ValueError, tarfile.TarError) as error:  # Pyserini asserts checksums
         raise GpuSparseError(
             f"Pyserini could not download {name}: {str(error).rstrip('.')}. Check the network and the free space."
         ) from error

@@ -73,7 +73,7 @@ class Document:
 
 
 class StoredDocuments:
-    """An index's stored fields. If they are in its Lucene source, it opens that, and starts Java, on first use."""
+    """An index's stored fields. If only its Lucene source has them, the first use starts Java and opens that."""
 
     def __init__(self, index: Index) -> None:
         self._source = index.source
@@ -171,7 +171,7 @@ def _from_store(index: Index, docid: str | int) -> Document | None:
 
 
 def _docs_with(index: Index, field: str, value: str) -> Iterator[int]:
-    """The live documents that have this value in a stored field, or in a field of their record. It reads them all."""
+    """The live documents that have this value in a stored field or a field of their record, by a full scan."""
     assert index.store is not None
     for doc, stored in enumerate(chain.from_iterable(map(index.store.unpacked, range(len(index.store))))):
         found: Any = stored.get(field)

@@ -133,7 +133,7 @@ os.register_at_fork(after_in_child=_note_fork)
 
 
 def _installed_javas() -> Iterator[tuple[Path, str]]:
-    """Each one's home and version, in order of preference. The version is empty if it is not a Java."""
+    """Each installed Java's home and version, in order of preference. A folder with no Java has an empty version."""
     if home := os.environ.get("JAVA_HOME"):
         yield Path(home), _version(Path(home))
     if launcher := shutil.which("java"):

@@ -18,7 +18,7 @@ Vector = Mapping[str, Any]  # a query's weight for each of its terms
 
 
 class EncoderWeights(dict[str, Any]):
-    """A query's weights from an encoder of the user's, or from a table. Pyserini truncates those to whole numbers."""
+    """A query's weights from a user's own encoder, or from a table. Pyserini truncates those to whole numbers."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from .._index.strings import StringTable, string_array
 from .._util import public
 from .._util.arrays import balanced_ranges, gather_ranges, gather_rows, starts_of
 from .._util.threads import Tasks, parallel_map
-from .results_loops import decode_rows, hit_offsets
+from .keys_loops import decode_rows, hit_offsets
 
 _HITS_PER_TASK = 1 << 15
 

@@ -26,9 +26,9 @@ from .._query.batch import (
     check_term_counts,
 )
 from .._query.vectors import Columns, QueryMatrix, are_matrix_rows, flatten_vectors
+from .._query.vectors_loops import keep_terms
 from .._util.errors import FirstWarnings, InputError
 from .feedback.expansion import Expansion
-from .impact_model_loops import keep_terms
 from .options import SearchOptions
 from .slim import encode_for_reranking
 

@@ -88,7 +88,7 @@ def in_run_order(topic_set: TopicSet, by_qid: dict[str, Any]) -> Ordered:
 
 
 def with_records(topic_set: TopicSet) -> TopicSet:
-    """The same topics. One that has no record for a KILT run to repeat gets one, with its query as `title`."""
+    """A KILT run repeats each topic's record. Give a topic that has none a record with its query as `title`."""
     made: set[str] = set()
 
     def record(topic: Topic) -> Topic:

@@ -68,7 +68,7 @@ Serve = Callable[[Sequence[Call]], Sequence[Any]]  # searches one batch, and giv
 
 
 class Scheduler:
-    """Its callers are either threads, which use `run`, or the tasks of one event loop, which use `run_async`."""
+    """A queue of calls: either of threads, which use `run`, or of one event loop's tasks, which use `run_async`."""
 
     def __init__(self, room: Room) -> None:
         self._room = room

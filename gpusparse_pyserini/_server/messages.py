@@ -44,7 +44,7 @@ class RetrieveAnswer(Struct):
 # Pyserini 2
 
 
-# Its clients send these for its log, and they change no answer.
+# Pyserini's clients send these for its server's log, and they change no answer.
 LOGGED_PARAMETERS = ("dataset", "qid", "question", "run_id", "agent", "model", "step")
 
 

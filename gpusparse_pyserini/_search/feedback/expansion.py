@@ -15,9 +15,8 @@ from ..._query.similarity import TextScoring
 from ..._query.vectors import flatten_vectors
 from ..._util.arrays import distinct, even_ranges, starts_of
 from ..._util.threads import parallel_map
-from .documents import Documents, FeedbackTerms
 from .methods import Hits, Rm3, Rocchio
-from .vectors import Vectors
+from .vectors import Documents, FeedbackTerms, Vectors
 
 Search = Callable[[QueryBatch, int], Iterable[np.ndarray]]  # given a batch and k, it yields the keys in parts
 Rows = Callable[[np.ndarray], DocumentRows]  # `Engine.rows`

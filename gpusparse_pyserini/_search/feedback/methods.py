@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._util.arguments import Coefficient, Count, Share, checked
-from .documents import Documents
-from .vectors import Vectors, aligned
+from .vectors import Documents, Vectors, aligned
 
 
 class Hits(NamedTuple):

@@ -1,12 +1,92 @@
-"""The compiled part of vectors.py."""
+"""The compiled part of vectors.py. An entry is sorted as a key, with its value as score and its term as tie rank."""
 
 from libc.math cimport sqrt
-from libc.string cimport memset
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from ..._query.keys_loops cimport make_key
-from ..._util.loops cimport regain_gil, release_gil_for
+from ..._query.keys_loops cimport SCORE_SHIFT, key_score, key_tie_rank, make_key
+from ..._util.loops cimport prefetch, regain_gil, release_gil_for
+
+cdef enum:
+    FEW = 32  # entries, which insertion keeps in order faster than a sort does
+
+ctypedef struct Entries:  # the arrays of a Vectors
+    int64_t* starts
+    int32_t* terms
+    float* values
+
+
+cdef inline Entries entries_of(vectors) except *:
+    """Pointers into the (starts, terms, values) of some vectors, which the caller keeps alive."""
+    cdef const int64_t[::1] starts = vectors[0]
+    cdef const int32_t[::1] terms = vectors[1]
+    cdef const float[::1] values = vectors[2]
+    return Entries(<int64_t*>&starts[0], <int32_t*>&terms[0], <float*>&values[0])
+
+
+cdef inline void append_vector(Entries out, int64_t vector, const int64_t* keys, int64_t count) noexcept nogil:
+    cdef int64_t i, start = out.starts[vector]
+    for i in range(count):
+        out.terms[start + i], out.values[start + i] = key_tie_rank(keys[i]), key_score(keys[i])
+    out.starts[vector + 1] = start + count
+
+
+cdef inline int64_t keep_largest(int64_t* keys, int64_t count, int64_t size) noexcept nogil:
+    """Move the `size` largest keys to the front, descending, and return their number. It needs 2 * count places."""
+    cdef int64_t i, at, key
+    size = min(size, count)
+    if size and count > 2 * size:
+        count = _drop_small(keys, count, size)
+    if size > FEW:
+        sort_descending(keys, count)
+        return size
+    for i in range(count):  # with no branch, since the keys' order would defeat its prediction
+        key = keys[i]
+        for at in range(min(i, size)):
+            keys[at], key = max(keys[at], key), min(keys[at], key)
+        keys[i] = key
+    return size
+
+
+cdef inline int64_t _drop_small(int64_t* keys, int64_t count, int64_t size) noexcept nogil:
+    """Keep the keys that reach the least maximum of `size` runs, which the largest do, and return their number."""
+    cdef int64_t i, run, most, least = INT64_MAX, kept = 0, length = count // size
+    for run in range(size):
+        most = keys[run * length]
+        for i in range(1, length):
+            most = max(most, keys[run * length + i])
+        least = min(least, most)
+    for i in range(count):
+        keys[kept] = keys[i]
+        kept += keys[i] >= least
+    return kept
+
+
+cdef inline void sort_descending(int64_t* keys, int64_t count) noexcept nogil:
+    """A merge sort, which needs 2 * count places. `qsort` takes several times as long."""
+    cdef int64_t* source = keys
+    cdef int64_t* target = keys + count
+    cdef int64_t start, middle, stop, left, right, at, takes_right, width = 1
+    while width < count:
+        start = 0
+        while start < count:
+            middle, stop = min(start + width, count), min(start + 2 * width, count)
+            left, right = start, middle
+            while left < middle and right < stop:
+                target[left + right - middle] = max(source[left], source[right])
+                takes_right = source[right] > source[left]
+                left, right = left + 1 - takes_right, right + takes_right
+            for at in range(left, middle):
+                target[at + stop - middle] = source[at]
+            for at in range(right, stop):
+                target[at] = source[at]
+            start = stop
+        source, target, width = target, source, 2 * width
+    if source != keys:
+        memcpy(keys, source, count * sizeof(int64_t))
+
 
 cdef enum:  # `align` sorts keys of a term, a part and a place in that part's vector
     PART_BITS = 2
@@ -128,3 +208,69 @@ def align(parts):
         starts[vector + 1] = end
     regain_gil(thread)
     return arrays[0], arrays[1][:end], arrays[2][:, :end]
+
+
+cdef double EXACT_LIMIT = 2.0**53  # whole numbers whose sum is below this add exactly, in any order
+
+
+def eligible_entries(documents, const int32_t[::1] docs, int64_t size):
+    """The vectors of `docs`, cut to their `size` largest values unless that is 0."""
+    cdef const int64_t[::1] starts = documents.rows.starts
+    cdef const int32_t[::1] terms = documents.rows.terms, weights = documents.rows.weights
+    cdef const int32_t[::1] all_docs = documents.docs, ranks = documents.eligible_ranks
+    cdef int64_t i, at, ahead, count, steps = 0, longest = 0
+    cdef int64_t[::1] chosen = np.empty(docs.shape[0], np.int64)
+    for i in range(docs.shape[0]):
+        chosen[i] = _place(&all_docs[0], all_docs.shape[0], docs[i])
+        count = starts[chosen[i] + 1] - starts[chosen[i]]
+        steps, longest = steps + count, max(longest, count)
+    arrays = new_arrays(docs.shape[0], min(steps, size * docs.shape[0]) if size else steps)
+    cdef Entries out = entries_of(arrays)
+    cdef int64_t[::1] keys = np.empty(2 * longest, np.int64)
+    cdef void* thread = release_gil_for(steps)
+    for i in range(docs.shape[0]):
+        ahead = chosen[min(i + 1, docs.shape[0] - 1)]
+        for at in range(starts[ahead], starts[ahead + 1], 16):
+            prefetch(&terms[at])
+            prefetch(&weights[at])
+        count = 0
+        for at in range(starts[chosen[i]], starts[chosen[i] + 1]):  # without a branch
+            keys[count] = make_key(<float>weights[at], ranks[terms[at]])
+            count += ranks[terms[at]] >= 0
+        if size:
+            count = keep_largest(&keys[0], count, size)
+        elif _sum_of_squares(&keys[0], count) >= EXACT_LIMIT:
+            _sort_by_term(&keys[0], count)
+        append_vector(out, i, &keys[0], count)
+    regain_gil(thread)
+    return trimmed(arrays)
+
+
+cdef inline int64_t _place(const int32_t* values, int64_t count, int32_t wanted) noexcept nogil:
+    """Where ascending values have one that they are known to have. With no branch, it is quick in the cache."""
+    cdef int64_t half, place = 0
+    while count > 1:
+        half = count >> 1
+        place += half * (values[place + half] <= wanted)
+        count -= half
+    return place
+
+
+cdef double _sum_of_squares(const int64_t* keys, int64_t count) noexcept nogil:
+    cdef double total = 0
+    cdef int64_t i
+    for i in range(count):
+        total += <double>key_score(keys[i]) * key_score(keys[i])
+    return total
+
+
+cdef void _sort_by_term(int64_t* keys, int64_t count) noexcept nogil:
+    _swap_halves(keys, count)
+    sort_descending(keys, count)
+    _swap_halves(keys, count)
+
+
+cdef inline void _swap_halves(int64_t* keys, int64_t count) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        keys[i] = <uint64_t>keys[i] << SCORE_SHIFT | <uint64_t>keys[i] >> SCORE_SHIFT
