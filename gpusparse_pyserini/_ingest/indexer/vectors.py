@@ -11,7 +11,6 @@ import numpy as np
 
 from ..._index.documents import Documents
 from ..._index.manifest import Method
-from ..._index.strings import StringTable
 from ..._index.vocabulary import Vocabulary
 from ..._query.batch import WEIGHT_LIMIT
 from ..._util.arrays import pack_pairs
@@ -38,7 +37,7 @@ def index_vectors(
         inverter.add(*splitting.apply(rounding.apply(batch)))
         if batch.language:
             inverter.writer.method = Method(scale, batch.language)
-    inverter.finish(StringTable.of(vocabulary.terms))
+    inverter.finish(vocabulary.terms)
     rounding.report()
     splitting.report()
 
@@ -99,7 +98,12 @@ class _Splitting:
     def _split(self, batch: Documents, is_odd: np.ndarray) -> Documents:
         """The batch with each odd token replaced by its terms. The weights of a term that then repeats are added."""
         odd, plain = batch.only(is_odd), batch.only(~is_odd)
-        pieces = [self._pieces(odd, at) for at in range(len(odd.rows))]
+        tokens = [self._vocabulary.odd_tokens[number] for number in odd.tokens.tolist()]
+        if split := [at for at, token in enumerate(tokens) if token.is_split]:
+            self._split_tokens.update(odd.tokens[split].tolist())
+            first = f"{_shown(tokens[split[0]].text)} ({odd.place(odd.rows[split[0]])})"
+            self._first_split = self._first_split or first
+        pieces = [token.terms for token in tokens]
         counts = list(map(len, pieces))
         rows = np.concatenate([plain.rows, np.repeat(odd.rows, counts)])
         terms = np.concatenate([plain.tokens, np.fromiter(chain.from_iterable(pieces), np.int32)])
@@ -108,14 +112,6 @@ class _Splitting:
         batch = replace(batch, rows=rows[firsts], tokens=terms[firsts], weights=np.bincount(groups, weights))
         _require(batch, self._vocabulary, batch.weights < WEIGHT_LIMIT, _BELOW_THE_LIMIT)
         return batch
-
-    def _pieces(self, batch: Documents, at: int) -> list[int]:
-        number = int(batch.tokens[at])
-        text, terms, _ = self._vocabulary.odd_tokens[number]
-        if number not in self._split_tokens and list(map(self._vocabulary.token, terms)) != [text]:
-            self._split_tokens.add(number)
-            self._first_split = self._first_split or f"{_shown(text)} ({batch.place(batch.rows[at])})"
-        return terms
 
 
 def _require(batch: Documents, vocabulary: Vocabulary, is_valid: np.ndarray, remedy: str) -> None:

@@ -8,11 +8,10 @@ import numpy as np
 from ..._analysis.documents import Counts, TermCounter
 from ..._index.documents import Documents, Texts
 from ..._index.manifest import Method
-from ..._index.vocabulary import JAVA_BLANKS
+from ..._index.vocabulary import JAVA_BLANKS, Vocabulary
 from ..._util.progress import progress_bar
 from ..._util.threads import streamed_map
 from .inverter import Inverter
-from .numbering import Numbering
 
 _BATCHES_AHEAD = 2  # of the thread that sorts
 
@@ -21,7 +20,7 @@ _Analysed = tuple[Texts, np.ndarray, Counts]  # with whether each document has a
 
 def index_words(batches: Iterable[Texts], language: str, inverter: Inverter) -> None:
     """This thread reads the texts, all cores analyse them, and one more thread sorts their postings."""
-    counter, numbering = TermCounter(language), Numbering()
+    counter, vocabulary = TermCounter(language), Vocabulary()
     inverter.writer.method = Method(language=language)
 
     def analyse(texts: Texts) -> _Analysed:
@@ -31,7 +30,7 @@ def index_words(batches: Iterable[Texts], language: str, inverter: Inverter) -> 
 
     def add(analysed: _Analysed) -> int:
         texts, has_text, counts = analysed
-        rows, terms = np.repeat(np.arange(len(has_text)), counts.sizes), numbering.numbers(counts.terms)
+        rows, terms = np.repeat(np.arange(len(has_text)), counts.sizes), vocabulary.term_numbers(counts.terms)
         postings = rows, terms.take(counts.places), counts.counts
         inverter.add(Documents(texts.docids, *postings, texts.place, texts.stored(), counts.lengths), has_text)
         return len(has_text)
@@ -39,4 +38,4 @@ def index_words(batches: Iterable[Texts], language: str, inverter: Inverter) -> 
     with ThreadPoolExecutor(1) as sorting, progress_bar("Analysing", None, "documents") as progress:
         for count in streamed_map(add, streamed_map(analyse, batches), sorting, _BATCHES_AHEAD):
             progress.update(count)
-    inverter.finish(numbering.strings())
+    inverter.finish(vocabulary.terms)

@@ -1,12 +1,12 @@
-"""The compiled part of numbering.py."""
+"""The compiled part of vocabulary.py."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 import numpy as np
 
-from ..._index.strings_loops cimport Strings, first_slot, row_from_slot, size_at, strings_of, text_at
-from ..._util.loops cimport prefetch
+from .._util.loops cimport prefetch
+from .strings_loops cimport Strings, first_slot, row_from_slot, size_at, strings_of, text_at
 
 cdef enum:
     AHEAD = 8  # strings between one of a lookup's three reads and the next
@@ -40,3 +40,27 @@ def add_strings(room, int64_t count, int32_t[::1] slots, wanted_table):
                 rows[at] = slots[slot] = count
                 count += 1
     return found, count
+
+
+def mark_odd_tokens(table, const uint8_t[::1] is_odd_character, int64_t most_bytes):
+    """Whether each token is empty, has more than `most_bytes`, or has an odd character of one or three bytes."""
+    cdef Strings tokens = strings_of(table)
+    marks = np.empty(tokens.count, np.uint8)
+    cdef uint8_t[::1] is_odd = marks
+    cdef const uint8_t* text = <const uint8_t*>tokens.text
+    cdef int64_t row, at, code
+    with nogil:
+        for row in range(tokens.count):
+            is_odd[row] = not 0 < size_at(tokens, row) <= most_bytes
+        row = 0
+        for at in range(tokens.starts[tokens.count]):
+            code = text[at]
+            if code >= 0x80:
+                if code >> 4 != 0xE:
+                    continue
+                code = (code & 15) << 12 | (text[at + 1] & 63) << 6 | text[at + 2] & 63
+            if code < is_odd_character.shape[0] and is_odd_character[code]:
+                while tokens.starts[row + 1] <= at:
+                    row += 1
+                is_odd[row] = True
+    return marks.view(bool)
