@@ -1,8 +1,8 @@
 """Fetch, convert, search and score the rows of reproductions.csv, and print our figures beside the published ones.
 
-    python eval/reproduce.py 'dl19.*' msmarco-dev.splade-v3
-    python eval/reproduce.py nfcorpus-guide --data DATA
-    python eval/reproduce.py --list
+    python -m eval.reproduce 'dl19.*' msmarco-dev.splade-v3
+    python -m eval.reproduce nfcorpus-guide --data DATA
+    python -m eval.reproduce --list
 
 It exits with 1 if a row could not be run, or if a figure is more than 0.0005 from the published one.
 """
@@ -10,13 +10,14 @@ It exits with 1 if a row could not be run, or if a figure is more than 0.0005 fr
 import argparse
 import csv
 import logging
+from dataclasses import asdict
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gpusparse_pyserini import evaluate, read_qrels
 from gpusparse_pyserini._cli import search
-from gpusparse_pyserini._cli.flags import add_device_flags, device_options
+from gpusparse_pyserini._cli.flags import add_device_flags, placement
 from gpusparse_pyserini._cli.runner import run_main
 from gpusparse_pyserini._util.errors import GpuSparseError, InputError
 
@@ -45,7 +46,7 @@ def reproduce(row: Row, args: argparse.Namespace) -> dict[str, str]:
     """Our figure for each published one."""
     index, topics, qrels_source = (_located(row[column], args.data) for column in ("index", "topics", "qrels"))
     qrels, output = read_qrels(qrels_source), args.runs / f"run.{row['name']}.txt"
-    devices = [f"--{name.replace('_', '-')}={value}" for name, value in device_options(args).items() if value]
+    devices = [f"--{name.replace('_', '-')}={value}" for name, value in asdict(placement(args)).items() if value]
     flags = row["flags"].split()
     kind = [] if _TEXT_SEARCH.intersection(flags) else ["--impact"]
     search.main(["--index", index, "--topics", topics, "--output", str(output), *kind, *flags, *devices])

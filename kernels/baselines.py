@@ -1,4 +1,4 @@
-"""The other ways to search a batch on a GPU, which eval/gpu_engine.py times beside ours."""
+"""The other ways to search a batch on a GPU, which eval/search/engine.py times beside ours."""
 
 from chunked import Chunked
 from full_matrix import Cusparse, DenseMatmul, DocParallel, IndexAdd, ScatterAdd

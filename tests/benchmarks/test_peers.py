@@ -17,7 +17,7 @@ pytest.importorskip("scipy")
 
 @pytest.fixture
 def script(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "eval")
+    monkeypatch.syspath_prepend(ROOT)
     return importlib.import_module
 
 
@@ -26,7 +26,7 @@ def script(monkeypatch):
 )
 def test_recall_counts_a_tie_at_the_cut_and_nothing_below(script, toy_index, found, expected):
     exact = GpuImpactSearcher(toy_index, None, device="cpu")
-    assert script("peers").recall(exact, [{"x": 1}], 2, [found]) == expected
+    assert script("eval.peers.impact").recall(exact, [{"x": 1}], 2, [found]) == expected
 
 
 @pytest.mark.slow
@@ -35,7 +35,7 @@ def test_a_cached_collection_is_timed_and_reported(tmp_path):
     (tmp_path / "independent-50/queries.json").write_text(json.dumps(random_queries(0, 3, terms=8)))
     places = ["--data", tmp_path, "--cache", tmp_path, "--output", tmp_path / "r.json", "--plot", tmp_path / "r.png"]
     result = run_python(
-        ROOT / "eval/peers.py", *places, "--collections", "independent", "--docs", 50, "--systems", "cpu"
+        "-m", "eval.peers.impact", *places, "--collections", "independent", "--docs", 50, "--systems", "cpu", cwd=ROOT
     )
     assert result.returncode == 0, result.stderr
     rows = json.loads((tmp_path / "r.json").read_text())["collections"]["independent"]["rows"]
@@ -48,7 +48,7 @@ def test_a_cached_collection_is_timed_and_reported(tmp_path):
 def test_pyserini_finds_the_same_hits_in_a_written_lucene_index(tmp_path, full_jdk):
     collection = [("文書", {"é": 70_000}), *random_collection(0, 200)]
     places = ["--index", write_index(tmp_path / "index", collection), "--output", tmp_path / "lucene"]
-    done = run_python(ROOT / "eval/to_lucene.py", *places, env={"JAVA_HOME": str(full_jdk)})
+    done = run_python("-m", "eval.synthetic.to_lucene", *places, cwd=ROOT, env={"JAVA_HOME": str(full_jdk)})
     assert done.returncode == 0, done.stderr
     searcher = pyserini_searcher(tmp_path / "lucene")
     for query in [{"é": 1}, *random_queries(0, 5)]:
