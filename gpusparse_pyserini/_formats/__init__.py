@@ -1,1 +1,1 @@
-"""A reader or writer for each kind of file that users have: topics, qrels, runs, vectors and CIFF."""
+"""A reader or writer for each kind of file that users have: corpora, topics, qrels, runs, vectors and CIFF."""

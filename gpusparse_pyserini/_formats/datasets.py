@@ -40,7 +40,7 @@ def dataset_qrels(dataset_id: str) -> dict[str, dict[str, int]]:
 
 
 def dataset_documents(dataset_id: str) -> Iterator[Any]:
-    """Its named tuples."""
+    """The documents, as ir_datasets' named tuples."""
     return _records(dataset_id, "docs")
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from .._util.errors import InputError
-from .text import Lines, Name, Record
+from .text import Block, Lines, Name
 
 Object = TypeVar("Object")
 
@@ -32,12 +32,12 @@ class JsonObject(dict[str, Any]):
 
 
 def starts_json(head: Iterable[tuple[int, str]]) -> bool:
-    """Whether one of the first lines starts a JSON object, or an array of them. A title above it is then an error."""
+    """Whether one of the first three lines starts a JSON object or an array of them. The reader refuses a title."""
     return any(_JSON_START.match(line) for _, line in islice(_without_comments(head), 3))
 
 
 def decode_leniently(decode: Callable[[Any], Object], text: str | bytes) -> Object:
-    """`decode(text)`, which may also be JSON as only Python writes it: NaN is null, and half a character is U+FFFD."""
+    """`decode(text)`, also for the invalid JSON that Python writes. NaN becomes null, and a lone surrogate U+FFFD."""
     try:
         return decode(text)
     except _DECODE_ERRORS:
@@ -48,17 +48,17 @@ def decode_leniently(decode: Callable[[Any], Object], text: str | bytes) -> Obje
 
 
 def whole_characters(text: str) -> str:
-    """With U+FFFD for each lone surrogate, such as a cut emoji leaves. Lucene stores the same."""
+    """Replace each lone surrogate, such as a cut emoji leaves, with U+FFFD, as Lucene does."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def read_plain_objects(path: Path, lines: Lines, remedy: str) -> Iterator[tuple[int, JsonObject]]:
-    """`read_objects` for objects of any fields, among which there may be comment lines."""
+    """`read_objects` for objects with any fields. Lines that start with # or // are comments."""
 
     def decode(text: str) -> JsonObject:
         decoded = json.loads(text, object_pairs_hook=JsonObject)
         if "\\u" in text:
-            json.dumps(decoded, ensure_ascii=False).encode()  # fails if an escape spells half a character
+            json.dumps(decoded, ensure_ascii=False).encode()  # fails if an escape spells a lone surrogate
         return decoded
 
     return read_objects(path, _without_comments(lines), decode, remedy)
@@ -71,7 +71,7 @@ def _without_comments(lines: Iterable[tuple[int, str]]) -> Lines:
 def read_objects(
     path: Name, lines: Lines, decode: Callable[[str], Object], remedy: str
 ) -> Iterator[tuple[int, Object]]:
-    """Yield `decode(text)` of each object, after the number of its first line. `remedy` ends every error."""
+    """Yield the number of each object's first line, and `decode(text)` of the object. `remedy` ends every error."""
     splitter = _Splitter(path)
     try:
         for number, line in lines:
@@ -91,14 +91,17 @@ def read_objects(
 
 
 class _Invalid(Exception):
-    """Its arguments are a line number and what is wrong there."""
+    """Raised with a line number and what is wrong on that line."""
 
 
 class _Splitter:
-    """Gathers lines, and lets the `json` module find where each object in them ends."""
+    """Gathers lines, and lets the `json` module find where each object in them ends.
+
+    A streaming parser such as ijson gives neither an object's line nor its text, which an index stores as `raw`.
+    """
 
     def __init__(self, path: Name) -> None:
-        self._path, self._pending = path, Record(path)
+        self._path, self._pending = path, Block(path)
         self._cut_at = self._last_line = self._open_arrays = 0
 
     def is_empty(self) -> bool:
@@ -122,13 +125,13 @@ class _Splitter:
 
     def _cut(self) -> Iterator[tuple[int, str]]:
         text, numbers, row, stop = self._pending.text(), self._pending.line_numbers, 0, 0
-        self._pending, self._cut_at = Record(self._path), 0
+        self._pending, self._cut_at = Block(self._path), 0
         while (start := self._skip_separators(text, stop)) < len(text):
             row += text.count("\n", stop, start)
             if not (stop := _end_of_object(text, start, numbers, row)):
                 for number, line in zip(numbers[row:], text[start:].split("\n"), strict=True):
                     self._pending.add(number, line)
-                self._cut_at = max(2 * self._pending.characters, _CHARACTERS_PER_CUT)  # which keeps the work linear
+                self._cut_at = max(2 * self._pending.characters, _CHARACTERS_PER_CUT)  # doubling keeps work linear
                 return
             yield numbers[row], text[start:stop]
             row += text.count("\n", start, stop)
@@ -141,11 +144,11 @@ class _Splitter:
 
 
 def _end_of_object(text: str, start: int, line_numbers: Sequence[int], row: int) -> int:
-    """Where the object at `start`, on the line `line_numbers[row]`, ends. 0 if it goes on past the text."""
+    """The end of the object at `start`, which is on line `line_numbers[row]`, or 0 if it goes on past the text."""
     if text[start] != "{":
         raise _Invalid(line_numbers[row], f"{text[start : start + _EXCERPT]!r} is not a JSON object")
     try:
-        return json.JSONDecoder(parse_int=len).raw_decode(text, start)[1]  # no number is needed, however long
+        return json.JSONDecoder(parse_int=len).raw_decode(text, start)[1]  # `int` refuses very long numbers
     except RecursionError as error:
         raise _Invalid(line_numbers[row], "not valid JSON (nested too deeply)") from error
     except json.JSONDecodeError as error:

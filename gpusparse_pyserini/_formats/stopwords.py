@@ -1,4 +1,4 @@
-"""A file of stop words, with one on each line."""
+"""Reading a file of stop words, with one on each line."""
 
 import logging
 import re

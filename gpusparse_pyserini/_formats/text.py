@@ -17,7 +17,7 @@ from xopen import xopen
 from .._util.errors import InputError
 
 MAX_LINE_CHARACTERS = 64 << 20
-MAX_RECORD_LINES = 1 << 22  # in one Record, or blank in a row
+MAX_RECORD_LINES = 1 << 22  # in one Block, or blank in a row
 _BUFFER_BYTES = 1 << 20
 _HEAD_LINES, _HEAD_CHARACTERS = 100, 1 << 22
 PARQUET_START = re.compile(rb"PAR1(?![\t-\r -~])")
@@ -27,19 +27,20 @@ _UNSUPPORTED = {
 }
 
 Name = Path | str  # of a file, for messages
-Lines = Iterator[tuple[int, str]]  # each line that is not blank, after its number
+Lines = Iterator[tuple[int, str]]  # each line's number and text
+Head = list[tuple[int, str]]  # the first of some Lines
 
 
 @dataclass
 class Progress:
-    """How much of a file has been taken from the disk, which runs ahead of its reader. It stays 1 for a pipe."""
+    """The share of a file's bytes that have been read, buffered ones included. For a pipe, the share is always 1."""
 
     share: float = 1
 
 
 @contextmanager
 def open_binary(path: Path, progress: Progress | None = None) -> Iterator[io.BufferedReader]:
-    """`open_any`, for a file that should hold text or CIFF."""
+    """Open a file of text or CIFF as `open_any` does, and refuse Parquet, spreadsheets and zip archives."""
     with open_any(path, progress) as file:
         refuse_unsupported(path, file)
         yield file
@@ -58,7 +59,7 @@ def open_any(path: Path, progress: Progress | None = None) -> Iterator[io.Buffer
 
 @contextmanager
 def unpacked(name: Name, packed: Any, progress: Progress | None = None) -> Iterator[io.BufferedReader]:
-    """`open_any` for a file that is open. Its `peek` gives the first megabyte."""
+    """Unpack an open file if it is compressed. The result's `peek` gives the first megabyte."""
     with ExitStack() as stack:
         with _reading(name):
             file = stack.enter_context(xopen(packed, "rb", threads=0))
@@ -88,13 +89,11 @@ def read_lines(path: Path, progress: Progress | None = None) -> Lines:
         yield from lines_of(path, file)
 
 
-def lines_as_saved(name: Name, file: io.BufferedReader, newline: str) -> Lines:
-    """Every line, blank or not, with its ending. Only `newline` ends one."""
-    return lines_of(name, file, newline)
-
-
 def lines_of(name: Name, file: io.BufferedReader, newline: str | None = None) -> Lines:
-    """`read_lines` for a file that is open, or with `newline`, `lines_as_saved`."""
+    """`read_lines` for a file that is open.
+
+    If `newline` is given, only that ends a line, and every line is yielded as it was saved: blank or not, with its end.
+    """
     number, last_filled, blanks = 1, 0, 0
     # Escaping bad bytes, rather than failing on the block that holds them, lets us name the line.
     text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape", newline)
@@ -108,7 +107,7 @@ def lines_of(name: Name, file: io.BufferedReader, newline: str | None = None) ->
             if len(line) > MAX_LINE_CHARACTERS:
                 raise _past_limit(name, number, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
             if not line.isascii():
-                line = line.removeprefix("\ufeff")  # joined files have several marks
+                line = line.removeprefix("\ufeff")  # joined files have several byte order marks
                 line.encode()  # fails on the bytes that were escaped
             if line and not line.isspace():
                 last_filled, blanks = number, 0
@@ -124,8 +123,8 @@ def lines_of(name: Name, file: io.BufferedReader, newline: str | None = None) ->
         ) from error
 
 
-def peek(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
-    """The first lines, by which a file's format is told, and then all of the lines again."""
+def peek(lines: Lines) -> tuple[Head, Lines]:
+    """The first lines, from which to tell a file's format, and an iterator over all lines from the first."""
     head, characters = [], 0
     for number, line in lines:
         head.append((number, line))
@@ -135,12 +134,12 @@ def peek(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
     return head, chain(head, lines)
 
 
-class Record:
-    """Lines that are parsed as one text, and so are limited together."""
+class Block:
+    """The lines of one record, such as a JSON object or a <DOC>. The limits on size apply to them together."""
 
-    def __init__(self, path: Name) -> None:
+    def __init__(self, name: Name) -> None:
         self.line_numbers, self.characters = array("q"), 0
-        self._path, self._lines = path, list[str]()
+        self._name, self._lines = name, list[str]()
 
     def has_room_for(self, line: str) -> bool:
         return self.characters + len(line) <= MAX_LINE_CHARACTERS and len(self._lines) < MAX_RECORD_LINES
@@ -148,7 +147,7 @@ class Record:
     def add(self, number: int, line: str) -> None:
         if not self.has_room_for(line):
             problem = f"what starts here is not closed within {_record_limits()}"
-            raise _past_limit(self._path, self.line_numbers[0], problem)
+            raise _past_limit(self._name, self.line_numbers[0], problem)
         self.line_numbers.append(number)
         self._lines.append(line)
         self.characters += len(line)
@@ -158,17 +157,17 @@ class Record:
 
 
 class _CheckedReader(io.RawIOBase):
-    """Reports a failed read under the file's name, so that no caller mistakes it for a fault of its own."""
+    """Turns a failed read into an InputError that names the file, and keeps `progress` up to date."""
 
-    def __init__(self, path: Name, file: Any, packed: BinaryIO, progress: Progress | None) -> None:
-        self._path, self._file, self._packed = path, file, packed
+    def __init__(self, name: Name, file: Any, packed: BinaryIO, progress: Progress | None) -> None:
+        self._name, self._file, self._packed = name, file, packed
         self._size, self._progress = os.fstat(packed.fileno()).st_size if progress else 0, progress
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with _reading(self._path):
+        with _reading(self._name):
             count = self._file.readinto(buffer)
         if self._progress and self._size:
             self._progress.share = os.lseek(self._packed.fileno(), 0, os.SEEK_CUR) / self._size

@@ -26,14 +26,14 @@ _NAMES_SHOWN = 10
 
 
 class Entry(NamedTuple):
-    """What the choice needs to know of a file."""
+    """What `choose_corpus` and `choose_vectors` need to know of a file."""
 
     path: PurePosixPath
     size: int
     kind: Kind
     is_table: bool
     has_vectors: bool
-    has_texts: bool  # in JSON
+    has_texts: bool  # whether it is JSON with a field of text
 
     @classmethod
     def of(cls, file: InputFile) -> "Entry":
@@ -53,11 +53,11 @@ class Choice(NamedTuple):
 
 def choose_vectors(entries: list[Entry]) -> Choice:
     entries = [entry for entry in entries if entry.has_vectors or not _METADATA.fullmatch(entry.path.name)]
-    return Choice(_with_their_kin([entry for entry in entries if entry.kind == Kind.JSON], entries))
+    return Choice(_with_similar_names([entry for entry in entries if entry.kind == Kind.JSON], entries))
 
 
 def choose_corpus(folder: Path, entries: list[Entry]) -> Choice:
-    """The files of records, unless they are named as queries or judgments. Or else the .txt and .md files."""
+    """Choose the files of records that are not named like queries or qrels, or else the .txt and .md files."""
     candidates = list(filter(_may_hold_records, entries))
     records = [entry for entry in candidates if entry.kind != Kind.OTHER or entry.is_table]
     prose = [entry for entry in entries if _PROSE.search(entry.path.name) and not _TOPICS_AS_TXT.match(entry.path.name)]
@@ -65,7 +65,7 @@ def choose_corpus(folder: Path, entries: list[Entry]) -> Choice:
     # A .json file with no text may be the settings of a site, and a .txt file may start with a tab by chance.
     rivals = [entry for entry in set(records) - set(prose) if entry.path.suffix != ".json" or entry.has_texts]
     if len(notes) <= len(set(records) & {*prose, *rivals}) or (rivals and _size(notes) <= _size(rivals)):
-        return Choice(_with_their_kin(records, candidates))
+        return Choice(_with_similar_names(records, candidates))
     if rivals:
         raise InputError(
             f"{folder} could be a corpus of {len(prose):,} .txt and .md files, or of the records in "
@@ -81,8 +81,8 @@ def _may_hold_records(entry: Entry) -> bool:
     return entry.has_texts or not _METADATA.fullmatch(name)
 
 
-def _with_their_kin(evident: list[Entry], entries: list[Entry]) -> set[PurePosixPath]:
-    """A file that is named like the others is a part that is damaged, and reading it gives the error."""
+def _with_similar_names(evident: list[Entry], entries: list[Entry]) -> set[PurePosixPath]:
+    """The `evident` files and those named like them. The latter may be damaged parts, which must not be skipped."""
     names = {_without_digits(entry.path) for entry in evident}
     paths = (entry.path for entry in entries if evident)
     return {path for path in paths if _without_digits(path) in names or re.search(r"\.(json|parquet)", path.name)}

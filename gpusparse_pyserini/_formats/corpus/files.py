@@ -32,14 +32,14 @@ class Kind(Enum):
 @dataclass(frozen=True)
 class InputFile:
     name: str  # for messages
-    relative: PurePosixPath  # to the path that the user gave. It is empty for a lone file
+    relative: PurePosixPath  # below the path that the user gave; empty if that path is this file
     size: int
     stream: io.BufferedReader  # unpacked, and open until the next file is asked for
-    path: Path | None  # unless it is in an archive
+    path: Path | None  # None for a member of an archive
 
     @cached_property
     def head(self) -> str:
-        """The start of its text. Ask before the stream is read, which this does not move."""
+        """The first megabyte, decoded. This peeks at the stream, so use it before reading from the stream."""
         start = self.stream.peek(_HEAD_BYTES)
         return start.decode(json.detect_encoding(start), "replace")
 
@@ -54,7 +54,7 @@ class InputFile:
         return Kind.JSON if starts_json(enumerate(_lines_outside_quotes(self.head))) else Kind.OTHER
 
     def has_key(self, key: str, value: str = "") -> bool:
-        """Whether it starts with JSON that has a key, and a value after it, which match these patterns."""
+        """Whether the file is JSON whose `head` has a key and a value that match these regular expressions."""
         return self.kind == Kind.JSON and bool(re.search(rf'"(?<!\\")({key})"\s*:\s*{value}', self.head))
 
 
@@ -73,7 +73,7 @@ def files_under(path: Path, is_wanted: Callable[[PurePosixPath], bool] = lambda 
 
 
 def _lines_outside_quotes(text: str) -> Iterator[str]:
-    """Up to the first that leaves a quote open, since a table's cell may hold JSON."""
+    """The lines up to the first that leaves a quote open. Later ones could be a table's cell that holds JSON."""
     for line in re.finditer(r"\S.*", text):
         yield line[0]
         if line[0].count('"') % 2:
@@ -92,7 +92,7 @@ def _paths(path: Path) -> Iterator[Path]:
 def _members(
     path: Path, relative: PurePosixPath, stream: io.BufferedReader, is_wanted: Callable[[PurePosixPath], bool]
 ) -> Iterator[InputFile]:
-    """Nothing is written to the disk, so a member's name cannot do harm."""
+    """Open each file of a tar archive in turn. Nothing is written to the disk, so a member's name cannot do harm."""
     try:
         with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, tarinfo=_CheckedInfo) as archive:
             for member in archive:

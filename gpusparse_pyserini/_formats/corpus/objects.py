@@ -21,7 +21,7 @@ _VECTOR_ADVICE = 'Give each document as {"id": "d1", "vector": {"token": 3}}, or
 
 
 def as_records(documents: Iterable[Any], reading: Reading, docids: Iterable[str] | None = None) -> Iterator[Record]:
-    """Each document's fields, numbered from 0. With `docids`, or in a mapping, a document has no id of its own."""
+    """Each document's fields, numbered from 0. The ids may come from `docids`, or from a mapping's keys."""
     if docids is not None:
         documents = _paired(docids, documents)
     elif isinstance(documents, Mapping):
@@ -42,7 +42,7 @@ def vector_batches(records: Iterable[Record], vocabulary: Vocabulary, store: boo
 
 
 class _VectorBatch:
-    """It copies each vector as it comes, since a generator may fill one dict again and again."""
+    """Gathers vectors into arrays. Each is copied as it comes, since a generator may fill one dict again and again."""
 
     def __init__(self, first: int) -> None:
         self._first, self._scales = first, list[float]()
@@ -95,7 +95,7 @@ def _paired(docids: Iterable[str], documents: Iterable[Any]) -> Iterator[tuple[s
 
 
 def _is_one_record(mapping: Mapping[Any, Any], reading: Reading) -> bool:
-    """Whether its keys are the fields of one document, and not the ids of several."""
+    """Whether the mapping's keys are the fields of one document, and not the ids of several."""
     if len(mapping) > _MOST_FIELDS:
         return False
     texts = [*names_among(mapping, TEXT_NAMES), *(name for name in reading.text_fields if name in mapping)]
@@ -110,7 +110,7 @@ def _is_one_record(mapping: Mapping[Any, Any], reading: Reading) -> bool:
 def _fields(document: Any, number: int, text_names: tuple[str, ...]) -> Mapping[str, Any]:
     if isinstance(document, Mapping):
         return document
-    if hasattr(document, "page_content"):  # LangChain's
+    if hasattr(document, "page_content"):  # LangChain's Document
         return {name: getattr(document, name, None) for name in ("id", "page_content", "metadata")}
     if hasattr(document, "_asdict"):
         fields = document._asdict()

@@ -17,7 +17,7 @@ from ..tables import names_among, plain_name
 
 _log = logging.getLogger(__name__)
 
-# Plain names, the preferred first. A passage of MS MARCO v2 has a `pid`, and its document's `docid`.
+# As `plain_name` spells them, the preferred first. A passage of MS MARCO v2 has a `pid`, and its document's `docid`.
 ID_NAMES = ("id", "pid", "passageid", "docid", "docno", "documentid", "corpusid")
 TEXT_NAMES = ("contents", "text", "body", "content", "passage", "segment", "pagecontent")
 TITLE_NAMES = ("title",)
@@ -30,12 +30,12 @@ _PANDAS_INDEX = ("", "__index_level_0__")
 _MOST_LAYOUTS, _MOST_REPORTS, _NAMES_SHOWN = 1000, 5, 12
 
 Fields = Mapping[Any, Any]
-Record = tuple[int | str, Fields, str | None]  # its line or position, its fields, and its JSON if it had any
+Record = tuple[int | str, Fields, str | None]  # a document's line or position, its fields, and any JSON text
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user says of a corpus. A field is a name, a path such as metadata.url, or a number from 1."""
+    """The user's options for a corpus. A field is a name, a path such as metadata.url, or a number from 1."""
 
     id_field: str | None = None
     text_fields: tuple[str, ...] = ()
@@ -80,7 +80,7 @@ class TextReader:
         self._unseen = set(reading.text_fields)
 
     def batches(self, origin: str, records: Iterable[Record], is_table: bool = False) -> Iterator[Texts]:
-        """`origin` is that of `Texts`. In a table, an id may have blanks around it, and a blank row has no fields."""
+        """`origin`, such as "a.tsv, line", is for messages. In a table, ids are trimmed and blank rows are skipped."""
         batch, size = Texts(origin), 0
         for number, fields, raw in records:
             self._count += 1
@@ -203,7 +203,7 @@ def _top_level(name: str) -> Field:
 
 
 def _text(value: Any, field: Field, origin: str, number: int | str) -> str | None:
-    """A string, a number, or paragraphs in a list. None for a missing value, which pandas writes as NaN."""
+    """The text of a string, a number or a list of paragraphs. None for a missing value, such as pandas' NaN."""
     if isinstance(value, str):
         return str(value) if value.isascii() else whole_characters(value)  # msgspec takes no NumPy string
     if value is None or type(value).__name__ == "NAType" or (isinstance(value, Real) and value != value):

@@ -1,52 +1,53 @@
 """A corpus in a table: its separator, any title above it, and the names of its columns."""
 
 import csv
-import logging
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
 from ..._util.errors import InputError
-from ..tables import has_digit, plain_name
-from ..text import Lines, lines_as_saved, peek
+from ..cells import IN_QUOTES, NO_SEPARATOR, Rows, has_digit, verbatim_rows
+from ..tables import MAX_TITLES, STARTS_WITH_AN_ID, plain_name, skip_title, with_row_names
+from ..text import Head, lines_of, peek
 from .files import InputFile
-from .quoting import NO_SEPARATOR, Rows, read_rows
 from .roles import ID_NAMES, TEXT_NAMES, TITLE_NAMES, Reading, Record
 
-_log = logging.getLogger(__name__)
-
-_MOST_TITLES, _SAMPLE_ROWS = 3, 20
+_SAMPLE_ROWS = 20
 _ROLE_NAMES = {*ID_NAMES, *TEXT_NAMES, *TITLE_NAMES}
-_FIRST_SEPARATOR = re.compile(r'(?:"(?:[^"]++|"")*+"|[^\t,;]*+)([\t,;])')
+_FIRST_SEPARATOR = re.compile(rf'(?:"{IN_QUOTES}"|[^\t,;]*+)([\t,;])')
 _ENDS_WITH_CR = re.compile(r'(?:[^"\r\n]++|"[^"]*+")*+\r++(?!\n)')
-_OPEN_CELL = re.compile(r'"(?:[^"]++|"")*+$')
+_OPEN_CELL = re.compile(rf'"{IN_QUOTES}$')
 _COLUMN_NAME = re.compile(r"[^\W\d]{3,}([ -][^\W\d]+)?")
 _ADVICE = "Write each document as its id, a tab and its text, or save the corpus as JSONL."
 _BY_NUMBER = "give the columns' numbers, as in --id-field 1 --text-fields 2 (id_field and text_fields in Python)"
 
 
 def table_records(file: InputFile, reading: Reading) -> Iterator[Record]:
-    """A row of blank cells has no fields."""
-    name, head = file.name, file.head
-    is_from_a_mac = head.count("\r") > head.count("\n") and ("\n" not in head or _ENDS_WITH_CR.match(head))
-    first_lines, lines = peek(lines_as_saved(name, file.stream, "\r" if is_from_a_mac else "\n"))
-    start, separator, header = _find_start(name, first_lines, reading)
-    lines = islice(lines, start, None)
-    is_padded = bool(header) and all(cell.startswith(" ") for cell in (header or [])[1:]) and separator in ",;"
+    """Yield each row's cells under their columns' names. A row of blank cells gives a record with no fields."""
+    name, text = file.name, file.head
+    is_from_a_mac = text.count("\r") > text.count("\n") and ("\n" not in text or _ENDS_WITH_CR.match(text))
+    head, lines = peek(lines_of(name, file.stream, newline="\r" if is_from_a_mac else "\n"))
+    start, separator, header = _find_start(head, reading)
+    for number, line in islice(lines, start):
+        if _has_content(line):
+            skip_title(name, number, line.rstrip(), not header and bool(STARTS_WITH_AN_ID.match(line)), _ADVICE)
+
+    header_line = head[start][1] if header else ""
+    is_padded = header is not None and separator in ",;" and all(cell.startswith(" ") for cell in header[1:])
     if header:
-        header = _read_header(name, lines, separator, is_padded)
-    has_quoted_header = bool(header) and first_lines[start][1].startswith('"')
-    rows = read_rows(name, lines, separator, reading.quoting or ("csv" if has_quoted_header else None), is_padded)
+        header = _trimmed(next(verbatim_rows(name, lines, separator, "csv", is_padded))[1])
+    quoting = reading.quoting or ("csv" if header_line.startswith('"') else None)
+    rows = verbatim_rows(name, lines, separator, quoting, is_padded)
     sample = list(islice(rows, _SAMPLE_ROWS))
     filled = [(number, cells) for number, cells in sample if _is_filled(cells)]
-    if header and has_quoted_header and {len(cells) for _, cells in filled} == {len(header) + 1}:
-        header.insert(0, "")  # R gives no name to its column of row names
+    if header and filled:
+        header = with_row_names(header, header_line, [cells for _, cells in filled])
     names = _distinct(header) if header else _names_by_position(name, filled, reading)
     return _records(name, chain(sample, rows), names, header)
 
 
 def has_id_column(file: InputFile) -> bool:
-    """Whether its first line is a header row that names one."""
+    """Whether the file's first line is a header row that names a column of ids."""
     line = next(iter(file.head.lstrip().splitlines()), "")
     return any(plain_name(cell) in ID_NAMES for cell in _cells(line, _separator_of(line, [])))
 
@@ -54,7 +55,7 @@ def has_id_column(file: InputFile) -> bool:
 def _records(name: str, rows: Rows, names: list[str], header: list[str] | None) -> Iterator[Record]:
     for number, cells in rows:
         if not cells[0].strip() and not _is_filled(cells):
-            if len(cells) >= len(names):  # as pandas does, it takes a number
+            if len(cells) >= len(names):  # a blank row counts when documents are numbered, as in pandas
                 yield number, {}, None
             continue
         if len(cells) != len(names) and (len(cells) < len(names) or _is_filled(cells[len(names) :])):
@@ -62,13 +63,13 @@ def _records(name: str, rows: Rows, names: list[str], header: list[str] | None) 
         if not header and not cells[0][-1:].isdigit() and _names_id_and_text(cells):
             raise InputError(f"{name}, line {number} looks like a header row. Remove it, or what stands above it.")
         if header and len(names) > 1 and cells[0].endswith(header[0]) and _trimmed(cells) == header:
-            continue  # as where files were joined
+            continue  # joined files repeat their header
         yield number, dict(zip(names, cells, strict=False)), None
 
 
-def _find_start(name: str, lines: list[tuple[int, str]], reading: Reading) -> tuple[int, str, list[str] | None]:
-    """The place of the first row among the lines, its separator, and its cells if it is a header."""
-    filled = [(place, line.rstrip("\r\n")) for place, (_, line) in enumerate(lines) if line.strip(',;"\t\r\n ')]
+def _find_start(head: Head, reading: Reading) -> tuple[int, str, list[str] | None]:
+    """The first row's position in `head`, its separator, and its cells if it is a header."""
+    filled = [(place, line.rstrip("\r\n")) for place, (_, line) in enumerate(head) if _has_content(line)]
     first_row, has_document, titles = None, False, 0
     for at, (place, line) in enumerate(filled):
         others = [other for _, other in filled[at + 1 : at + _SAMPLE_ROWS]]
@@ -76,34 +77,29 @@ def _find_start(name: str, lines: list[tuple[int, str]], reading: Reading) -> tu
         is_whole = line.count('"') % 2 == 0
         is_header = is_whole and _is_header(cells, _cells(others[0], separator) if others else None, reading)
         if is_header and (not has_document or _names_id_and_text(cells)):
-            return _below_titles(name, lines, place, has_header=True), separator, cells
+            return place, separator, cells
         if is_row := _is_row(cells, separator):
             first_row, has_document = first_row or (place, separator), has_document or _is_filled(cells[1:])
         titles += not line.startswith("#")
-        if titles > _MOST_TITLES or (is_row and has_digit(cells[0])):
+        if titles > MAX_TITLES or (is_row and has_digit(cells[0])):
             break
     place, separator = first_row or (0, "\t")
     if reading.fields == reading.text_fields == ("1",) and _are_sentences([line for _, line in filled], separator):
         place, separator = 0, "\t"
-    return _below_titles(name, lines, place, has_header=False), separator, None
+    return place, separator, None
 
 
 def _are_sentences(lines: list[str], separator: str) -> bool:
-    """Whether their commas are only text. A table's rows have equally many cells, unless one spans lines."""
+    """Whether the separators in these lines are only punctuation. A table's rows have equally many cells."""
     return len({len(_cells(line, separator)) for line in lines}) > 1 and not any(map(_OPEN_CELL.match, lines))
 
 
-def _below_titles(name: str, lines: list[tuple[int, str]], place: int, has_header: bool) -> int:
-    for number, line in lines[:place]:
-        if not has_header and re.match(r"\s*[^\s\d]*\d", line):
-            raise InputError(f"{name}, line {number}: it has no tab before the text. {_ADVICE}")
-        if line.strip(',;"\t\r\n '):
-            _log.warning("%s, line %d is taken for a title, and is skipped: %r", name, number, line.rstrip()[:80])
-    return place
+def _has_content(line: str) -> bool:
+    return bool(line.strip(',;"\t\r\n '))
 
 
 def _separator_of(line: str, next_lines: list[str]) -> str:
-    """The one after the first cell. An id may hold a comma, though, if every line has a tab."""
+    """The separator after the line's first cell. If every line has a tab, a comma before it may be part of an id."""
     if not (first := _FIRST_SEPARATOR.match(line)):
         return "|" if "|" in line else NO_SEPARATOR
     all_have_tabs = all(re.match(r'[^"\t]*\t', each) for each in (line, *next_lines))
@@ -112,12 +108,12 @@ def _separator_of(line: str, next_lines: list[str]) -> str:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """Those at the start of one line, before it is known how the file uses quotes."""
+    """The cells at the start of one line, before it is known how the file uses quotes."""
     return next(csv.reader([re.sub("[\r\n]", " ", line[:10_000])], delimiter=separator), None) or [""]
 
 
 def _is_row(cells: list[str], separator: str) -> bool:
-    """A title has words before a comma and a space, or has nothing after its separators."""
+    """Whether the cells are a row and not a title, which has words before a comma and a space, or only one cell."""
     if len(cells) < 2 or separator == "|":
         return False
     return len(cells[0].split()) == 1 or (_is_filled(cells[1:]) and (separator == "\t" or not cells[1].startswith(" ")))
@@ -129,7 +125,7 @@ def _is_header(cells: list[str], next_cells: list[str] | None, reading: Reading)
         return True
     if len(cells) > 1 and cells == list(map(str, range(len(cells)))):  # pandas' names for columns that have none
         return True
-    is_an_id = has_digit(cells[0]) and (next_cells is None or _shape(cells[0]) == _shape(next_cells[0]))
+    is_an_id = has_digit(cells[0]) and (next_cells is None or _id_pattern(cells[0]) == _id_pattern(next_cells[0]))
     return bool(names & _ROLE_NAMES) and not is_an_id
 
 
@@ -138,12 +134,8 @@ def _names_id_and_text(cells: list[str]) -> bool:
     return not names.isdisjoint(ID_NAMES) and not names.isdisjoint(TEXT_NAMES)
 
 
-def _shape(docid: str) -> str:
+def _id_pattern(docid: str) -> str:
     return re.sub(r"\d+", "0", docid)
-
-
-def _read_header(name: str, lines: Lines, separator: str, is_padded: bool) -> list[str]:
-    return _trimmed(next(read_rows(name, lines, separator, "csv", is_padded))[1])
 
 
 def _trimmed(header: list[str]) -> list[str]:
@@ -154,13 +146,13 @@ def _trimmed(header: list[str]) -> list[str]:
 
 
 def _distinct(header: list[str]) -> list[str]:
-    """A repeated name gets its column's number."""
+    """The header's names, with the column's number added to each that repeats an earlier one."""
     firsts = {name: at for at, name in reversed(list(enumerate(header)))}
     return [name if firsts[name] == at else f"{name} {at + 1}" for at, name in enumerate(header)]
 
 
 def _names_by_position(name: str, sample: list[tuple[int, list[str]]], reading: Reading) -> list[str]:
-    """For a table with no header row. Its first column is the id, unless the user says otherwise."""
+    """Name the columns of a table with no header row. The first is the id, unless the user says otherwise."""
     if not sample:
         return ["id", "contents"]
     place, rows = f"{name}, line {sample[0][0]}", [cells for _, cells in sample]

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from ..._index.vocabulary import JAVA_BLANKS
 from ..._util.errors import InputError
+from ..cells import WHITESPACE, Rows, words
 from ..json_objects import JsonObject, read_plain_objects, starts_json
-from ..tables import QID_NAMES, WHITESPACE, Rows, Shape, Table, plain_name, read_table, words
+from ..tables import QID_NAMES, Shape, Table, plain_name, read_table
 from ..text import Lines, peek, read_lines
 
 _log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ _FILLER = re.compile(r"(Q?0|\d) ")
 
 
 class Columns(NamedTuple):
-    places: dict[str, int]  # where the header has qid, docid, rank, score, grade and tag; empty if there is none
+    places: dict[str, int]  # the column of each key of COLUMN_NAMES that the header names; empty with no header
     sample: list[list[str]]  # the cells of the first rows
     rows: Rows
 

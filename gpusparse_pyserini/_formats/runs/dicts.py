@@ -19,7 +19,7 @@ _QRELS_ADVICE = "Give qrels as {qid: {docid: grade}}, where grades are whole num
 
 
 def rankings_of(run: Any) -> dict[str, Ranking]:
-    """From a dict of scores for each query, or a list of hits as `batch_search` gives."""
+    """Each query's hits, from a DataFrame, {qid: {docid: score}}, or {qid: hits} as `batch_search` gives."""
     rankings = {}
     for qid, hits in with_text_ids(_as_dicts(run, "score", "run"), "run", _RUN_ADVICE):
         is_of_hits = isinstance(hits, list) and all(hasattr(hit, "docid") for hit in hits)
@@ -76,5 +76,5 @@ def _as_dicts(table: Any, value: str, name: str) -> Any:
 
 
 def _number(value: Any) -> float:
-    """NaN for what is not a number."""
+    """The value as a float, or NaN if it is not a number."""
     return float(value) if isinstance(value, float | int | numbers.Real) else np.nan

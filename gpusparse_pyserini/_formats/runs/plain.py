@@ -1,6 +1,7 @@
 """The quick way to read a run as programs write it: ASCII, with one space or one tab between cells, and nothing else.
 
-Whatever is not so, an error too, is left to run_reader.py, which reads row by row and can name the line.
+Any other file, or one with an error, is left to reader.py, which reads row by row and can name the line. The lines are
+parsed by compiled code of our own, since `pyarrow.csv` is slower on one core.
 """
 
 from collections import defaultdict
@@ -29,14 +30,14 @@ class Ranking(NamedTuple):
         return Ranking(self.docids.take(rows), self.ranks[rows], self.scores[rows])
 
     def depth(self, most: int | None) -> int:
-        """How many hits count, if at most so many may."""
+        """The number of hits, capped at `most` if that is given."""
         return min(len(self.scores), most or len(self.scores))
 
 
 def read_plain_run(
     path: Path, places: Mapping[str, int], first_row: Sequence[str]
 ) -> tuple[dict[str, Ranking], list[str]] | None:
-    """Each query's hits and the last line's cells, or None. `first_row` is as the row-by-row reader has split it."""
+    """Each query's hits and the last line's cells, or None unless the file is plain and starts with `first_row`."""
     columns = [places[name] for name in ("qid", "docid", "rank", "score")]
     parts: dict[str, list[Ranking]] = defaultdict(list)
     with open_binary(path) as file:
@@ -62,7 +63,7 @@ def read_plain_run(
 
 
 def _add(stretches: list[tuple[str, int]], arrays: list[np.ndarray], parts: dict[str, list[Ranking]]) -> bool:
-    """Add each stretch of lines to its query's parts. Returns False if the queries' lines are mixed."""
+    """Add each query's consecutive lines to its `parts`. Returns False if the lines of queries are interleaved."""
     text, starts, ranks, scores = arrays
     for (qid, start), (_, stop) in zip(stretches, [*stretches[1:], ("", len(ranks))], strict=True):
         if start and qid in parts:

@@ -18,7 +18,7 @@ USUAL_GRADES = range(-2, 5)
 class Qrels:
     name: str
     grades: dict[str, dict[str, int]]  # by qid and docid
-    looks_like_a_run: bool = False  # it has three unnamed columns, and the third reads as ranks or scores
+    looks_like_a_run: bool = False  # whether the file has three unnamed columns, and the third reads as ranks or scores
 
 
 def read_qrels_file(path: Path, name: str) -> Qrels:

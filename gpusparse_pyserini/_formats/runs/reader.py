@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._index.strings import StringTable
 from ..._util.errors import InputError
-from ..tables import Rows
+from ..cells import Rows
 from .columns import is_number, read_columns
 from .plain import Ranking, read_plain_run
 from .qrels import USUAL_GRADES
@@ -34,7 +34,7 @@ class RunFile:
     name: str  # for messages
     tag: str
     rankings: dict[str, Ranking]  # by qid, in the order of the file
-    looks_like_qrels: bool = False  # it has three unnamed columns, and the third reads as grades
+    looks_like_qrels: bool = False  # whether the file has three unnamed columns, and the third reads as grades
 
 
 def read_run_file(path: Path) -> RunFile:
@@ -101,7 +101,7 @@ def _read_hits(path: Path, rows: Rows, places: dict[str, int], width: int) -> tu
 
 
 def _third_column_holds_ranks(path: Path, columns: list[np.ndarray]) -> bool:
-    """Whether each query's values are ranks, and not scores. It says which it took, as a warning if in doubt."""
+    """Whether each query's values are ranks, and not scores. The answer is logged, as a warning if in doubt."""
     steps = np.concatenate([np.diff(each) for each in columns])
     if any((each < 0).any() or (each != np.floor(each)).any() for each in columns):
         has_ranks, is_certain = False, True

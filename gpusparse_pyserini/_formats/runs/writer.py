@@ -21,8 +21,8 @@ from .writer_loops import format_lines
 RUN_FORMATS = ("trec", "msmarco", "kilt")
 
 _LINES_PER_TASK = 1 << 15
-_TASKS_AHEAD = 256  # whose text is held until it is written
-_LARGEST_FORMATTED = 2.0**62  # by the compiled loop
+_TASKS_AHEAD = 256  # the most tasks whose text waits in memory to be written
+_LARGEST_FORMATTED = 2.0**62  # the limit on scores in the compiled loop
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class RunWriter:
 
 
 def printed_scores(scores: np.ndarray) -> np.ndarray:
-    """The float64 scores that a reader of the run would find. Those of a search have six decimals there."""
+    """The float64 scores that a reader of the run would find. A search's float32 scores get six decimals."""
     return np.rint(scores.astype(np.float64) * 1e6) / 1e6 if scores.dtype == np.float32 else scores
 
 
@@ -77,7 +77,7 @@ def _prints_as(narrow: np.ndarray, scores: np.ndarray) -> bool:
 
 
 def _with_every_digit(qids: Sequence[str], lines: RunLines, tag: str) -> str:
-    """For another program's scores, which six decimals could turn into ties."""
+    """TREC lines with scores in full. Six decimals could turn another program's scores into ties."""
     docids, scores = lines.docids.tolist(), lines.scores.tolist()
     return "".join(
         f"{qid} Q0 {docids[at]} {at - start + 1} {_digits(scores[at])} {tag}\n"

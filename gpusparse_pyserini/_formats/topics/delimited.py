@@ -11,7 +11,8 @@ from pathlib import Path
 
 from ..._index.vocabulary import JAVA_BLANKS
 from ..._util.errors import FirstWarnings, InputError
-from ..tables import Rows, Shape, Table, has_digit, plain_name, read_table
+from ..cells import Rows, has_digit
+from ..tables import Shape, Table, plain_name, read_table
 from ..text import Lines
 from .fields import ID_NAMES, QUERY_NAMES, Entry, FieldChooser, Query, checked_vector
 
@@ -37,7 +38,7 @@ def parse_table(path: Path, lines: Lines) -> Iterator[Entry]:
 
 
 def parse_as_anserini(path: Path, lines: Lines) -> Iterator[Entry]:
-    """For the TSV file of a named set: an id, a tab, and a query in which quotes and all else are text."""
+    """Parse the TSV file of one of Pyserini's named sets: an id, a tab, and a query in which quotes are text."""
     for number, line in lines:
         qid, tab, rest = line.strip(JAVA_BLANKS).partition("\t")
         if not tab:
@@ -108,7 +109,7 @@ def _first_two_columns(path: Path, table: Table) -> Iterator[Entry]:
 
 
 def _without_unknown_header(path: Path, table: Table) -> Rows:
-    """The rows, less a first one that names the id column and no query column that we know."""
+    """The rows, without the first if it is a header that names an id column but no known query column."""
     for number, cells in islice(table.rows, 1):
         if plain_name(cells[0]) in ID_NAMES and len(cells) > 1:
             _log.warning("%s, line %d looks like a header row, and is skipped.", path, number)

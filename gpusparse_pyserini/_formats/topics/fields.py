@@ -10,7 +10,7 @@ from ..tables import QID_NAMES
 
 _log = logging.getLogger(__name__)
 
-# Plain names, the preferred first.
+# As `plain_name` spells them, the preferred first.
 ID_NAMES = ("id", *QID_NAMES, "number", "num", "nr", "no", "topic")
 QUERY_NAMES = (
     *("title", "vector", "query", "text", "contents", "question"),

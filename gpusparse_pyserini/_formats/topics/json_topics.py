@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..._util.errors import InputError
+from ..cells import has_digit
 from ..json_objects import JsonObject, read_plain_objects
-from ..tables import has_digit, plain_name
+from ..tables import plain_name
 from ..text import Lines
 from .fields import ID_NAMES, QUERY_NAMES, TOKEN_NUMBERS, Entry, FieldChooser, Query, checked_vector
 
@@ -49,7 +50,7 @@ def _entries(path: Path, lines: Lines, query_name: str) -> Iterator[Entry]:
 
 
 def _is_one_topic(fields: JsonObject) -> bool:
-    """Whether the keys are names of fields, and not ids. An id may be such a name if a whole topic is under it."""
+    """Whether the keys name one topic's fields. A key with a whole topic under it is an id, whatever its name."""
     known = _named(fields, (*_ID_KEYS, *QUERY_NAMES, "indices"))
     return any(not (isinstance(value, dict) and _is_record(value)) for _, value in known)
 
@@ -74,7 +75,7 @@ def _entry(path: Path, number: int, fields: JsonObject, query_names: Sequence[st
 
 
 def _keyed_entry(place: str, entry: Entry, chooser: FieldChooser) -> Entry:
-    """The entry for one id of an object of topics. Its `query` arrives as whatever is under that id."""
+    """The entry for one id of an object of topics. `entry.query` is the unchecked value under that id."""
     value = entry.query
     if isinstance(value, str):
         return entry

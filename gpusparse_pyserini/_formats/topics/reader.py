@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..._query.batch import Vector
 from ..._util.errors import InputError
 from ..json_objects import starts_json
-from ..text import Lines, Progress, peek, read_lines
+from ..text import Head, Lines, Progress, peek, read_lines
 from .delimited import TSV_ADVICE, parse_as_anserini, parse_table
 from .fields import Entry
 from .json_topics import parse_json, parse_kilt, parse_raw_jsonl
@@ -41,7 +41,7 @@ def stream_topics(path: Path) -> Iterator[Topic]:
 
 
 def open_topics_file(path: Path, topics_format: str = "default") -> TopicSet:
-    """Start to read a topics file. It reads the first topic now, so that a wrong file fails before any slow step."""
+    """Open a topics file. The first topic is read at once, so that a wrong file fails before any slow step."""
     progress = Progress()
     head, lines = peek(read_lines(path, progress))
     if not head:
@@ -56,12 +56,12 @@ def open_topics_file(path: Path, topics_format: str = "default") -> TopicSet:
 
 
 def open_named_set(path: Path) -> TopicSet:
-    """The TSV file behind one of Pyserini's names. Its form is known, so nothing in it is taken for a spreadsheet's."""
+    """Open the TSV file behind one of Pyserini's names. Its format is known, so nothing is guessed or unquoted."""
     progress = Progress()
     return TopicSet(_checked(path, parse_as_anserini(path, read_lines(path, progress)), {}), progress=progress)
 
 
-def _parser_for(head: list[tuple[int, str]], topics_format: str) -> Callable[[Path, Lines], Iterator[Entry]]:
+def _parser_for(head: Head, topics_format: str) -> Callable[[Path, Lines], Iterator[Entry]]:
     if topics_format == "kilt":
         return parse_kilt
     if topics_format == "raw_jsonl":

@@ -2,12 +2,12 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ..._util.errors import FirstWarnings, InputError
-from ..text import Lines, Record
+from ..text import Block, Head, Lines
 from .fields import ID_NAMES, Entry
 
 _log = logging.getLogger(__name__)
@@ -20,8 +20,8 @@ _NUMBER = re.compile(r"[^\W\d]*-?0*(\d+)")
 _XML_QUERIES = ("query", "title", "question", "text")
 
 
-def has_tagged_topics(head: Sequence[tuple[int, str]]) -> bool:
-    """Whether the file starts with a tag that is not an id before a tab, or has a topic's tag below its titles."""
+def has_tagged_topics(head: Head) -> bool:
+    """Whether the first line starts with < and has no tab, or any line of `head` starts with a topic's tag."""
     first = head[0][1].strip()
     return (first.startswith("<") and "\t" not in first) or any(_TOPIC_TAG.match(line.lstrip()) for _, line in head)
 
@@ -38,7 +38,7 @@ def parse_tagged(path: Path, lines: Lines) -> Iterator[Entry]:
 
 
 def _without_comments(lines: Lines) -> Lines:
-    """The lines less each <!-- comment -->, which may hold whole topics."""
+    """The lines without each <!-- comment -->, which may hold whole topics."""
     is_open = False
     for number, line in lines:
         kept = []
@@ -49,9 +49,9 @@ def _without_comments(lines: Lines) -> Lines:
         yield number, "".join(kept)
 
 
-def _blocks(path: Path, lines: Lines) -> Iterator[tuple[str, Record]]:
+def _blocks(path: Path, lines: Lines) -> Iterator[tuple[str, Block]]:
     """Yield each topic's tag and its text from that tag on. Its end tag, the next topic or the file's end closes it."""
-    tag, block = "", Record(path)
+    tag, block = "", Block(path)
     for number, line in lines:
         start = 0
         for found in [*_TOPIC_TAG.finditer(line), None]:
@@ -65,7 +65,7 @@ def _blocks(path: Path, lines: Lines) -> Iterator[tuple[str, Record]]:
             if found:
                 if tag:
                     yield tag, block
-                tag, block, start = "" if found[1] else found[2].lower(), Record(path), found.start()
+                tag, block, start = "" if found[1] else found[2].lower(), Block(path), found.start()
     if tag:
         yield tag, block
 

@@ -23,7 +23,7 @@ class VectorParser:
         self._cache = np.zeros(((1 << CACHE_BITS) + loops.PROBES, loops.KEY_WORDS + 1), np.int64)
 
     def parse(self, vectors: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """Rows, tokens and weights. None unless each vector is an object of distinct tokens and plain numbers."""
+        """Each weight's row, token and value, or None unless all vectors map distinct tokens to plain numbers."""
         text = np.frombuffer(b"".join(vectors), np.uint8)
         rows, names, values, is_flat = loops.find_members(text, starts_of(list(map(len, vectors))))
         if not is_flat:

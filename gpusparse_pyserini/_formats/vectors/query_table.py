@@ -18,7 +18,7 @@ class _Entry(msgspec.Struct):
 
 
 def read_query_table(path: Path) -> dict[str, Vector]:
-    """Each vector, under its stripped text."""
+    """Each query's vector, under the query's text without the spaces around it."""
     entries = read_objects(path, read_lines(path), msgspec.json.Decoder(_Entry, strict=False).decode, _FORMAT)
     vectors: dict[str, Vector] = {entry.contents.strip(): entry.vector for _, entry in entries}
     if not vectors:

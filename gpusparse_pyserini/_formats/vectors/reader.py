@@ -46,7 +46,7 @@ class _StoredDocument(_Document, gc=False):
 
 _VECTOR = msgspec.json.Decoder(dict[str, float], strict=False)  # Anserini reads the weight "3" as 3
 
-_Entry = tuple[int, tuple[_Document, str]]  # a document and its JSON, after its line
+_Entry = tuple[int, tuple[_Document, str]]  # a document's line number, then the document and its JSON
 
 
 def read_vectors(files: Iterable[InputFile], vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
@@ -60,7 +60,7 @@ def read_vectors(files: Iterable[InputFile], vocabulary: Vocabulary, store: bool
 
 
 def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
-    """Either all of a batch's documents have a count of words, or none."""
+    """Group the entries into batches, in each of which all documents have a `WordCount` or none has."""
     batch, size, had_count = list[_Entry](), 0, False
     for entry in entries:
         document, raw = entry[1]
@@ -92,7 +92,7 @@ def _as_arrays(name: str, batch: list[_Entry], parser: VectorParser) -> Document
 def _decode_each(
     vectors: Sequence[bytes], vocabulary: Vocabulary, place: Places
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What `VectorParser.parse` gives, the slow way, which takes any valid vector and names a bad one."""
+    """Rows, tokens and weights, for vectors that `VectorParser` declines. An error names a bad vector's line."""
     decoded = []
     for row, vector in enumerate(vectors):
         try:
