@@ -10,6 +10,7 @@ from itertools import product
 
 import pytest
 
+from gpusparse_pyserini import GpuSparseError, read_qrels
 from support.judged import QRELS, RUN
 from support.sources import PACKINGS
 
@@ -97,6 +98,12 @@ def test_a_run_that_is_scored_against_its_own_order_draws_a_warning(score, caplo
 def test_beirs_quoted_docids(score):
     qrels = 'query-id\tcorpus-id\tscore\n1\t"""Heroes""_(album)"\t1\n1\tParis,_Texas\t1'
     assert score("-m map", qrels=qrels, run='1 "Heroes"_(album) 1\n1 Paris,_Texas 2') == [("map", "all", "1.0000")]
+
+
+def test_a_short_row_of_qrels_is_refused_far_below_their_header(tmp_path):
+    (tmp_path / "qrels").write_text("qid\tdocid\trel\n" + "# a comment\n" * 100 + "q1\td1\n")
+    with pytest.raises(GpuSparseError, match="qrels, line 102: cannot read 'q1 d1'"):
+        read_qrels(tmp_path / "qrels")
 
 
 def tables(rows, names):

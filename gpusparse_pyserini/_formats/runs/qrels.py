@@ -27,7 +27,8 @@ def read_qrels_file(path: Path, name: str) -> Qrels:
     qid_at, docid_at, grade_at = (places["qid"], places["docid"], places["grade"]) if places else (0, -2, -1)
     grades: dict[str, dict[str, int]] = {}
     for number, cells in rows:
-        fits = len(cells) == (width or len(cells)) and (places or width in (3, 4))
+        is_whole = len(cells) == width if width else len(cells) > max(qid_at, docid_at, grade_at)
+        fits = is_whole and (places or width in (3, 4))
         if not (fits and cells[qid_at] and cells[docid_at] and _is_grade(cells[grade_at])):
             raise InputError(f"{path}, line {number}: cannot read {' '.join(cells)[:80]!r}. {_ADVICE}")
         qid, docid, grade = cells[qid_at], cells[docid_at], int(float(cells[grade_at]))
