@@ -100,7 +100,7 @@ def _quoted_rows(name: Name, lines: Lines, separator: str, is_padded: bool) -> R
     has_hidden = False  # in the present row
 
     def hide_breaks(line: str) -> str:
-        """`csv` writes the kind of line break that does not end its rows without quotes, and cannot read that."""
+        """`csv` may write a CR or LF in a cell with no quotes, if its rows end otherwise, but cannot read it back."""
         nonlocal has_hidden
         if "\r" not in (body := line.rstrip("\r\n")) and "\n" not in body:
             return line
@@ -112,7 +112,10 @@ def _quoted_rows(name: Name, lines: Lines, separator: str, is_padded: bool) -> R
         line = line.removeprefix("\ufeff")  # joined files have several byte order marks
         if not (body := line.rstrip("\r\n")):
             continue
-        cells = parse(number, hide_breaks(line)) if '"' in line or is_padded else body.split(separator)
+        if '"' not in body and not is_padded:
+            yield number, body.split(separator)
+            continue
+        cells = parse(number, hide_breaks(line) if "\r" in body or "\n" in body else line)
         if has_hidden:
             cells, has_hidden = [cell.replace(_HIDDEN_CR, "\r").replace(_HIDDEN_LF, "\n") for cell in cells], False
         yield number, cells
@@ -126,12 +129,19 @@ def _csv_parser(
     A table `is_padded` if a space may follow each separator.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))  # encoded topics pass its default
-    first_line = list[str]()
-    texts = iter(lambda: first_line.pop() if first_line else next(more_lines, ""), "")
-    reader = csv.reader(texts, delimiter=separator, skipinitialspace=is_padded, strict=True)
+    first_line = ""  # of the next row
+
+    def texts() -> Iterator[str]:
+        nonlocal first_line
+        while line := first_line or next(more_lines, ""):
+            first_line = ""
+            yield line
+
+    reader = csv.reader(texts(), delimiter=separator, skipinitialspace=is_padded, strict=True)
 
     def parse(number: int, line: str) -> list[str]:
-        first_line.append(line)
+        nonlocal first_line
+        first_line = line
         try:
             return next(reader)
         except csv.Error as error:
