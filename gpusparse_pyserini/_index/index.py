@@ -178,7 +178,7 @@ def verify_index(index: Index) -> None:
 
 def _map_arrays(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
     manifest = read_manifest(folder)
-    groups = [FIELD_ARRAY_TYPES, STORE_ARRAY_TYPES, COLUMN_ARRAY_TYPES] if manifest.version > 1 else []
+    groups = [FIELD_ARRAY_TYPES, STORE_ARRAY_TYPES, COLUMN_ARRAY_TYPES]
     names = [*ARRAY_TYPES, *(name for group in groups if group.keys() & manifest.arrays for name in group)]
     return manifest, {name: _open_array(folder, manifest, name) for name in names}
 

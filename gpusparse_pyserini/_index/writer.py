@@ -16,7 +16,18 @@ from .._util.atomic import locking, real_path, scratch_folder, write_errors
 from .._util.errors import GpuSparseError
 from .folder import array_path, check_replaceable, commit, create
 from .index import ALL_ARRAY_TYPES, ARRAY_TYPES, Index
-from .manifest import FORMAT, ArrayEntry, Manifest, Method, Source, checksum, map_array, read_manifest, write_manifest
+from .manifest import (
+    FORMAT,
+    VERSION,
+    ArrayEntry,
+    Manifest,
+    Method,
+    Source,
+    checksum,
+    map_array,
+    read_manifest,
+    write_manifest,
+)
 from .store import StoreWriter
 from .strings import StringTable
 
@@ -157,14 +168,8 @@ class IndexWriter:
         if source.path:  # a file's name may be any bytes, and the manifest is UTF-8
             source = msgspec.structs.replace(source, path=os.fsencode(source.path).decode(errors="backslashreplace"))
         method = None if self.method == Method() else self.method
-        manifest = Manifest(FORMAT, self._oldest_version(), source, entries, self._fields, method)
+        manifest = Manifest(FORMAT, VERSION, source, entries, self._fields, method)
         return Index(self._folder, manifest, arrays)
-
-    def _oldest_version(self) -> int:
-        """The first format that can hold this index, so that as many releases as possible read it."""
-        if self.method != Method() or self._arrays.keys() & {"stored", "column_text"}:
-            return 3
-        return 2 if self._fields else 1
 
     def _rank_ties(self) -> None:
         if not self._array("tie_order").length:

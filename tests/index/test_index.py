@@ -56,10 +56,10 @@ def test_an_index_of_format_version_1_gives_the_hits_that_pyserini_gave():
     assert (searcher.num_docs, searcher.idf["solar"]) == (6, pytest.approx(np.log(5 / 4)))
 
 
-def test_the_writer_still_writes_version_1(tmp_path):
+def test_the_writer_still_writes_the_arrays_of_version_1(tmp_path):
     index = write_index(tmp_path / "index", VERSION_1_DOCUMENTS, deleted=["gone"], sort_terms=True)
     ours, kept = (json.loads((folder / MANIFEST_NAME).read_bytes()) for folder in (index, VERSION_1))
-    assert ours | {"source": None, "checksum": None} == kept | {"source": None, "checksum": None}
+    assert (ours["version"], ours["arrays"], ours.get("fields")) == (3, kept["arrays"], kept.get("fields"))
 
 
 def test_an_index_of_format_version_2_gives_the_hits_that_pyserini_gave():
@@ -79,10 +79,10 @@ def test_an_index_of_format_version_2_gives_the_hits_that_pyserini_gave():
     ]
 
 
-def test_the_writer_still_writes_version_2(tmp_path):
+def test_the_writer_still_writes_the_arrays_of_version_2(tmp_path):
     index = write_text_index(tmp_path / "index", VERSION_2_DOCUMENTS, deleted=["gone"])
     ours, kept = (json.loads((folder / MANIFEST_NAME).read_bytes()) for folder in (index, VERSION_2))
-    assert ours | {"source": None, "checksum": None} == kept | {"source": None, "checksum": None}
+    assert (ours["version"], ours["arrays"], ours.get("fields")) == (3, kept["arrays"], kept.get("fields"))
 
 
 def test_indexes_of_format_version_3_keep_their_documents_columns_and_method(capsys):
