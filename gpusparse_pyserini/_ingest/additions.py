@@ -18,7 +18,7 @@ from .._util.matrices import is_matrix
 from .convert import is_an_index_or_ciff
 from .docids import last_of_each
 from .indexer.merging import empty_index
-from .indexing import index_collection
+from .indexing import Rules, index_collection
 from .options import Options
 from .sources import Collection, Files, open_collection
 
@@ -51,9 +51,11 @@ def index_additions(given: Any, request: Request, old: Index, output: Path, scra
         )
     collection, writer = _opened(given, request.options, old), IndexWriter(scratch)
     options = (_for_bm25 if old.holds_text else _for_impact)(request, old, collection)
-    options = replace(options, store=old.store is not None, repeated_ids="all", needs_ids=True)
+    options = replace(options, store=old.store is not None, repeated_ids="all")
     options.refuse_unused_reading()
-    inverter = index_collection(collection, options, writer, output, partial(_check_model, old, request))
+    inherits_scale = not options.wants_texts and request.options.scale is None and options.scale is not None
+    rules = Rules(needs_ids=True, undoes_scales=inherits_scale, check_model=partial(_check_model, old, request))
+    inverter = index_collection(collection, options, writer, output, rules)
     if len({writer.method.language, old.method.language} - {None}) > 1:
         raise InputError(f"{old} is in the language {old.method.language}, and {collection} is not. Add its texts.")
     writer.method = Method(language=request.analysis, model=writer.method.model)
@@ -61,7 +63,7 @@ def index_additions(given: Any, request: Request, old: Index, output: Path, scra
     if index.num_docs and old.holds_text != bool(index.norms.size):
         wanted, other = ("texts", "weights") if old.holds_text else ("weights", "the counts of a text index")
         raise InputError(f"{old} is an index of {wanted}. Add {wanted} to it, and not {other}.")
-    if options.is_scale_remembered:
+    if inherits_scale:
         _refuse_a_second_scaling(index, old, collection)
     is_kept, left_out = last_of_each(index, inverter.left_out), StringTable.of(inverter.left_out)
     docs, owners = index.find_docs(left_out)
@@ -104,8 +106,7 @@ def _for_impact(request: Request, old: Index, collection: Collection) -> Options
             f"{old} is an index for impact search, and has no language. Leave out --language and --pretokenized."
         )
     if options.encoder is None and not collection.holds_texts("vector"):
-        is_remembered = options.scale is None and old.method.scale is not None
-        return replace(options, scale=options.scale or old.method.scale, is_scale_remembered=is_remembered)
+        return replace(options, scale=options.scale or old.method.scale)
     model = old.method.model
     encoder = model and model.name if options.encoder is None else options.encoder
     if encoder is None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from .._index.documents import Texts
 from .._index.manifest import Method, Model, Source
@@ -22,6 +23,17 @@ from .options import Options
 from .sources import Collection, Files
 
 
+class Rules(NamedTuple):
+    """What an update requires of the documents that it adds. The defaults are those of a new index."""
+
+    needs_ids: bool = False  # or else texts without ids are numbered
+    undoes_scales: bool = False  # whether to divide exported weights by the scale that they were exported with
+    check_model: Callable[[Model], None] = lambda _: None  # may refuse the model before anything is encoded
+
+
+_NEW_INDEX = Rules()
+
+
 def index_whole(collection: Collection, options: Options, writer: IndexWriter, output: Path) -> None:
     """Make a new index of the collection. `output` is where it will be."""
     if options.repeated_ids != "last":
@@ -34,37 +46,37 @@ def index_whole(collection: Collection, options: Options, writer: IndexWriter, o
 
 
 def index_collection(
-    collection: Collection,
-    options: Options,
-    writer: IndexWriter,
-    output: Path,
-    check_model: Callable[[Model], None] = lambda _: None,
+    collection: Collection, options: Options, writer: IndexWriter, output: Path, rules: Rules = _NEW_INDEX
 ) -> Inverter:
-    """Give the collection to `writer`, and return what counted its documents. The last two are for a model."""
+    """Give the collection to `writer`, and return the Inverter, which has its counts. `output` names checkpoints."""
     with inverting(writer) as inverter:
-        if options.encoder is not None:
-            texts = checked_texts(collection, options, writer)
-            index_with_model(collection, texts, options, inverter, output, check_model)
-        elif options.bm25:
-            index_words(checked_texts(collection, options, writer), options.language or "en", inverter)
+        if not options.wants_texts:
+            _index_vectors(collection, options, inverter, rules.undoes_scales)
         else:
-            _index_vectors(collection, options, inverter)
+            texts = checked_texts(collection, options, writer, rules.needs_ids)
+            if options.bm25:
+                index_words(texts, options.language or "en", inverter)
+            else:
+                index_with_model(collection, texts, options, inverter, output, rules.check_model)
     return inverter
 
 
-def checked_texts(collection: Collection, options: Options, writer: IndexWriter) -> Iterator[Texts]:
-    return _with_checked_ids(collection.texts(options), options, writer)
+def checked_texts(
+    collection: Collection, options: Options, writer: IndexWriter, needs_ids: bool = False
+) -> Iterator[Texts]:
+    return _with_checked_ids(collection.texts(options, needs_ids), options, writer)
 
 
-def _index_vectors(collection: Collection, options: Options, inverter: Inverter) -> None:
+def _index_vectors(collection: Collection, options: Options, inverter: Inverter, undoes_scales: bool) -> None:
     vocabulary, writer = Vocabulary(), inverter.writer
     writer.method = Method(scale=options.scale)
-    if isinstance(collection, Files) and not options.store:  # as Anserini does, and no text can be mistaken for another
+    if isinstance(collection, Files) and not options.store:
+        # Anserini keeps repeated ids, and with nothing stored no hit can show another document's text.
         options = replace(options, repeated_ids="all")
     vectors = _with_checked_ids(collection.vectors(vocabulary, options.store), options, writer)
     batches = counted("Reading", vectors, lambda batch: len(batch.rows), "postings")
     with closing(batches):  # so that the bar ends its line before any error is printed
-        index_vectors(batches, vocabulary, options.scale, inverter, options.is_scale_remembered)
+        index_vectors(batches, vocabulary, options.scale, inverter, undoes_scales)
     if collection.columns is not None:
         writer.set_columns(StringTable.of(collection.columns))
 

@@ -30,9 +30,6 @@ class Options:
     fp16: bool = False
     repeated_ids: str | None = None
     reading: Reading = Reading()
-    # These two are for an update.
-    needs_ids: bool = False
-    is_scale_remembered: bool = False
 
     def __post_init__(self) -> None:
         Placement(self.device)

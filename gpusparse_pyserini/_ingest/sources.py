@@ -61,8 +61,8 @@ class Files:
         problem = f"is not an index, and holds no JSON. {_SOURCES}"
         return read_vectors(self._chosen(choose_vectors(content), content, "JSON vectors", problem), vocabulary, store)
 
-    def texts(self, options: Options) -> Iterator[Texts]:
-        return _batches(self, self._records(options), options)
+    def texts(self, options: Options, needs_ids: bool) -> Iterator[Texts]:
+        return _batches(self, self._records(options), options, needs_ids)
 
     @cached_property
     def _content(self) -> InputFile | list[Entry]:
@@ -111,8 +111,9 @@ class Objects:
     def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
         return vector_batches(self._records, vocabulary, store)
 
-    def texts(self, options: Options) -> Iterator[Texts]:
-        return _batches(self, [(f"{self}, document" if self._dataset_id else ORIGIN, self._records, False)], options)
+    def texts(self, options: Options, needs_ids: bool) -> Iterator[Texts]:
+        origin = f"{self}, document" if self._dataset_id else ORIGIN
+        return _batches(self, [(origin, self._records, False)], options, needs_ids)
 
 
 class Matrix:
@@ -144,7 +145,7 @@ class Matrix:
 
         return (batch(*rows) for rows in balanced_ranges(csr.starts, _POSTINGS_PER_BATCH))
 
-    def texts(self, options: Options) -> Iterator[Texts]:
+    def texts(self, options: Options, needs_ids: bool) -> Iterator[Texts]:
         raise InputError("A matrix holds weights, not texts. Leave out `encoder` and `bm25`.")
 
 
@@ -173,8 +174,8 @@ def open_collection(given: Any, options: Options, may_be_texts: bool = False) ->
     raise InputError(f"{path} does not exist. {_CORPORA if may_be_texts else _SOURCES}")
 
 
-def _batches(collection: Collection, parts: Iterable[Records], options: Options) -> Iterator[Texts]:
-    reader = TextReader(options.reading, options.store, options.needs_ids)
+def _batches(collection: Collection, parts: Iterable[Records], options: Options, needs_ids: bool) -> Iterator[Texts]:
+    reader = TextReader(options.reading, options.store, needs_ids)
     for part in parts:
         yield from reader.batches(*part)
     reader.finish(collection)

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,7 +68,7 @@ def update_index(
     options = Options(scale, vocabulary, docids, encoder, device=device, reading=reading)
     request = Request(options, analysis, allow_other_model)
     with locking(folder):
-        _take_lucenes_documents(open_index(folder, verify=False))
+        _store_lucenes_documents(open_index(folder, verify=False))
         before = open_index(folder, verify=False)
     with scratch_folder(folder) as scratch:
         # Encoding may take hours, so other updates need not wait for it.
@@ -93,13 +92,17 @@ def _check_updatable(folder: Path) -> None:
     read_folder(folder, check)
 
 
-def _take_lucenes_documents(index: Index) -> None:
-    """Store the documents that `doc` has read from Lucene so far. It cannot once the two indexes differ."""
-    if index.store is None and can_read_lucene(index.source):
-        lucene = source_folder(index.source)
-        # It is an error if Lucene stores no text, and then nothing is lost.
-        with suppress(InputError), rewriting_index(index, index.source, [lucene]) as writer:
+def _store_lucenes_documents(index: Index) -> None:
+    """Copy Lucene's stored documents into the index. `doc` reads them from Lucene only until the first update."""
+    if index.store is not None or not can_read_lucene(index.source):
+        return
+    lucene = source_folder(index.source)
+    try:
+        with rewriting_index(index, index.source, [lucene]) as writer:
             copy_lucene(lucene, writer, store=True)
+    except InputError as error:
+        if "it stores no text" not in str(error):
+            raise InputError(f"{index} was not updated, since it would lose its stored documents. {error}") from error
 
 
 def _apply(old: Index, before: Index, additions: Additions, deletions: Deletions, folder: Path) -> None:

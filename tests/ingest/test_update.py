@@ -227,6 +227,17 @@ def test_a_pretokenized_index_from_lucene_keeps_its_analysis_and_its_documents(t
 
 
 @pytest.mark.pyserini
+def test_stored_documents_that_cannot_be_copied_from_lucene_stop_the_update(tmp_path):
+    lucene = build_text_index(tmp_path / "lucene", [{"id": docid, "contents": "dogs"} for docid in "ab"], "-storeRaw")
+    convert_index(lucene, index := tmp_path / "index")
+    for path in lucene.glob("_*"):
+        path.write_bytes(path.read_bytes()[:20])
+    with pytest.raises(GpuSparseError, match="was not updated, since it would lose its stored documents. Cannot conv"):
+        update_index(index, delete=["a"])
+    assert content_of(index)["docids"] == ["a", "b"]
+
+
+@pytest.mark.pyserini
 def test_one_record_is_one_document_and_an_added_one_needs_an_id(tmp_path):
     convert_index({"id": "x", "contents": "hello"}, tmp_path, bm25=True)
     update_index(tmp_path, add={"_id": "y", "title": "Sun", "text": "hello", "year": 2020})
