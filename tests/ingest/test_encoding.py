@@ -3,9 +3,8 @@
 import json
 import runpy
 import shutil
-import subprocess
+import signal
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import pytest
 import torch
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, update_index
-from support.commands import call, search_flags, spawn
+from support.commands import call, run_python, search_flags
 from support.indexes import as_text
 from support.limits import lower
 from support.lucene import pyserini, pyserinis_unicoil
@@ -220,25 +219,27 @@ def train(model):
     torch.save(weights, model / "pytorch_model.bin")
 
 
-def test_the_command_resumes_after_a_kill(tmp_path, models):
-    corpus = write_jsonl(tmp_path / "corpus", [{"id": n, "contents": text} for n, text in enumerate(texts(0, 20_000))])
+def test_the_command_resumes_after_a_kill(tmp_path, models, model_calls, caplog):
+    """The command is killed when it has saved one batch, and written the second under its temporary name."""
+    script = """
+import itertools, os, runpy, signal, sys
+saves = itertools.count(1)
+def kill(event, arguments):
+    if event == "os.rename" and str(arguments[1]).endswith(".npz") and next(saves) == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(kill)
+runpy.run_module("gpusparse_pyserini.convert", run_name="__main__")
+"""
+    records = [{"id": f"d{number}", "contents": text} for number, text in enumerate(texts(0, 2000))]
+    corpus = write_jsonl(tmp_path / "corpus", records)
     flags = ["--corpus", corpus, "--encoder", models["splade"], "--device", "cpu", "--output", tmp_path / "killed"]
-    with subprocess.Popen([sys.executable, "-m", "gpusparse_pyserini.convert", *flags]) as child:
-        while child.poll() is None and not any(tmp_path.glob(".killed.encoding/*/*.npz")):
-            time.sleep(0.002)
-        child.kill()
-    assert not (tmp_path / "killed").exists()
-    assert "An earlier run had encoded" in spawn("convert", *flags).stderr
-    assert_within(
-        1,
-        *(
-            [(f"d{docid}", vector) for docid, vector in collection]
-            for collection in (
-                read_collection(tmp_path / "killed"),
-                converted(corpus, tmp_path, encoder=models["splade"]),
-            )
-        ),
-    )
+    killed = run_python("-c", script, *flags, timeout=300)
+    assert (killed.returncode, (tmp_path / "killed").exists()) == (-signal.SIGKILL, False), killed.stderr
+    with caplog.at_level("INFO", "gpusparse_pyserini"):
+        call("convert", *flags)
+    assert 0 < sum(model_calls) < len(records)
+    assert f"An earlier run had encoded {len(records) - sum(model_calls):,} of the 2,000" in caplog.text
+    assert_within(1, read_collection(tmp_path / "killed"), converted(corpus, tmp_path, encoder=models["splade"]))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["corpus", "index", "killed"]
 
 

@@ -94,6 +94,8 @@ def test_a_cache_entry_of_version_1_is_converted_again_only_for_bm25(lucene):
     manifest = cache_entry(lucene) / "gpusparse.json"
     content = json.loads(manifest.read_bytes()) | {"version": 1, "fields": []}
     del content["checksum"]
+    for name in ("field_stats", "total_freqs", "lengths"):
+        del content["arrays"][name]
     manifest.write_text(json.dumps(content))
     before = snapshot(manifest.parent)
     assert snapshot(cache_entry(lucene)) == before

@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -277,12 +278,13 @@ for n in range(15):
     children = [
         subprocess.Popen([sys.executable, "-c", script, *each]) for each in [(toy_index, "p"), (tmp_path / "link", "q")]
     ]
-    counts = []
+    counts, deadline = [], time.monotonic() + 120
     with ThreadPoolExecutor(2) as threads:
         updates = [threads.submit(update_index, toy_index, add={f"t{n}": {"x": 1}}) for n in range(15)]
         while any(child.poll() is None for child in children):
+            assert time.monotonic() < deadline
             counts.append(GpuImpactSearcher(toy_index, device="cpu").num_docs)
-    assert [update.result() for update in updates] + [child.wait() for child in children] == [None] * 15 + [0, 0]
+    assert [update.result(120) for update in updates] + [child.poll() for child in children] == [None] * 15 + [0, 0]
     assert counts == sorted(counts)
     assert dict(read_collection(toy_index)) == dict(TOY) | {f"{who}{n}": {"x": 1} for who in "pqt" for n in range(15)}
 

@@ -65,7 +65,7 @@ for steps in itertools.count():
         sys.exit(status)
 """
     sources = write(tmp_path / "old", as_jsonl(OTHER)), write(tmp_path / "new", as_jsonl(TOY))
-    done = run_python("-c", script, *sources, out / "index")
+    done = run_python("-c", script, *sources, out / "index", timeout=300)
     assert done.returncode == 0, done.stderr
     old, new = done.stdout.count("1"), done.stdout.count("4")
     assert done.stdout == "1" * old + "4" * new
@@ -86,7 +86,7 @@ def test_a_stopped_search_keeps_the_earlier_run_and_the_next_one_clears_up(toy_i
         )  # returns once it is past the first topics
         child.stdin.flush()
         child.send_signal(how)
-        assert child.wait() == (-how if how == signal.SIGKILL else 128 + how)
+        assert child.wait(120) == (-how if how == signal.SIGKILL else 128 + how)
         assert child.stderr.read() == b""
     assert (run.read_text(), len(names(out))) == ("earlier", 2 if how == signal.SIGKILL else 1)
     call("search", *search_flags(toy_index, write(tmp_path / "topics", "1\tz"), run))
@@ -177,11 +177,11 @@ def test_only_work_that_this_machine_abandoned_for_this_name_is_cleared(tmp_path
     (ours,) = out.iterdir()
     owner = ours.name.split(".")[2]
     elsewhere = shutil.copytree(ours, ours.with_name(ours.name.replace(owner, "0" * len(owner))))
-    of_the_first_release = shutil.copytree(ours, out / f".{name[:50]}.0000000a.partial")
+    without_owner = shutil.copytree(ours, out / f".{name[:50]}.0000000a.partial")
     convert_index(vectors, out / f"{name}-other")
     assert ours.exists()
     convert_index(vectors, out / name)
-    assert set(out.glob(".*")) == {elsewhere, of_the_first_release}
+    assert set(out.glob(".*")) == {elsewhere, without_owner}
 
 
 @pytest.mark.slow
