@@ -1,4 +1,4 @@
-"""Documents in batches, on their way into an index: as texts, or as vectors."""
+"""Batches of documents that are being indexed, as texts or as vectors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,12 +23,12 @@ class Places(msgspec.Struct, frozen=True, gc=False):
 class Texts(msgspec.Struct, gc=False):
     """Some documents of one file or stream."""
 
-    origin: str  # these two are those of `Places`
+    origin: str  # `origin` and `numbers` are as in `Places`
     numbers: list[int | str] = []
     docids: list[str] = []
     titles: list[str | None] = []
     bodies: list[str] = []
-    raws: list[str] = []  # each whole record as JSON, or none if the index stores none
+    raws: list[str] = []  # each whole record as JSON, or empty if the index stores no documents
 
     @property
     def place(self) -> Places:
@@ -60,8 +60,8 @@ class Documents:
     place: Places
     stored: Sequence[StoredFields] = ()  # one for each document, or none
     lengths: np.ndarray | None = None  # of each document, if the weights are counts of words
-    language: str | None = None  # of those words, if it is known
-    scales: np.ndarray | None = None  # that each document's weights have had already, if any is from an export
+    language: str | None = None  # in which those words were analysed, if that is known
+    scales: np.ndarray | None = None  # what each document's weights were multiplied by before an export
 
     def only(self, is_kept: np.ndarray) -> "Documents":
         if is_kept.all():

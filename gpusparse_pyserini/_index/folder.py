@@ -1,8 +1,8 @@
-"""The folder of an index: which files in it are ours, and how new ones take their place in one step.
+"""The folder of an index: which files belong to the index, and how a new index replaces them in one step.
 
 The folder itself is never replaced, since it may be a mount point or a working folder, and may hold the user's files.
-A new index is committed by renaming its folder to INCOMING inside the old one. Its files then move out one by one, the
-manifest last. Until they all have, a reader prefers those in INCOMING, and the next writer finishes the move.
+A new index is committed by renaming its folder to INCOMING inside the old one. Its files then move up one by one, the
+manifest last. Meanwhile a reader prefers the files in INCOMING. If the writer dies, the next one finishes the move.
 """
 
 import errno
@@ -24,7 +24,7 @@ MANIFEST_NAME, INCOMING = "gpusparse.json", ".gpusparse.incoming"
 
 
 class _Listing(msgspec.Struct):
-    """What a manifest of any version says of its folder, even if it fails its checksum."""
+    """The parts of a manifest that say which files are the index's. They are read without checking the checksum."""
 
     arrays: dict[str, Any]
     source: dict[str, Any]
@@ -39,7 +39,7 @@ def array_path(folder: Path, name: str) -> Path:
 
 
 def current(path: Path) -> Path:
-    """Where a file of an index is now."""
+    """Where a file of an index is now: in INCOMING during a commit, and otherwise at `path`."""
     incoming = path.parent / INCOMING / path.name
     return incoming if incoming.is_file() else path
 
@@ -54,7 +54,7 @@ def has_arrays(folder: Path) -> bool:
 
 
 def read_folder(folder: Path, read: Callable[[], Result]) -> Result:
-    """Call `read` until it has run from start to end, or to an error, while no file of the index was replaced."""
+    """Call `read`, and call it again if a commit replaced a file of the index while it ran."""
     while True:
         before = _state(folder)
         try:
@@ -68,7 +68,7 @@ def read_folder(folder: Path, read: Callable[[], Result]) -> Result:
 
 
 def own_files(folder: Path) -> set[str] | None:
-    """The names that the manifest lists, and its own. None if there is a manifest that cannot be read."""
+    """The names of the index's files, with the manifest. None if there is a manifest that cannot be read."""
     if not is_index(folder):
         return set()
     return _listed(current(folder / MANIFEST_NAME))
@@ -97,7 +97,7 @@ def check_replaceable(folder: Path, overwrite: bool) -> None:
 
 
 def create(new: Path, folder: Path, sources: Iterable[Path]) -> bool:
-    """Give the index in `new` a name that nothing has yet. Returns False, with no change, if something has it."""
+    """Rename the index in `new` to `folder`. Returns False if `folder` is taken."""
     if folder.exists():
         return False
     _make_ready(new, folder, sources)
@@ -112,7 +112,7 @@ def create(new: Path, folder: Path, sources: Iterable[Path]) -> bool:
 
 
 def commit(new: Path, folder: Path, sources: Iterable[Path], is_all_ours: bool = False) -> None:
-    """Put the index in `new` into a folder whose lock the caller holds. Each file is as private as the old one was."""
+    """Move the index in `new` into `folder`, which the caller has locked. Each file keeps the old one's access."""
     _move_in(folder)
     own = None if is_all_ours else own_files(folder)
     copy_access(folder, new)
@@ -166,7 +166,7 @@ def _names(folder: Path) -> list[str]:
 
 
 def _state(folder: Path) -> tuple | None:
-    """It changes with every step of a commit."""
+    """A value that changes with every step of a commit."""
     with suppress(OSError):
         manifest = current(folder / MANIFEST_NAME)
         status, waiting = manifest.stat(), _names(manifest.parent) if manifest.parent.name == INCOMING else []

@@ -1,4 +1,4 @@
-"""The index transposed. A document's row is its (term, weight) entries in any order, packed in 16-byte vectors.
+"""The forward index: a row of (term, weight) entries for each document, in any order, packed in 16-byte vectors.
 
 An entry is `weight << term_bits | term`, and entry i of a vector is at bit `i * entry_bits` of its little-endian 128
 bits. A row starts on a new vector, and the unused entries at its end are 0. The GPU reads the same format.
@@ -42,7 +42,7 @@ class DocumentRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """Row r is packed in `vectors[starts[r] : starts[r + 1]]`."""
+    """The forward index of some documents. Row r is packed in `vectors[starts[r] : starts[r + 1]]`."""
 
     format: RowFormat
     starts: np.ndarray  # int64 [rows + 1]
@@ -102,13 +102,15 @@ def fill_rows(index: Index, docs: range, rows: Rows) -> None:
 
 
 class _Pace(NamedTuple):
+    """How a pass over the posting lists is cut up."""
+
     block_docs: int  # documents whose part of the output stays in a core's cache
     task_steps: int  # postings that take about a tenth of a second, which is all that Ctrl-C has to wait for
 
 
 _COUNTING, _FILLING = _Pace(1 << 17, 1 << 26), _Pace(1 << 13, 1 << 24)
 _FEWEST_TASK_STEPS = 1 << 16
-_SHORT_LIST_COST = 8  # in steps, of such a list or one of its postings, which miss the cache
+_SHORT_LIST_COST = 8  # in steps, for opening a short list or reading one of its postings, since both miss the cache
 
 
 def _visit_postings(index: Index, docs: range, visit: Callable[[np.ndarray, int, range], None], pace: _Pace) -> None:

@@ -16,7 +16,7 @@ cdef extern from *:
     int lowest_bit "__builtin_ctzll"(uint64_t bits) noexcept nogil
 
 cdef enum:
-    AHEAD = 8  # lists or rows that are on their way from memory
+    AHEAD = 8  # how many lists or rows ahead to prefetch
     CHUNK = 64  # vectors that are unpacked at a time
     MOST_PER_VECTOR = 5
     BUCKETS = 1 << 15
@@ -287,7 +287,7 @@ cdef inline void _match_row(Query query, Packed packed, int64_t row) noexcept no
 
 
 cdef inline double _take_sum(Query query) noexcept nogil:
-    """The sum of the noted products in the query's order. They are forgotten."""
+    """Sum the noted products in the query's order, and clear them."""
     cdef double total = 0
     cdef int64_t word
     for word in range((query.length + 63) >> 6):

@@ -29,7 +29,7 @@ ARRAY_TYPES = {
     "tie_ranks": ("<i4",),
     "deleted": ("<i4",),
 }
-# An index has all of the arrays of one of these groups, or none. The first came with version 2, the others with 3.
+# Each of these groups is optional, and present whole or not at all. Version 2 added the first, and 3 the others.
 FIELD_ARRAY_TYPES = {"field_stats": ("<i8",), "total_freqs": ("<i8",), "lengths": ("u1",)}
 STORE_ARRAY_TYPES = {"stored": ("u1",), "stored_starts": ("<i8",), "stored_firsts": ("<i8",)}
 COLUMN_ARRAY_TYPES = {"column_text": ("u1",), "column_text_starts": ("<i8",)}
@@ -37,7 +37,7 @@ ALL_ARRAY_TYPES = ARRAY_TYPES | FIELD_ARRAY_TYPES | STORE_ARRAY_TYPES | COLUMN_A
 DOCUMENT_LIMIT = 2**31  # an index has fewer documents than this
 
 _CHECK_BLOCK = 1 << 22
-_NONE, _NO_NORMS = np.empty(0, np.int64), np.empty(0, np.uint8)
+_NO_COUNTS, _NO_NORMS = np.empty(0, np.int64), np.empty(0, np.uint8)
 
 
 class Index:
@@ -56,7 +56,7 @@ class Index:
 
         self.terms = StringTable(arrays["term_text"], arrays["term_text_starts"])  # of one field after another
         self.doc_freqs = arrays["doc_freqs"]  # int32 [terms]. As in Lucene, deleted documents count
-        self.total_freqs = arrays.get("total_freqs", _NONE)  # int64 [terms]: occurrences, if the index `has_lengths`
+        self.total_freqs = arrays.get("total_freqs", _NO_COUNTS)  # int64 [terms], or empty without `has_lengths`
         self.postings = Postings(arrays["term_starts"], arrays["docs"], arrays["weights"])
         # The token of each column of the matrix or the model that the index was made from.
         self.columns = StringTable(*(arrays[name] for name in COLUMN_ARRAY_TYPES)) if "column_text" in arrays else None
@@ -82,6 +82,7 @@ class Index:
 
     @property
     def has_lengths(self) -> bool:
+        """Whether the index has the norms and the statistics that BM25 and query likelihood need."""
         return bool(self.manifest.fields)
 
     @property
@@ -94,9 +95,9 @@ class Index:
 
     @property
     def stands_for_lucene(self) -> bool:
-        """Whether Anserini indexes its source too, so that Pyserini's rules for queries hold by default."""
+        """Whether Anserini could index the same source. Pyserini's rules for queries are then the default."""
         source = self.source
-        if (source.origin or source.kind) == "update":  # it does not say what it was first made from
+        if (source.origin or source.kind) == "update":  # an update that did not record the first source
             return source.path is not None and self.method.model is None
         return source.path is not None and (source.origin or source.kind) != "corpus"
 
@@ -107,12 +108,12 @@ class Index:
 
     @cached_property
     def holds_text(self) -> bool:
-        """Whether it is known to count words. Anserini gives every document of an impact index the length 1."""
+        """Whether the weights are known to count words. In an impact index, Anserini makes every norm 1."""
         return bool(self.method.language or self.norms[:1].max(initial=0) > 1)
 
     @cached_property
     def fields(self) -> dict[str, Field]:
-        return split_into_fields(self.terms, self.manifest.fields, self._arrays.get("field_stats", _NONE))
+        return split_into_fields(self.terms, self.manifest.fields, self._arrays.get("field_stats", _NO_COUNTS))
 
     @cached_property
     def contents(self) -> Field:
@@ -125,7 +126,7 @@ class Index:
 
     @property
     def term_ids(self) -> dict[str, int]:
-        """Those of the field `contents`."""
+        """The id of each term of the field `contents`."""
         return self.contents.term_ids
 
     @cached_property
@@ -159,7 +160,7 @@ class Index:
 
 
 def open_index(folder: Path, verify: bool = True) -> Index:
-    """Map an index. With `verify=False` it is not read through, and only its terms are safe to read."""
+    """Map an index into memory. With `verify=False` only its terms and fields are checked, and safe to read."""
     index = Index(folder, *read_folder(folder, lambda: _map_arrays(folder)))
     if verify or not _has_sound_terms(index):
         verify_index(index)
@@ -167,7 +168,7 @@ def open_index(folder: Path, verify: bool = True) -> Index:
 
 
 def verify_index(index: Index) -> None:
-    """Read a mapped index through. Raises an error if it is damaged."""
+    """Check every byte of a mapped index, and raise an error if it is damaged."""
     assert index.path
     for name, array in index._arrays.items():  # noqa: SLF001
         if checksum(array) != index.manifest.arrays[name].checksum:
@@ -216,7 +217,7 @@ def _has_sound_fields(index: Index, statistics: np.ndarray) -> bool:
 
 
 def _is_consistent(index: Index) -> bool:
-    """Whether every other value that serves as an offset is in range. Compiled code checks no bounds."""
+    """Whether the offsets that `_has_sound_terms` leaves out are in range. Compiled code checks no bounds."""
     starts, docs, weights = index.postings.all_lists()
     return (
         _are_offsets(index.docids.starts, len(index.docids.text))

@@ -26,7 +26,7 @@ class Source(msgspec.Struct, frozen=True):
     kind: str
     path: str | None = None
     fingerprint: str | None = None
-    origin: str | None = None  # of an updated index, the kind that it had before its first update
+    origin: str | None = None  # for an updated index: its `kind` before the first update
 
 
 class Model(msgspec.Struct, frozen=True):
@@ -39,6 +39,7 @@ class Model(msgspec.Struct, frozen=True):
     scale: float | None = None  # None for Pyserini's
 
     def check_is_same(self, fingerprint: str, index: object) -> None:
+        """Raise an error unless a model with this fingerprint is the one that encoded `index`."""
         if fingerprint != self.fingerprint:
             raise InputError(
                 f"This model does not have the parameters that encoded the documents of {index}: it is another, or "
@@ -55,7 +56,7 @@ class Model(msgspec.Struct, frozen=True):
 
 
 class Method(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How an index's weights were made, as far as that is known. An update makes new ones in the same way."""
+    """How an index's weights were made, as far as that is known. An update weighs new documents in the same way."""
 
     scale: float | None = None
     language: str | None = None

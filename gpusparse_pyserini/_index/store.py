@@ -13,7 +13,7 @@ from .._util.threads import parallel_map
 
 BLOCK_CHARACTERS = 1 << 15  # a larger block is smaller on disk, and slower to take one document from
 
-StoredFields = dict[str, str]  # all but the id
+StoredFields = dict[str, str]  # a document's fields, without its id
 
 _BLOCK, _FIELDS = msgspec.msgpack.Decoder(list[msgspec.Raw]), msgspec.msgpack.Decoder(StoredFields)
 _BLOCKS_PER_TASK, _MOST_TASKS = 256, 4  # more tasks would only wait for the GIL
@@ -41,7 +41,7 @@ class Store:
         return list(map(_FIELDS.decode, self._encoded(block)))
 
     def fields_of(self, docs: Sequence[int]) -> list[StoredFields]:
-        """It unpacks each block once, and all cores share the blocks if they are many."""
+        """The stored fields of some documents. Each block is unpacked once, on several cores if there are many."""
         by_block = defaultdict(list)
         for doc, end in zip(docs, self.firsts.searchsorted(docs, "right").tolist(), strict=True):
             by_block[end - 1].append(doc)
@@ -75,7 +75,7 @@ class StoreWriter:
                 self.flush()
 
     def copy(self, store: Store, is_kept: np.ndarray) -> None:
-        """Add the chosen documents of another store. A block that keeps all of its own is not unpacked."""
+        """Add the chosen documents of another store. A block whose documents are all kept is copied still packed."""
         for block in range(len(store)):
             chosen = is_kept[store.firsts[block] : store.firsts[block + 1]]
             if chosen.all():

@@ -58,7 +58,7 @@ class StringTable:
         return _as_numpy(pc.sort_indices(self._as_arrow()), np.int64).astype(np.int32)
 
     def codes(self) -> np.ndarray:
-        """An int32 for each string, which is the same exactly where the strings are."""
+        """An int32 for each string. Equal strings get the same number, and different strings different ones."""
         return _as_numpy(self._as_arrow().dictionary_encode().indices, np.int32)
 
     def repeats(self, order: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ class StringTable:
         pieces = pc.split_pattern(self._as_arrow(), delimiter.encode(errors="surrogatepass"), max_splits=1)
         return self._from_arrow(pieces.values.take(pieces.offsets[:-1]))
 
-    # Arrow's own lookup hashes the whole column again in every call, so these two are our own.
+    # Arrow's own lookup hashes the whole column again in every call, so `rows_of` and `find` do not use it.
 
     def rows_of(self, wanted: "StringTable") -> np.ndarray:
         """The first row with each wanted string, or -1. The first call builds a hash table."""
@@ -92,7 +92,7 @@ class StringTable:
         return np.concatenate(rows), np.concatenate(owners)
 
     def places(self, wanted: "StringTable", order: np.ndarray) -> np.ndarray:
-        """For each wanted string, how many of these sort before it. `order` is `byte_order()`."""
+        """For each wanted string, how many of this table's sort before it. `order` is `byte_order()`."""
         return strings_loops.places(self, order, wanted)
 
     @cached_property

@@ -15,7 +15,7 @@ cdef extern from "Python.h":
     PyObject* PyList_GetItem(list items, Py_ssize_t at) except NULL
 
 cdef enum:
-    AHEAD = 32  # strings that are on their way from memory
+    AHEAD = 32  # how many strings ahead to prefetch
 
 
 def encode_lists(lists):
@@ -176,7 +176,7 @@ cdef void _search_together(
 ) noexcept nogil:
     """Raise `firsts[i]` from 0 to the first place in `order` whose string is not before the wanted one `start + i`.
 
-    A step of a binary search waits for three reads, one after another. Searches that keep in step wait together.
+    A step of a binary search waits for three dependent reads. Taking the searches' steps in turn overlaps those waits.
     """
     cdef int64_t i, half, span = strings.count + 1  # how many places each answer may still be at
     while span > 1:

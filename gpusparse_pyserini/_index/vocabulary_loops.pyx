@@ -9,13 +9,13 @@ from .._util.loops cimport prefetch
 from .strings_loops cimport Strings, first_slot, row_from_slot, size_at, strings_of, text_at
 
 cdef enum:
-    AHEAD = 8  # strings between one of a lookup's three reads and the next
+    AHEAD = 8  # how many strings ahead to prefetch, for each of a lookup's three dependent reads
 
 
 def add_strings(room, int64_t count, int32_t[::1] slots, wanted_table):
     """The int32 row of each wanted string in the StringTable `room`, and its new count of strings.
 
-    `slots` is the hash table of its first `count`. The strings that it lacks are added, and must fit.
+    `slots` is the hash table of the first `count` strings in `room`. Other wanted strings are added, and must fit.
     """
     cdef Strings known = strings_of(room), wanted = strings_of(wanted_table)
     cdef uint8_t[::1] text = room.text

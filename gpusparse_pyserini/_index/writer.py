@@ -37,7 +37,7 @@ _COPY_BLOCK = 1 << 24
 
 
 class GrowingArray:
-    """With no path, it stays in memory."""
+    """An array that is appended to, in a file, or in memory if there is no path."""
 
     def __init__(self, path: Path | None, dtype: str) -> None:
         self.path, self.dtype, self.length, self.last = path, dtype, 0, 0
@@ -86,7 +86,7 @@ class IndexWriter:
         self._arrays: dict[str, GrowingArray] = {}
         self._fields: list[str] = []
         self.method = Method()
-        self.store = StoreWriter(self._add_block)  # it takes every document, or none
+        self.store = StoreWriter(self._add_block)  # give it either every document or none
         for name in ARRAY_TYPES:
             self._array(name)
 
@@ -101,26 +101,26 @@ class IndexWriter:
     def add_terms(
         self,
         terms: StringTable,
-        lengths: np.ndarray,
+        sizes: np.ndarray,
         doc_freqs: np.ndarray | None = None,
         total_freqs: np.ndarray | None = None,
     ) -> None:
-        """Append terms, with the number of postings of each. `doc_freqs` differs where documents were deleted.
+        """Append terms and the sizes of their posting lists. Give `doc_freqs` if it also counts deleted documents.
 
-        `total_freqs` is for the terms of a field that `end_field` will name.
+        Give `total_freqs` if `end_field` will be called for these terms.
         """
         self._add_strings("term_text", terms)
-        self._array("term_starts").append_offsets(lengths)
-        self._array("doc_freqs").append(lengths if doc_freqs is None else doc_freqs)
+        self._array("term_starts").append_offsets(sizes)
+        self._array("doc_freqs").append(sizes if doc_freqs is None else doc_freqs)
         if total_freqs is not None:
             self._array("total_freqs").append(total_freqs)
 
-    def add_lengths(self, codes: np.ndarray) -> None:
-        """Append documents' coded lengths. Each field has one for every document."""
-        self._array("lengths").append(codes)
+    def add_lengths(self, norms: np.ndarray) -> None:
+        """Append norms, field after field. Each field needs one for every document."""
+        self._array("lengths").append(norms)
 
     def end_field(self, name: str, doc_count: SupportsInt, token_count: SupportsInt) -> None:
-        """Make a field of the terms that were added since the last one."""
+        """Make a field of the terms that were added since the last field ended."""
         statistics = self._array("field_stats")
         term_count = self._array("doc_freqs").length - statistics.values()[::3].sum()
         statistics.append(np.array([term_count, doc_count, token_count]))
@@ -136,7 +136,7 @@ class IndexWriter:
         self._add_strings("column_text", tokens)
 
     def set_tie_order(self, order: np.ndarray) -> None:
-        """For a caller that knows the docids' `byte_order`, which `finish` would otherwise find."""
+        """Give the docids' `byte_order`, so that `finish` need not sort them."""
         self._array("tie_order").append(order)
 
     def scratch_file(self) -> BinaryIO:
@@ -144,7 +144,7 @@ class IndexWriter:
         return tempfile.TemporaryFile(dir=self._folder) if self._folder else io.BytesIO()
 
     def docids(self) -> StringTable:
-        """Those that were added so far."""
+        """The docids that were added so far."""
         return StringTable(self._array("docid_text").values(), self._array("docid_text_starts").values())
 
     def deleted(self) -> np.ndarray:
@@ -152,7 +152,7 @@ class IndexWriter:
 
     @contextmanager
     def scratch_writer(self) -> Iterator["IndexWriter"]:
-        """Give a writer for an index that is needed only on the way to this one."""
+        """Give a writer for a temporary index, which is removed when the block ends."""
         with tempfile.TemporaryDirectory(dir=self._folder) if self._folder else nullcontext() as folder:
             yield IndexWriter(Path(folder) if folder else None)
 
@@ -202,8 +202,8 @@ def writing_index(
 ) -> Iterator[IndexWriter]:
     """Write an index that appears at `output`, whole, if the block ends without an error.
 
-    It is as private as its `inputs`. It replaces only an index, and an updated one only with `overwrite`, unless the
-    folder `is_ours`, as a cache entry is.
+    The index is as private as its `inputs`. `output` must be new, empty or an index, and replacing an updated index
+    needs `overwrite`. `is_ours`, which is for cache entries, skips those checks.
     """
     if not is_ours:
         check_replaceable(output, overwrite)
@@ -225,7 +225,7 @@ def rewriting_index(old: Index, source: Source, inputs: Sequence[Path] = ()) -> 
     with scratch_folder(old.path) as new:
         with _written(new, source) as writer:
             yield writer
-        if read_manifest(old.path) != old.manifest:  # its file system has no locks
+        if read_manifest(old.path) != old.manifest:  # which can happen on a file system without locks
             raise GpuSparseError(f"Another process changed {old} meanwhile. Nothing was changed, so try again.")
         with write_errors(old.path):
             commit(new, old.path, inputs)

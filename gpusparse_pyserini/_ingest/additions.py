@@ -1,4 +1,4 @@
-"""Indexing the documents that an update adds, in the way that the index's own were."""
+"""Indexing the documents that an update adds, with the settings that the index was made with."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +24,7 @@ from .sources import Collection, Files, open_collection
 
 
 class Request(NamedTuple):
-    """What the user asks of added documents. The index's own method completes it."""
+    """The user's settings for the added documents. The index's `Method` supplies those that are not given."""
 
     options: Options
     analysis: str | None  # as `Method.language` has it
@@ -33,8 +33,10 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Additions:
+    """The added documents, as an index of their own."""
+
     index: Index
-    is_kept: np.ndarray  # bool [documents]: the last one with each docid
+    is_kept: np.ndarray  # bool [documents]: whether each is the last with its docid
     emptied: StringTable  # the docids whose last document has no term
 
 
@@ -43,7 +45,7 @@ def no_additions() -> Additions:
 
 
 def index_additions(given: Any, request: Request, old: Index, output: Path, scratch: Path) -> Additions:
-    """The index is written in the folder `scratch`."""
+    """Index the documents `given` in the folder `scratch`, in a way that fits the index `old`."""
     if len(old.fields) > 1:
         raise InputError(
             f"{old} has the fields {', '.join(old.fields)}, and documents can be added only to an index with one. "
@@ -131,7 +133,7 @@ def _check_model(old: Index, request: Request, model: Model) -> None:
 
 
 def _refuse_a_second_scaling(new: Index, old: Index, collection: Collection) -> None:
-    """Whole weights may have had the index's scale already. That is likely if the scale takes them far from its own."""
+    """Raise an error if the weights look scaled already: all were whole, and scaling took them far above `old`'s."""
     scale, largest, own_largest = old.method.scale or 1, new.postings.largest_weight(), old.postings.largest_weight()
     weights = new.postings.all_lists().weights
     is_far = largest > own_largest * scale**0.5 > own_largest

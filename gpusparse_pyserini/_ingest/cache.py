@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False) -> Index:
-    """Open a converted index, or the cache's conversion of a Lucene one. `verify` is that of `open_index`."""
+    """Open a converted index, or the cache's conversion of a Lucene one. `verify` is as in `open_index`."""
     try:
         if not read_folder(folder, lambda: _is_converted(folder)):
             return _open_if_current(folder, verify, needs_lengths) or _convert_into_cache(folder, verify, needs_lengths)
@@ -47,7 +47,7 @@ def verified(index: Index, folder: Path, needs_lengths: bool) -> Index:
 
 
 def recorded_method(folder: Path) -> Method:
-    """That of a converted index. Anything else records none, and is not converted to find that out."""
+    """The method in a converted index's manifest, or an empty one for any other folder. Nothing is converted."""
     return read_folder(folder, lambda: read_manifest(folder).method if is_index(folder) else None) or Method()
 
 
@@ -104,7 +104,7 @@ def _open_if_current(lucene_folder: Path, verify: bool, needs_lengths: bool) -> 
     """
     with suppress(GpuSparseError, FileNotFoundError, NotADirectoryError):
         index = open_index(entry := _cache_entry(lucene_folder), verify)
-        keep_as_private([entry, *entry.iterdir()], [lucene_folder], entry)  # it may have become private since
+        keep_as_private([entry, *entry.iterdir()], [lucene_folder], entry)  # Lucene's files may now be private
         if holds_source(lucene_folder, index.source) and (index.has_lengths or not needs_lengths):
             return index
     return None

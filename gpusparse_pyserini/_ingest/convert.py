@@ -18,7 +18,7 @@ from .._util import public
 from .._util.atomic import real_path
 from .._util.errors import InputError
 from .corpus_store import store_corpus
-from .indexer.checkpoints import remove_checkpoints
+from .indexer.encoding import remove_checkpoints
 from .indexing import index_whole
 from .options import Options, analysis_of
 from .recognition import near_miss

@@ -35,7 +35,7 @@ class CorpusStore:
 def read_corpus_store(
     collection: Collection, options: Options, docids: StringTable, deleted: np.ndarray, scratch: IndexWriter
 ) -> CorpusStore:
-    """Raises an error unless the corpus has every live document. Of two with one id, it takes the last."""
+    """Store a corpus in `scratch`. It must have every live docid. Of documents that share an id, the last is used."""
     batches = checked_texts(collection, replace(options, store=True), scratch)
     for texts in counted("Reading", batches, lambda each: len(each.docids), "texts"):
         scratch.add_documents(StringTable.of(texts.docids))
@@ -53,7 +53,7 @@ def read_corpus_store(
 
 
 def store_corpus(corpus: Collection, options: Options, writer: IndexWriter) -> None:
-    """Give `writer`, which has its docids, the corpus's document for each."""
+    """Store the corpus's document for each docid that `writer` has been given."""
     with writer.scratch_writer() as scratch:
         documents = read_corpus_store(corpus, options, writer.docids(), writer.deleted(), scratch)
         for start, stop in bounded_ranges(len(documents.rows), _DOCUMENTS_PER_COPY):

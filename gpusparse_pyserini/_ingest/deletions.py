@@ -30,7 +30,7 @@ class Deletions(NamedTuple):
     line_numbers: tuple[int | str, ...] = ()
 
     def find(self, index: Index) -> np.ndarray:
-        """The documents with these ids. In a file, an id that the index lacks may have spaces or quotes around it."""
+        """The documents with these ids. An unknown id from a file is tried again without spaces or quotes around it."""
         docs, unknown = _look_up(index, self.docids)
         if self.file:
             trimmed = {at: docid for at in unknown if (docid := self.docids[at].strip().strip(_SPREADSHEET_MARKS))}
@@ -71,7 +71,7 @@ def read_deletions(given: Any, reading: Reading) -> Deletions:
 
 
 def _docids_in(file: InputFile, reading: Reading) -> Iterator[tuple[int | str, str]]:
-    """A file has one on each line, or has records with an id, as a corpus does."""
+    """Each docid with its line number. A file has one docid on each line, or records with ids, like a corpus."""
     if file.kind == Kind.OTHER and reading.id_field is None and not has_id_column(file):
         refuse_unsupported(file.name, file.stream)
         yield from lines_of(file.name, file.stream)

@@ -1,4 +1,4 @@
-"""The ids of a collection on its way into an index: that a run can hold each, and which of them repeat."""
+"""Checking a collection's docids: whether a run file can hold each one, and which of them repeat."""
 
 import logging
 import pickle
@@ -21,7 +21,7 @@ _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]|\A\s|\s\Z|\A\Z")
 
 
 def with_fit_ids(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """The same batches. An id that a run would change, or could not hold, is an error."""
+    """Yield the batches, and raise an error for an id that a run file would change or could not hold."""
     warn = FirstWarnings(_log)
     for batch in batches:
         for row, docid in () if are_plain(batch.docids) else enumerate(batch.docids):
@@ -36,13 +36,13 @@ def with_fit_ids(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def are_plain(docids: Iterable[str]) -> bool:
-    """Whether they need no closer look, as most do not."""
+    """A quick test that most batches pass: every id is printable, is not empty and has no space."""
     joined = "".join(docids)
     return joined.isprintable() and " " not in joined and all(docids)
 
 
 def with_distinct_ids(batches: Iterable[Batch], spool: BinaryIO) -> Iterator[Batch]:
-    """The same batches, and after the last an error if two documents share an id, unless their texts are equal.
+    """Yield the batches, and then raise an error if two documents share an id, unless their texts are equal.
 
     Only a hash of each id stays in memory. The rest waits in `spool`, which is read only if hashes repeat.
     """
@@ -72,7 +72,7 @@ def with_distinct_ids(batches: Iterable[Batch], spool: BinaryIO) -> Iterator[Bat
 
 
 def last_of_each(index: Index, left_out: dict[str, int]) -> np.ndarray:
-    """Whether each document is the last with its id. `left_out` is the `Inverter`'s: a later one may have no term."""
+    """Whether each document is the last with its id. The empty documents in `Inverter.left_out` count too."""
     is_kept = np.ones(index.num_docs, bool)
     repeats = index.docids.repeats(index.tie_order)
     is_kept[index.tie_order[index.tie_ranks[repeats] - 1]] = False

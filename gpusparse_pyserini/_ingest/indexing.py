@@ -35,7 +35,7 @@ _NEW_INDEX = Rules()
 
 
 def index_whole(collection: Collection, options: Options, writer: IndexWriter, output: Path) -> None:
-    """Make a new index of the collection. `output` is where it will be."""
+    """Make a new index of the collection. `output` is the index's final folder, which names checkpoints."""
     if options.repeated_ids != "last":
         _require_postings(index_collection(collection, options, writer, output), collection, options)
         return

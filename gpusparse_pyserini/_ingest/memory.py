@@ -24,7 +24,7 @@ POSTINGS_PER_TASK = 1 << 17
 
 
 def index_in_memory(vectors: Any, options: Options) -> Index:
-    """A matrix's rows and columns are named by their numbers, unless the options name them."""
+    """Index vectors or a matrix. Rows and columns that the options do not name are named by their numbers."""
     if is_matrix(vectors) and vectors.ndim == 2:
         for name, count in zip(("docids", "vocabulary"), vectors.shape, strict=True):
             if getattr(options, name) is None:
@@ -38,9 +38,9 @@ def index_in_memory(vectors: Any, options: Options) -> Index:
 
 
 def _copy_columns(matrix: Matrix, options: Options, writer: IndexWriter) -> bool:
-    """Let a GPU or SciPy transpose the matrix, whose columns are then the lists. That is several times as fast.
+    """Write the matrix's columns as posting lists. A GPU or SciPy transposes several times as fast as the Inverter.
 
-    Returns False, with nothing written, if a token must be split, a document left out or an id looked at.
+    Returns False, with nothing written, if a token may need splitting, a document is empty or an id is unusual.
     """
     if options.store or not getattr(matrix.given, "is_cuda", True):
         return False

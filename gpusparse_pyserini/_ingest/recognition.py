@@ -1,4 +1,4 @@
-"""Telling whether a path is an index or part of one, and explaining why it is not."""
+"""Telling whether a path is an index or part of one, and explaining why a path is no index."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -49,7 +49,7 @@ class Files:
         return Source(kind, str(self.path.resolve()))
 
     def holds_texts(self, vector_key: str) -> bool:
-        """Whether it has documents, and the first lack the key that would make them vectors."""
+        """Whether there are documents, and the first ones lack `vector_key`, which would make them vectors."""
         if isinstance(file := self._content, InputFile):
             return bool(file.head.strip()) and not file.has_key(vector_key)
         files = files_under(self.path, choose_vectors(file).paths.__contains__)
@@ -66,7 +66,7 @@ class Files:
 
     @cached_property
     def _content(self) -> InputFile | list[Entry]:
-        """A lone file, which stays open, or else the listing."""
+        """The open file if the path names a single file, and otherwise a list of the files under the path."""
         first = list(islice(self._walk, 1))
         return first[0] if first and not first[0].relative.name else list(map(Entry.of, chain(first, self._walk)))
 
@@ -90,7 +90,7 @@ class Files:
 
 
 class Objects:
-    """An iterable, which is read only once."""
+    """Documents from an iterable, which is read only once."""
 
     columns = None
 

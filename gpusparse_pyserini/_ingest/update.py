@@ -22,7 +22,7 @@ from .._util.atomic import locking, scratch_folder
 from .._util.errors import InputError
 from .additions import Additions, Request, index_additions, merged_method, no_additions
 from .deletions import Deletions, read_deletions
-from .indexer.checkpoints import remove_checkpoints
+from .indexer.encoding import remove_checkpoints
 from .indexer.merging import merge
 from .options import Options, analysis_of
 from .recognition import not_an_index
@@ -71,7 +71,7 @@ def update_index(
         _store_lucenes_documents(open_index(folder, verify=False))
         before = open_index(folder, verify=False)
     with scratch_folder(folder) as scratch:
-        # Encoding may take hours, so other updates need not wait for it.
+        # Encoding may take hours, so it runs without the lock.
         additions = no_additions() if add is None else index_additions(add, request, before, folder, scratch)
         with locking(folder):
             _apply(open_index(folder), before, additions, deletions, folder)
@@ -106,6 +106,7 @@ def _store_lucenes_documents(index: Index) -> None:
 
 
 def _apply(old: Index, before: Index, additions: Additions, deletions: Deletions, folder: Path) -> None:
+    """Rewrite `old`, the index as it is now. `before` is the index as it was when the additions were indexed."""
     new = additions.index
     method, used = merged_method(old.method, new.method), merged_method(before.method, new.method)
     fits = _Kind.of(old) == _Kind.of(before) and merged_method(old.method, used) == merged_method(used, old.method)
@@ -133,7 +134,7 @@ def _apply(old: Index, before: Index, additions: Additions, deletions: Deletions
 
 
 class _Kind(NamedTuple):
-    """What added documents were made to fit, beside an index's `method`."""
+    """The properties of an index, other than its `method`, that decide how added documents are indexed."""
 
     holds_text: bool
     has_other_fields: bool

@@ -12,7 +12,7 @@ from ..._util.machine import core_count
 from ..._util.threads import parallel_map
 from ..base import Engine
 from . import engine_loops
-from .forward import LazyRows
+from .forward import LazyForwardIndex
 
 TILE = 1 << 14
 _NO_FILTER = DocSet(np.empty(0, np.int32), is_allowed=False)
@@ -36,7 +36,7 @@ class CpuEngine(Engine):
 
     def __init__(self, index: Index, docs: range, tile: int = TILE) -> None:
         self._index, self._docs, self._tile = index, docs, tile
-        self._rows = LazyRows(index, docs)
+        self._forward = LazyForwardIndex(index, docs)
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         # Cores share the queries, and the documents too when there are few queries.
@@ -58,19 +58,19 @@ class CpuEngine(Engine):
         return merge_keys(list(keys))
 
     def rows(self, docs: np.ndarray) -> DocumentRows:
-        return self._rows.rows(docs)
+        return self._forward.rows(docs)
 
     def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
-        return self._rows.score(queries, starts, docs)
+        return self._forward.score(queries, starts, docs)
 
     def __str__(self) -> str:
         return "cpu"
 
     def close(self) -> None:
-        self._rows = LazyRows(self._index, self._docs)  # a call that is running keeps the old ones until it ends
+        self._forward = LazyForwardIndex(self._index, self._docs)  # a running call keeps the old one until it ends
 
     def _task_count(self, queries: QueryBatch) -> int:
-        """Several tasks for each core, and more if one would take long."""
+        """How many tasks to cut a batch into: several for each core, and more if a task would take long."""
         if len(queries) <= 8 * core_count():
             return len(queries)
         steps = _steps(self._index, queries.terms, len(queries), len(self._docs))

@@ -12,5 +12,5 @@ def search(
     doc_set: DocSet,
     docs: range,
     tile_size: int,
-    heap: np.ndarray,
+    keys: np.ndarray,
 ) -> None: ...

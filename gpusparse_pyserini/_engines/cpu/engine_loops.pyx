@@ -13,14 +13,14 @@ from ..._util.loops cimport first_at_least
 
 cdef enum:
     SCAN_BLOCK = 64
-    SLOTS_PER_VISIT = 3  # that are scanned and cleared in the time of going back to one posting's slot
+    SLOTS_PER_VISIT = 3  # how many slots can be scanned and cleared in the time of revisiting one posting's slot
 
-ctypedef union Sum:
-    double value  # -0.0 until a posting is added: even 0.0 clears the sign, which tells a match of weight 0 from none
+ctypedef union Accumulator:
+    double value  # -0.0 until a posting is added. Adding even 0.0 clears the sign, so a match that scores 0 shows
     int64_t bits  # ordered as the values are, but with -0.0 below 0.0
 
 ctypedef struct Tile:
-    Sum* sums
+    Accumulator* sums
     int64_t first_doc
     int64_t size
 
@@ -47,7 +47,7 @@ def search(index, queries, scoring, int64_t row, doc_set, docs, int64_t tile_siz
     cdef double[::1] sums = np.full(tile_size * (2 if any(scoring.is_clause) else 1), -0.0)
     cdef uint8_t[::1] room = np.empty(count * sizeof(QueryTerm), np.uint8)
     cdef QueryTerm* terms = <QueryTerm*>&room[0]
-    cdef Tile tile = Tile(<Sum*>&sums[0], docs.start, 0)
+    cdef Tile tile = Tile(<Accumulator*>&sums[0], docs.start, 0)
     cdef Heap heap = Heap(&keys[0], keys.shape[0])
     with nogil:
         for i in range(count):
@@ -72,13 +72,16 @@ cdef inline void _clear(Tile tile, int64_t start, int64_t stop) noexcept nogil:
         tile.sums[slot].value = -0.0
 
 
-cdef int64_t _add_lists(Tile tile, Sum* spare, Postings postings, QueryTerm* terms, int64_t count) noexcept nogil:
+cdef int64_t _add_lists(
+    Tile tile, Accumulator* spare, Postings postings, QueryTerm* terms, int64_t count
+) noexcept nogil:
     """Add each term's next postings to the tile, and return how many. A clause is first summed in `spare`."""
     cdef Tile clause = Tile(spare, tile.first_doc, tile.size)
     cdef int64_t i, added = 0
     cdef QueryTerm* term
     for i in range(count):
         term = terms + i
+        # With two calls, gcc does not inline the loop into `search`, where it would lack registers and take 20% longer.
         if term.scorer.clause == NO_CLAUSE:
             term.in_tile = advance(&term.rest, _add_postings(tile, postings, term.scorer, term.rest))
         else:
@@ -135,7 +138,7 @@ cdef void _apply_filter(Tile tile, const int32_t* listed, int64_t count, bint is
 
 
 cdef void _collect(Tile tile, const int32_t* tie_ranks, Heap heap) noexcept nogil:
-    """Offer the heap the key of each sum that could beat its smallest."""
+    """Offer the heap the key of each sum that could beat the heap's smallest key."""
     cdef int64_t start = 0, stop, slot, all_below, floor = _floor(heap)
     while start < tile.size:
         stop, all_below = min(start + SCAN_BLOCK, tile.size), -1
@@ -165,11 +168,11 @@ cdef void _collect_list(
 
 cdef inline int64_t _floor(Heap heap) noexcept nogil:
     """A sum with lower bits than these cannot enter the heap."""
-    return Sum(value=score_below(heap.keys[0])).bits
+    return Accumulator(value=score_below(heap.keys[0])).bits
 
 
 cdef inline void _offer(Heap heap, int64_t key) noexcept nogil:
-    """If `key` beats the heap's smallest, put it in that one's place, and restore the heap."""
+    """If `key` beats the heap's smallest, replace that key with it, and restore the heap's order."""
     cdef int64_t parent = 0, left, child
     if key <= heap.keys[0]:
         return

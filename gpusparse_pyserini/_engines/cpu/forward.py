@@ -1,4 +1,4 @@
-"""The CPU engine's rows. They take about as much memory as the postings, so they are built only when they pay."""
+"""The CPU engine's forward index. It takes about as much memory as the postings, so it is built only on demand."""
 
 import logging
 import os
@@ -14,10 +14,10 @@ from ..._util.machine import large_bytes
 from .pairs import pair_scores
 
 _log = logging.getLogger(__name__)
-_POSTINGS_PER_SEARCH = 10  # that are transposed in the time of one binary search of a list
+_POSTINGS_PER_SEARCH = 10  # how many postings can be transposed in the time of one binary search of a list
 
 
-class LazyRows:
+class LazyForwardIndex:
     """`Engine.rows` and `Engine.score` for a range of documents."""
 
     def __init__(self, index: Index, docs: range) -> None:
@@ -40,7 +40,7 @@ class LazyRows:
         return scores
 
     def _score_own(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
-        """Search the postings until that would have cost, in all, as much as building the rows."""
+        """Search the posting lists until that has cost as much as building the forward index, and then build it."""
         if self._rows is None:
             self._searches_left -= int(np.diff(starts) @ np.diff(queries.starts))
             if self._searches_left >= 0:

@@ -1,4 +1,4 @@
-"""Scores of chosen (query, document) pairs, by a binary search of the postings for each term. It needs no rows."""
+"""Scores of chosen (query, document) pairs, by searching each term's posting list, without a forward index."""
 
 from functools import partial
 
@@ -36,5 +36,5 @@ def term_shares(index: Index, query: QueryBatch, doc: int) -> dict[str, float]:
 
 def _term_name(index: Index, term: int) -> str:
     """A term's text, after its field's name and a colon unless that is `contents`."""
-    field = [field.name for field in index.fields.values() if field.first_term <= term][-1]
+    field = list(index.fields)[int(index.field_numbers(np.array(term)))]
     return index.terms[term] if field == CONTENTS else f"{field}:{index.terms[term]}"

@@ -1,4 +1,4 @@
-"""Enough of protobuf's wire format for CIFF, compiled: its libraries make a Python object of every posting."""
+"""The part of protobuf's wire format that CIFF uses. Its libraries would make a Python object of every posting."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -11,7 +11,7 @@ BLOCK_BYTES = 1 << 22
 
 
 class MessageStream:
-    """Messages that each follow their own length."""
+    """Reads a file of messages, each preceded by its length."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file

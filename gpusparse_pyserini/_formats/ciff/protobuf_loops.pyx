@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Malformed(Exception):
-    """Its argument says what is wrong."""
+    """The data is not valid CIFF. The argument says why."""
 
 
 def whole_messages(const uint8_t[::1] data, int64_t most):

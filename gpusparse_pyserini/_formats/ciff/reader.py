@@ -1,4 +1,4 @@
-"""The Common Index File Format: a header, the postings lists, then the documents' ids."""
+"""The Common Index File Format: a header, the posting lists, then the documents' ids."""
 
 import logging
 import re
@@ -23,7 +23,7 @@ from .reader_loops import parse_documents, parse_lists
 
 _log = logging.getLogger(__name__)
 
-# A length, which may well look like "{", then the tag of a header field, which JSON cannot hold.
+# A file starts with the header's length, which may be the byte "{". The field tag after it cannot occur in JSON.
 _START = re.compile(rb"[\x80-\xff]{0,4}[\x01-\x7f][\x08\x10\x18]")
 
 # The format cannot say whether its weights count words, so our own files say it in their description.
@@ -133,7 +133,7 @@ def _add_lengths(path: Path, lengths: np.ndarray, summary: _Summary, writer: Ind
 
 
 def _read_documents(messages: MessageStream, doc_count: int) -> tuple[StringTable, np.ndarray]:
-    """Their docids and lengths."""
+    """The documents' ids and lengths, in the order of their numbers."""
     numbers, parts, lengths = [], [], []
     for data, bounds in messages.read(doc_count):
         some_numbers, docid_bounds, some_lengths = parse_documents(data, bounds)
@@ -152,7 +152,7 @@ def _strings(data: np.ndarray, bounds: np.ndarray) -> StringTable:
     starts, sources = gather_ranges(*bounds.T)
     strings = StringTable(data[sources], starts)
     try:
-        np.insert(strings.text, starts, 0).tobytes().decode()  # kept apart, or two halves could make a character
+        np.insert(strings.text, starts, 0).tobytes().decode()  # the zeros keep a character from spanning two strings
     except UnicodeDecodeError as error:
         raise Malformed("a term or docid is not UTF-8") from error
     return strings

@@ -4,8 +4,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 
 import numpy as np
 
-from .tags cimport DOC_LENGTH, DOC_NUMBER, DOCID, GAP, POSTING, TERM, WEIGHT
-from .protobuf_loops cimport Field, read_field
+from .protobuf_loops cimport DOC_LENGTH, DOC_NUMBER, DOCID, GAP, POSTING, TERM, WEIGHT, Field, read_field
 
 
 def parse_lists(const uint8_t[::1] data, const int64_t[:, ::1] bounds, int64_t doc_count):

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._index.fields import exact_where_possible
+from ..._index.fields import document_lengths
 from ..._index.index import Index
 from ..._util.arrays import balanced_ranges, bounded_ranges, starts_of
 from ..._util.progress import progress_bar
@@ -21,12 +21,12 @@ _AVERAGE_LENGTH_TAG = bytes([Header.AVERAGE_LENGTH << 3 | 1])
 
 
 def write_ciff(index: Index, write: Write) -> None:
-    """Write the field `contents` of the live documents. Terms are in byte order, in which PISA looks them up."""
+    """Write the field `contents` of the live documents. Terms are sorted by their bytes, as PISA expects."""
     sizes = index.postings.sizes()
     terms = index.contents.terms.byte_order()
     terms = terms[sizes[terms] > 0]
     docs, sums = np.flatnonzero(index.is_live), weight_sums(index, len(index.contents.terms))
-    lengths = exact_where_possible(index.norms[0], sums) if index.holds_text else sums
+    lengths = document_lengths(index.norms[0], sums) if index.holds_text else sums
     write(_header(index, len(terms), len(docs), int(sums.sum())))
 
     numbers, starts = np.cumsum(index.is_live, dtype=np.int32) - 1, starts_of(sizes[terms])

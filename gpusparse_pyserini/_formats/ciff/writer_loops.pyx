@@ -7,12 +7,13 @@ import numpy as np
 
 from ..._index.postings cimport Block, Cursor, Postings, next_block, open_list, postings_left, postings_of, weight_at
 from ..._index.strings_loops cimport Strings, size_at, strings_of, text_at
-from .tags cimport DOC_FREQ, DOC_LENGTH, DOC_NUMBER, DOCID, GAP, POSTING, TERM, TOTAL_FREQ, WEIGHT
-from .protobuf_loops cimport MAX_VARINT_BYTES, put_varint
+from .protobuf_loops cimport (
+    DOC_FREQ, DOC_LENGTH, DOC_NUMBER, DOCID, GAP, MAX_VARINT_BYTES, POSTING, TERM, TOTAL_FREQ, WEIGHT, put_varint
+)
 
 cdef enum:
-    LONGEST_POSTING = 14
-    LONGEST_NUMBERS = 48  # of a list or a document, with the message's length
+    LONGEST_POSTING = 14  # in bytes
+    LONGEST_NUMBERS = 48  # in bytes: the numbers of a list or a document, and the message's length
 
 
 def weight_sums(index, int64_t term_count):

@@ -6,7 +6,7 @@ from itertools import chain, repeat
 import msgspec
 import numpy as np
 
-from ..._index.fields import exact_where_possible
+from ..._index.fields import document_lengths
 from ..._index.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
 from ..._index.index import Index
 from ..._index.strings import StringTable
@@ -16,7 +16,7 @@ from ..output import Write
 from .reader import WordCount
 from .writer_loops import format_vectors
 
-POSTINGS_PER_PASS = 1 << 25  # a pass over the lists finds the rows of so many
+POSTINGS_PER_PASS = 1 << 25  # how much of the forward index is built at a time
 _PACKED_VECTORS_PER_WRITE = 1 << 18
 
 
@@ -45,7 +45,7 @@ def write_vectors(index: Index, write: Write) -> None:
 
 
 def _rows(index: Index) -> Iterator[tuple[int, int, DocumentRows]]:
-    """Ranges of the documents, each with its rows."""
+    """Yield one range of documents after another, as its start, its stop and its rows of the forward index."""
     format = row_format(len(index.terms), index.postings.largest_weight())
     for docs in split_range(range(index.num_docs), ceil_div(len(index.postings), POSTINGS_PER_PASS)):
         starts = row_starts(index, docs, format)
@@ -58,7 +58,7 @@ def _rows(index: Index) -> Iterator[tuple[int, int, DocumentRows]]:
 def _word_counts(index: Index, start: int, sizes: np.ndarray) -> list[WordCount | None]:
     if not index.holds_text:
         return [None] * len(sizes)
-    lengths = exact_where_possible(index.norms[0, start : start + len(sizes)], sizes)
+    lengths = document_lengths(index.norms[0, start : start + len(sizes)], sizes)
     return [WordCount(length, index.method.language) for length in lengths.tolist()]
 
 

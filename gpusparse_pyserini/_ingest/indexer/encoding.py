@@ -1,23 +1,34 @@
-"""Indexing texts with a model: check them all, encode them a chunk at a time, and index the weights meanwhile."""
+"""Indexing texts with a model: check them all, encode them a chunk at a time, and index the weights meanwhile.
+
+Encoded batches stay on disk as checkpoints until the index is written, so that a killed run can resume.
+`.NAME.encoding/KEY/` has a file for each batch of one chunk. KEY is a hash of the chunk's texts and of the model's
+settings, so a batch is used again only where encoding would give the same weights.
+"""
 
 import logging
 import pickle
+import shutil
 import sys
+import uuid
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+import msgspec
 import numpy as np
+import xxhash
 
 from ..._encoders.choice import document_encoder_loader
 from ..._index.documents import Documents, Texts
 from ..._index.manifest import Method, Model
 from ..._index.strings import StringTable
 from ..._index.vocabulary import Vocabulary
+from ..._util.atomic import hidden_paths, write_errors
 from ..._util.child import in_child_process
 from ..._util.errors import InputError
 from ..._util.matrices import Csr, stacked
@@ -25,7 +36,6 @@ from ..._util.progress import progress_bar
 from ..._util.threads import streamed_map
 from ..options import Options
 from ..sources import Collection, Files, entries_of
-from .checkpoints import Checkpoint, Encoded
 from .inverter import Inverter
 from .vectors import index_vectors
 
@@ -34,9 +44,10 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-CHUNK_DOCUMENTS = 1 << 15  # which are sorted by length together
+CHUNK_DOCUMENTS = 1 << 15  # a chunk's documents are sorted by length, and then cut into batches
 _CHUNK_CHARACTERS = 1 << 25
 _CHUNKS_AHEAD = 2  # one is tokenised while another is on the GPUs
+_CHECKPOINTS = "encoding"  # the ending of their folder's name
 
 
 def index_with_model(
@@ -47,10 +58,10 @@ def index_with_model(
     output: Path,
     check_model: Callable[[Model], None],
 ) -> None:
-    """`texts` are the collection's, and `output` names the checkpoints. `check_model` may refuse the model."""
+    """Encode and index the collection's `texts`. `output` names the checkpoints. `check_model` may refuse the model."""
     load = document_encoder_loader(options.encoder, options.max_length)
     with ExitStack() as stack:
-        threads = stack.enter_context(ThreadPoolExecutor(_CHUNKS_AHEAD))  # first, since they end once the workers have
+        threads = stack.enter_context(ThreadPoolExecutor(_CHUNKS_AHEAD))  # closed last, after the workers it waits on
         spool = stack.enter_context(inverter.writer.scratch_file())
         with _checking(collection, texts, spool) as checked:
             encoder, name = load()
@@ -78,6 +89,41 @@ def index_with_model(
         _log.info(f"An earlier run had encoded {sum(chunks.resumed):,} of the {doc_count:,} documents.")
 
 
+class _Encoded(NamedTuple):
+    rows: np.ndarray  # places in the chunk
+    weights: Csr  # a row for each
+
+
+class _Checkpoint:
+    """The saved batches of one chunk."""
+
+    def __init__(self, output: Path, settings: str, texts: list[str]) -> None:
+        key = xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode([settings, texts]))
+        self._output, self._folders = output, [folder / key for folder in hidden_paths(output, _CHECKPOINTS)]
+
+    def save(self, batch: _Encoded) -> None:
+        path = self._folders[0] / uuid.uuid4().hex
+        # Another conversion to the same name removes the folder when it ends.
+        with write_errors(self._output), suppress(FileNotFoundError):
+            path.parent.parent.mkdir(0o700, exist_ok=True)  # private, since the weights reveal much of the texts
+            path.parent.mkdir(0o700, exist_ok=True)
+            with path.open("wb") as file:
+                np.savez(file, batch.rows, *batch.weights)
+            path.rename(path.with_suffix(".npz"))
+
+    def saved(self) -> Iterator[_Encoded]:
+        """The batches that pass their checksums."""
+        for path in sorted(path for folder in self._folders for path in folder.glob("*.npz")):
+            with suppress(OSError, EOFError, ValueError, zipfile.BadZipFile), np.load(path) as arrays:
+                rows, starts, columns, values, width = arrays.values()
+                yield _Encoded(rows, Csr(starts, columns, values, int(width)))
+
+
+def remove_checkpoints(output: Path) -> None:
+    for folder in hidden_paths(output, _CHECKPOINTS):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class _ChunkEncoder:
     def __init__(self, workers: "Workers", output: Path, advance: Callable[[int], object]) -> None:
         self._workers, self._output, self._advance = workers, output, advance
@@ -86,8 +132,8 @@ class _ChunkEncoder:
     def encode(self, chunk: list[Texts]) -> tuple[list[Texts], Csr, np.ndarray]:
         """The chunk, its weights in any order, and each document's row in them."""
         texts = [text for batch in chunk for text in batch.model_inputs()]
-        checkpoint = Checkpoint(self._output, self._workers.settings, texts)
-        done, is_waiting = list[Encoded](), np.ones(len(texts), bool)
+        checkpoint = _Checkpoint(self._output, self._workers.settings, texts)
+        done, is_waiting = list[_Encoded](), np.ones(len(texts), bool)
         for batch in checkpoint.saved():
             if is_waiting[batch.rows].all():
                 done.append(batch)
@@ -97,7 +143,7 @@ class _ChunkEncoder:
         waiting = np.flatnonzero(is_waiting)
 
         def keep(rows: np.ndarray, weights: Csr) -> None:
-            done.append(batch := Encoded(waiting[rows], weights))
+            done.append(batch := _Encoded(waiting[rows], weights))
             checkpoint.save(batch)
             self._advance(len(rows))
 
@@ -109,7 +155,7 @@ class _ChunkEncoder:
 def _checking(
     collection: Collection, texts: Iterable[Texts], spool: BinaryIO
 ) -> AbstractContextManager[Callable[[], int]]:
-    """Give a function that waits for `_check_and_spool`. A child does that if torch is yet to be imported."""
+    """Run `_check_and_spool`, and give a function that waits for its result. While torch loads, a child can run it."""
     check = partial(_check_and_spool, texts, spool, str(collection))
     if isinstance(collection, Files) and not sys.modules.keys() & {"torch", "jnius"}:
         return in_child_process(check)

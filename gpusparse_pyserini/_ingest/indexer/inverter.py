@@ -1,4 +1,4 @@
-"""From documents, one batch after another, to the lists of an index."""
+"""Inverting batches of documents into the posting lists of an index."""
 
 import logging
 from collections.abc import Iterator
@@ -26,13 +26,13 @@ class Inverter:
     def __init__(self, writer: IndexWriter, transposer: Transposer) -> None:
         self.writer, self._transposer = writer, transposer
         self.doc_count = self.posting_count = 0
-        self.left_out: dict[str, int] = {}  # by docid, how many indexed documents came before it
+        self.left_out: dict[str, int] = {}  # for each docid that is not indexed: the indexed documents before it
         self._counts_words = False
         self._left_out_count = self._filled_count = 0
         self._first_left_out = ""
 
     def add(self, batch: Documents, is_indexed: np.ndarray) -> None:
-        """The batch's tokens are terms, its weights whole, and a document that is not indexed has no postings."""
+        """Add a batch whose tokens are terms and whose weights are whole. Only indexed documents may have postings."""
         if self.doc_count and self._counts_words != (batch.lengths is not None):
             raise InputError(f"{batch.place(0)}: vectors for BM25 and for impact search are mixed. Index them apart.")
         docs = self.doc_count - 1 + np.cumsum(is_indexed)
@@ -51,14 +51,14 @@ class Inverter:
             self._first_left_out = self._first_left_out or f"{batch.docids[row]!r} ({batch.place(row)})"
 
     def finish(self, terms: StringTable) -> None:
-        """`terms` has the text of each token's number."""
-        lengths, token_count = self._transposer.finish(), 0
+        """Write the posting lists. `terms[n]` is the text of the term that the batches numbered n."""
+        sizes, token_count = self._transposer.finish(), 0
         with progress_bar("Writing", self.posting_count, "postings") as progress:
             for first, last, docs, weights in self._transposer.postings():
-                used = first + np.flatnonzero(lengths[first:last])
-                total_freqs = sums_of_rows(weights, lengths[used]) if self._counts_words else None
+                used = first + np.flatnonzero(sizes[first:last])
+                total_freqs = sums_of_rows(weights, sizes[used]) if self._counts_words else None
                 self.writer.add_postings(docs, weights)
-                self.writer.add_terms(terms.take(used), lengths[used], total_freqs=total_freqs)
+                self.writer.add_terms(terms.take(used), sizes[used], total_freqs=total_freqs)
                 token_count += 0 if total_freqs is None else int(total_freqs.sum())
                 progress.update(len(docs))
         if self._counts_words and token_count:

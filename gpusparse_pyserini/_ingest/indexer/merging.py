@@ -1,4 +1,4 @@
-"""Merging an index with another, less some documents of each. The result is what converting the rest would give."""
+"""Merging the kept documents of two indexes. The result is what converting those documents would give."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ _DEFAULT_NORM = 1  # for a document that has none. Anserini gives it to every do
 
 @dataclass(frozen=True)
 class Part:
+    """One of the two indexes that are merged."""
+
     index: Index
     is_kept: np.ndarray  # bool [documents]
     numbers: np.ndarray  # int32 [documents], in the merged index, or -1
@@ -45,7 +47,7 @@ def merge(old: Index, old_kept: np.ndarray, new: Index, new_kept: np.ndarray, wr
 
 
 def copy_kept(index: Index, is_kept: np.ndarray, writer: IndexWriter) -> None:
-    """Give `writer` the index without its other documents."""
+    """Give `writer` a copy of the index that has only the kept documents."""
     writer.method = index.method
     if index.columns is not None:
         writer.set_columns(index.columns)
@@ -62,7 +64,7 @@ def _part(index: Index, is_kept: np.ndarray, first: int) -> Part:
 
 
 def _merge_field(parts: tuple[Part, Part], field: Field, writer: IndexWriter, advance: Callable[[int], object]) -> None:
-    """The new index has terms only in `contents`."""
+    """Merge one field's posting lists, norms and statistics. The new part has terms only in `contents`."""
     old, new = parts
     old.has_postings[:] = new.has_postings[:] = 0
     terms, sources = _joined_terms(field, new.index.terms.slice(0, len(new.index.terms) * (field.name == CONTENTS)))
@@ -73,10 +75,10 @@ def _merge_field(parts: tuple[Part, Part], field: Field, writer: IndexWriter, ad
     def merge_range(bounds: tuple[int, int]) -> tuple[np.ndarray, ...]:
         return merge_lists(old, new, sources[slice(*bounds)], starts[bounds[1]] - starts[bounds[0]])
 
-    for (first, last), (lengths, totals, docs, weights) in zip(ranges, streamed_map(merge_range, ranges), strict=True):
-        used = np.flatnonzero(lengths)
+    for (first, last), (kept, totals, docs, weights) in zip(ranges, streamed_map(merge_range, ranges), strict=True):
+        used = np.flatnonzero(kept)
         writer.add_postings(docs, weights)
-        writer.add_terms(terms.take(first + used), lengths[used], None, totals[used] if old.index.has_lengths else None)
+        writer.add_terms(terms.take(first + used), kept[used], None, totals[used] if old.index.has_lengths else None)
         token_count += int(totals.sum())
         advance(int(starts[last] - starts[first]))
     if not token_count and field.name == CONTENTS:
@@ -101,7 +103,7 @@ def _joined_terms(field: Field, added: StringTable) -> tuple[StringTable, np.nda
 
 
 def _list_sizes(index: Index, terms: np.ndarray) -> np.ndarray:
-    """The term -1 has no postings."""
+    """The size of each term's posting list, or 0 for the term -1."""
     return np.append(index.postings.sizes(), 0)[terms]
 
 
@@ -112,7 +114,7 @@ def _norms(index: Index, field: Field) -> np.ndarray:
 
 
 def _tie_order(old: Part, new: Part) -> np.ndarray:
-    """Sorting all docids again would take longer than merging the postings."""
+    """Merge the parts' tie orders. Sorting all docids again would take longer than merging the postings."""
     places = old.index.docids.places(new.index.docids.take(new.index.tie_order), old.index.tie_order)
     order = np.insert(old.numbers[old.index.tie_order], places, new.numbers[new.index.tie_order])
     return order[order >= 0]

@@ -8,7 +8,7 @@ from ..._index.postings cimport Block, Cursor, Postings, next_block, open_list, 
 from ..._util.loops cimport prefetch
 
 cdef enum:
-    AHEAD = 32  # postings whose documents' new numbers are on their way from memory
+    AHEAD = 32  # how many postings ahead to prefetch their documents' new numbers
 
 ctypedef struct Input:
     Postings postings
@@ -19,7 +19,7 @@ ctypedef struct Input:
 def merge_lists(old, new, const int64_t[:, ::1] sources, int64_t room):
     """Join the lists of some terms in two Parts, and mark their `has_postings`. `room` counts postings, kept or not.
 
-    Returns each list's length and sum of weights, and the documents and weights of all.
+    Returns each list's size and sum of weights, and the documents and weights of all.
     """
     cdef Input[2] inputs = [_input_of(old), _input_of(new)]
     all_sums, all_postings = np.zeros((2, sources.shape[0]), np.int64), np.empty((2, room), np.int32)
@@ -47,7 +47,7 @@ cdef Input _input_of(part) except *:
 cdef inline int64_t _copy_list(
     Input source, int64_t term, int32_t* docs, int32_t* weights, int64_t* total
 ) noexcept nogil:
-    """Returns how many postings it keeps, and adds their weights to `total`."""
+    """Copy a term's postings in kept documents, add their weights to `total`, and return how many they are."""
     cdef int64_t i, count = 0, added = 0
     cdef int32_t doc, weight
     cdef Cursor cursor = open_list(source.postings, term)

@@ -34,7 +34,7 @@ class Transposer:
         self._lengths = np.zeros(0, np.int64)
 
     def add(self, terms: np.ndarray, docs: np.ndarray, weights: np.ndarray) -> None:
-        """Take a term, a document and a weight for each posting. Documents must ascend, across calls too."""
+        """Add postings, each as a term, a document and a weight. Documents must ascend, across calls too."""
         done = 0
         while done < len(terms):
             count = min(len(terms) - done, RUN_POSTINGS - self._buffered)
@@ -46,7 +46,7 @@ class Transposer:
                 self._write_run()
 
     def finish(self) -> np.ndarray:
-        """End the input, and return the int64 [terms] length of each term's list."""
+        """End the input, and return the int64 [terms] size of each posting list."""
         self._write_run()
         del self._buffer
         return self._lengths

@@ -1,4 +1,4 @@
-"""Indexing document vectors as Anserini would, except that no weight is changed in silence."""
+"""Indexing document vectors as Anserini would, except that no weight is changed without a message."""
 
 import logging
 import math
@@ -29,7 +29,7 @@ def index_vectors(
     inverter: Inverter,
     undoes_scales: bool = False,
 ) -> None:
-    """`scale` multiplies weights before they are rounded. With `undoes_scales`, it replaces any that they have had."""
+    """Index round(weight * scale). With `undoes_scales`, exported weights are first divided by their own scale."""
     rounding, splitting = Rounding(vocabulary, scale), _Splitting(vocabulary)
     for batch in batches:
         if undoes_scales and batch.scales is not None:

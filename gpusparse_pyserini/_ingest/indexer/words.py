@@ -13,9 +13,9 @@ from ..._util.progress import progress_bar
 from ..._util.threads import streamed_map
 from .inverter import Inverter
 
-_BATCHES_AHEAD = 2  # of the thread that sorts
+_BATCHES_AHEAD = 2  # how many analysed batches may wait for the thread that sorts
 
-_Analysed = tuple[Texts, np.ndarray, Counts]  # with whether each document has any text
+_Analysed = tuple[Texts, np.ndarray, Counts]  # the array says whether each document has any text
 
 
 def index_words(batches: Iterable[Texts], language: str, inverter: Inverter) -> None:
