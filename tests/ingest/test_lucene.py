@@ -100,7 +100,7 @@ def test_a_cache_entry_of_version_1_is_converted_again_only_for_bm25(lucene):
     before = snapshot(manifest.parent)
     assert snapshot(cache_entry(lucene)) == before
     assert [hit.docid for hit in LuceneSearcher(lucene).search(["z"])] == ["é"]
-    assert json.loads(manifest.read_bytes())["version"] == 2
+    assert json.loads(manifest.read_bytes())["version"] == 3
 
 
 @needs_pyserini
