@@ -1,4 +1,7 @@
-"""Which GPUs the option `device` stands for, and whether they can be used. torch is imported only for a GPU."""
+"""Which GPUs the option `device` stands for, and whether they can be used.
+
+cuda-bindings is imported only where NVIDIA's driver is installed, and torch only where that lists a GPU.
+"""
 
 import ctypes
 import logging
@@ -7,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .errors import GpuSparseError, InputError, brief_reason
@@ -19,16 +23,15 @@ _log = logging.getLogger(__name__)
 
 DEVICE_NAMES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
 _OLDEST_CAPABILITY = (7, 0)
-_NO_DEVICE_STATUSES = (0, 34, 100)  # CUDA_SUCCESS, CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE
-_SHARED_MEMORY_ATTRIBUTE = 81  # CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR
+_OLDEST_DRIVER = (12, 0)  # the CUDA version from which cuda-bindings can call a driver
 
 
 class UnusableGpu(GpuSparseError):
-    """Its message says why, and what to do."""
+    """A GPU cannot be used. The message says why, and what to do."""
 
 
 class NoGpu(UnusableGpu):
-    """There is none, which needs no explanation unless one was asked for."""
+    """The machine has no GPU, which needs no explanation unless the user asked for one."""
 
 
 def named_gpus(device: Any) -> list["torch.device"]:
@@ -36,7 +39,7 @@ def named_gpus(device: Any) -> list["torch.device"]:
     names = "cuda" if device is None else str(device).replace(" ", "")
     if names == "cpu":
         return []
-    if "torch" in sys.modules:
+    if "torch" in sys.modules or _has_old_driver():
         return _ask_torch(names)
     if not _gpu_count():  # torch would take seconds to say so
         raise _no_gpu()
@@ -45,7 +48,7 @@ def named_gpus(device: Any) -> list["torch.device"]:
 
 
 def usable_gpus(device: Any, job: str, start: Callable[[], object] = lambda: None) -> list["torch.device"]:
-    """`named_gpus`, after `start()`. If they cannot be used, that is an error only where the user asked for them."""
+    """Find `named_gpus` and call `start`. An unusable GPU is an error if the user asked for it, or else a warning."""
     try:
         if gpus := named_gpus(device):
             start()
@@ -66,7 +69,9 @@ def _ask_torch(names: str) -> list["torch.device"]:
     import torch
 
     if not torch.cuda.is_available():
-        raise _unseen_by_torch(torch.__version__, torch.version.cuda) if _gpu_count() else _no_gpu()
+        if _gpu_count() or _has_old_driver():
+            raise _unseen_by_torch(torch.__version__, torch.version.cuda)
+        raise _no_gpu()
     if torch.version.hip is not None:
         raise UnusableGpu("torch has an AMD GPU, and only NVIDIA's are supported.")
     with _starting_cuda():
@@ -87,23 +92,20 @@ def _ask_torch(names: str) -> list["torch.device"]:
 
 
 def _no_gpu() -> UnusableGpu:
-    """Why the driver lists none."""
-    driver, reason = _driver(), ctypes.c_char_p()
-    if driver is None or (status := driver.cuInit(0)) in _NO_DEVICE_STATUSES:
-        return NoGpu("NVIDIA's driver is missing, or finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
-    driver.cuGetErrorString(status, ctypes.byref(reason))
-    problem = (reason.value or b"").decode(errors="replace")
-    return UnusableGpu(f"NVIDIA's driver cannot start (error {status}: {problem}). Check `nvidia-smi`.")
+    """The error that says why the driver lists no GPU."""
+    if cuda := _cuda():
+        (status,), statuses = cuda.cuInit(0), cuda.CUresult
+        if status not in (statuses.CUDA_SUCCESS, statuses.CUDA_ERROR_STUB_LIBRARY, statuses.CUDA_ERROR_NO_DEVICE):
+            problem = (cuda.cuGetErrorString(status)[1] or b"").decode(errors="replace")
+            return UnusableGpu(f"NVIDIA's driver cannot start (error {int(status)}: {problem}). Check `nvidia-smi`.")
+    return NoGpu("NVIDIA's driver is missing, or finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
 
 
 def _unseen_by_torch(torch_version: str, torch_cuda: str | None) -> UnusableGpu:
-    """Why torch finds none of the GPUs that the driver lists."""
+    """The error that says why torch finds no GPU, although a driver is installed."""
     if torch_cuda is None:
         return UnusableGpu(f"torch {torch_version} is built without CUDA. Install a CUDA build of it.")
-    driver, version = _driver(), ctypes.c_int()
-    assert driver is not None
-    driver.cuDriverGetVersion(ctypes.byref(version))
-    major, minor = divmod(version.value // 10, 100)
+    major, minor = _driver_version()
     if major >= int(torch_cuda.partition(".")[0]):
         return UnusableGpu(f"torch {torch_version} cannot start CUDA. Call `torch.cuda.init()` to see why.")
     return UnusableGpu(
@@ -114,40 +116,61 @@ def _unseen_by_torch(torch_version: str, torch_cuda: str | None) -> UnusableGpu:
 
 def has_driver() -> bool:
     """Whether NVIDIA's driver is installed. This starts nothing, so it is quick, and a fork may follow."""
-    return _driver() is not None
+    return _library() is not None
 
 
 def least_shared_memory() -> int:
     """The fewest bytes of shared memory that a multiprocessor of this machine's GPUs has, or 0 if it has none."""
-    driver, size, sizes = _driver(), ctypes.c_int(), []
-    for number in range(_gpu_count()):
-        assert driver is not None
-        driver.cuDeviceGetAttribute(ctypes.byref(size), _SHARED_MEMORY_ATTRIBUTE, number)
-        sizes.append(size.value)
-    return min(sizes, default=0)
+    if not (cuda := _cuda()):
+        return 0
+    attribute = cuda.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR
+    return min((cuda.cuDeviceGetAttribute(attribute, number)[1] or 0 for number in range(_gpu_count())), default=0)
 
 
 def _gpu_count() -> int:
-    driver, count = _driver(), ctypes.c_int()
-    has_failed = driver is None or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
-    return 0 if has_failed else count.value
+    cuda = _cuda()
+    return 0 if not cuda or cuda.cuInit(0)[0] else cuda.cuDeviceGetCount()[1] or 0
 
 
 @contextmanager
 def _context_made_meanwhile(number: int) -> Iterator[None]:
     """Make a GPU's context on another thread, for torch to find ready. A failure is left for torch to report."""
-    driver, context = _driver(), ctypes.c_void_p()
-    assert driver is not None
-    try:
-        with in_background(lambda: driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), number)):
+    from cuda.bindings import driver as cuda
+
+    with in_background(lambda: cuda.cuDevicePrimaryCtxRetain(number)[0]) as status:
+        try:
             yield
-    finally:
-        if context:
-            driver.cuDevicePrimaryCtxRelease_v2(number)
+        finally:
+            if status.result() == cuda.CUresult.CUDA_SUCCESS:
+                cuda.cuDevicePrimaryCtxRelease(number)
+
+
+def _cuda() -> ModuleType | None:
+    """NVIDIA's driver API, or None if the driver is missing, a stub or too old. Its functions return a status first."""
+    if _driver_version() < _OLDEST_DRIVER:
+        return None
+    from cuda.bindings import driver
+
+    return driver
+
+
+def _has_old_driver() -> bool:
+    return (0, 0) < _driver_version() < _OLDEST_DRIVER
+
+
+def _driver_version() -> tuple[int, int]:
+    """The newest CUDA that the driver supports, or (0, 0) if the driver is missing or a stub.
+
+    cuda-bindings cannot ask this of a stub or of a driver for CUDA 11, and takes 70 ms to import.
+    """
+    library, version = _library(), ctypes.c_int()
+    if library is None or library.cuDriverGetVersion(ctypes.byref(version)):
+        return 0, 0
+    return divmod(version.value // 10, 100)
 
 
 @cache
-def _driver() -> ctypes.CDLL | None:
+def _library() -> ctypes.CDLL | None:
     try:
         return ctypes.CDLL("libcuda.so.1")
     except OSError:

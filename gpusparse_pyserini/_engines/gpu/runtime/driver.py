@@ -7,24 +7,17 @@ the device or draws random numbers, and the capture fails too. A graph that is b
 import ctypes
 import weakref
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import triton
+from cuda.bindings import driver as cuda
 
 from ...._util.arrays import next_power_of_two
 from ...._util.errors import GpuSparseError
-from ..load.packing import LANES
 from ..load.shard import host_tensor
 
-_HOST_MEMORY, _DEVICE_MEMORY = 1, 2  # CUmemorytype
-_OUT_OF_MEMORY = 2  # CUresult
-_MAX_DYNAMIC_SHARED_BYTES = 8  # CUfunction_attribute
-_PORTABLE_AND_MAPPED = 3  # flags of cuMemHostAlloc
-_UNTIMED = 2  # a flag of cuEventCreate
 _SCRATCH_PARAMETERS = 2  # pointers that Triton appends to a kernel's own, and that ours never use
 
 
@@ -44,11 +37,29 @@ class Launch(NamedTuple):
         return own + [0] * _SCRATCH_PARAMETERS
 
     def enqueue(self) -> None:
-        """Launch it on torch's current stream."""
-        node, _values = _kernel_node(self)
-        stream = c_void_p(current_stream(torch.cuda.current_device()))
-        shape = (*node.grid, *node.block, node.shared_bytes)
-        _call("cuLaunchKernel", c_void_p(node.function), *shape, stream, node.parameters, None)
+        """Launch the kernel on torch's current stream."""
+        stream = current_stream(torch.cuda.current_device())
+        call(cuda.cuLaunchKernel, self.compiled.function, *self._prepare(), stream, self._typed_parameters(), 0)
+
+    def node(self) -> cuda.CUDA_KERNEL_NODE_PARAMS:
+        node = cuda.CUDA_KERNEL_NODE_PARAMS()
+        node.func, node.kernelParams = self.compiled.function, self._typed_parameters()
+        node.gridDimX, node.gridDimY, node.gridDimZ, *block, node.sharedMemBytes = self._prepare()
+        node.blockDimX, node.blockDimY, node.blockDimZ = block
+        return node
+
+    def _prepare(self) -> tuple[int, ...]:
+        """Allow the kernel its shared memory. Returns the grid's sizes, the block's, and the bytes of that memory."""
+        metadata = self.compiled.metadata
+        if self.tile_bytes:
+            assert not metadata.shared, "the tile would overlap Triton's own shared memory"
+            limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            call(cuda.cuFuncSetAttribute, self.compiled.function, limit, self.tile_bytes)
+        return *self.grid, 1, metadata.num_warps * metadata.warp_size, 1, 1, self.tile_bytes or metadata.shared
+
+    def _typed_parameters(self) -> tuple[tuple, tuple]:
+        values = tuple(self.parameters())
+        return values, (ctypes.c_void_p,) * len(values)  # little-endian, so eight bytes serve for an int32 too
 
 
 class Copy(NamedTuple):
@@ -57,18 +68,16 @@ class Copy(NamedTuple):
     source: torch.Tensor
     target: torch.Tensor
 
-
-class _KernelNode(ctypes.Structure):
-    """CUDA_KERNEL_NODE_PARAMS, version 1."""
-
-    _fields_ = [
-        ("function", c_void_p),
-        ("grid", c_uint * 3),
-        ("block", c_uint * 3),
-        ("shared_bytes", c_uint),
-        ("parameters", ctypes.POINTER(c_void_p)),
-        ("extra", c_void_p),
-    ]
+    def node(self) -> cuda.CUDA_MEMCPY3D:
+        node, source, target = cuda.CUDA_MEMCPY3D(), self.source.data_ptr(), self.target.data_ptr()
+        host, device = cuda.CUmemorytype.CU_MEMORYTYPE_HOST, cuda.CUmemorytype.CU_MEMORYTYPE_DEVICE
+        if self.source.is_cuda:
+            node.srcMemoryType, node.srcDevice, node.dstMemoryType, node.dstHost = device, source, host, target
+        else:
+            node.srcMemoryType, node.srcHost, node.dstMemoryType, node.dstDevice = host, source, device, target
+        node.WidthInBytes = node.srcPitch = node.dstPitch = self.source.nbytes
+        node.Height = node.srcHeight = node.dstHeight = node.Depth = 1
+        return node
 
 
 class CudaGraph:
@@ -77,29 +86,25 @@ class CudaGraph:
     def __init__(self, steps: Sequence[Launch | Copy], device: torch.device) -> None:
         self._device = device
         self._steps = steps  # which keep their tensors and kernels alive
-        self._context, self._executable, graph = _context_of(device), c_void_p(), c_void_p()
-        _call("cuGraphCreate", byref(graph), 0)
+        self._context, graph = context_of(device), call(cuda.cuGraphCreate, 0)
         try:
-            previous = c_void_p()
+            previous: list[cuda.CUgraphNode] = []
             for step in steps:
-                node = c_void_p()
-                place = (byref(node), graph, byref(previous) if previous else None, c_size_t(bool(previous)))
+                arguments = (graph, previous, len(previous), step.node())
                 if isinstance(step, Copy):
-                    _call("cuGraphAddMemcpyNode", *place, _copy_node(step), self._context)
+                    previous = [call(cuda.cuGraphAddMemcpyNode, *arguments, self._context)]
                 else:
-                    kernel, _values = _kernel_node(step)
-                    _call("cuGraphAddKernelNode", *place, byref(kernel))
-                previous = node
-            _call("cuGraphInstantiateWithFlags", byref(self._executable), graph, c_uint64(0))
+                    previous = [call(cuda.cuGraphAddKernelNode, *arguments)]
+            self._executable = call(cuda.cuGraphInstantiateWithFlags, graph, 0)
         finally:
-            _driver().cuGraphDestroy(graph)
-        weakref.finalize(self, _driver().cuGraphExecDestroy, self._executable).atexit = False
+            cuda.cuGraphDestroy(graph)
+        weakref.finalize(self, cuda.cuGraphExecDestroy, self._executable).atexit = False
 
     def launch(self, wait: bool) -> None:
         """Enqueue the steps on torch's current stream, and perhaps wait for them."""
-        _call("cuCtxSetCurrent", self._context)  # a new thread has none yet
+        call(cuda.cuCtxSetCurrent, self._context)  # a new thread has none yet
         stream = current_stream(self._device.index)
-        _call("cuGraphLaunch", self._executable, c_void_p(stream))
+        call(cuda.cuGraphLaunch, self._executable, stream)
         if wait:
             wait_for_stream(stream)
 
@@ -108,22 +113,22 @@ class Uplink:
     """Small copies to the GPU through one pinned buffer. torch's own calls take several times as long."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._context, self._copied = device, _context_of(device), c_void_p()
-        self._buffer, self._address = np.empty(0, np.int32), c_void_p()
-        _call("cuEventCreate", byref(self._copied), _UNTIMED)
-        weakref.finalize(self, _driver().cuEventDestroy_v2, self._copied).atexit = False
+        self._device, self._context = device, context_of(device)
+        self._buffer, self._address = np.empty(0, np.int32), 0
+        self._copied = call(cuda.cuEventCreate, cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        weakref.finalize(self, cuda.cuEventDestroy, self._copied).atexit = False
 
     def send(self, target: torch.Tensor, length: int, fill: Callable[[np.ndarray], object]) -> None:
         """Let `fill` write so many int32 values, and enqueue their copy to the start of `target`."""
-        _call("cuCtxSetCurrent", self._context)  # a new thread has none yet
-        _call("cuEventSynchronize", self._copied)
+        call(cuda.cuCtxSetCurrent, self._context)  # a new thread has none yet
+        call(cuda.cuEventSynchronize, self._copied)
         if len(self._buffer) < length:
             self._buffer = host_tensor((next_power_of_two(length),), torch.int32, pinned=True).numpy()
-            self._address = c_void_p(self._buffer.ctypes.data)
+            self._address = self._buffer.ctypes.data
         fill(self._buffer)
-        stream = c_void_p(current_stream(self._device.index))
-        _call("cuMemcpyHtoDAsync_v2", c_uint64(target.data_ptr()), self._address, c_size_t(4 * length), stream)
-        _call("cuEventRecord", self._copied, stream)
+        stream = current_stream(self._device.index)
+        call(cuda.cuMemcpyHtoDAsync, target.data_ptr(), self._address, 4 * length, stream)
+        call(cuda.cuEventRecord, self._copied, stream)
 
 
 def current_stream(device_index: int) -> int:
@@ -132,65 +137,36 @@ def current_stream(device_index: int) -> int:
 
 
 def wait_for_stream(stream: int) -> None:
-    _call("cuStreamSynchronize", c_void_p(stream))
+    call(cuda.cuStreamSynchronize, stream)
 
 
-def _context_of(device: torch.device) -> c_void_p:
+def context_of(device: torch.device) -> cuda.CUcontext:
     """The context of a device, which must be the current one."""
-    context = c_void_p()
     torch.cuda.current_stream(device).query()  # which gives a new thread its context
-    _call("cuCtxGetCurrent", byref(context))
-    return context
-
-
-def _kernel_node(launch: Launch) -> tuple[_KernelNode, list[c_uint64]]:
-    """A launch as the driver takes it, and the values of its parameters, which the caller must keep alive."""
-    values = [c_uint64(value) for value in launch.parameters()]  # little-endian, so these serve as int32 too
-    addresses = (c_void_p * len(values))(*map(ctypes.addressof, values))
-    facts = launch.compiled.metadata
-    if launch.tile_bytes:
-        assert not facts.shared, "the tile would overlap Triton's own shared memory"
-        _call("cuFuncSetAttribute", c_void_p(launch.compiled.function), _MAX_DYNAMIC_SHARED_BYTES, launch.tile_bytes)
-    threads, shared = facts.num_warps * LANES, launch.tile_bytes or facts.shared
-    return _KernelNode(launch.compiled.function, (*launch.grid, 1), (threads, 1, 1), shared, addresses), values
-
-
-def _copy_node(copy: Copy) -> ctypes.Array:
-    """CUDA_MEMCPY3D, whose fields all take eight bytes."""
-
-    def side(tensor: torch.Tensor) -> list[int]:
-        address = tensor.data_ptr()
-        memory = [_DEVICE_MEMORY, 0, address] if tensor.is_cuda else [_HOST_MEMORY, address, 0]
-        return [0, 0, 0, 0, *memory, 0, 0, tensor.nbytes, 1]  # x, y, z, level; memory; array, reserved, pitch, height
-
-    fields = [*side(copy.source), *side(copy.target), copy.source.nbytes, 1, 1]  # then width, height and depth
-    return (c_uint64 * len(fields))(*fields)
+    return call(cuda.cuCtxGetCurrent)
 
 
 def pinned_bytes(count: int, device: torch.device) -> torch.Tensor:
     """Host memory that kernels can read. torch's own would be rounded up to a power of two, and never be freed."""
     if device.type != "cuda":
         return torch.empty(count, dtype=torch.uint8, device=device)
-    address = c_void_p()
     torch.cuda.synchronize(device)  # which gives a new thread its context
     try:
-        _call("cuMemHostAlloc", byref(address), c_size_t(count), _PORTABLE_AND_MAPPED)
+        address = call(cuda.cuMemHostAlloc, count, cuda.CU_MEMHOSTALLOC_PORTABLE | cuda.CU_MEMHOSTALLOC_DEVICEMAP)
     except torch.OutOfMemoryError:
         raise GpuSparseError(
             f"The documents' rows do not fit on {device}, and {count:,} bytes of host memory cannot be pinned for "
             "them. Free some of either, or use --device cpu."
         ) from None
-    memory = (ctypes.c_uint8 * count).from_address(address.value or 0)
-    weakref.finalize(memory, _driver().cuMemFreeHost, address).atexit = False
+    memory = (ctypes.c_uint8 * count).from_address(address)
+    weakref.finalize(memory, cuda.cuMemFreeHost, address).atexit = False
     return torch.frombuffer(memory, dtype=torch.uint8)
 
 
-@cache
-def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
-
-
-def _call(function: str, *arguments: Any) -> None:
-    if status := getattr(_driver(), function)(*arguments):
-        kind = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else RuntimeError
-        raise kind(f"{function} failed with CUDA error {status}")
+def call(function: Callable[..., tuple], *arguments: Any) -> Any:
+    """Call one of the driver's functions, and return its result if it has one. Raises an error if it fails."""
+    result = function(*arguments)
+    if status := result[0]:
+        kind = torch.OutOfMemoryError if status == cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY else RuntimeError
+        raise kind(f"{function.__name__} failed with CUDA error {int(status)}")
+    return result[-1]
