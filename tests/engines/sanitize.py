@@ -57,7 +57,7 @@ def check(folder: Path, answers: Callable[[Index, Engine], list[np.ndarray]]) ->
     expected = answers(index, CpuEngine(index, range(DOCS)))
     [layout] = lay_out_shards(index, range(DOCS), dense_lists=6)  # so that some lists are sparse
     usual = Tuning(ptx_capability(device), layout.tile_size, layout.tile_size // SLOTS_PER_THREAD)
-    # Queries share sums, programs take several groups, and keys are sorted unless they are very few.
+    # Queries form groups, programs take several groups, and keys are sorted unless they are very few.
     tuning = replace(usual, shared_pairs=0, row_cost=1, programs=2, counted_pairs=100_000)
     for holds_rows in (True, False):
         engine = GpuEngine(index, [replace(layout, holds_rows=holds_rows)], device, tuning=tuning)

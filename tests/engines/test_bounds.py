@@ -29,7 +29,7 @@ MOST_TERMS = 128 if DEVICE.type == "cuda" else 8  # of a query in a pair; the in
 
 
 @pytest.fixture
-def sharing(monkeypatch):
+def grouping(monkeypatch):
     """A function that gives the sizes of the last groups that were formed, and the queries that skipped a list."""
     from gpusparse_pyserini._engines.gpu.kernels.records import SKIPPED
     from gpusparse_pyserini._engines.gpu.search.attempt import Attempt
@@ -38,7 +38,7 @@ def sharing(monkeypatch):
 
     def watched(attempt, *arguments):
         groups, members = form_groups(attempt, *arguments)
-        seen.append((members, attempt._notes))
+        seen.append((members, attempt._states))
         return groups, members
 
     def last():
@@ -62,41 +62,41 @@ def with_full_documents(terms, weight):
 
 @gpu_engines
 @pytest.mark.parametrize(("size", "terms"), [(2, 1), (2, MOST_TERMS), (4, 1), (4, MOST_TERMS // 2)])
-def test_every_field_of_a_shared_sum_at_its_limit(tmp_path, sharing, attempts, engine, size, terms):
+def test_every_accumulator_of_a_group_at_its_limit(tmp_path, grouping, attempts, engine, size, terms):
     collection = with_full_documents(terms, 2**31 - 1)
     searcher = open_searcher(tmp_path, collection, engine, row_cost=0)
     weights = [lambda term: 1, lambda term: 1 + term, lambda term: 0.1 ** (term % 4), lambda term: 2**30]
     queries = [{f"t{term}": weight(term) for term in range(terms)} for weight in weights[:size]]
     assert_exact(searcher, collection, queries, 4)
-    assert sharing()[0] == [size]
+    assert grouping()[0] == [size]
     assert len(attempts) == 1
 
 
 @gpu_engines
 @pytest.mark.parametrize(("count", "sizes"), [(3, [1, 2]), (5, [1, 4]), (7, [1, 2, 4])])
-def test_an_odd_batch(tmp_path, sharing, engine, count, sizes):
+def test_an_odd_batch(tmp_path, grouping, engine, count, sizes):
     collection = random_collection(count, 250, terms=4)
     queries = [{"t0": 5, f"t{1 + number % 3}": 1 + number} for number in range(count)]
     assert_exact(open_searcher(tmp_path, collection, engine, row_cost=0), collection, queries, 3)
-    assert sharing()[0] == sizes
+    assert grouping()[0] == sizes
 
 
 @gpu_engines
-def test_one_long_query_among_short_ones(tmp_path, sharing, engine):
+def test_one_long_query_among_short_ones(tmp_path, grouping, engine):
     collection = with_full_documents(129, 255)
     queries = [{"t1": 3, "t2": 1}, {f"t{term}": 1 + term for term in range(129)}, {"t1": 1}, {}, {"t2": 0}]
     assert_exact(open_searcher(tmp_path, collection, engine, row_cost=0), collection, queries, 5)
-    assert sharing()[0] == [1, 4]
+    assert grouping()[0] == [1, 4]
 
 
 @gpu_engines
-def test_a_skipped_list_can_decide_the_order(tmp_path, sharing, attempts, engine):
+def test_a_skipped_list_can_decide_the_order(tmp_path, grouping, attempts, engine):
     vectors = [{"light": 1 + number % 5, "heavy": 20 + number // 4 * 3 % 190} for number in range(500)]
     vectors[7] = {"light": 50, "heavy": 162}  # the best, though far below the threshold without its light term
     collection = [(str(number), vector) for number, vector in enumerate(vectors)]
     queries = [{"heavy": 1, "light": 1}, {"heavy": 9, "light": 10}]
     assert_exact(open_searcher(tmp_path, collection, engine, row_cost=0), collection, queries, 3)
-    assert sharing() == ([2], [0, 1])
+    assert grouping() == ([2], [0, 1])
     assert len(attempts) == 1
 
 

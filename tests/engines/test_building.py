@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from gpusparse_pyserini._engines.gpu.kernels.formats import QUANTISED_SHIFTS, SLOT_SHIFTS
 from gpusparse_pyserini._engines.gpu.load.layout import lay_out
-from gpusparse_pyserini._engines.gpu.load.packing import CODE_SHIFTS, SLOT_SHIFTS
 from gpusparse_pyserini._index.forward import Rows
 from gpusparse_pyserini._index.index import open_index
 from support.engines import DEVICE
@@ -26,21 +26,21 @@ def built(index, layout, room):
     return {name: part.tolist() for name, part in shard.parts.items()}
 
 
-def vector_at(parts, number):
-    """Its six (slot, code) pairs."""
-    halves = parts["vectors"][2 * number : 2 * number + 2]
-    shifts = list(zip(SLOT_SHIFTS, CODE_SHIFTS, strict=True))
-    return [(half >> slot & 16_383, half >> code & 255) for half in halves for slot, code in shifts]
+def packet_at(parts, number):
+    """A packet's six (slot, quantised impact) pairs."""
+    halves = parts["packets"][2 * number : 2 * number + 2]
+    shifts = list(zip(SLOT_SHIFTS, QUANTISED_SHIFTS, strict=True))
+    return [(half >> slot & 16_383, half >> impact & 255) for half in halves for slot, impact in shifts]
 
 
-def codes_in(parts, layout, term):
-    """The (document, code) of each of a term's postings."""
-    segment, offsets = int(layout.terms[term, 0]), parts["offsets"]
-    is_sparse = segment < layout.sparse_lists
+def impacts_in(parts, layout, term):
+    """The (document, quantised impact) of each of a term's postings."""
+    sublist, offsets = int(layout.terms[term, 0]), parts["offsets"]
+    is_sparse = sublist < layout.sparse_lists
     for tile in range(1 if is_sparse else layout.tiles):
-        for number in range(offsets[segment + tile], offsets[segment + tile + 1]):
-            first = layout.docs.start + (parts["vector_tiles"][number] if is_sparse else tile)
-            yield from ((first + slot * layout.tiles, code) for slot, code in vector_at(parts, number) if code)
+        for number in range(offsets[sublist + tile], offsets[sublist + tile + 1]):
+            first = layout.docs.start + (parts["packet_tiles"][number] if is_sparse else tile)
+            yield from ((first + slot * layout.tiles, impact) for slot, impact in packet_at(parts, number) if impact)
 
 
 @pytest.mark.parametrize("room", [1, 1 << 30], ids=["in steps", "at once"])
@@ -55,9 +55,9 @@ def test_a_shard_has_a_bound_of_each_weight_in_its_lists_and_the_weight_in_its_r
     names = index.terms.tolist()
     for term, name in enumerate(names):
         expected = {doc: collection[doc][1][name] for doc in layout.docs if name in collection[doc][1]}
-        codes, largest = sorted(codes_in(parts, layout, term)), max(expected.values())
-        assert [doc for doc, _ in codes] == list(expected)
-        assert all(0 <= code - 252 * expected[doc] / largest < 4 for doc, code in codes)
+        impacts, largest = sorted(impacts_in(parts, layout, term)), max(expected.values())
+        assert [doc for doc, _ in impacts] == list(expected)
+        assert all(0 <= impact - 252 * expected[doc] / largest < 4 for doc, impact in impacts)
     starts, terms, weights = Rows(layout.row_format, layout.row_starts, np.reshape(parts["rows"], (-1, 2))).unpacked()
     entries = [(names[term], weight) for term, weight in zip(terms, weights, strict=True)]
     rows = [sorted(entries[start:stop]) for start, stop in pairwise(starts)]
@@ -71,5 +71,5 @@ def test_the_postings_of_one_step_are_in_different_banks(tmp_path):
     )
     layout = lay_out(index, range(190), tile_size=1024)
     parts = built(index, layout, 1 << 30)
-    vectors = [vector_at(parts, number) for number in range(layout.offsets[1])]
-    assert [len({slot % 32 for slot, _ in column}) for column in zip(*vectors, strict=True)] == [25] * 6
+    packets = [packet_at(parts, number) for number in range(layout.offsets[1])]
+    assert [len({slot % 32 for slot, _ in column}) for column in zip(*packets, strict=True)] == [25] * 6

@@ -45,12 +45,12 @@ def calls_for(index, capability, tile, is_usual):
     """The kernels of a usual search, or those of the others: sparse lists, filters, one query, listed ones, text."""
     import torch
 
+    from gpusparse_pyserini._engines.gpu.kernels.refining import copy_rows
     from gpusparse_pyserini._engines.gpu.load.building import GPU_BLOCKS, Builder
     from gpusparse_pyserini._engines.gpu.load.layout import lay_out
     from gpusparse_pyserini._engines.gpu.load.shard import Shard
     from gpusparse_pyserini._engines.gpu.runtime.toolchain import KernelCall
-    from gpusparse_pyserini._engines.gpu.search.attempt import Attempt, Room
-    from gpusparse_pyserini._engines.gpu.search.shard_rows import copy_rows
+    from gpusparse_pyserini._engines.gpu.search.attempt import Attempt, RequestLimits
     from gpusparse_pyserini._engines.gpu.search.sizes import Tuning, first_sizes, listed_sizes
     from gpusparse_pyserini._query.formula import BM25, IMPACT, QLD
     from gpusparse_pyserini._query.similarity import Bm25
@@ -59,12 +59,13 @@ def calls_for(index, capability, tile, is_usual):
     layout = lay_out(index, range(index.num_docs), tile, 1000 if is_usual else 1)
     shard = Shard(layout, torch.empty(layout.nbytes, dtype=torch.uint8))
     sizes = first_sizes(10**7, 1000, 0, 4 if is_usual else 1, False, tuning)
-    builder = Builder(index, [layout], shard.buffer.device, 1 << 20, None if is_usual else Bm25())
-    builder._blocks = GPU_BLOCKS  # and not the interpreter's, which need far more shared memory
+    builder = Builder(index, [layout], shard.buffer.device, 1 << 20, None if is_usual else Bm25(), GPU_BLOCKS)
     if is_usual:
-        return builder.kernel_calls(shard, True) + Attempt(shard, tuning, Room(64, 1, 1, 1), sizes, IMPACT).calls
-    filtered = Attempt(shard, tuning, Room(1, 1, 1, 1), sizes, BM25, torch.empty(1, dtype=torch.int32))
-    listed = Attempt(shard, tuning, Room(1, 1, 1, 1), listed_sizes(10, 100), QLD)
+        return (
+            builder.kernel_calls(shard, True) + Attempt(shard, tuning, RequestLimits(64, 1, 1, 1), sizes, IMPACT).calls
+        )
+    filtered = Attempt(shard, tuning, RequestLimits(1, 1, 1, 1), sizes, BM25, torch.empty(1, dtype=torch.int32))
+    listed = Attempt(shard, tuning, RequestLimits(1, 1, 1, 1), listed_sizes(10, 100), QLD)
     copying = KernelCall(copy_rows, (1, 1), (shard.parts["rows"],) * 3, {})
     return [*filtered.calls, *listed.calls, copying, *builder.kernel_calls(shard, False)[1:]]
 
@@ -89,7 +90,7 @@ def compile_all(folder, capabilities):
 @pytest.mark.slow
 def test_the_kernels_compile():
     """In a process of its own, since this one may have defined them for the interpreter."""
-    result = run_python(__file__, env={"TRITON_INTERPRET": "0", "PYTHONPATH": os.pathsep.join(sys.path)})
+    result = run_python(__file__, env={"TRITON_INTERPRET": "0", "PYTHONPATH": os.pathsep.join(sys.path)}, timeout=600)
     assert (result.returncode, result.stderr) == (0, "")
 
 

@@ -1,4 +1,5 @@
-"""The GPU engine. docs/gpu-engine.md explains it, and defines tile, slot, segment, piece, code, group and attempt.
+"""The GPU engine, which docs/gpu-engine.md explains. Its glossary defines the words that the code uses.
 
-`layout`, `memory`, `packing`, `request` and `sizes` run on the host, and import neither torch nor Triton.
+Each folder imports only from those before it: `runtime`, `kernels`, `load`, `search`. `load.layout`, `load.memory` and
+`runtime.toolchain` import neither torch nor Triton, so that they can work while those start.
 """

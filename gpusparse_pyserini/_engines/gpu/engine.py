@@ -1,9 +1,10 @@
-"""The GPU engine: it holds the shards of a range of documents, and puts one after another to each call."""
+"""The GPU engine, which holds the shards of a range of documents and answers each call from all of them."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,16 +12,19 @@ import torch
 from ..._index.forward import DocumentRows, join_rows
 from ..._index.index import Index
 from ..._query.batch import QueryBatch
+from ..._query.formula import kind_of
 from ..._query.keys import key_score, merge_keys
 from ..._query.similarity import Bm25, Similarity
 from ..._util.errors import GpuSparseError, closed_searcher
 from ..base import Engine
 from .load.layout import Layout
-from .load.memory import SEARCH_BYTES
-from .load.residency import Shards, fitting_layouts
-from .search.launcher import Launcher, free_bytes
-from .search.proving import start_search
-from .search.shard_rows import read_rows, score_pairs
+from .load.memory import SEARCH_BYTES, fitting_layouts
+from .load.residency import Shards
+from .runtime.device import free_bytes, on_device, outside_inference_mode, ptx_capability, release_unused_memory
+from .search.attempt import usual_calls
+from .search.forward import read_rows, score_pairs
+from .search.launcher import Launcher
+from .search.retries import start_search
 from .search.sizes import SLOTS_PER_THREAD, Tuning
 
 
@@ -39,18 +43,20 @@ class GpuEngine(Engine):
         self._lock = threading.Lock()
         self._index, self._device, self._process = index, device, os.getpid()
         index_room, self._search_room = share_memory(device, budget)
-        layouts = fitting_layouts(index, layouts, index_room, tuning)
-        with self._on_device(), _outside_inference_mode():
+        layouts = fitting_layouts(index, layouts, index_room, tuning.most_pinned, tuning.dense_lists)
+        similarity = Bm25() if index.holds_text else None
+        search_calls = partial(usual_calls, tuning=tuning, kind=kind_of(similarity))
+        with on_device(self._device), outside_inference_mode():
             try:
                 shards = Shards(layouts, device, index_room)
-                shards.fill(index, self._search_room, tuning, Bm25() if index.holds_text else None)
+                shards.fill(index, self._search_room, similarity, search_calls)
             except torch.OutOfMemoryError:
                 raise GpuSparseError(
                     f"{device} ran out of memory: the index needs {sum(layout.nbytes for layout in layouts):,} bytes "
                     f"and {free_bytes(device):,} are free. Set --gpu-memory below that, and it will be streamed."
                 ) from None
             self._loaded: tuple[Shards, Launcher] | None = shards, Launcher(shards, tuning, self._search_room)
-        self._release_unused_memory()
+        release_unused_memory(self._device)
         if len(shards.resident) == len(layouts) == 1:
             self.part_size = max(tuning.part_queries, tuning.part_pairs // max(1, len(layouts[0].docs)))
 
@@ -90,51 +96,39 @@ class GpuEngine(Engine):
         return scores
 
     def close(self) -> None:
-        if os.getpid() != self._process:  # the memory is the parent's
+        if os.getpid() != self._process:  # after a fork, the memory is the parent's
             return
         with self._lock:
             self._loaded = None
-        self._release_unused_memory()
+        release_unused_memory(self._device)
 
     def __str__(self) -> str:
         return str(self._device)
 
     @contextmanager
     def _searching(self, queries: QueryBatch | None = None) -> Iterator[tuple[Shards, Launcher]]:
-        """Take the engine's turn, with the shards coded for these queries."""
+        """Lock the engine, and make sure that the shards' impacts are quantised for these queries' similarity."""
         if os.getpid() != self._process:
             raise GpuSparseError(
                 "A GPU searcher cannot be used after a fork, since CUDA cannot. Start the workers with "
                 "multiprocessing's spawn method, or make the searcher with device='cpu'."
             )
-        with self._lock, self._on_device(), _outside_inference_mode():
+        with self._lock, on_device(self._device), outside_inference_mode():
             if self._loaded is None:
                 raise closed_searcher()
-            if queries is not None and self._loaded[0].coded_for != queries.similarity:
-                self._recode(*self._loaded, queries.similarity)
+            if queries is not None and self._loaded[0].quantised_for != queries.similarity:
+                self._requantise(*self._loaded, queries.similarity)
             yield self._loaded
 
-    def _recode(self, shards: Shards, launcher: Launcher, similarity: Similarity | None) -> None:
+    def _requantise(self, shards: Shards, launcher: Launcher, similarity: Similarity | None) -> None:
         launcher.release_memory()
         try:
-            shards.recode(self._index, self._search_room, similarity)
+            shards.requantise(self._index, self._search_room, similarity)
         except torch.OutOfMemoryError:
             raise GpuSparseError(
                 f"{self._device} ran out of memory for a change of scoring: {free_bytes(self._device):,} bytes are "
                 "free. Free some, or leave more room with a smaller --gpu-memory."
             ) from None
-
-    def _release_unused_memory(self) -> None:
-        if self._device.type == "cuda":
-            torch.cuda.empty_cache()
-
-    def _on_device(self) -> torch.cuda.device | nullcontext:
-        return torch.cuda.device(self._device.index) if self._device.type == "cuda" else nullcontext()
-
-
-def _outside_inference_mode() -> torch.inference_mode | nullcontext:
-    """A tensor that is made in inference mode cannot be written to by our other threads, or by a later call."""
-    return torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext()
 
 
 def share_memory(device: torch.device, budget: int | None) -> tuple[int, int]:
@@ -145,9 +139,3 @@ def share_memory(device: torch.device, budget: int | None) -> tuple[int, int]:
     total = min(limits)
     for_search = min(SEARCH_BYTES, total // 8)
     return total - for_search, for_search
-
-
-def ptx_capability(device: torch.device) -> int:
-    """The device's compute capability, as 90 for 9.0, or 0 for Triton's interpreter on the CPU."""
-    major, minor = torch.cuda.get_device_capability(device) if device.type == "cuda" else (0, 0)
-    return 10 * major + minor

@@ -1,1 +1,1 @@
-"""The Triton kernels."""
+"""The Triton kernels, and the formats of what they read."""

@@ -1,13 +1,14 @@
-"""The kernels that join the groups of queries that have most work in common, two by two.
+"""The kernels that join groups of queries in pairs, so that each pair has many postings in common.
 
-`members` is int32 [1 + queries, MOST_SHARERS]: the number of groups, and then each group's queries, padded with -1.
-`features` is float16 [queries, FEATURES]: for each of the longest lists, the root of its cost if the query adds it.
+`members` is int32 [1 + queries, MAX_GROUP_SIZE]: the number of groups, and then each group's queries, padded with -1.
+`features` is float16 [queries, FEATURES]: for each of the longest lists, the square root of its cost if the query adds
+it, or 0. The dot product of two queries' features is then the cost that they share.
 """
 
 import triton
 import triton.language as tl
 
-from .records import MOST_SHARERS, SHARERS, note
+from .records import GROUP_SIZE, MAX_GROUP_SIZE, state
 
 FEATURES = tl.constexpr(1024)  # two queries seldom share a shorter list, and gain little if they do
 MAX_FEATURE = tl.constexpr(45)  # features are whole, so their products add up exactly, to less than 2**19
@@ -18,12 +19,15 @@ _JITTER = tl.constexpr(32)
 
 
 @triton.jit
-def _joiners(members: tl.tensor, notes: tl.tensor, group: tl.tensor, size: tl.tensor) -> tl.tuple:
-    """Each group's first and last query and their SHARERS, or 0 for that unless it has `size` and should grow."""
-    row = members + (1 + group) * MOST_SHARERS
-    first, last = tl.load(row, group < tl.load(members), 0), tl.load(row + size - 1, group < tl.load(members), -1)
-    sharers = note(notes, first, SHARERS).to(tl.int32)
-    return first, tl.maximum(last, 0), tl.where((last >= 0) & (sharers > size), sharers, 0)
+def _ends_and_target(members: tl.tensor, states: tl.tensor, group: tl.tensor, size: tl.tensor) -> tl.tuple:
+    """Each group's first and last query, and the size that it should grow to. That is 0 unless it has `size` now."""
+    queries = members + (1 + group) * MAX_GROUP_SIZE
+    first, last = (
+        tl.load(queries, group < tl.load(members), 0),
+        tl.load(queries + size - 1, group < tl.load(members), -1),
+    )
+    group_size = state(states, first, GROUP_SIZE).to(tl.int32)
+    return first, tl.maximum(last, 0), tl.where((last >= 0) & (group_size > size), group_size, 0)
 
 
 @triton.jit
@@ -35,7 +39,7 @@ def _features_of(features: tl.tensor, first: tl.tensor, last: tl.tensor, columns
 @triton.jit(do_not_specialize=["size", "width"])
 def compare_groups(
     members: tl.tensor,
-    notes: tl.tensor,
+    states: tl.tensor,
     features: tl.tensor,
     size: tl.tensor,
     gains: tl.tensor,
@@ -51,8 +55,8 @@ def compare_groups(
     if tl.maximum(tl.program_id(0), tl.program_id(1)) * BLOCK >= count:
         return
     left, right = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    left_first, left_last, left_kind = _joiners(members, notes, left, size)
-    right_first, right_last, right_kind = _joiners(members, notes, right, size)
+    left_first, left_last, left_target = _ends_and_target(members, states, left, size)
+    right_first, right_last, right_target = _ends_and_target(members, states, right, size)
     shared = tl.zeros([BLOCK, BLOCK], tl.float32)
     STEP: tl.constexpr = 4096 // BLOCK
     for start in range(0, FEATURES, STEP):
@@ -62,7 +66,7 @@ def compare_groups(
     # Where many gains are equal, every group would propose to the same partner, one after another.
     gain = shared.to(tl.int32) + 1 + (left[:, None] ^ right[None, :]) % _JITTER
     may_join = (
-        (left_kind[:, None] == right_kind[None, :]) & (left_kind[:, None] > 0) & (left[:, None] != right[None, :])
+        (left_target[:, None] == right_target[None, :]) & (left_target[:, None] > 0) & (left[:, None] != right[None, :])
     )
     at = gains + left[:, None] * width + right[None, :]
     tl.store(at, tl.where(may_join, gain, 0), (left[:, None] < count) & (right[None, :] < count))
@@ -73,10 +77,10 @@ def compare_groups(
 def match_groups(
     members: tl.tensor, gains: tl.tensor, width: tl.tensor, suitors: tl.tensor, BLOCK: tl.constexpr
 ) -> None:
-    """Pair groups as taking the largest gain again and again would, by Manne and Halappanavar's Suitor algorithm.
+    """Pair groups greedily by their gains, with Manne and Halappanavar's Suitor algorithm.
 
-    A group proposes to its best partner that has no better suitor, and the program goes on for the suitor that it
-    displaces. `suitors[g]` ends as gain << _GROUP_BITS | partner, or 0. The grid is [groups].
+    A group proposes to its best partner that has no better suitor. If that displaces a suitor, the program goes on to
+    propose for that one. `suitors[g]` ends as gain << _GROUP_BITS | partner, or 0. The grid is [groups].
     """
     count, other = tl.load(members), tl.arange(0, BLOCK)
     group = tl.program_id(0)
@@ -95,14 +99,14 @@ def match_groups(
 
 @triton.jit(do_not_specialize=["size"])
 def join_groups(members: tl.tensor, suitors: tl.tensor, size: tl.tensor, joined: tl.tensor) -> None:
-    """Write to `joined` the members of the groups once those that chose each other are one. The grid is [1]."""
+    """Merge the groups that chose each other, and write all groups' members to `joined`. The grid is [1]."""
     count, group = tl.load(members), tl.arange(0, MOST_GROUPS)
     suitor = tl.load(suitors + group, group < count, 0)
     partner = suitor % MOST_GROUPS
     is_paired = (suitor > 0) & (tl.load(suitors + partner, suitor > 0, 0) == suitor - partner + group)
     leads = (group < count) & (~is_paired | (group < partner))
-    row = joined + tl.cumsum(leads.to(tl.int32), 0) * MOST_SHARERS
-    for member in tl.static_range(MOST_SHARERS):
-        source = members + (1 + tl.where(member < size, group, partner)) * MOST_SHARERS + member % size
-        tl.store(row + member, tl.load(source, leads & (member < tl.where(is_paired, 2 * size, size)), -1), leads)
+    queries = joined + tl.cumsum(leads.to(tl.int32), 0) * MAX_GROUP_SIZE
+    for member in tl.static_range(MAX_GROUP_SIZE):
+        source = members + (1 + tl.where(member < size, group, partner)) * MAX_GROUP_SIZE + member % size
+        tl.store(queries + member, tl.load(source, leads & (member < tl.where(is_paired, 2 * size, size)), -1), leads)
     tl.store(joined, tl.sum(leads.to(tl.int32)))

@@ -1,31 +1,43 @@
-"""What the kernels of an attempt read about a query, and what they note for each other."""
+"""The records that the kernels of an attempt share: the request, and each query's state, group and report."""
 
 import triton
 import triton.language as tl
 
-from .constants import ENTRY, ENTRY_COUNT, FIRST_ENTRY, HEADER, PEAK, WEIGHT
+from . import formats
 
-# A query's notes are float64.
-NOTES = tl.constexpr(7)
-POINT = tl.constexpr(0)  # the most that one point of its tile sums adds to a score
-SKIPPED = tl.constexpr(1)  # the most that its skipped lists add to a score
+# A kernel may only read globals that are constexpr. formats.py explains these.
+HEADER, QUERY_COUNT, CHUNK_COUNT = map(tl.constexpr, (formats.HEADER, formats.QUERY_COUNT, formats.CHUNK_COUNT))
+FIRST_CLAUSE, CLAUSE_COUNT = map(tl.constexpr, (formats.FIRST_CLAUSE, formats.CLAUSE_COUNT))
+TERM_COUNT, FIRST_TERM, OWN_TERMS = map(tl.constexpr, (formats.TERM_COUNT, formats.FIRST_TERM, formats.OWN_TERMS))
+FIRST_ENTRY, ENTRY_COUNT = map(tl.constexpr, (formats.FIRST_ENTRY, formats.ENTRY_COUNT))
+SEARCH_STEPS, FLOOR, FILTER_NUMBER = map(tl.constexpr, (formats.SEARCH_STEPS, formats.FLOOR, formats.FILTER_NUMBER))
+TABLE_START, HASH_BITS = map(tl.constexpr, (formats.TABLE_START, formats.HASH_BITS))
+FIRST_LISTED, LISTED_COUNT = map(tl.constexpr, (formats.FIRST_LISTED, formats.LISTED_COUNT))
+ENTRY, TERM, WEIGHT, SUBLIST = map(tl.constexpr, (formats.ENTRY, formats.TERM, formats.WEIGHT, formats.SUBLIST))
+CHUNKS, MAX_IMPACT, LENGTH, RANK = map(tl.constexpr, (formats.CHUNKS, formats.MAX_IMPACT, formats.LENGTH, formats.RANK))
+
+# A query's state is float64.
+STATE = tl.constexpr(7)  # its length
+SCALE = tl.constexpr(0)  # an accumulator times this bounds what the accumulated lists add to a score
+SKIPPED = tl.constexpr(1)  # the most that the skipped lists add to a score
 THRESHOLD = tl.constexpr(2)  # the score from which every document must be a candidate
-CUTOFF = tl.constexpr(3)  # it may skip the lists whose worth is below this
-SHARERS = tl.constexpr(4)  # the most queries that its group should have
+CUTOFF = tl.constexpr(3)  # the query may skip the lists whose `score_per_cost` is below this
+GROUP_SIZE = tl.constexpr(4)  # the most queries that its group should have
 NEEDS_ORDER = tl.constexpr(5)  # whether the order of its terms can change a float64 sum of their products
-SHORTLISTED = tl.constexpr(6)  # the tile sum from which its candidates are on its shortlist
+SHORTLISTED = tl.constexpr(6)  # the least accumulator of the candidates on its first shortlist
 
-# A group's record is int32. Member m has the bits of each sum from m << FIELD_SHIFT up to the next member's.
-GROUP = tl.constexpr(12)
-PIECES_START, PIECES_STOP, STEPS = map(tl.constexpr, range(3))
-FIELD_SHIFT = tl.constexpr(3)  # 5, 4 or 3, for one, two or four members
-TOPS = tl.constexpr(4)  # the top bit of each field
-GAPS = tl.constexpr(5)  # added to a field, these carry into its top bit if it is a candidate's
-MEMBERS = tl.constexpr(8)  # up to MOST_SHARERS queries
-MOST_SHARERS = tl.constexpr(4)
+# A group's record is int32. In each word of a tile, member m has the accumulator that starts at bit m << LOG_WIDTH.
+GROUP = tl.constexpr(12)  # its length
+CHUNKS_START, CHUNKS_STOP, STEPS = map(tl.constexpr, range(3))  # STEPS is the members' largest SEARCH_STEPS
+LOG_WIDTH = tl.constexpr(3)  # 5, 4 or 3, for one, two or four members
+TOP_BITS = tl.constexpr(4)  # a word with the top bit of each accumulator set
+BIASES = tl.constexpr(5)  # a word that, when added, carries into the top bit of each candidate's accumulator
+MEMBERS = tl.constexpr(8)  # up to MAX_GROUP_SIZE queries
+MAX_GROUP_SIZE = tl.constexpr(4)
+MAX_ACCUMULATOR = tl.constexpr(2**31 - 1)
 
-# A query's report is int32. It has a cache line to itself, or all tiles would queue for the few lines that have counts.
-REPORT = tl.constexpr(32)
+# A query's report is int32. It fills a cache line, so that atomic adds for different queries do not wait on each other.
+REPORT = tl.constexpr(32)  # its length
 COUNT, START, STOP = 4, 8, 12  # where the kernels' `counts`, `starts` and `stops` begin; the float64 `missed` is first
 
 _MARGIN = tl.constexpr(1 + 2.0**-20)  # covers Lucene's rounding of each weight, each product and the sum
@@ -33,19 +45,19 @@ _LEAST_NORMAL = tl.constexpr(2.0**-126)  # float32 rounds a smaller weight's pro
 
 
 @triton.jit
-def header(request: tl.tensor, query: tl.tensor, FIELD: tl.constexpr) -> tl.tensor:
-    return tl.load(request + (1 + query) * HEADER + FIELD)
+def header(request: tl.tensor, query: tl.tensor, OFFSET: tl.constexpr) -> tl.tensor:
+    return tl.load(request + (1 + query) * HEADER + OFFSET)
 
 
 @triton.jit
-def set_header(request: tl.tensor, query: tl.tensor, FIELD: tl.constexpr, value: tl.tensor) -> None:
-    tl.store(request + (1 + query) * HEADER + FIELD, value)
+def set_header(request: tl.tensor, query: tl.tensor, OFFSET: tl.constexpr, value: tl.tensor) -> None:
+    tl.store(request + (1 + query) * HEADER + OFFSET, value)
 
 
 @triton.jit
-def entries_at(request: tl.tensor, query: tl.tensor, place: tl.tensor) -> tl.tuple:
-    """The addresses of a query's entries in these places, and whether it has them."""
-    return request + header(request, query, FIRST_ENTRY) + place * ENTRY, place < header(request, query, ENTRY_COUNT)
+def entries_at(request: tl.tensor, query: tl.tensor, number: tl.tensor) -> tl.tuple:
+    """The addresses of a query's entries with these numbers, and whether the query has so many."""
+    return request + header(request, query, FIRST_ENTRY) + number * ENTRY, number < header(request, query, ENTRY_COUNT)
 
 
 @triton.jit
@@ -61,29 +73,29 @@ def bounds_of(entries: tl.tensor, mask: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def bounds_for(weights: tl.tensor, entries: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    """The same, for a query that gives the entries' terms these weights."""
-    weights, peaks = weights.to(tl.float64), tl.load(entries + PEAK, mask, 0).to(tl.float32, bitcast=True)
-    return tl.where(weights > 0, tl.maximum(weights, _LEAST_NORMAL), 0.0) * peaks.to(tl.float64)
+    """`bounds_of`, for a query that gives the entries' terms these weights."""
+    weights, max_impacts = weights.to(tl.float64), tl.load(entries + MAX_IMPACT, mask, 0).to(tl.float32, bitcast=True)
+    return tl.where(weights > 0, tl.maximum(weights, _LEAST_NORMAL), 0.0) * max_impacts.to(tl.float64)
 
 
 @triton.jit
-def note(notes: tl.tensor, query: tl.tensor, FIELD: tl.constexpr) -> tl.tensor:
-    return tl.load(notes + query * NOTES + FIELD)
+def state(states: tl.tensor, query: tl.tensor, OFFSET: tl.constexpr) -> tl.tensor:
+    return tl.load(states + query * STATE + OFFSET)
 
 
 @triton.jit
-def set_note(notes: tl.tensor, query: tl.tensor, FIELD: tl.constexpr, value: tl.tensor) -> None:
-    tl.store(notes + query * NOTES + FIELD, value)
+def set_state(states: tl.tensor, query: tl.tensor, OFFSET: tl.constexpr, value: tl.tensor) -> None:
+    tl.store(states + query * STATE + OFFSET, value)
 
 
 @triton.jit
-def least_sum(score: tl.tensor, skipped: tl.tensor, point: tl.tensor, most: tl.tensor) -> tl.tensor:
-    """An int32 tile sum from 1 to `most`, below which no document reaches `score`."""
-    below = tl.floor((score / _MARGIN / _MARGIN - skipped) / point)
+def least_accumulator(score: tl.tensor, skipped: tl.tensor, scale: tl.tensor, most: tl.tensor) -> tl.tensor:
+    """An int32 from 1 to `most`. No document with a lower accumulator reaches `score`."""
+    below = tl.floor((score / _MARGIN / _MARGIN - skipped) / scale)
     return tl.minimum(tl.maximum(below, 0.0), tl.zeros_like(below) + (most - 1)).to(tl.int32) + 1
 
 
 @triton.jit
-def most_missed(threshold: tl.tensor, least: tl.tensor, skipped: tl.tensor, point: tl.tensor) -> tl.tensor:
-    """A bound of the scores of the documents whose tile sum is below `least`, or -1 if none of them matches."""
-    return tl.where(threshold > 0, (skipped + (least - 1) * point) * _MARGIN, -1.0)
+def most_missed(threshold: tl.tensor, least: tl.tensor, skipped: tl.tensor, scale: tl.tensor) -> tl.tensor:
+    """A bound of the scores of the documents whose accumulator is below `least`, or -1 if none of them matches."""
+    return tl.where(threshold > 0, (skipped + (least - 1) * scale) * _MARGIN, -1.0)

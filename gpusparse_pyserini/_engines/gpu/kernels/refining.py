@@ -1,41 +1,48 @@
-"""The kernels that take candidates to exact keys: one chooses those worth reading, the other scores their rows."""
+"""The kernels that read the forward index: they choose candidates and score them exactly, and copy rows."""
 
 import triton
 import triton.language as tl
 
-from .constants import (
+from .hash_table import bitmap_of, is_present, look_up, may_have, table_of
+from .primitives import any_in_warp, from_lane, load_packet, lowest_bit
+from .records import (
     CLAUSE_COUNT,
     ENTRY,
     ENTRY_COUNT,
     FIRST_CLAUSE,
     FIRST_ENTRY,
     FIRST_LISTED,
-    IMPACT,
     LISTED_COUNT,
+    MAX_ACCUMULATOR,
+    NEEDS_ORDER,
     QUERY_COUNT,
+    REPORT,
+    SCALE,
+    SHORTLISTED,
+    SKIPPED,
     TERM,
     WEIGHT,
+    header,
+    least_accumulator,
+    set_state,
+    state,
 )
-from .device_keys import bits_of, pack_key, score_bits_of
-from .formula import impact_score, term_score
-from .lookup import is_present, look_up, mark_of, marks_of, table_of
-from .primitives import any_in_warp, from_lane, load_vector, lowest_bit
-from .records import NEEDS_ORDER, POINT, REPORT, SHORTLISTED, SKIPPED, header, least_sum, note, set_note
+from .scoring import IMPACT, bits_of, impact_score, pack_key, score_bits_of, term_score
 from .selection import lower_bound_of_best
-from .tiles import SUM_SHIFT
+from .tiles import ACCUMULATOR_SHIFT
 
 _ROW_LANE_BITS = tl.constexpr(3)
 ROW_LANES = tl.constexpr(1 << _ROW_LANE_BITS.value)  # threads that share a row, and read a cache line of it at a time
 
-_VECTORS = tl.constexpr(4)  # that a thread reads at a time
-_ANY_SUM = tl.constexpr(2**31 - 1)
+_PACKETS = tl.constexpr(4)  # that a thread reads at a time
+_COPIED_VALUES = tl.constexpr(128)  # int64 values that `copy_rows` moves at a time, two to a packet
 _NO_CLAUSE = tl.constexpr(-1)
 
 
 @triton.jit(do_not_specialize=["capacity", "rank", "is_first"])
 def shortlist(
     request: tl.tensor,
-    notes: tl.tensor,
+    states: tl.tensor,
     candidates: tl.tensor,
     capacity: tl.tensor,
     counts: tl.tensor,
@@ -49,8 +56,8 @@ def shortlist(
 ) -> None:
     """Append some of each query's candidates to its `keys`, from `starts` up to `stops`, for `refine`.
 
-    The first time these are about the best `rank` by their bounds. The second time they are the others whose bounds
-    reach the score at `rank` among the first. Both arrays are [queries, capacity]. The grid is [queries].
+    The first call appends about the best `rank` by their bounds. The second appends the others whose bounds reach the
+    exact score at `rank` among the first. Both arrays are [queries, capacity]. The grid is [queries].
     """
     query, place = tl.program_id(0), tl.arange(0, BLOCK)
     if query >= tl.load(request + QUERY_COUNT):
@@ -59,19 +66,19 @@ def shortlist(
     candidates += query.to(tl.int64) * capacity
     keys += query.to(tl.int64) * capacity
     if is_first:
-        start, most = 0, _ANY_SUM
-        sums = (tl.load(candidates + place, place < count, 0) >> SUM_SHIFT).to(tl.int32)
-        least = lower_bound_of_best(sums, tl.cdiv(rank * BLOCK, tl.maximum(count, BLOCK)), 8)
-        set_note(notes, query, SHORTLISTED, least)
+        start, most = 0, MAX_ACCUMULATOR
+        accumulators = (tl.load(candidates + place, place < count, 0) >> ACCUMULATOR_SHIFT).to(tl.int32)
+        least = lower_bound_of_best(accumulators, tl.cdiv(rank * BLOCK, tl.maximum(count, BLOCK)), 8)
+        set_state(states, query, SHORTLISTED, least)
     else:
-        start, most = tl.load(stops + query * REPORT), note(notes, query, SHORTLISTED).to(tl.int32) - 1
+        start, most = tl.load(stops + query * REPORT), state(states, query, SHORTLISTED).to(tl.int32) - 1
         reached = lower_bound_of_best(score_bits_of(tl.load(keys + place, place < start, 0)), rank, 16)
         score = (reached - 1).to(tl.float32, bitcast=True).to(tl.float64)
-        least = least_sum(score, note(notes, query, SKIPPED), note(notes, query, POINT), _ANY_SUM)
+        least = least_accumulator(score, state(states, query, SKIPPED), state(states, query, SCALE), MAX_ACCUMULATOR)
     stop = start
     for first in range(0, count, BLOCK):
         candidate = tl.load(candidates + first + place, first + place < count, 0)
-        is_chosen = (candidate >> SUM_SHIFT >= least) & (candidate >> SUM_SHIFT <= most)
+        is_chosen = (candidate >> ACCUMULATOR_SHIFT >= least) & (candidate >> ACCUMULATOR_SHIFT <= most)
         at = stop + tl.cumsum(is_chosen.to(tl.int32), 0) - 1
         tl.store(keys + at, candidate, is_chosen)
         stop += tl.sum(is_chosen.to(tl.int32))
@@ -87,15 +94,15 @@ def refine(
     row_starts: tl.tensor,
     tie_ranks: tl.tensor,
     term_bits: tl.tensor,
-    PER_VECTOR: tl.constexpr,
+    PER_PACKET: tl.constexpr,
     fields: tl.tensor,
     by_length: tl.tensor,
     smoothing: tl.tensor,
-    lengths: tl.tensor,
+    norms: tl.tensor,
     doc_count: tl.tensor,
     KIND: tl.constexpr,
     request: tl.tensor,
-    notes: tl.tensor,
+    states: tl.tensor,
     tables: tl.tensor,
     keys: tl.tensor,
     width: tl.tensor,
@@ -106,10 +113,10 @@ def refine(
     THREADS: tl.constexpr,
     PTX: tl.constexpr,
 ) -> None:
-    """Replace the candidates in [queries, width] `keys` with their keys, from `starts` (or 0) up to `stops`.
+    """Replace the candidates in [queries, width] `keys` with their exact keys, from `starts` (or 0) up to `stops`.
 
-    A document that the query's filter lists gets NO_HIT. With LISTED those are the candidates instead, and the ones
-    that match no term get it. The grid is [programs that share a query, queries].
+    A document that the query's filter lists gets NO_HIT. With LISTED, the listed documents are the candidates instead,
+    and those that match no term get NO_HIT. The grid is [programs that share a query, queries].
     """
     query, thread = tl.program_id(1), tl.arange(0, THREADS)
     if query >= tl.load(request + QUERY_COUNT):
@@ -119,9 +126,9 @@ def refine(
     stop = tl.minimum(stop, width)
     keys += query.to(tl.int64) * width
     listed, listed_count = request + header(request, query, FIRST_LISTED), header(request, query, LISTED_COUNT)
-    table, formula = table_of(request, tables, query), (fields, by_length, smoothing, lengths, doc_count)
-    needs_order = (note(notes, query, NEEDS_ORDER) != 0) | (KIND != IMPACT)  # a text query has few terms
-    marks = marks_of(table, THREADS)
+    table, formula = table_of(request, tables, query), (fields, by_length, smoothing, norms, doc_count)
+    needs_order = (state(states, query, NEEDS_ORDER) != 0) | (KIND != IMPACT)  # a text query has few terms
+    bitmap = bitmap_of(table, THREADS)
     DOCS: tl.constexpr = THREADS // ROW_LANES
     for first in range(start + tl.program_id(0) * DOCS, stop, tl.num_programs(0) * DOCS):
         place = first + thread // ROW_LANES
@@ -133,39 +140,39 @@ def refine(
         row_start, row_stop = tl.load(row_starts + doc, place < stop, 0), tl.load(row_starts + doc + 1, place < stop, 0)
         row = (rows, row_start + thread % ROW_LANES, row_stop, term_bits)
         if needs_order:
-            total, matches = _score_in_order(row, doc, formula, request, query, PER_VECTOR, KIND, PTX)
+            total, matches = _score_in_order(row, doc, formula, request, query, PER_PACKET, KIND, PTX)
         else:
-            total, matches = _score(row, table, marks, PER_VECTOR, PTX)
+            total, matches = _score(row, table, bitmap, PER_PACKET, PTX)
         is_hit = _row_total(matches, PTX) > 0 if LISTED else ~_is_among(listed, listed_count, doc)
         tl.store(keys + place, tl.where(is_hit, pack_key(bits_of(total), tie_rank), 0), is_writer)
 
 
 @triton.jit
-def _score(row: tl.tuple, table: tl.tuple, marks: tl.tensor, PER_VECTOR: tl.constexpr, PTX: tl.constexpr) -> tl.tuple:
-    """The float64 sum of each row's products in any order, and how many of them each thread made.
+def _score(row: tl.tuple, table: tl.tuple, bitmap: tl.tensor, PER_PACKET: tl.constexpr, PTX: tl.constexpr) -> tl.tuple:
+    """The float64 sum of each row's products in any order, and how many of the products each thread made.
 
-    A thread first notes which entries of its vectors are marked. Those are few, and it then looks up one at a time.
+    A thread first tests its entries against the query's bitmap. Few pass, and it looks those up one at a time.
     """
     rows, at, stop, term_bits = row
     total, matches = tl.zeros(at.shape, tl.float64), tl.zeros_like(at)
     while any_in_warp(at < stop, PTX):
-        vectors, marked = (), tl.zeros_like(at).to(tl.uint32)  # a byte for each vector, and a bit for each entry
-        for step in tl.static_range(_VECTORS):
-            vectors += (load_vector(rows, at + step * ROW_LANES, at + step * ROW_LANES < stop, PTX),)
-        for step in tl.static_range(_VECTORS):
-            bits = tl.zeros_like(marked)
-            for place in tl.static_range(PER_VECTOR):
-                bits += mark_of(marks, _entry(vectors[step], place, term_bits, PER_VECTOR)[0], PTX) << place
-            marked += tl.where(at + step * ROW_LANES < stop, bits << 8 * step, 0)
-        while any_in_warp(marked != 0, PTX):
-            bit = lowest_bit(marked)
-            vector = load_vector(rows, at + (bit >> 3) * ROW_LANES, marked != 0, PTX)
-            term, weight = _entry(vector, bit & 7, term_bits, PER_VECTOR)
-            query_weight = look_up(table, term, (marked != 0) & (weight > 0), PTX)
+        packets, possible = (), tl.zeros_like(at).to(tl.uint32)  # a byte for each packet, and a bit for each entry
+        for step in tl.static_range(_PACKETS):
+            packets += (load_packet(rows, at + step * ROW_LANES, at + step * ROW_LANES < stop, PTX),)
+        for step in tl.static_range(_PACKETS):
+            bits = tl.zeros_like(possible)
+            for place in tl.static_range(PER_PACKET):
+                bits += may_have(bitmap, _entry(packets[step], place, term_bits, PER_PACKET)[0], PTX) << place
+            possible += tl.where(at + step * ROW_LANES < stop, bits << 8 * step, 0)
+        while any_in_warp(possible != 0, PTX):
+            bit = lowest_bit(possible)
+            packet = load_packet(rows, at + (bit >> 3) * ROW_LANES, possible != 0, PTX)
+            term, weight = _entry(packet, bit & 7, term_bits, PER_PACKET)
+            query_weight = look_up(table, term, (possible != 0) & (weight > 0), PTX)
             total += impact_score(query_weight, weight).to(tl.float64)
             matches += is_present(query_weight).to(tl.int32)
-            marked &= marked - 1
-        at += _VECTORS * ROW_LANES
+            possible &= possible - 1
+        at += _PACKETS * ROW_LANES
     return _row_total(total, PTX), matches
 
 
@@ -176,17 +183,17 @@ def _score_in_order(
     formula: tl.tuple,
     request: tl.tensor,
     query: tl.tensor,
-    PER_VECTOR: tl.constexpr,
+    PER_PACKET: tl.constexpr,
     KIND: tl.constexpr,
     PTX: tl.constexpr,
 ) -> tl.tuple:
-    """What `_score` does, by any formula, in the order of the query's terms. It reads the rows once for each."""
+    """`_score` for any formula, which adds in the order of the query's terms. It reads the rows once for each term."""
     total, in_clause, matches = tl.zeros(doc.shape, tl.float64), tl.zeros(doc.shape, tl.float64), tl.zeros_like(doc)
     clause = tl.full([], _NO_CLAUSE, tl.int32)
     for number in range(header(request, query, ENTRY_COUNT)):
         entry = request + header(request, query, FIRST_ENTRY) + number * ENTRY
         term, query_weight = tl.load(entry + TERM), tl.load(entry + WEIGHT).to(tl.float32, bitcast=True)
-        weight = _weight_in(row, term, PER_VECTOR, PTX)
+        weight = _weight_in(row, term, PER_PACKET, PTX)
         score = term_score(formula, query_weight, term, doc, tl.maximum(weight, 1), KIND)
         score = tl.where(weight > 0, score, 0.0).to(tl.float64)
         matches += (weight > 0).to(tl.int32)
@@ -203,14 +210,14 @@ def _score_in_order(
 
 
 @triton.jit
-def _weight_in(row: tl.tuple, term: tl.tensor, PER_VECTOR: tl.constexpr, PTX: tl.constexpr) -> tl.tensor:
+def _weight_in(row: tl.tuple, term: tl.tensor, PER_PACKET: tl.constexpr, PTX: tl.constexpr) -> tl.tensor:
     """A term's weight in each row, or 0."""
     rows, at, stop, term_bits = row
     found = tl.zeros_like(at)
     while any_in_warp(at < stop, PTX):
-        vector = load_vector(rows, at, at < stop, PTX)
-        for place in tl.static_range(PER_VECTOR):
-            own_term, weight = _entry(vector, place, term_bits, PER_VECTOR)
+        packet = load_packet(rows, at, at < stop, PTX)
+        for place in tl.static_range(PER_PACKET):
+            own_term, weight = _entry(packet, place, term_bits, PER_PACKET)
             found += tl.where((at < stop) & (own_term == term), weight, 0)
         at += ROW_LANES
     return _row_total(found, PTX)
@@ -222,10 +229,10 @@ def _rounded(total: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _entry(vector: tl.tuple, place: tl.tensor, term_bits: tl.tensor, PER_VECTOR: tl.constexpr) -> tl.tuple:
-    """The term and the weight in one place of a row's vector."""
-    BITS: tl.constexpr = 128 // PER_VECTOR
-    low, high = vector[0].to(tl.uint64), vector[1].to(tl.uint64)
+def _entry(packet: tl.tuple, place: tl.tensor, term_bits: tl.tensor, PER_PACKET: tl.constexpr) -> tl.tuple:
+    """The term and the weight in one place of a row's packet."""
+    BITS: tl.constexpr = 128 // PER_PACKET
+    low, high = packet[0].to(tl.uint64), packet[1].to(tl.uint64)
     start = (tl.zeros(low.shape, tl.int32) + place * BITS).to(tl.uint64)
     entry = tl.where(start < 64, low, high) >> (start & 63) | tl.where(start < 64, high << 1 << (63 - start & 63), 0)
     entry = (entry & (1 << BITS) - 1).to(tl.uint32 if BITS <= 32 else tl.uint64)
@@ -254,3 +261,14 @@ def _is_among(listed: tl.tensor, count: tl.tensor, values: tl.tensor) -> tl.tens
         at += tl.where(tl.load(listed + at + remaining // 2) <= values, remaining // 2, 0)
         remaining -= remaining // 2
     return tl.load(listed + at, at < count, -1) == values
+
+
+@triton.jit
+def copy_rows(rows: tl.tensor, spans: tl.tensor, out: tl.tensor) -> None:
+    """Copy rows end to end. `spans` is each one's first packet in `out` and in `rows`. The grid is [rows]."""
+    span = spans + 2 * tl.program_id(0)
+    start, source, stop = tl.load(span), tl.load(span + 1), tl.load(span + 2)
+    for first in range(0, 2 * (stop - start), _COPIED_VALUES):
+        at = first + tl.arange(0, _COPIED_VALUES)
+        is_in_row = at < 2 * (stop - start)
+        tl.store(out + 2 * start + at, tl.load(rows + 2 * source + at, is_in_row), is_in_row)

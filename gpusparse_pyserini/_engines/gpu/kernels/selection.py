@@ -1,12 +1,11 @@
-"""The kernels that select: the best of a query's keys, and their order."""
+"""The kernels that select each query's best k keys, and sort them."""
 
 import triton
 import triton.language as tl
 
-from .constants import QUERY_COUNT
-from .records import REPORT
+from .records import QUERY_COUNT, REPORT
 
-RANKED_KEYS = tl.constexpr(16)  # by one program at a time
+RANKED_KEYS = tl.constexpr(16)  # that one program of `rank_keys` ranks at a time
 
 _COMPARED_KEYS = tl.constexpr(256)
 
@@ -15,7 +14,7 @@ _COMPARED_KEYS = tl.constexpr(256)
 def lower_bound_of_best(values: tl.tensor, wanted: tl.tensor, BITS: tl.constexpr) -> tl.tensor:
     """A value that at least `wanted` of `values` reach, or 1 if no more than that many are positive.
 
-    Bisection raises it until no others reach it, or until it is within 2**-BITS of the highest such value.
+    Bisection raises the value until no others reach it, or until it is within 2**-BITS of the highest such value.
     """
     low, high, reaching = tl.full([], 1, values.dtype), tl.max(values), tl.sum((values > 0).to(tl.int32))
     if reaching > wanted:
@@ -40,7 +39,7 @@ def keep_best(
 ) -> None:
     """Write the best of the first `counts` of [queries, width] `keys` to [queries, k] `best`, unordered.
 
-    NO_HIT follows them. k is below BLOCK, and the keys are overwritten if there are more than that. The grid is
+    NO_HIT fills the rest. k is below BLOCK. If a query has more than BLOCK keys, they are overwritten. The grid is
     [queries].
     """
     query = tl.program_id(0).to(tl.int64)
@@ -80,7 +79,7 @@ def sort_keys(request: tl.tensor, keys: tl.tensor, best: tl.tensor, k: tl.tensor
 def rank_keys(
     request: tl.tensor, keys: tl.tensor, width: tl.tensor, counts: tl.tensor, best: tl.tensor, k: tl.tensor
 ) -> None:
-    """What `keep_best` and `sort_keys` do together, by counting the keys that are larger than each.
+    """Do what `keep_best` and `sort_keys` do together, by counting the keys that are larger than each.
 
     That is more work, but the grid is [programs that share a query, queries], so even one query fills the GPU.
     """

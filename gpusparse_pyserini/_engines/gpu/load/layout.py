@@ -1,4 +1,4 @@
-"""Where the lists and the rows of one shard, a range of documents, lie in memory."""
+"""Where one shard's posting lists and forward index lie in GPU memory."""
 
 from dataclasses import dataclass
 
@@ -9,22 +9,22 @@ from ...._index.forward import RowFormat, row_format, row_starts
 from ...._index.index import Index
 from ...._util.arrays import balanced_ranges, ceil_div, round_up, starts_of
 from ...._util.threads import parallel_map
-from .layout_loops import SegmentCounter, accumulate
+from .layout_loops import SublistCounter, accumulate
 
 MAX_SHARD_DOCS = 1 << 24
 DENSE_LISTS = 1 << 15  # all of BERT's vocabulary
-VECTOR_BYTES = 16
+PACKET_BYTES = 16
 
 _ALIGNMENT = 256  # bytes
 _POSTINGS_PER_TASK = 1 << 22
-_MAX_ROW_VECTORS = 2**31 - 256  # the kernels count in int32, and look a little past a row's end
+_MAX_ROW_PACKETS = 2**31 - 256  # the kernels count in int32, and look a little past a row's end
 _LIST = np.dtype(
     [
         ("term", np.int32),
         ("skipped", np.int32),  # the term's postings before the shard
-        ("size", np.int32),  # and in it
-        ("segment", np.int32),  # its first place in `offsets`
-        ("pieces", np.int32),  # in its longest segment
+        ("size", np.int32),  # the term's postings in the shard
+        ("sublist", np.int32),  # the list's first index into `offsets`
+        ("chunks", np.int32),  # in the list's longest sublist
     ],
     align=True,
 )
@@ -32,23 +32,23 @@ _LIST = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The position of every list, segment and row of a shard among its vectors.
+    """The position of every list, sublist and row of a shard among its packets.
 
     Each term that the shard has is a list. The longest lists are dense: they have an offset for every tile. The others
-    are sparse: they come first, have one offset each, and are searched by the tile that is noted for each vector.
+    are sparse: they come first, have one offset each, and are searched by the tile that is recorded for each packet.
     """
 
     docs: range
     tile_size: int
     tiles: int
-    lists: np.ndarray  # in the order of their segments
-    terms: np.ndarray  # int32 [terms, 5]: its list's segment, pieces, room for the peak, length, and rank by length
+    lists: np.ndarray  # in the order of their sublists
+    terms: np.ndarray  # int32 [terms, 5]: each term's part of an entry, from SUBLIST on, as in `kernels/formats.py`
     sparse_lists: int
-    offsets: np.ndarray  # in vectors
+    offsets: np.ndarray  # in packets
     row_format: RowFormat
-    row_starts: np.ndarray  # in vectors
-    fields: int  # that have lengths
-    holds_rows: bool = True  # or else they stay in pinned host memory, and the GPU reads them there
+    row_starts: np.ndarray  # in packets
+    fields: int  # how many text fields have norms
+    holds_rows: bool = True  # if not, the forward index stays in pinned host memory, and the GPU reads it there
 
     @property
     def parts(self) -> dict[str, int]:
@@ -57,12 +57,12 @@ class Layout:
             fields=len(self.terms) * 4,
             by_length=self.fields * len(CODED_LENGTHS) * 8,
             smoothing=len(self.terms) * 8,
-            lengths=self.fields * len(self.docs),
+            norms=self.fields * len(self.docs),
         )
         return (for_text if self.fields else {}) | _aligned(
-            vectors=int(self.offsets[-1]) * VECTOR_BYTES,
+            packets=int(self.offsets[-1]) * PACKET_BYTES,
             offsets=self.offsets.nbytes,
-            vector_tiles=int(self.offsets[self.sparse_lists]) * 2,
+            packet_tiles=int(self.offsets[self.sparse_lists]) * 2,
             terms=self.terms.nbytes,
             row_starts=len(self.row_starts) * 4,
             tie_ranks=len(self.docs) * 4,
@@ -70,7 +70,7 @@ class Layout:
 
     @property
     def row_bytes(self) -> int:
-        return _aligned(rows=int(self.row_starts[-1]) * VECTOR_BYTES)["rows"]
+        return _aligned(rows=int(self.row_starts[-1]) * PACKET_BYTES)["rows"]
 
     @property
     def nbytes(self) -> int:
@@ -83,7 +83,7 @@ def _aligned(**sizes: int) -> dict[str, int]:
 
 
 def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_LISTS) -> Layout:
-    """Work out the layout of the shard with these documents. It reads their postings, and stores none.
+    """Work out the layout of the shard with these documents. Their postings are read, but not stored.
 
     Raises OverflowError if the shard is too large.
     """
@@ -94,28 +94,30 @@ def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_
     present, sparse_lists = np.concatenate([sparse, dense]), len(sparse)
     lists = np.zeros(len(present), _LIST)
     lists["term"], lists["skipped"], lists["size"] = present, skipped[present], sizes[present]
-    lists["segment"] = np.concatenate([np.arange(sparse_lists), sparse_lists + np.arange(len(dense)) * tiles])
+    lists["sublist"] = np.concatenate([np.arange(sparse_lists), sparse_lists + np.arange(len(dense)) * tiles])
     offsets = np.zeros(sparse_lists + (len(lists) - sparse_lists) * tiles + 1, np.int32)
 
-    def count(rows: tuple[int, int]) -> None:
-        SegmentCounter(index.postings, docs.start, tiles).count_vectors(lists[slice(*rows)], sparse_lists, offsets[1:])
+    def count(bounds: tuple[int, int]) -> None:
+        SublistCounter(index.postings, docs.start, tiles).count_packets(
+            lists[slice(*bounds)], sparse_lists, offsets[1:]
+        )
 
     parallel_map(count, list_tasks(lists))
     accumulate(offsets)
     terms = np.zeros((len(index.terms), 5), np.int32)
-    segments, pieces, _peaks, lengths, length_ranks = terms.T
-    segments[present], pieces[present] = lists["segment"], lists["pieces"]
+    sublists, chunks, _max_impacts, lengths, length_ranks = terms.T
+    sublists[present], chunks[present] = lists["sublist"], lists["chunks"]
     lengths[:], length_ranks[:] = sizes, ranks
 
     format = row_format(len(index.terms), max_weights.max(initial=1))
     rows = row_starts(index, docs, format)
-    if rows[-1] > _MAX_ROW_VECTORS:
+    if rows[-1] > _MAX_ROW_PACKETS:
         raise OverflowError("a shard's rows are too long for 32-bit offsets")
     return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows, len(index.norms))
 
 
 def _ranks_by_length(lengths: np.ndarray, most: int) -> np.ndarray:
-    """Each list's place among the `most` longest, or `most`. Sorting millions of others would take a while."""
+    """Each list's rank among the `most` longest, or `most`. Sorting millions of others would take a while."""
     longest = np.argpartition(-lengths, most)[:most] if len(lengths) > most else np.arange(len(lengths))
     ranks = np.full(len(lengths), most, np.int32)
     ranks[longest[np.argsort(-lengths[longest], kind="stable")]] = np.arange(len(longest))

@@ -1,9 +1,9 @@
 from libc.stdint cimport int32_t
 
-# A row of `Layout.lists`.
+# An element of `Layout.lists`.
 ctypedef struct List:
     int32_t term
     int32_t skipped
     int32_t size
-    int32_t segment
-    int32_t pieces
+    int32_t sublist
+    int32_t chunks

@@ -7,16 +7,16 @@ import numpy as np
 
 from ...._index.postings cimport Block, Cursor, Postings, next_block, open_part, postings_of
 
-from . import packing
+from ..kernels import formats
 
-cdef int32_t LANES = packing.LANES, COLUMNS = packing.COLUMNS
+cdef int32_t LANES = formats.LANES, COLUMNS = formats.COLUMNS
 
 cdef enum:
     RECIPROCAL_BITS = 40  # enough to divide a document of 24 bits by up to 2**16 tiles exactly
 
 
-cdef class SegmentCounter:
-    """Finds the sizes of the segments of a shard's lists. It serves one thread."""
+cdef class SublistCounter:
+    """Finds the sizes of the sublists of a shard's lists. Each thread needs its own."""
 
     cdef object _reader  # keeps `_postings` valid
     cdef Postings _postings
@@ -28,30 +28,30 @@ cdef class SegmentCounter:
         self._reader, self._postings, self._first_doc, self._tiles = postings, postings_of(postings), first_doc, tiles
         self._counts, self._used = np.zeros((2, tiles + 1), np.int32)
 
-    def count_vectors(self, List[::1] lists, int64_t sparse_lists, int32_t[::1] sizes):
-        """Set each list's `pieces`, and add the vectors of each of its segments to their place in `sizes`."""
+    def count_packets(self, List[::1] lists, int64_t sparse_lists, int32_t[::1] sizes):
+        """Set each list's `chunks`, and add the packets of each of its sublists to their position in `sizes`."""
         cdef int64_t number, at
-        cdef int32_t tile, vectors, longest
+        cdef int32_t tile, packets, longest
         with nogil:
             for number in range(lists.shape[0]):
                 longest = 0
                 for at in range(self._count(lists[number])):
                     tile = self._used[at]
-                    vectors = self._take_vectors(tile)
-                    sizes[lists[number].segment + (0 if lists[number].segment < sparse_lists else tile)] += vectors
-                    longest = max(longest, vectors)
-                lists[number].pieces = (longest + LANES - 1) // LANES
+                    packets = self._take_packets(tile)
+                    sizes[lists[number].sublist + (0 if lists[number].sublist < sparse_lists else tile)] += packets
+                    longest = max(longest, packets)
+                lists[number].chunks = (longest + LANES - 1) // LANES
 
-    def note_tiles(self, const List[::1] lists, int16_t[::1] vector_tiles):
-        """Write the tile of each vector of these lists, which lie end to end."""
+    def write_tiles(self, const List[::1] lists, int16_t[::1] packet_tiles):
+        """Write the tile of each packet of these lists, which lie end to end."""
         cdef int64_t number, at, used, written = 0
         with nogil:
             for number in range(lists.shape[0]):
                 used = self._count(lists[number])
                 qsort(&self._used[0], used, sizeof(int32_t), _ascending)
                 for at in range(used):
-                    for _ in range(self._take_vectors(self._used[at])):
-                        vector_tiles[written] = self._used[at]
+                    for _ in range(self._take_packets(self._used[at])):
+                        packet_tiles[written] = self._used[at]
                         written += 1
 
     cdef int64_t _count(self, List entry) noexcept nogil:
@@ -78,7 +78,7 @@ cdef class SegmentCounter:
                 used += counts[tile] != 0
         return used
 
-    cdef inline int32_t _take_vectors(self, int32_t tile) noexcept nogil:
+    cdef inline int32_t _take_packets(self, int32_t tile) noexcept nogil:
         cdef int32_t count = self._counts[tile]
         self._counts[tile] = 0
         return (count + COLUMNS - 1) // COLUMNS

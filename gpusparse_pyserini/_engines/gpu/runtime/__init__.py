@@ -1,1 +1,1 @@
-"""Starting Triton, compiling and launching kernels, and the calls to NVIDIA's driver."""
+"""The GPU as a device: its streams and memory, calls to NVIDIA's driver, and compiling and launching kernels."""

@@ -1,7 +1,7 @@
-"""What torch and Triton cannot do for us, with the driver's own calls: graphs, large tiles, quick copies, pinning.
+"""CUDA graphs, and launches with dynamic shared memory, through NVIDIA's driver API.
 
-torch builds graphs by capturing a stream. While that lasts, CUDA fails any thread of the program that synchronises
-the device or draws random numbers, and the capture fails too. A graph that is built from nodes disturbs nothing.
+torch builds a graph by capturing a stream. During a capture, CUDA fails any other thread that synchronises the device
+or draws random numbers, and the capture fails too. So graphs are built here node by node, which disturbs no thread.
 """
 
 import ctypes
@@ -9,14 +9,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-import triton
 from cuda.bindings import driver as cuda
 
-from ...._util.arrays import next_power_of_two
-from ...._util.errors import GpuSparseError
-from ..load.shard import host_tensor
+from .device import current_stream
 
 _SCRATCH_PARAMETERS = 2  # pointers that Triton appends to a kernel's own, and that ours never use
 
@@ -24,7 +20,7 @@ _SCRATCH_PARAMETERS = 2  # pointers that Triton appends to a kernel's own, and t
 class Launch(NamedTuple):
     """One call of a Triton kernel."""
 
-    compiled: Any  # what the call returned
+    compiled: Any  # Triton's CompiledKernel
     grid: tuple[int, int]
     arguments: tuple[Any, ...]  # all of them, in order
     tile_bytes: int = 0  # of dynamic shared memory, for a kernel in which Triton uses none
@@ -81,11 +77,11 @@ class Copy(NamedTuple):
 
 
 class CudaGraph:
-    """Steps that run one after another."""
+    """Launches and copies that run one after another, and are enqueued with one call."""
 
     def __init__(self, steps: Sequence[Launch | Copy], device: torch.device) -> None:
         self._device = device
-        self._steps = steps  # which keep their tensors and kernels alive
+        self._steps = steps  # to keep their tensors and kernels alive
         self._context, graph = context_of(device), call(cuda.cuGraphCreate, 0)
         try:
             previous: list[cuda.CUgraphNode] = []
@@ -109,58 +105,14 @@ class CudaGraph:
             wait_for_stream(stream)
 
 
-class Uplink:
-    """Small copies to the GPU through one pinned buffer. torch's own calls take several times as long."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._device, self._context = device, context_of(device)
-        self._buffer, self._address = np.empty(0, np.int32), 0
-        self._copied = call(cuda.cuEventCreate, cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING)
-        weakref.finalize(self, cuda.cuEventDestroy, self._copied).atexit = False
-
-    def send(self, target: torch.Tensor, length: int, fill: Callable[[np.ndarray], object]) -> None:
-        """Let `fill` write so many int32 values, and enqueue their copy to the start of `target`."""
-        call(cuda.cuCtxSetCurrent, self._context)  # a new thread has none yet
-        call(cuda.cuEventSynchronize, self._copied)
-        if len(self._buffer) < length:
-            self._buffer = host_tensor((next_power_of_two(length),), torch.int32, pinned=True).numpy()
-            self._address = self._buffer.ctypes.data
-        fill(self._buffer)
-        stream = current_stream(self._device.index)
-        call(cuda.cuMemcpyHtoDAsync, target.data_ptr(), self._address, 4 * length, stream)
-        call(cuda.cuEventRecord, self._copied, stream)
-
-
-def current_stream(device_index: int) -> int:
-    """The handle of torch's current stream."""
-    return triton.runtime.driver.active.get_current_stream(device_index)
-
-
 def wait_for_stream(stream: int) -> None:
     call(cuda.cuStreamSynchronize, stream)
 
 
 def context_of(device: torch.device) -> cuda.CUcontext:
     """The context of a device, which must be the current one."""
-    torch.cuda.current_stream(device).query()  # which gives a new thread its context
+    torch.cuda.current_stream(device).query()  # this gives a new thread its context
     return call(cuda.cuCtxGetCurrent)
-
-
-def pinned_bytes(count: int, device: torch.device) -> torch.Tensor:
-    """Host memory that kernels can read. torch's own would be rounded up to a power of two, and never be freed."""
-    if device.type != "cuda":
-        return torch.empty(count, dtype=torch.uint8, device=device)
-    torch.cuda.synchronize(device)  # which gives a new thread its context
-    try:
-        address = call(cuda.cuMemHostAlloc, count, cuda.CU_MEMHOSTALLOC_PORTABLE | cuda.CU_MEMHOSTALLOC_DEVICEMAP)
-    except torch.OutOfMemoryError:
-        raise GpuSparseError(
-            f"The documents' rows do not fit on {device}, and {count:,} bytes of host memory cannot be pinned for "
-            "them. Free some of either, or use --device cpu."
-        ) from None
-    memory = (ctypes.c_uint8 * count).from_address(address)
-    weakref.finalize(memory, cuda.cuMemFreeHost, address).atexit = False
-    return torch.frombuffer(memory, dtype=torch.uint8)
 
 
 def call(function: Callable[..., tuple], *arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Starting Triton, and compiling and launching kernels. It builds small C modules for both, which can fail."""
+"""Starting Triton, and compiling and launching kernels. Triton builds small C modules for both, which can fail."""
 
 import subprocess
 import threading
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 KERNEL_OPTIONS = {"enable_fp_fusion": False}  # a fused multiply-add would round differently from Lucene
 
 _BUILD_ERRORS = (RuntimeError, subprocess.CalledProcessError, FileNotFoundError)
-_preparing = threading.Lock()  # or each thread would hash the files again
+_preparing = threading.Lock()  # without it, each thread would hash Triton's files again
 
 
 class KernelCall(NamedTuple):
@@ -48,34 +48,34 @@ class KernelCall(NamedTuple):
 
 
 def load_side_by_side(calls: Sequence[KernelCall], device: Any) -> list["Launch"]:
-    """Load kernels for a GPU, and compile at the same time those that need it. The interpreter needs none."""
-    import torch
+    """Load kernels for a GPU, compiling them on several threads. Returns nothing for Triton's interpreter."""
+    from .device import on_device
 
     def load(call: KernelCall) -> "Launch":
-        with torch.cuda.device(device):
+        with on_device(device):
             return call.load()
 
-    def form(call: KernelCall) -> tuple:
+    def variant(call: KernelCall) -> tuple:
         typed = zip(call.arguments, call.kernel.params, strict=True)
         return call.kernel, *(argument for argument, parameter in typed if parameter.is_constexpr)
 
     if device.type != "cuda":
         return []
     prepare_triton()
-    side_by_side(load, list({form(call): call for call in calls}.values()))
+    side_by_side(load, list({variant(call): call for call in calls}.values()))
     return list(map(load, calls))
 
 
 def prepare_triton() -> None:
     """Let Triton hash its own files, which it does before its first kernel. That needs neither torch nor the GIL."""
-    with _preparing, suppress(ImportError):  # `start_triton` explains it
+    with _preparing, suppress(ImportError):  # `start_triton` reports a missing Triton
         from triton.runtime.cache import triton_key
 
         triton_key()
 
 
 def start_triton() -> None:
-    """Raises UnusableGpu if Triton is missing, or cannot build its driver."""
+    """Start Triton. Raises UnusableGpu if it is missing, or cannot build its driver."""
     try:
         import triton
     except ImportError as error:

@@ -1,1 +1,1 @@
-"""The host's side of a search: sizing, launching and proving attempts."""
+"""The host's side of a search: sizing and launching attempts, and retrying those that may have missed a hit."""

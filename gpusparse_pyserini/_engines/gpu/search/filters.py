@@ -20,12 +20,12 @@ class Restrictions(NamedTuple):
     """The filters of some queries, for one shard."""
 
     listed: np.ndarray  # int32: the documents of each short filter, numbered within the shard
-    spans: np.ndarray  # int32 [queries, 3]: the start and the count of its part of `listed`, and its row of bits or -1
+    spans: np.ndarray  # int32 [queries, 3]: the start and the count of its part of `listed`, and its bitmap or -1
     bits: torch.Tensor | None  # int32 [long filters, tiles, tile size / 32]: whether each slot may be returned
 
 
 class ShardFilters:
-    """Makes Restrictions. It keeps the bits of the last long filter that was alone in its batch."""
+    """Makes Restrictions, and keeps the bits of the last long filter that was alone in its batch."""
 
     def __init__(self, device: torch.device, tuning: Tuning) -> None:
         self._device, self._tuning = device, tuning
@@ -53,14 +53,14 @@ class ShardFilters:
 
     def _build(self, doc_sets: list[DocSet], layout: Layout) -> torch.Tensor:
         docs, starts = _within(layout, [each.docs for each in doc_sets])
-        rows = np.repeat(np.arange(len(doc_sets), dtype=np.int32), np.diff(starts))
+        numbers = np.repeat(np.arange(len(doc_sets), dtype=np.int32), np.diff(starts))
         words = torch.zeros(len(doc_sets), layout.tiles, layout.tile_size // 32, dtype=torch.int32, device=self._device)
         for start in range(0, len(docs), _DOCS_PER_STEP):
-            doc, row = (
-                torch.from_numpy(each[start : start + _DOCS_PER_STEP]).to(self._device) for each in (docs, rows)
+            doc, number = (
+                torch.from_numpy(each[start : start + _DOCS_PER_STEP]).to(self._device) for each in (docs, numbers)
             )
             tile, slot = doc % layout.tiles, doc // layout.tiles
-            word = (row.long() * layout.tiles + tile) * words.shape[2] + slot // 32
+            word = (number.long() * layout.tiles + tile) * words.shape[2] + slot // 32
             words.view(-1).index_add_(0, word, 1 << slot % 32)  # no document is listed twice, so adding sets its bit
         flips = [0 if each.is_allowed else -1 for each in doc_sets]
         words ^= torch.tensor(flips, dtype=torch.int32, device=self._device)[:, None, None]

@@ -8,18 +8,20 @@ from typing import NamedTuple
 import torch
 
 from ...._util.arrays import next_power_of_two
-from ..load.shard import Shard, host_tensor
-from ..runtime.driver import Copy, CudaGraph, Launch, Uplink, current_stream, wait_for_stream
+from ..load.shard import Shard
+from ..runtime.device import current_stream
+from ..runtime.driver import Copy, CudaGraph, Launch, wait_for_stream
+from ..runtime.pinned import Uploader, host_tensor
 from ..runtime.toolchain import load_side_by_side
-from .attempt import Allocate, Attempt, Room
+from .attempt import Allocate, Attempt, RequestLimits
 from .request import Request
 from .sizes import Sizes, Tuning
 from .transfers import Answers, answers_in, download_at_once, upload
 
 _SHORTEST_REQUEST = 1024
-_TABLES_PER_REQUEST = 8  # about how their lengths compare, so that one size stands for all of a graph's room
+_TABLES_PER_REQUEST = 8  # about the ratio of their lengths, so that one size gives all of a graph's limits
 _KEPT_GRAPHS = 64
-_FEW_KEYS = 1 << 12  # which the host copies again in less time than torch takes to copy them once
+_FEW_KEYS = 1 << 12  # up to this many, a copy inside the graph and another on the host are quicker than torch's one
 
 
 class _Shape(NamedTuple):
@@ -33,11 +35,11 @@ class _Shape(NamedTuple):
 
 
 class _Graph:
-    """A graph with few keys makes its own copies, and is waited for at once."""
+    """An attempt as a graph. If it has few keys, the graph includes the copies, and is waited for at once."""
 
     def __init__(self, shape: _Shape, tuning: Tuning, allocate: Allocate) -> None:
-        room = Room(shape.queries, shape.size, shape.size, _TABLES_PER_REQUEST * shape.size)
-        self._attempt = attempt = Attempt(shape.shard, tuning, room, shape.sizes, shape.kind, allocate=allocate)
+        limits = RequestLimits(shape.queries, shape.size, shape.size, _TABLES_PER_REQUEST * shape.size)
+        self._attempt = attempt = Attempt(shape.shard, tuning, limits, shape.sizes, shape.kind, allocate=allocate)
         self._device, output = attempt.request.device, attempt.output
         steps: list[Copy | Launch] = [*load_side_by_side(attempt.calls, self._device)]
         self.waits = len(output) <= _FEW_KEYS
@@ -47,9 +49,9 @@ class _Graph:
             steps = [Copy(request, attempt.request), *steps, Copy(output, copy)]
         self._graph = CudaGraph(steps, self._device)
 
-    def start(self, request: Request, uplink: Uplink) -> Callable[[], Answers]:
+    def start(self, request: Request, uploader: Uploader) -> Callable[[], Answers]:
         if not self.waits:
-            upload(request, self._attempt, uplink)
+            upload(request, self._attempt, uploader)
             self._graph.launch(wait=False)
             return download_at_once(self._attempt, request.queries)
         request.write(self._request)
@@ -61,8 +63,8 @@ class _Graph:
 class Graphs:
     """The most recently used graphs. They run one at a time, so they share their device memory."""
 
-    def __init__(self, device: torch.device, tuning: Tuning, uplink: Uplink) -> None:
-        self._device, self._tuning, self._uplink = device, tuning, uplink
+    def __init__(self, device: torch.device, tuning: Tuning, uploader: Uploader) -> None:
+        self._device, self._tuning, self._uploader = device, tuning, uploader
         self._graphs: OrderedDict[_Shape, _Graph] = OrderedDict()
         self._buffers: dict[str, torch.Tensor] = {}  # of bytes, by purpose
         self._busy_stream: int | None = None  # where a graph may still be running
@@ -72,8 +74,8 @@ class Graphs:
         stream = current_stream(self._device.index)
         if self._busy_stream is not None and self._busy_stream != stream:
             wait_for_stream(self._busy_stream)
-        queries, length, pieces, table_length = Room.of(request)
-        size = next_power_of_two(max(length, pieces, table_length // _TABLES_PER_REQUEST + 1, _SHORTEST_REQUEST))
+        queries, length, chunks, table_length = RequestLimits.of(request)
+        size = next_power_of_two(max(length, chunks, table_length // _TABLES_PER_REQUEST + 1, _SHORTEST_REQUEST))
         shape = _Shape(shard, next_power_of_two(queries), size, sizes, request.kind)
         if (graph := self._graphs.get(shape)) is None:
             graph = self._graphs[shape] = _Graph(shape, self._tuning, self._allocate)
@@ -81,7 +83,7 @@ class Graphs:
                 self._graphs.popitem(last=False)
         self._graphs.move_to_end(shape)
         self._busy_stream = None if graph.waits else stream
-        return graph.start(request, self._uplink)
+        return graph.start(request, self._uploader)
 
     def clear(self) -> None:
         self._graphs.clear()
@@ -90,7 +92,7 @@ class Graphs:
     def _allocate(self, purpose: str, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
         size = math.prod(shape) * dtype.itemsize
         if purpose in self._buffers and len(self._buffers[purpose]) < size:
-            self._graphs.clear()  # or they would keep the smaller buffer alive
+            self._graphs.clear()  # they would keep the smaller buffer alive
             del self._buffers[purpose]
         if purpose not in self._buffers:
             self._buffers[purpose] = torch.empty(next_power_of_two(size), dtype=torch.uint8, device=self._device)

@@ -10,30 +10,31 @@ from ...._util.arrays import bounded_ranges
 from ...._util.errors import GpuSparseError
 from ..load.residency import Shards
 from ..load.shard import Shard
-from ..runtime.driver import Uplink
-from .attempt import Attempt, Room
+from ..runtime.device import free_bytes
+from ..runtime.pinned import Uploader
+from .attempt import Attempt, RequestLimits
 from .filters import ShardFilters
 from .graphs import Graphs
 from .request import Request
 from .sizes import MOST_QUERIES, Sizes, Tuning
 from .transfers import Answers, Download, upload
 
-_BYTES_PER_TERM = 256  # in a query's entries, table and pieces
+_BYTES_PER_TERM = 256  # in a query's entries, table and chunks
 
 
 class Launcher:
     def __init__(self, shards: Shards, tuning: Tuning, room: int) -> None:
         self._device, self._resident, self.tuning, self._room = shards.device, shards.resident, tuning, room
-        self._uplink = Uplink(self._device) if self._device.type == "cuda" else None  # not in the interpreter
-        self._graphs = Graphs(self._device, tuning, self._uplink) if self._uplink else None
+        self._uploader = Uploader(self._device) if self._device.type == "cuda" else None  # not in the interpreter
+        self._graphs = Graphs(self._device, tuning, self._uploader) if self._uploader else None
         self._filters = ShardFilters(self._device, tuning)
 
     def has_rows_of(self, shard: Shard) -> bool:
-        """Whether a shard's rows stay in GPU memory."""
+        """Whether a shard's rows of the forward index stay in GPU memory."""
         return shard.layout.holds_rows and shard in self._resident
 
     def release_memory(self) -> None:
-        """Give up what is kept to make later searches quicker."""
+        """Free the graphs and their buffers."""
         if self._graphs:
             self._graphs.clear()
 
@@ -64,26 +65,20 @@ class Launcher:
     def _suits_a_graph(self, shard: Shard, sizes: Sizes) -> bool:
         return sizes.is_first and not sizes.needs_torch(self.tuning) and shard in self._resident
 
-    def _launch(self, shard: Shard, queries: QueryBatch, rows: range, floors: np.ndarray, sizes: Sizes) -> Attempt:
-        request, filter_bits = self._request(shard, queries, rows, floors, sizes)
-        attempt = Attempt(shard, self.tuning, Room.of(request), sizes, request.kind, filter_bits)
-        upload(request, attempt, self._uplink)
+    def _launch(self, shard: Shard, queries: QueryBatch, part: range, floors: np.ndarray, sizes: Sizes) -> Attempt:
+        request, filter_bits = self._request(shard, queries, part, floors, sizes)
+        attempt = Attempt(shard, self.tuning, RequestLimits.of(request), sizes, request.kind, filter_bits)
+        upload(request, attempt, self._uploader)
         attempt.run()
         return attempt
 
     def _request(
-        self, shard: Shard, queries: QueryBatch, rows: range, floors: np.ndarray, sizes: Sizes
+        self, shard: Shard, queries: QueryBatch, part: range, floors: np.ndarray, sizes: Sizes
     ) -> tuple[Request, torch.Tensor | None]:
         """The request for some of the queries, and the bits of their filters."""
         if not queries.filters:
-            return Request(shard.layout, queries, rows, floors, None), None
+            return Request(shard.layout, queries, part, floors, None), None
         restrictions = self._filters.restrictions(
-            queries.filters[rows.start : rows.stop], shard.layout, sizes.is_listed
+            queries.filters[part.start : part.stop], shard.layout, sizes.is_listed
         )
-        return Request(shard.layout, queries, rows, floors, restrictions), restrictions.bits
-
-
-def free_bytes(device: torch.device) -> int:
-    """The bytes that the driver has free, plus those that torch holds without using."""
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + cached
+        return Request(shard.layout, queries, part, floors, restrictions), restrictions.bits

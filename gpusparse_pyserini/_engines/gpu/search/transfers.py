@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ..kernels.records import COUNT, REPORT
-from ..load.shard import host_tensor
-from ..runtime.driver import Uplink
+from ..runtime.device import Event
+from ..runtime.pinned import Uploader, host_tensor
 from .attempt import Attempt
 from .request import Request
 
@@ -25,10 +25,10 @@ def _read_report(report: np.ndarray, queries: int) -> tuple[np.ndarray, np.ndarr
     return own.view(np.float64)[:: REPORT.value // 2], own.view(np.int32)[COUNT :: REPORT.value]
 
 
-def upload(request: Request, attempt: Attempt, uplink: Uplink | None) -> None:
-    """Triton's interpreter has no uplink."""
-    if uplink:
-        uplink.send(attempt.request, request.sent_length, request.write)
+def upload(request: Request, attempt: Attempt, uploader: Uploader | None) -> None:
+    """Enqueue the copy of a request to an attempt. Triton's interpreter has no uploader, and needs no copy."""
+    if uploader:
+        uploader.send(attempt.request, request.sent_length, request.write)
     else:
         request.write(attempt.request.numpy())
 
@@ -43,25 +43,25 @@ def answers_in(output: np.ndarray, attempt: Attempt, queries: int) -> Answers:
 def download_at_once(attempt: Attempt, queries: int) -> Callable[[], Answers]:
     """Enqueue one copy of the answers to a whole batch from a GPU, and return a function that waits for them."""
     output = attempt.output[: len(attempt.report) + queries * attempt.best.shape[1]]
-    copy, copied = host_tensor(output.shape, torch.int64, pinned=True), torch.cuda.Event()
+    copy, copied = host_tensor(output.shape, torch.int64, pinned=True), Event(output.device)
     answers = answers_in(copy.copy_(output, non_blocking=True).numpy(), attempt, queries)
     copied.record()
 
     def wait() -> Answers:
-        copied.synchronize()
+        copied.wait()
         return answers
 
     return wait
 
 
 class Download:
-    """Collects the answers to a batch from one attempt after another. It keeps none of their memory."""
+    """Collects the answers to a batch from one attempt after another. No attempt's memory is kept."""
 
     def __init__(self, queries: int, width: int, device: torch.device) -> None:
         self._is_cuda, self._done = device.type == "cuda", 0
         self._keys = host_tensor((queries, width), torch.int64, self._is_cuda)
         self._reports: list[tuple[np.ndarray, np.ndarray]] = []
-        self._copied = torch.cuda.Event() if self._is_cuda else None
+        self._copied = Event(device)
 
     def add(self, attempt: Attempt, queries: int) -> None:
         """Enqueue the copy of the answers to the batch's next queries."""
@@ -69,10 +69,8 @@ class Download:
         self._reports.append(_read_report(report.numpy(), queries))
         self._keys[self._done : self._done + queries].copy_(attempt.best[:queries], non_blocking=True)
         self._done += queries
-        if self._copied:
-            self._copied.record()
+        self._copied.record()
 
     def wait(self) -> Answers:
-        if self._copied:
-            self._copied.synchronize()
+        self._copied.wait()
         return Answers(self._keys.numpy(), *map(np.concatenate, zip(*self._reports, strict=True)))

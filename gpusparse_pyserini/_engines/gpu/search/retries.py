@@ -1,4 +1,4 @@
-"""Searching one shard: attempts, repeated for each query until its answer is proved."""
+"""Searching one shard: an attempt, repeated for each query that may have missed a hit."""
 
 from collections.abc import Callable
 
@@ -10,13 +10,13 @@ from ...._util.arrays import next_power_of_two
 from ..load.shard import Shard
 from .attempt import sizes_for
 from .launcher import Launcher
-from .request import unproved
+from .request import inexact
 from .sizes import Sizes, listed_sizes
 from .transfers import Answers
 
-_SECOND_GUESS = 0.7  # of a threshold that let too few candidates through
-_FEW_ROWS = 2048  # which take less time to read than any filter's bits take to make
-_POSTINGS_PER_DOCUMENT = 3  # about what the tiles cost a query, with the scan
+_LOWER_THRESHOLD = 0.7  # the factor for a threshold that let too few candidates through
+_FEW_ROWS = 2048  # this many rows take less time to read than any filter's bits take to make
+_POSTINGS_PER_DOCUMENT = 3  # about what the tiles cost a query for each document, with the scan
 
 
 def start_search(
@@ -24,7 +24,7 @@ def start_search(
 ) -> Callable[[], np.ndarray]:
     """Start a search, and return a function that gives the shard's best keys.
 
-    `floors` is float32 [queries]. Documents that score less than their query's may be missing.
+    `floors` is float32 [queries]. Documents that score less than their query's floor may be missing.
     """
     tuning, excluded = launcher.tuning, 0
     if queries.filters:
@@ -40,42 +40,42 @@ def start_search(
         excluded = next_power_of_two(max(lengths, default=0)) if any(lengths) else 0  # few values, so few graphs
     sizes = sizes_for(shard, tuning, len(queries), k, excluded)
     wait = launcher.start(shard, queries, floors, sizes)
-    return lambda: _until_proved(launcher, shard, queries, floors, sizes, wait())
+    return lambda: _until_exact(launcher, shard, queries, floors, sizes, wait())
 
 
 def _start_apart(
     launcher: Launcher, shard: Shard, queries: QueryBatch, k: int, floors: np.ndarray, is_listed: np.ndarray
 ) -> Callable[[], np.ndarray]:
-    """Queries that allow only a few documents need no tiles, so they are an attempt of their own."""
+    """Start separate attempts for the queries that allow only a few documents, which need no tiles, and the others."""
     parts = [np.flatnonzero(is_listed), np.flatnonzero(~is_listed)]
-    finishers = [start_search(launcher, shard, queries.take(rows), k, floors[rows]) for rows in parts]
+    finishers = [start_search(launcher, shard, queries.take(chosen), k, floors[chosen]) for chosen in parts]
     return lambda: np.concatenate([finish() for finish in finishers])[np.concatenate(parts).argsort()]
 
 
-def _until_proved(
+def _until_exact(
     launcher: Launcher, shard: Shard, queries: QueryBatch, floors: np.ndarray, sizes: Sizes, answers: Answers
 ) -> np.ndarray:
     """Take an attempt's answers, and attempt the queries again wherever a better document may have been missed.
 
-    A query that fails in a group starts again alone. Any k real hits raise its floor, and only one more guess is made
-    without them. So its third attempt alone starts from the floor, and the fourth knows how much room that takes.
+    A query that fails in a group starts again alone. Any k real hits raise its floor, and without them only one lower
+    threshold is tried. So its third attempt alone starts from the floor, and the fourth has enough capacity.
     """
     keys, missed, counts = answers
-    if not (again := unproved(keys, missed, floors)):
+    if not (again := inexact(keys, missed, floors)):
         return keys
     floors = np.maximum(floors, key_score(keys[:, -1]))
-    if sizes.sharers > 1:
-        rows, alone = np.array(again), sizes._replace(sharers=1)
-        some = queries.take(rows)
-        answers = launcher.start(shard, some, floors[rows], alone)()
-        keys[rows] = _until_proved(launcher, shard, some, floors[rows], alone, answers)
+    if sizes.group_size > 1:
+        chosen, alone = np.array(again), sizes._replace(group_size=1)
+        some = queries.take(chosen)
+        answers = launcher.start(shard, some, floors[chosen], alone)()
+        keys[chosen] = _until_exact(launcher, shard, some, floors[chosen], alone, answers)
         return keys
-    guesses_again = (keys[:, -1] == NO_HIT) & np.isfinite(missed) & sizes.is_first
-    thresholds = np.maximum(floors, np.where(guesses_again, missed * _SECOND_GUESS, 0).astype(np.float32))
+    lowers_threshold = (keys[:, -1] == NO_HIT) & np.isfinite(missed) & sizes.is_first
+    thresholds = np.maximum(floors, np.where(lowers_threshold, missed * _LOWER_THRESHOLD, 0).astype(np.float32))
     capacities = 2 ** np.ceil(np.log2(np.maximum(counts[again], 4 * sizes.k))).astype(np.int64)
     for capacity in np.unique(capacities).tolist():
-        rows = np.array(again)[capacities == capacity]
-        roomier, some = Sizes(sizes.k, max(sizes.k, min(capacity, len(shard.layout.docs)))), queries.take(rows)
-        answers = launcher.start(shard, some, thresholds[rows], roomier)()
-        keys[rows] = _until_proved(launcher, shard, some, floors[rows], roomier, answers)
+        chosen = np.array(again)[capacities == capacity]
+        roomier, some = Sizes(sizes.k, max(sizes.k, min(capacity, len(shard.layout.docs)))), queries.take(chosen)
+        answers = launcher.start(shard, some, thresholds[chosen], roomier)()
+        keys[chosen] = _until_exact(launcher, shard, some, floors[chosen], roomier, answers)
     return keys
