@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 
@@ -9,3 +11,17 @@ def attempts(monkeypatch):
     seen, start = [], Launcher.start
     monkeypatch.setattr(Launcher, "start", lambda *arguments: seen.append(arguments[-1]) or start(*arguments))
     return seen
+
+
+@pytest.fixture
+def in_threads():
+    """A function like `map`, which runs on `count` threads and fails if they take more than two minutes."""
+
+    def in_threads(work, items, count):
+        threads = ThreadPoolExecutor(count)
+        try:
+            return list(threads.map(work, items, timeout=120))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    return in_threads

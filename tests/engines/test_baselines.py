@@ -106,7 +106,7 @@ def compile_chunked():
 def test_the_chunked_kernels_compile():
     """In a process of its own, since this one may have defined them for the interpreter."""
     path = os.pathsep.join([str(ROOT / "kernels"), *sys.path])
-    result = run_python(__file__, env={"TRITON_INTERPRET": "0", "PYTHONPATH": path})
+    result = run_python(__file__, env={"TRITON_INTERPRET": "0", "PYTHONPATH": path}, timeout=600)
     assert (result.returncode, result.stderr) == (0, "")
 
 

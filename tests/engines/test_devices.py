@@ -1,13 +1,14 @@
-"""GPUs that torch lists and we cannot use. This machine has none of them, so torch's answers are replaced."""
+"""GPUs and drivers that cannot be used. No test machine has them, so torch's answers or the driver are replaced."""
 
 import re
+import subprocess
 from types import SimpleNamespace
 
 import pytest
 import triton
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
-from support.commands import search_flags, spawn
+from support.commands import run_python, search_flags, spawn
 from support.indexes import write_topics
 
 
@@ -48,24 +49,59 @@ def test_an_unusable_gpu_gives_way_to_the_cpu_unless_it_was_asked_for(toy_index,
         GpuImpactSearcher(toy_index, device="cuda")
 
 
-def test_a_driver_that_is_too_old_for_torch_is_named(toy_index, monkeypatch, caplog):
-    def report(version):
-        version._obj.value = 12040
+# NVIDIA's library, as far as it is used before a GPU is chosen. Only CUDA 12 and later have cuGetProcAddress_v2.
+DRIVER = """
+#include <string.h>
+static int init(int flags) { return STATUS; }
+static int count(int* gpus) { *gpus = 1; return 0; }
+static int describe(int status, const char** text) { *text = "unsupported driver"; return 0; }
+static int fail(void) { return 1; }
+int cuDriverGetVersion(int* version) { *version = VERSION; return VERSION ? 0 : STATUS; }
+#if VERSION == 0 || VERSION >= 12000
+int cuGetProcAddress_v2(const char* name, void** function, int version, long flags, void* found) {
+    if (!VERSION) return STATUS;
+    *function = !strcmp(name, "cuInit") ? (void*)init : !strcmp(name, "cuDeviceGetCount") ? (void*)count
+        : !strcmp(name, "cuGetErrorString") ? (void*)describe : (void*)fail;
+    return 0;
+}
+#endif
+"""
+OPEN_A_SEARCHER = """
+import sys
+from gpusparse_pyserini import GpuImpactSearcher
+assert not sys.modules.keys() & {"cuda.bindings", "torch"}
+if sys.argv[2] == "True":
+    import torch
+    torch.cuda.is_available, torch.version.cuda = lambda: False, "13.0"
+print(len(GpuImpactSearcher(sys.argv[1]).search("z", 1)), "torch" in sys.modules)
+"""
 
-    monkeypatch.setattr("gpusparse_pyserini._util.devices._gpu_count", lambda: 1)
-    driver = SimpleNamespace(cuDriverGetVersion=report, cuDeviceGetAttribute=lambda *arguments: 0)
-    monkeypatch.setattr("gpusparse_pyserini._util.devices._driver", lambda: driver)
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    monkeypatch.setattr("torch.version.cuda", "13.0")
-    GpuImpactSearcher(toy_index)
-    assert re.search("driver is too old: it supports CUDA 12.4, and torch .* is built for 13.0", caplog.text)
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("version", "status", "with_torch", "message"),
+    [
+        pytest.param(0, 34, False, "No GPU found", id="a stub"),
+        pytest.param(12040, 100, False, "No GPU found", id="no device"),
+        pytest.param(12040, 803, False, r"driver cannot start \(error 803: unsupported driver\)", id="a mismatch"),
+        pytest.param(11040, 0, True, "too old: it supports CUDA 11.4, and torch .* is built for 13.0", id="CUDA 11"),
+        pytest.param(12040, 0, True, "too old: it supports CUDA 12.4, and torch .* is built for 13.0", id="CUDA 12"),
+    ],
+)
+def test_an_unusable_driver_is_explained(toy_index, tmp_path, version, status, with_torch, message):
+    flags = [f"-DVERSION={version}", f"-DSTATUS={status}", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(["cc", "-shared", "-fPIC", *flags, "-xc", "-"], input=DRIVER, text=True, check=True, timeout=120)
+    done = run_python("-c", OPEN_A_SEARCHER, toy_index, with_torch, env={"LD_LIBRARY_PATH": str(tmp_path)}, timeout=120)
+    assert done.stdout == f"1 {with_torch}\n", done.stderr
+    assert re.search(message, done.stderr)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("environment", [{"PATH": ""}, {"CC": "false"}], ids=["no compiler", "no headers"])
 def test_triton_without_a_working_compiler(toy_index, tmp_path, environment):
     flags = search_flags(toy_index, write_topics(tmp_path / "topics", {"1": {"z": 1}}), tmp_path / "run")
-    done = spawn("search", *flags, "--device", "cuda", env={"TRITON_CACHE_DIR": str(tmp_path), **environment})
+    environment = {"TRITON_CACHE_DIR": str(tmp_path), **environment}
+    done = spawn("search", *flags, "--device", "cuda", env=environment, timeout=300)
     assert done.stderr.splitlines()[-1].startswith(
         "Error: The device cuda was asked for, but Triton needs a C compiler"
     )

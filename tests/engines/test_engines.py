@@ -1,7 +1,6 @@
 """Every engine against the brute-force reference."""
 
 import random
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -83,7 +82,7 @@ RETRIES = {
 @pytest.mark.parametrize("engine", ENGINES[1:])
 @pytest.mark.parametrize("weight", [3, 0.3])
 @pytest.mark.parametrize("case", RETRIES)
-def test_a_wrong_guess_is_retried(tmp_path, attempts, engine, weight, case):
+def test_a_wrong_threshold_is_retried(tmp_path, attempts, engine, weight, case):
     collection = [(str(number), {"x": RETRIES[case](number)}) for number in range(512)]
     searcher = open_searcher(tmp_path, collection, engine, deviations=1)
     assert_exact(searcher, collection, [{"x": weight}], 24)
@@ -99,7 +98,7 @@ def test_sums_that_differ_but_round_alike_are_tied(tmp_path, engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_more_pieces_than_threads(tmp_path, engine):
+def test_more_chunks_than_threads(tmp_path, engine):
     collection = random_collection(4, 100, terms=150, weights=[7, 1000])
     assert_exact(open_searcher(tmp_path, collection, engine), collection, [{f"t{i}": 1 + i for i in range(150)}], 3)
 
@@ -114,7 +113,7 @@ def test_a_large_batch_sorts_its_keys(tmp_path, engine, size):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_default_tile(tmp_path, engine):
-    """Slots use all 14 bits, segments have many pieces, and a filter uses whole words."""
+    """Slots use all 14 bits, sublists have many chunks, and a filter uses whole words."""
     collection = random_collection(5, 16_384, terms=2)
     searcher = open_searcher(tmp_path, collection, engine, tile=16_384, threads=512, sample_size=4096, block_keys=4096)
     query, allowed = {"t0": 3, "t1": 200}, {docid for docid, _ in collection[::3]}
@@ -143,11 +142,10 @@ def test_the_kernels_for_other_gpus(tmp_path, ptx):
 
 
 @pytest.mark.parametrize("engine", ["cpu", pytest.param("ptx", marks=pytest.mark.gpu)])
-def test_threads_share_a_searcher(tmp_path, engine):
+def test_threads_share_a_searcher(tmp_path, in_threads, engine):
     collection, queries = random_collection(6, 600), random_queries(6, 64)
     searcher = open_searcher(tmp_path, collection, engine)
-    with ThreadPoolExecutor(8) as threads:
-        found = list(threads.map(lambda query: reference.triples(searcher.search(query, 9)), queries))
+    found = in_threads(lambda query: reference.triples(searcher.search(query, 9)), queries, 8)
     assert found == [reference.search(collection, query, 9) for query in queries]
 
 
@@ -171,12 +169,11 @@ def test_default_settings_on_the_gpu_equal_the_cpu(tmp_path_factory, large_index
 
 
 @pytest.mark.gpu
-def test_threads_with_their_own_k_and_filters_on_the_gpu(large_index):
+def test_threads_with_their_own_k_and_filters_on_the_gpu(large_index, in_threads):
     cpu, gpu = (GpuImpactSearcher(large_index, min_idf=-1, device=device) for device in ("cpu", "cuda"))
     filters = [None, None, DocFilter(exclude=[hit.docid for hit in cpu.search("t0 t1", 500)])]
     cases = [(query, 1 + 7 * (n % 30), filters[n % 3]) for n, query in enumerate(random_queries(10, 300, 12))]
-    with ThreadPoolExecutor(32) as threads:
-        found = list(threads.map(lambda case: gpu.search(*case[:2], filter=case[2]), cases))
+    found = in_threads(lambda case: gpu.search(*case[:2], filter=case[2]), cases, 32)
     assert found == [cpu.search(*case[:2], filter=case[2]) for case in cases]
 
 

@@ -4,12 +4,12 @@ import ctypes
 import os
 import shutil
 import signal
-import threading
 
 import pytest
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError, LuceneSearcher
-from gpusparse_pyserini._engines.multi.cluster import RayEngine, loopback_only
+from gpusparse_pyserini._engines.choice import open_engine
+from gpusparse_pyserini._engines.multi.cluster import loopback_only
 from gpusparse_pyserini._engines.placement import Placement
 from gpusparse_pyserini._index.index import open_index
 from support import reference
@@ -23,6 +23,7 @@ with loopback_only():
 
 pytestmark = pytest.mark.slow
 
+DEADLINE = 120  # seconds
 COLLECTION = random_collection(12, 500, terms=30, weights=[1, 2])
 QUERIES = random_queries(12, 8, weights=[1, 2])
 EXPECTED = [reference.search(COLLECTION, query, 20) for query in QUERIES]
@@ -51,7 +52,7 @@ def search(searcher, **options):
 
 
 def actor_processes(searcher):
-    return ray.get([actor.ping.remote() for actor in actors_of(searcher)])
+    return ray.get([actor.ping.remote() for actor in actors_of(searcher)], timeout=DEADLINE)
 
 
 def test_a_local_cluster_asks_no_metadata_service(monkeypatch):
@@ -85,26 +86,40 @@ def test_java_keeps_its_handler_of_segmentation_faults(address, tmp_path):
 
     index = write_text_index(tmp_path / "text", random_documents(12, 50))
     hits, javas = LuceneSearcher(index).search("the solar"), handler()
-    with LuceneSearcher(index, ray_address=address) as searcher:
+    with LuceneSearcher(index, shards=1, ray_address=address) as searcher:
         assert handler() == javas
         assert searcher.search("the solar") == hits != []
     assert handler() == javas is not None
 
 
-def test_two_nodes_and_an_actor_killed_mid_search(address, index):
+def test_two_nodes_search_and_score_and_survive_an_actor_killed_mid_search(address, index, monkeypatch):
+    """One searcher serves for all of this, since its actors take seconds to start."""
+
     def node_of(actor):
         return ray.get_runtime_context().get_node_id()
+
+    def kill_and_wait(*arguments, **options):
+        monkeypatch.undo()
+        os.kill(processes[1], signal.SIGKILL)
+        return ray.wait(*arguments, **options)
 
     with GpuImpactSearcher(index, ray_address=address) as searcher:
         processes = actor_processes(searcher)
         nodes = [actor.__ray_call__.remote(node_of) for actor in actors_of(searcher)]
-        assert len(set(ray.get(nodes))) == len(ray.nodes()) == 2
+        assert len(set(ray.get(nodes, timeout=DEADLINE))) == len(ray.nodes()) == 2
         assert search(searcher) == EXPECTED
         assert search(searcher, filter=DocFilter(allow=[])) == [[]] * 8
 
-        # Stopped, the actor holds its call unanswered until it is killed.
+        vectors = dict(COLLECTION[::-7])
+        scores = searcher.score(QUERIES, [list(vectors)] * len(QUERIES))
+        assert [row.dtype for row in scores] == ["float32"] * len(QUERIES)
+        assert [row.tolist() for row in scores] == [
+            [reference.raw_score(query, vector) for vector in vectors.values()] for query in QUERIES
+        ]
+
+        # A stopped actor cannot answer, and it is killed once the engine has called it and begins to wait.
         os.kill(processes[1], signal.SIGSTOP)
-        threading.Timer(1, os.kill, [processes[1], signal.SIGKILL]).start()
+        monkeypatch.setattr(ray, "wait", kill_and_wait)
         assert search(searcher) == EXPECTED
         assert actor_processes(searcher)[1] != processes[1]
 
@@ -119,21 +134,11 @@ def test_two_nodes_and_an_actor_killed_mid_search(address, index):
     assert not ray.is_initialized()
 
 
-def test_actors_score_their_own_documents(address, index):
-    vectors = dict(COLLECTION[::-7])
-    with GpuImpactSearcher(index, ray_address=address) as searcher:
-        scores = searcher.score(QUERIES, [list(vectors)] * len(QUERIES))
-    assert [row.dtype for row in scores] == ["float32"] * len(QUERIES)
-    assert [row.tolist() for row in scores] == [
-        [reference.raw_score(query, vector) for vector in vectors.values()] for query in QUERIES
-    ]
-
-
 def test_an_index_that_is_replaced_while_the_actors_start_is_refused(address, index):
     opened = open_index(index)
     write_index(index, COLLECTION[::-1])
     with pytest.raises(GpuSparseError, match="does not have the same index"):
-        RayEngine(opened, address, Placement("cpu"))
+        open_engine(lambda: opened, Placement("cpu", shards=1, ray_address=address))
 
 
 def test_a_cluster_without_a_gpu_refuses_cuda(address, index):
@@ -145,6 +150,6 @@ def test_the_command_on_a_local_cluster_with_feedback(index, tmp_path):
     topics = write_topics(tmp_path / "topics.tsv", dict(enumerate(QUERIES)))
     flags = ["--index", index, "--topics", topics, "--impact", "--rm3", "--device", "cpu", "--output"]
     call("search", *flags, tmp_path / "whole")
-    result = spawn("search", *flags, tmp_path / "ray", "--ray-address", "local", "--shards", 2)
+    result = spawn("search", *flags, tmp_path / "ray", "--ray-address", "local", "--shards", 2, timeout=2 * DEADLINE)
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "ray").read_bytes() == (tmp_path / "whole").read_bytes() != b""

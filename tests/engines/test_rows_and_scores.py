@@ -115,9 +115,8 @@ def test_rows_are_built_once_small_calls_add_up_and_close_frees_them(searcher, b
     assert engine._rows._rows is None
 
 
-def test_threads_share_one_build(searcher, builds):
-    with ThreadPoolExecutor(8) as threads:
-        assert list(threads.map(all_scores, [searcher] * 8)) == [SCORES] * 8
+def test_threads_share_one_build(searcher, builds, in_threads):
+    assert in_threads(all_scores, [searcher] * 8, 8) == [SCORES] * 8
     assert len(builds) == 1
 
 
@@ -127,7 +126,7 @@ def test_a_fork_during_the_build_makes_its_own_rows(searcher, monkeypatch):
     def held_build(index, docs):
         if os.getpid() == parent:
             has_begun.set()
-            may_end.wait()
+            assert may_end.wait(120)
         return build(index, docs)
 
     monkeypatch.setattr(cpu_rows, "_build", held_build)
@@ -138,7 +137,7 @@ def test_a_fork_during_the_build_makes_its_own_rows(searcher, monkeypatch):
             assert in_a_fork(lambda: all_scores(searcher) == SCORES)
         finally:
             may_end.set()
-    assert scores.result() == SCORES
+        assert scores.result(30) == SCORES
 
 
 @pytest.mark.parametrize("name", ENGINES[1:])

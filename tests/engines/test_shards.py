@@ -71,10 +71,9 @@ def test_more_shards_than_documents(toy_index):
 @pytest.mark.parametrize("engine", ENGINES[1:])
 @pytest.mark.parametrize(("host_memory", "budget"), [(1 << 40, 8900), (0, 14_000)], ids=["from memory", "from a file"])
 def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, budget, caplog, monkeypatch):
-    for module in ("_engines.gpu.load.residency", "_util.machine"):
-        monkeypatch.setattr(f"gpusparse_pyserini.{module}.memory_bytes", lambda: host_memory)
+    monkeypatch.setattr("gpusparse_pyserini._util.machine.memory_bytes", lambda: host_memory)
     with caplog.at_level(logging.INFO):
-        searcher = use_engine(GpuImpactSearcher(index, device="cpu"), engine, budget=budget)
+        searcher = use_engine(GpuImpactSearcher(index, device="cpu"), engine, budget=budget, most_pinned=host_memory)
     assert "will be streamed" in caplog.text
     assert ("stay in host memory" in caplog.text) == bool(host_memory)
     assert_like_the_cpu(searcher, index)
@@ -99,11 +98,8 @@ def test_a_hopeless_budget_says_what_is_needed(index, engine):
 
 @pytest.mark.parametrize(("shards", "kind"), [(None, SplitQueries), (3, SplitDocuments)])
 @pytest.mark.slow
-def test_several_gpus(index, shards, kind, monkeypatch):
+def test_several_gpus(index, shards, kind):
     """One device stands in for two."""
-    if DEVICE.type == "cpu":  # Triton's interpreter runs one kernel at a time
-        for module in ("local", "groups"):
-            monkeypatch.setattr(f"gpusparse_pyserini._engines.{module}.side_by_side", lambda *job: list(map(*job)))
     searcher = GpuImpactSearcher(index, device="cpu")
     placement = Placement(gpu_memory="1G", shards=shards)
     layouts = lay_out_shards(index_of(searcher), range(searcher.num_docs), shards or 1)

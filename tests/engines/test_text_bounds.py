@@ -1,8 +1,7 @@
-"""BM25 and query likelihood on the GPU engine, whose codes bound the scores of one similarity at a time."""
+"""BM25 and query likelihood on the GPU engine, whose impacts are quantised for one similarity at a time."""
 
 import copy
 import logging
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -90,7 +89,7 @@ def test_filters_and_feedback(index, engine):
 
 
 @gpu_engines
-def test_streamed_shards_are_coded_again(tmp_path, engine, caplog):
+def test_streamed_shards_are_quantised_again(tmp_path, engine, caplog):
     documents = [{"id": str(n), "contents": "x " * (1 + n % 7) + "y " * (n % 41)} for n in range(500)]
     index = write_text_index(tmp_path / "index", documents)
     with caplog.at_level(logging.INFO):
@@ -101,7 +100,7 @@ def test_streamed_shards_are_coded_again(tmp_path, engine, caplog):
 
 
 @gpu_engines
-def test_an_interrupted_change_of_similarity_leaves_no_wrong_codes(index, engine, monkeypatch):
+def test_an_interrupted_change_of_similarity_leaves_no_wrong_impacts(index, engine, monkeypatch):
     from gpusparse_pyserini._engines.gpu.load.building import Builder
 
     def interrupt(*arguments):
@@ -123,7 +122,7 @@ def test_impact_search_of_a_text_index(index, engine):
 
 
 @pytest.mark.gpu
-def test_threads_with_similarities_of_their_own_on_millions_of_documents(tmp_path):
+def test_threads_with_similarities_of_their_own_on_millions_of_documents(tmp_path, in_threads):
     """Term t is in one of every 2 + t documents. Batches are large enough to be searched in parts."""
     size, rng = 3_000_000, np.random.default_rng(0)
     lists = [np.arange(term % 3, size, 2 + term) for term in range(3000)]
@@ -140,8 +139,7 @@ def test_threads_with_similarities_of_their_own_on_millions_of_documents(tmp_pat
         twins = [copy.copy(searcher) for _ in range(3)]
         twins[1].set_bm25(4.46, 0.82)
         twins[2].set_qld()
-        with ThreadPoolExecutor(3) as threads:
-            return list(threads.map(lambda twin: twin.search_arrays(queries, 1000), twins))
+        return in_threads(lambda twin: twin.search_arrays(queries, 1000), twins, 3)
 
     for found, expected in zip(answers(LuceneSearcher(tmp_path)), answers(on_the_cpu(tmp_path)), strict=True):
         assert_same_arrays(found, expected)

@@ -4,6 +4,7 @@ The interpreter spends most of its time on working out types, and little on arit
 that Triton would work out again, or drops work that has no effect. Triton's own rules of arithmetic still apply.
 """
 
+import threading
 from dataclasses import replace
 from functools import cache
 
@@ -17,6 +18,7 @@ def speed_up_the_interpreter():
     # Triton checks each operation for overflow, and its interpreter then ignores the result.
     interpreter.interpreter_builder.options = replace(interpreter.interpreter_builder.options, sanitize_overflow=False)
     _patch_the_language_once(interpreter)
+    _launch_one_kernel_at_a_time(interpreter)
     _remember_types(interpreter, tl)
     _remember_operands(interpreter.interpreter_semantic, tl)
     _sort_with_numpy(interpreter, tl)
@@ -31,6 +33,17 @@ def _patch_the_language_once(interpreter):
         return nothing_to_restore
 
     interpreter._patch_lang = patch_once
+
+
+def _launch_one_kernel_at_a_time(interpreter):
+    """The interpreter keeps the program's id in a global, and tests of several GPUs launch from several threads."""
+    launch, lock = interpreter.GridExecutor.__call__, threading.Lock()
+
+    def launch_alone(*arguments, **options):
+        with lock:
+            launch(*arguments, **options)
+
+    interpreter.GridExecutor.__call__ = launch_alone
 
 
 def _remember_types(interpreter, tl):
