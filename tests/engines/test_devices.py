@@ -2,11 +2,14 @@
 
 import re
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import triton
+from cuda.bindings import driver
 
+import gpusparse_pyserini
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
 from support.commands import run_python, search_flags, spawn
 from support.indexes import write_topics
@@ -94,6 +97,14 @@ def test_an_unusable_driver_is_explained(toy_index, tmp_path, version, status, w
     done = run_python("-c", OPEN_A_SEARCHER, toy_index, with_torch, env={"LD_LIBRARY_PATH": str(tmp_path)}, timeout=120)
     assert done.stdout == f"1 {with_torch}\n", done.stderr
     assert re.search(message, done.stderr)
+
+
+def test_cuda_bindings_has_every_name_that_we_use():
+    """Without a GPU, no other test reaches most of them."""
+    sources = "".join(path.read_text() for path in Path(gpusparse_pyserini.__path__[0]).rglob("*.py"))
+    names = set(re.findall(r"\bcuda\.(cu[A-Z]\w+|CU\w+)", sources))
+    assert "cuGraphLaunch" in names
+    assert names - set(dir(driver)) == set()
 
 
 @pytest.mark.gpu

@@ -91,7 +91,7 @@ class CudaGraph:
                     previous = [call(cuda.cuGraphAddMemcpyNode, *arguments, self._context)]
                 else:
                     previous = [call(cuda.cuGraphAddKernelNode, *arguments)]
-            self._executable = call(cuda.cuGraphInstantiateWithFlags, graph, 0)
+            self._executable = call(cuda.cuGraphInstantiate, graph, 0)
         finally:
             cuda.cuGraphDestroy(graph)
         weakref.finalize(self, cuda.cuGraphExecDestroy, self._executable).atexit = False
