@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 DEVICE_NAMES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
 _OLDEST_CAPABILITY = (7, 0)
 _OLDEST_DRIVER = (12, 0)  # the CUDA version from which cuda-bindings can call a driver
+_NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 
 
 class UnusableGpu(GpuSparseError):
@@ -155,7 +156,9 @@ def _cuda() -> ModuleType | None:
 
 
 def _has_old_driver() -> bool:
-    return (0, 0) < _driver_version() < _OLDEST_DRIVER
+    """Whether there may be a GPU behind a driver that is too old for cuda-bindings to ask."""
+    library = _library()
+    return library is not None and (0, 0) < _driver_version() < _OLDEST_DRIVER and library.cuInit(0) != _NO_DEVICE
 
 
 def _driver_version() -> tuple[int, int]:

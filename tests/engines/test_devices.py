@@ -55,7 +55,7 @@ def test_an_unusable_gpu_gives_way_to_the_cpu_unless_it_was_asked_for(toy_index,
 # NVIDIA's library, as far as it is used before a GPU is chosen. Only CUDA 12 and later have cuGetProcAddress_v2.
 DRIVER = """
 #include <string.h>
-static int init(int flags) { return STATUS; }
+int cuInit(int flags) { return STATUS; }
 static int count(int* gpus) { *gpus = 1; return 0; }
 static int describe(int status, const char** text) { *text = "unsupported driver"; return 0; }
 static int fail(void) { return 1; }
@@ -63,7 +63,7 @@ int cuDriverGetVersion(int* version) { *version = VERSION; return VERSION ? 0 : 
 #if VERSION == 0 || VERSION >= 12000
 int cuGetProcAddress_v2(const char* name, void** function, int version, long flags, void* found) {
     if (!VERSION) return STATUS;
-    *function = !strcmp(name, "cuInit") ? (void*)init : !strcmp(name, "cuDeviceGetCount") ? (void*)count
+    *function = !strcmp(name, "cuInit") ? (void*)cuInit : !strcmp(name, "cuDeviceGetCount") ? (void*)count
         : !strcmp(name, "cuGetErrorString") ? (void*)describe : (void*)fail;
     return 0;
 }
@@ -86,6 +86,7 @@ print(len(GpuImpactSearcher(sys.argv[1]).search("z", 1)), "torch" in sys.modules
     [
         pytest.param(0, 34, False, "No GPU found", id="a stub"),
         pytest.param(12040, 100, False, "No GPU found", id="no device"),
+        pytest.param(11040, 100, False, "No GPU found", id="CUDA 11 and no device"),
         pytest.param(12040, 803, False, r"driver cannot start \(error 803: unsupported driver\)", id="a mismatch"),
         pytest.param(11040, 0, True, "too old: it supports CUDA 11.4, and torch .* is built for 13.0", id="CUDA 11"),
         pytest.param(12040, 0, True, "too old: it supports CUDA 12.4, and torch .* is built for 13.0", id="CUDA 12"),
