@@ -64,7 +64,7 @@ def joined_queries(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
 
 
 def are_matrix_rows(queries: Any) -> bool:
-    if isinstance(queries, list | tuple):
+    if isinstance(queries, (list, tuple)):
         return bool(queries) and all(map(is_matrix, queries))
     return is_matrix(queries)
 
@@ -74,7 +74,7 @@ Flat = tuple[np.ndarray, np.ndarray, np.ndarray]  # lengths, term ids (-1 if unk
 
 def flatten_vectors(vectors: Sequence[Vector], field: Field) -> Flat:
     """The int64 [queries] lengths, and each entry's int32 place in `field.terms` (or -1) and float64 weight."""
-    if isinstance(vectors, QueryMatrix):
+    if type(vectors) is QueryMatrix:  # `isinstance` is slow for a Sequence
         return vectors.flattened()
     return flatten_dicts(list(vectors), field.terms, field.terms.slots) or _flatten_any(vectors, field)
 

@@ -6,7 +6,6 @@ A document's score is float32(the float64 sum of `posting_score` over the terms 
 import logging
 import math
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,7 @@ class ImpactModel:
     def encode(self, queries: Iterable[Any], options: SearchOptions) -> Sequence[Any]:
         """Each query's term weights."""
         if (encoder := options.encoder) is None:
-            return queries if isinstance(queries, QueryMatrix | list) else list(queries)
+            return queries if isinstance(queries, (list, QueryMatrix)) else list(queries)
         if options.reranker and not has_our_method(encoder, "encode"):
             return encode_for_reranking(encoder, queries)
         if are_matrix_rows(queries) and has_our_method(encoder, "encode"):  # an encoder of the user's may take them
@@ -60,7 +59,7 @@ class ImpactModel:
 
     def prepare(self, vectors: Sequence[Vector], options: SearchOptions) -> tuple[UnweighedBatch, Expansion | None]:
         """The batch of some encoded queries, and how feedback expands it."""
-        batch = UnweighedBatch(vectors, partial(self.weigh, options=options))
+        batch = UnweighedBatch(vectors, lambda some: self.weigh(some, options))
         if (feedback := options.feedback) is None:
             return batch, None
         return batch, Expansion(feedback.method, feedback.analyzer, vectors if options.follows_anserini else None)
@@ -71,7 +70,7 @@ class ImpactModel:
         if options.follows_anserini and options.analyzer is not None:
             vectors = [analyzed(options.analyzer, vector) for vector in vectors]
         lengths, terms, weights = flatten_vectors(vectors, index.contents)
-        if not isinstance(vectors, QueryMatrix) and not options.fractional_weights:
+        if type(vectors) is not QueryMatrix and not options.fractional_weights:
             weights = self._truncated(vectors, lengths, weights, options.fractional_weights is not None)
         starts, kept_terms, kept_weights, invalid, foreign = keep_terms(
             lengths, terms, weights, index.idf, float(min_idf), WEIGHT_LIMIT

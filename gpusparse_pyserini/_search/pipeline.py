@@ -41,7 +41,7 @@ class Pipeline:
         self._model: QueryModel | None = model
         self._engine: Engine | None = engine
         self._sizes, self.scheduler = sizes, Scheduler(sizes.shared)
-        self._process = os.getpid()
+        self._process, self._most_hits = os.getpid(), max(1, model.index.num_docs)
         self._expanders: dict[bool, Expander] = {}  # by whether only alphanumeric terms may be added
 
     @property
@@ -66,7 +66,8 @@ class Pipeline:
 
     def encode(self, queries: Iterable[Any], options: SearchOptions) -> Sequence[Any]:
         """Run the call's encoder, if it has one. The result can be searched with `encoder=None`."""
-        if isinstance(queries, str | bytes | Mapping) and not is_matrix(queries):  # SciPy's DOK matrix is a dict
+        # SciPy's DOK matrix is a dict.
+        if type(queries) is not list and isinstance(queries, (str, bytes, Mapping)) and not is_matrix(queries):
             raise InputError("Give a list of queries, or call `search` for one.")
         return self.model.encode(queries, options)
 
@@ -142,7 +143,7 @@ class Pipeline:
         return f"on {engine}" if (engine := self._engine) else "closed"
 
     def _depth(self, options: SearchOptions) -> int:
-        return max(1, min(checked_positive("k", options.k), self.index.num_docs))
+        return min(checked_positive("k", options.k), self._most_hits)
 
     def _serve(self, calls: Sequence[Call]) -> list[Any]:
         """Search for calls of one kind in one batch, at the largest k among them."""
@@ -163,15 +164,16 @@ class Pipeline:
         return [lists[start:stop] for start, stop in shares]
 
     def _search(self, encoded: Sequence[Any], options: SearchOptions, k: int) -> SearchArrays:
-        model, index, reranker = self.model, self.index, options.reranker
+        model, reranker = self.model, options.reranker
+        index = model.index
         depth = reranker.candidate_count(encoded, k, options.min_idf_on(index), index) if reranker else k
         batch: QueryBatch | UnweighedBatch
         batch, expansion = model.prepare(encoded, options)
         if options.filter is not None:
-            batch = replace(batch, filters=doc_sets(options.filter, index, len(batch)))
+            batch = replace(batch, filters=doc_sets(options.filter, index, len(encoded)))
         if expansion is not None:
             batch = self._expander(expansion).expand(batch.whole(), depth, expansion, self._top_keys, self.engine.rows)
-        hits = decode_keys(self._top_keys(batch, depth), index, min(len(batch) * depth, self._sizes.job.hits))
+        hits = decode_keys(self._top_keys(batch, depth), index, min(len(encoded) * depth, self._sizes.job.hits))
         return reranker.rerank(encoded, hits, k, index) if reranker else hits
 
     def _top_keys(self, queries: QueryBatch | UnweighedBatch, k: int) -> Iterator[np.ndarray]:
@@ -199,7 +201,7 @@ def _call(
 ) -> Call:
     """Calls can share a batch whatever their filters, and whatever their k unless their hits depend on it."""
     shared = options.replace(k=k if options.depends_on_k else 0, filter=None, vocabulary=None)
-    columns = queries.columns if isinstance(queries, QueryMatrix) else None
+    columns = queries.columns if type(queries) is QueryMatrix else None
     return Call((queries, options.filter), (shared, make_hit, columns), len(queries), k, characters)
 
 
