@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from eval.common.setup import DEVICE, Results, arguments, batch_of, collections, opened
-from eval.common.timing import repeated, timed
+from eval.common.timing import repeated, summary, timed
 from eval.synthetic.vectors import read_queries
 from gpusparse_pyserini._index.index import Index
 from gpusparse_pyserini._query.batch import QueryBatch
@@ -27,6 +27,7 @@ from interface import Baseline, Postings, Queries  # noqa: E402
 
 BATCHES = (1, 32, 500, 6980)
 DEPTHS = (10, 1000)
+LEAST_RUNS = 3 if DEVICE == "cuda" else 1  # of a baseline, which takes seconds in Triton's interpreter
 SMALLER_SIZES = (1_000_000, 100_000)
 MODELS = {
     "independent": ["splade-pp", "splade-v3", "unicoil", "bright"],
@@ -86,7 +87,7 @@ def run_baseline(baseline: Baseline, index: Index, cases: list[Case], results: R
         search = baseline.prepare(queries, labels["k"], setting)
         if not agree(our_keys, *(each.cpu().numpy() for each in search()), index):
             raise SystemExit(f"{baseline.name} and our engine disagree on {labels}")
-        time = timed(search, 1e6 / len(batch), warm=False)
+        time = summary([each * 1e6 / len(batch) for each in repeated(search, LEAST_RUNS)])
         results.add(**labels, system=baseline.name, us_per_query=time, setting=setting)
 
 
