@@ -112,7 +112,7 @@ def test_rows_are_built_once_small_calls_add_up_and_close_frees_them(searcher, b
     assert builds == [range(400)]
     engine = engine_of(searcher)
     searcher.close()
-    assert engine._rows._rows is None
+    assert engine._forward._rows is None
 
 
 def test_threads_share_one_build(searcher, builds, in_threads):
@@ -149,7 +149,7 @@ def test_a_fork_of_a_gpu_searcher_still_scores(searcher, name):
 def test_rows_that_exceed_memory_go_to_a_file(searcher, monkeypatch):
     monkeypatch.setattr("gpusparse_pyserini._util.machine.memory_bytes", lambda: 100)
     assert all_scores(searcher) == SCORES
-    assert isinstance(engine_of(searcher)._rows._rows.vectors, np.memmap)
+    assert isinstance(engine_of(searcher)._forward._rows.vectors, np.memmap)
 
 
 def test_with_a_full_disk_scoring_goes_on_and_feedback_says_what_to_do(searcher, builds, monkeypatch, caplog):
