@@ -21,12 +21,17 @@ from support.texts import random_documents, write_text_index
 pytestmark = pytest.mark.slow
 
 DRIVER = """
-int cuInit(int flags) { return GPUS < 0 ? 803 : 0; }
-int cuGetErrorString(int status, const char** text) { *text = "unsupported driver"; return 0; }
-int cuDriverGetVersion(int* version) { *version = 11040; return 0; }
-int cuDeviceGetCount(int* count) { *count = GPUS; return 0; }
-int cuDeviceGetAttribute(int* value, int attribute, int device) { *value = 1 << 17; return 0; }
-int cuDevicePrimaryCtxRetain(void** context, int device) { return 1; }
+#include <string.h>
+static int init(int flags) { return GPUS < 0 ? 803 : 0; }
+static int describe(int status, const char** text) { *text = "unsupported driver"; return 0; }
+static int count(int* count) { *count = GPUS; return 0; }
+static int fail(void) { return 1; }
+int cuDriverGetVersion(int* version) { *version = 12040; return 0; }
+int cuGetProcAddress_v2(const char* name, void** function, int version, long flags, void* found) {
+    *function = !strcmp(name, "cuInit") ? (void*)init : !strcmp(name, "cuDeviceGetCount") ? (void*)count
+        : !strcmp(name, "cuGetErrorString") ? (void*)describe : (void*)fail;
+    return 0;
+}
 """
 COMMAND = """
 import atexit, sys
@@ -42,7 +47,7 @@ TOPICS = {str(qid): {"x": 1 + qid, "y": 3} for qid in range(9)}
 
 
 def with_gpus(folder, count):
-    compiler = ["cc", "-shared", f"-DGPUS={count}", "-o", folder / "libcuda.so.1", "-xc", "-"]
+    compiler = ["cc", "-shared", "-fPIC", f"-DGPUS={count}", "-o", folder / "libcuda.so.1", "-xc", "-"]
     subprocess.run(compiler, input=DRIVER, text=True, check=True)
     return {"LD_LIBRARY_PATH": str(folder), "CUDA_VISIBLE_DEVICES": ""}
 
