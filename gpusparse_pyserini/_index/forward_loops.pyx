@@ -1,4 +1,8 @@
-"""The compiled part of forward.py."""
+"""The compiled part of forward.py.
+
+Building visits each posting list many times, for a few postings each. Taking those as blocks costs 7% more, so the
+two building loops read the format themselves.
+"""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -6,10 +10,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from .._util.loops cimport prefetch, regain_gil, release_gil_for
-from .postings cimport (
-    Block, Cursor, Postings, advance, next_block, open_at, posting_score, postings_of, prefetch_docs, prefetch_weights,
-    weight_at,
-)
+from .postings cimport Cursor, Postings, _weight, open_at, posting_score, postings_of
 
 cdef extern from *:
     ctypedef unsigned long long uint128 "unsigned __int128"
@@ -49,27 +50,20 @@ def count_postings(reader, int64_t first_doc, int32_t[::1] counts, const int64_t
     cdef Postings postings = postings_of(reader)
     cdef uint8_t[::1] room = np.empty((terms.shape[0] + AHEAD) * sizeof(Cursor), np.uint8)
     cdef Cursor* cursors = <Cursor*>&room[0]
-    cdef int64_t i, end = docs.start, stop_doc = docs.stop
+    cdef int32_t* by_doc = &counts[0] - first_doc
+    cdef int64_t i, at, stop, end = docs.start, stop_doc = docs.stop
     with nogil:
         _open_lists(postings, terms, end, cursors)
         while end < stop_doc:
             end = min(end + step, stop_doc)
             for i in range(terms.shape[0]):
-                prefetch_docs(postings, cursors[i + AHEAD])
-                advance(cursors + i, _count_list(postings, cursors[i], end, &counts[0] - first_doc))
-
-
-cdef inline int64_t _count_list(Postings postings, Cursor cursor, int64_t stop_doc, int32_t* counts) noexcept nogil:
-    """Add 1 to the count of each of a cursor's documents before `stop_doc`, and return how many they are."""
-    cdef int64_t i, done = 0
-    cdef Block block
-    while next_block(postings, &cursor, &block):
-        for i in range(block.size):
-            if block.docs[i] >= stop_doc:
-                return done + i
-            counts[block.docs[i]] += 1
-        done += block.size
-    return done
+                prefetch(postings._docs + cursors[i + AHEAD]._at)
+                prefetch(postings._docs + cursors[i + AHEAD]._at + 16)
+                at, stop = cursors[i]._at, cursors[i]._stop
+                while at < stop and postings._docs[at] < end:
+                    by_doc[postings._docs[at]] += 1
+                    at += 1
+                cursors[i]._at = at
 
 
 def vector_starts(const int32_t[::1] counts, uint32_t per_vector):
@@ -103,9 +97,10 @@ def add_postings(reader, int64_t first_doc, rows, int64_t[::1] ends, const int64
                 if ends[row] == 128 * packed.starts[row]:
                     memset(packed.words + 2 * packed.starts[row], 0, 16 * (packed.starts[row + 1] - packed.starts[row]))
             for i in range(terms.shape[0]):
-                prefetch_docs(postings, cursors[i + AHEAD])
-                prefetch_weights(postings, cursors[i + AHEAD])
-                advance(cursors + i, _add_list(postings, terms[i], cursors[i], end, packed, &ends[0] - first_doc))
+                prefetch(postings._docs + cursors[i + AHEAD]._at)
+                prefetch(postings._docs + cursors[i + AHEAD]._at + 16)
+                prefetch(postings._weights + cursors[i + AHEAD]._at * postings._weight_bytes)
+                cursors[i]._at = _add_list(postings, terms[i], cursors[i], end, packed, &ends[0] - first_doc)
 
 
 cdef void _open_lists(Postings postings, const int64_t[::1] terms, int64_t doc, Cursor* cursors) noexcept nogil:
@@ -119,23 +114,19 @@ cdef void _open_lists(Postings postings, const int64_t[::1] terms, int64_t doc, 
 cdef inline int64_t _add_list(
     Postings postings, uint64_t term, Cursor cursor, int64_t stop_doc, Packed packed, int64_t* ends
 ) noexcept nogil:
-    """Append a cursor's postings before `stop_doc` to their rows, and return how many they are."""
-    cdef int64_t i, bit, done = 0, entry_bits = 128 // packed.per_vector
+    """Append a cursor's postings before `stop_doc` to their rows, and return where they end."""
+    cdef int64_t at = cursor._at, bit, entry_bits = 128 // packed.per_vector
     cdef int64_t last_entry = (packed.per_vector - 1) * entry_bits, last_step = 128 - last_entry
     cdef uint64_t entry
-    cdef Block block
-    while next_block(postings, &cursor, &block):
-        for i in range(block.size):
-            if block.docs[i] >= stop_doc:
-                return done + i
-            entry = <uint64_t>weight_at(&block, i) << packed.term_bits | term
-            bit = ends[block.docs[i]]
-            ends[block.docs[i]] = bit + (last_step if bit & 127 == last_entry else entry_bits)
-            packed.words[bit >> 6] |= entry << (bit & 63)
-            if entry_bits & 31:  # the bits that cross into the upper word, in two shifts since one by 64 is undefined
-                packed.words[bit >> 6 | 1] |= entry >> 1 >> (63 - (bit & 63))
-        done += block.size
-    return done
+    while at < cursor._stop and postings._docs[at] < stop_doc:
+        entry = <uint64_t>_weight(postings._weights, postings._weight_bytes, at) << packed.term_bits | term
+        bit = ends[postings._docs[at]]
+        ends[postings._docs[at]] = bit + (last_step if bit & 127 == last_entry else entry_bits)
+        packed.words[bit >> 6] |= entry << (bit & 63)
+        if entry_bits & 31:  # the bits that cross into the upper word, in two shifts since one by 64 is undefined
+            packed.words[bit >> 6 | 1] |= entry >> 1 >> (63 - (bit & 63))
+        at += 1
+    return at
 
 
 def copy_rows(source, const int64_t[::1] firsts, target, bounds):

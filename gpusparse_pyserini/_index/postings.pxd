@@ -6,12 +6,12 @@
         for i in range(block.size):
             use(block.docs[i], weight_at(&block, i))
 
-Members that start with an underscore belong to the format, and only `_index` reads them.
+Names that start with an underscore belong to the format, and only `_index` uses them.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
-from .._util.loops cimport first_at_least, prefetch
+from .._util.loops cimport first_at_least
 
 cdef enum:
     MAX_BLOCK_SIZE = 1024  # low enough that the lists in tests have several blocks
@@ -80,18 +80,13 @@ cdef inline bint next_block(Postings postings, Cursor* cursor, Block* block) noe
 
 
 cdef inline int32_t weight_at(const Block* block, int64_t i) noexcept nogil:
-    if block._weight_bytes == sizeof(int32_t):
-        return (<const int32_t*>block._weights)[i]
-    return (<const uint16_t*>block._weights)[i]
+    return _weight(block._weights, block._weight_bytes, i)
 
 
-cdef inline void prefetch_docs(Postings postings, Cursor cursor) noexcept nogil:
-    prefetch(postings._docs + cursor._at)
-    prefetch(postings._docs + cursor._at + 16)
-
-
-cdef inline void prefetch_weights(Postings postings, Cursor cursor) noexcept nogil:
-    prefetch(postings._weights + cursor._at * postings._weight_bytes)
+cdef inline int32_t _weight(const uint8_t* weights, int weight_bytes, int64_t at) noexcept nogil:
+    if weight_bytes == sizeof(int32_t):
+        return (<const int32_t*>weights)[at]
+    return (<const uint16_t*>weights)[at]
 
 
 cdef inline int32_t find_weight(Postings postings, int64_t term, int32_t doc) noexcept nogil:

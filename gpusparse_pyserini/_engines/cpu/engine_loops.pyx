@@ -173,14 +173,14 @@ cdef inline int64_t _floor(Heap heap) noexcept nogil:
 
 cdef inline void _offer(Heap heap, int64_t key) noexcept nogil:
     """If `key` beats the heap's smallest, replace that key with it, and restore the heap's order."""
-    cdef int64_t parent = 0, left, child
+    cdef int64_t parent = 0, left, left_key, right_key
     if key <= heap.keys[0]:
         return
     while 2 * parent + 1 < heap.size:
         left = 2 * parent + 1
-        child = left + (heap.keys[min(left + 1, heap.size - 1)] < heap.keys[left])
-        if heap.keys[child] >= key:
+        left_key, right_key = heap.keys[left], heap.keys[min(left + 1, heap.size - 1)]
+        if min(left_key, right_key) >= key:
             break
-        heap.keys[parent] = heap.keys[child]
-        parent = child
+        heap.keys[parent] = min(left_key, right_key)
+        parent = left + (right_key < left_key)
     heap.keys[parent] = key
