@@ -1,6 +1,6 @@
 """The compiled part of engine.py."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 import numpy as np
 
@@ -94,15 +94,15 @@ cdef int64_t _add_lists(
 
 cdef int64_t _add_postings(Tile tile, Postings postings, Scorer scorer, Cursor cursor) noexcept nogil:
     """Add those of a cursor's postings that fall in the tile, and return how many they are."""
-    cdef int64_t i, added = 0
-    cdef uint32_t slot  # unsigned, so one comparison checks both ends
+    cdef int64_t i, doc, added = 0, stop_doc = tile.first_doc + tile.size
+    cdef Accumulator* by_doc = tile.sums - tile.first_doc
     cdef Block block
     while next_block(postings, &cursor, &block):
         for i in range(block.size):
-            slot = block.docs[i] - tile.first_doc
-            if slot >= tile.size:
+            doc = block.docs[i]
+            if doc >= stop_doc:
                 return added + i
-            tile.sums[slot].value += term_score(scorer, block.docs[i], weight_at(&block, i))
+            by_doc[doc].value += term_score(scorer, doc, weight_at(&block, i))
         added += block.size
     return added
 
