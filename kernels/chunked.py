@@ -15,9 +15,14 @@ import triton.language as tl
 from interface import Baseline, Postings, Queries, Top
 
 _CHUNKS_PER_PRUNING = 16
-_EDGES_PER_PROGRAM = 128
-_SCORES_PER_PROGRAM = 2048
-_CANDIDATES_PER_STEP = 2048
+
+
+class Blocks(NamedTuple):
+    """What one program handles at a time, in the kernels that are not tuned."""
+
+    edges: int = 128
+    scores: int = 2048
+    candidates: int = 2048
 
 
 class Setting(NamedTuple):
@@ -104,7 +109,8 @@ def _prune(thresholds, counts, kept_scores, kept_docs, room, k, BLOCK: tl.conste
 class Chunked(Baseline):
     name = "chunked"
 
-    def __init__(self, postings: Postings) -> None:
+    def __init__(self, postings: Postings, blocks: Blocks | None = None) -> None:
+        self._blocks = blocks or Blocks()
         self.postings = postings
 
     def settings(self, queries: Queries) -> list[Setting]:
@@ -129,8 +135,8 @@ class Chunked(Baseline):
         """Search the first `chunks` chunks. `terms` are the batch's distinct terms, and `slots` each entry's place."""
         postings, size, edges = self.postings, setting.chunk, chunks + 1
         cuts = postings.starts.new_empty(len(terms), edges)
-        _find_cuts[len(terms), triton.cdiv(edges, _EDGES_PER_PROGRAM)](
-            postings.docs, postings.starts, terms, cuts, edges, size, postings.size.bit_length(), _EDGES_PER_PROGRAM
+        _find_cuts[len(terms), triton.cdiv(edges, self._blocks.edges)](
+            postings.docs, postings.starts, terms, cuts, edges, size, postings.size.bit_length(), self._blocks.edges
         )
         scores = postings.weights.new_zeros(queries.count, size)
         lists, pairs = (postings.docs, postings.weights, cuts), (slots, queries.weights, queries.rows)
@@ -144,14 +150,14 @@ class Chunked(Baseline):
         kept_scores[:, :k], kept_docs[:, :k] = scores.topk(k, sorted=False)
         kept = kept_scores[:, :k].amin(1), kept_docs.new_full([queries.count], k), kept_scores, kept_docs, room
         scores.zero_()
-        keep_and_clear = _keep_and_clear[triton.cdiv(size, _SCORES_PER_PROGRAM), queries.count]
+        keep_and_clear = _keep_and_clear[triton.cdiv(size, self._blocks.scores), queries.count]
         for chunk in range(1, chunks):
             scatter(chunk, setting.block)
-            keep_and_clear(scores, *kept, size, chunk, _SCORES_PER_PROGRAM)
+            keep_and_clear(scores, *kept, size, chunk, self._blocks.scores)
             done = chunk + 1
             # A threshold rises fastest at the start, so the first prunings come each time that the documents double.
             if done.bit_count() == 1 or done % _CHUNKS_PER_PRUNING == 0 or done == chunks:
-                _prune[(queries.count,)](*kept, k, _CANDIDATES_PER_STEP)
+                _prune[(queries.count,)](*kept, k, self._blocks.candidates)
         best, order = kept_scores[:, :k].sort(descending=True)
         return best, kept_docs.gather(1, order)
 

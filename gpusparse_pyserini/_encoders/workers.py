@@ -25,7 +25,7 @@ from .models import running_model
 
 _log = logging.getLogger(__name__)
 
-BATCH_TOKENS = {"cuda": 1 << 16, "cpu": 1 << 11}
+_BATCH_TOKENS = {"cuda": 1 << 16, "cpu": 1 << 11}
 _WORKERS_PER_GPU = 3  # one worker's batch runs while the others copy theirs to or from the GPU
 _ALIGNED_WIDTH = 64
 _NO_ROOM = "The GPU has no room to encode a document. Free some, or add --fp16."
@@ -43,7 +43,14 @@ class _Replica(NamedTuple):
 class Workers:
     """Threads that run copies of an encoder's model. The original model is not moved or changed."""
 
-    def __init__(self, encoder: DocumentEncoder, device: str | None, fp16: bool, scale: float | None = None) -> None:
+    def __init__(
+        self,
+        encoder: DocumentEncoder,
+        device: str | None,
+        fp16: bool,
+        scale: float | None = None,
+        batch_tokens: int | None = None,
+    ) -> None:
         self._encoder, self.tokens, self._scale = encoder, encoder.tokens, scale
         self.fingerprint, self.cut_count = encoder.fingerprint(), 0
         prompts = getattr(encoder.model, "prompts", None)
@@ -55,7 +62,8 @@ class Workers:
         for each in devices:
             for replica in _replicas(encoder.model, each, fp16):
                 self._replicas.put(replica)
-        self._batch_tokens = min(_batch_tokens(each, len(self.tokens) * (2 if fp16 else 4)) for each in devices)
+        logit_bytes = len(self.tokens) * (2 if fp16 else 4)
+        self._batch_tokens = batch_tokens or min(_batch_tokens(each, logit_bytes) for each in devices)
         self._threads = ThreadPoolExecutor(self._replicas.qsize(), "gpusparse-encoder")
         self._tokenizing, self._opened = threading.Lock(), ExitStack()
         self._prepare = self._opened.enter_context(encoder.preparing_documents())
@@ -99,9 +107,9 @@ class Workers:
 def _batch_tokens(device: torch.device, bytes_per_token: int) -> int:
     """The most tokens in a batch, such that all workers' logits fit in half of a GPU's free memory."""
     if device.type == "cpu":
-        return BATCH_TOKENS["cpu"]
+        return _BATCH_TOKENS["cpu"]
     room = torch.cuda.mem_get_info(device)[0] // (2 * _WORKERS_PER_GPU * bytes_per_token)
-    return min(BATCH_TOKENS["cuda"], next_power_of_two(room + 1) // 2)
+    return min(_BATCH_TOKENS["cuda"], next_power_of_two(room + 1) // 2)
 
 
 def _entries(weights: torch.Tensor) -> tuple[np.ndarray, np.ndarray, int, int]:

@@ -14,7 +14,7 @@ class Engine(ABC):
     """Searches a range of an index's documents. `str(engine)` says where it runs."""
 
     part_size: int | None = None  # the fewest queries for which `start` saves time, or None if it never does
-    survives_forks = False  # whether a forked child may use it
+    is_on_cpu = False  # if so, it works in a forked child, and threads gain nothing by sharing a batch
 
     @abstractmethod
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from .._util.errors import InputError
-from .text import Block, Lines, Name
+from .text import TEXT_LIMITS, Block, Lines, Name, TextLimits
 
 Object = TypeVar("Object")
 
@@ -19,7 +19,6 @@ _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))')
 _SEPARATORS = re.compile(r"[\s,\[\]]*")
 _BYTE_OFFSET = re.compile(r" \(byte (\d+)\)")
 _EXCERPT = 30
-_CHARACTERS_PER_CUT = 1 << 18
 _DECODE_ERRORS = (ValueError, RecursionError, msgspec.DecodeError)
 
 
@@ -69,10 +68,10 @@ def _without_comments(lines: Iterable[tuple[int, str]]) -> Lines:
 
 
 def read_objects(
-    path: Name, lines: Lines, decode: Callable[[str], Object], remedy: str
+    path: Name, lines: Lines, decode: Callable[[str], Object], remedy: str, limits: TextLimits = TEXT_LIMITS
 ) -> Iterator[tuple[int, Object]]:
     """Yield the number of each object's first line, and `decode(text)` of the object. `remedy` ends every error."""
-    splitter = _Splitter(path)
+    splitter = _Splitter(path, limits)
     try:
         for number, line in lines:
             if splitter.is_empty() and line[0] == "{" and line[-1] == "}":
@@ -100,8 +99,8 @@ class _Splitter:
     A streaming parser such as ijson gives neither an object's line nor its text, which an index stores as `raw`.
     """
 
-    def __init__(self, path: Name) -> None:
-        self._path, self._pending = path, Block(path)
+    def __init__(self, path: Name, limits: TextLimits) -> None:
+        self._path, self._limits, self._pending = path, limits, Block(path, limits)
         self._cut_at = self._last_line = self._open_arrays = 0
 
     def is_empty(self) -> bool:
@@ -125,13 +124,14 @@ class _Splitter:
 
     def _cut(self) -> Iterator[tuple[int, str]]:
         text, numbers, row, stop = self._pending.text(), self._pending.line_numbers, 0, 0
-        self._pending, self._cut_at = Block(self._path), 0
+        self._pending, self._cut_at = Block(self._path, self._limits), 0
         while (start := self._skip_separators(text, stop)) < len(text):
             row += text.count("\n", stop, start)
             if not (stop := _end_of_object(text, start, numbers, row)):
                 for number, line in zip(numbers[row:], text[start:].split("\n"), strict=True):
                     self._pending.add(number, line)
-                self._cut_at = max(2 * self._pending.characters, _CHARACTERS_PER_CUT)  # doubling keeps work linear
+                # Doubling keeps the work linear.
+                self._cut_at = max(2 * self._pending.characters, self._limits.json_characters)
                 return
             yield numbers[row], text[start:stop]
             row += text.count("\n", start, stop)

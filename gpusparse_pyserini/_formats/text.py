@@ -10,14 +10,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from xopen import xopen
 
 from .._util.errors import InputError
 
 MAX_LINE_CHARACTERS = 64 << 20
-MAX_RECORD_LINES = 1 << 22  # in one Block, or blank in a row
 _BUFFER_BYTES = 1 << 20
 _HEAD_LINES, _HEAD_CHARACTERS = 100, 1 << 22
 PARQUET_START = re.compile(rb"PAR1(?![\t-\r -~])")
@@ -29,6 +28,20 @@ _UNSUPPORTED = {
 Name = Path | str  # of a file, for messages
 Lines = Iterator[tuple[int, str]]  # each line's number and text
 Head = list[tuple[int, str]]  # the first of some Lines
+
+
+class TextLimits(NamedTuple):
+    """The most in one line, in the lines of one record, or in a stretch of blank lines."""
+
+    characters: int = MAX_LINE_CHARACTERS
+    lines: int = 1 << 22
+    json_characters: int = 1 << 18  # that gather before an unfinished JSON object is parsed again
+
+    def __str__(self) -> str:
+        return f"{self.characters:,} characters or {self.lines:,} lines"
+
+
+TEXT_LIMITS = TextLimits()
 
 
 @dataclass
@@ -89,31 +102,33 @@ def read_lines(path: Path, progress: Progress | None = None) -> Lines:
         yield from lines_of(path, file)
 
 
-def lines_of(name: Name, file: io.BufferedReader, newline: str | None = None) -> Lines:
+def lines_of(
+    name: Name, file: io.BufferedReader, newline: str | None = None, limits: TextLimits = TEXT_LIMITS
+) -> Lines:
     """`read_lines` for a file that is open.
 
     If `newline` is given, only that ends a line, and every line is yielded as it was saved: blank or not, with its end.
     """
-    number, last_filled, blanks = 1, 0, 0
+    number, last_filled, blanks, longest = 1, 0, 0, limits.characters
     # Escaping bad bytes, rather than failing on the block that holds them, lets us name the line.
     text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape", newline)
     text._CHUNK_SIZE = _BUFFER_BYTES  # type: ignore[attr-defined]  # noqa: SLF001 - 8 KB slows long lines by half
     try:
         for number in count(1):
-            saved = text.readline(MAX_LINE_CHARACTERS + 1)
+            saved = text.readline(longest + 1)
             if not saved:
                 return
             line = saved.removesuffix("\n")
-            if len(line) > MAX_LINE_CHARACTERS:
-                raise _past_limit(name, number, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+            if len(line) > longest:
+                raise _past_limit(name, number, f"longer than the limit of {longest:,} characters")
             if not line.isascii():
                 line = line.removeprefix("\ufeff")  # joined files have several byte order marks
                 line.encode()  # fails on the bytes that were escaped
             if line and not line.isspace():
                 last_filled, blanks = number, 0
                 yield number, saved if newline else line
-            elif (blanks := blanks + len(line)) > MAX_LINE_CHARACTERS or number - last_filled > MAX_RECORD_LINES:
-                raise _past_limit(name, last_filled + 1, f"the blank lines from here go past {_record_limits()}")
+            elif (blanks := blanks + len(line)) > longest or number - last_filled > limits.lines:
+                raise _past_limit(name, last_filled + 1, f"the blank lines from here go past {limits}")
             elif newline:
                 yield number, saved
     except UnicodeError as error:
@@ -137,16 +152,16 @@ def peek(lines: Lines) -> tuple[Head, Lines]:
 class Block:
     """The lines of one record, such as a JSON object or a <DOC>. The limits on size apply to them together."""
 
-    def __init__(self, name: Name) -> None:
+    def __init__(self, name: Name, limits: TextLimits = TEXT_LIMITS) -> None:
         self.line_numbers, self.characters = array("q"), 0
-        self._name, self._lines = name, list[str]()
+        self._name, self._limits, self._lines = name, limits, list[str]()
 
     def has_room_for(self, line: str) -> bool:
-        return self.characters + len(line) <= MAX_LINE_CHARACTERS and len(self._lines) < MAX_RECORD_LINES
+        return self.characters + len(line) <= self._limits.characters and len(self._lines) < self._limits.lines
 
     def add(self, number: int, line: str) -> None:
         if not self.has_room_for(line):
-            problem = f"what starts here is not closed within {_record_limits()}"
+            problem = f"what starts here is not closed within {self._limits}"
             raise _past_limit(self._name, self.line_numbers[0], problem)
         self.line_numbers.append(number)
         self._lines.append(line)
@@ -184,10 +199,6 @@ def _reading(path: Name) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         raise InputError(f"{path}: the compressed data is damaged or cut short ({error}). Fetch it again.") from error
-
-
-def _record_limits() -> str:
-    return f"{MAX_LINE_CHARACTERS:,} characters or {MAX_RECORD_LINES:,} lines"
 
 
 def _past_limit(path: Name, number: int, problem: str) -> InputError:

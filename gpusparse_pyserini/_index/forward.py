@@ -17,10 +17,21 @@ from .._util.threads import parallel_map
 from . import forward_loops
 from .index import Index
 
-_VECTORS_PER_TASK = 1 << 15
-_PAIRS_PER_TASK = 1 << 12
+_VECTORS_PER_PAIR = 8  # a scored pair takes about as long as copying this many vectors
+_SHORT_LIST_COST = 8  # in steps, for opening a short list or reading one of its postings, since both miss the cache
 
 Queries = tuple[np.ndarray, np.ndarray, np.ndarray]  # in CSR form: int64 starts, int32 term ids, float32 weights
+
+
+class Pace(NamedTuple):
+    """How a pass over the posting lists is cut up."""
+
+    block_docs: int  # documents whose part of the output stays in a core's cache
+    task_steps: int  # postings that take about a tenth of a second, which is all that Ctrl-C has to wait for
+    fewest_task_steps: int = 1 << 16
+
+
+_COUNTING, _FILLING = Pace(1 << 17, 1 << 26), Pace(1 << 13, 1 << 24)
 
 
 class RowFormat(NamedTuple):
@@ -47,13 +58,14 @@ class Rows:
     format: RowFormat
     starts: np.ndarray  # int64 [rows + 1]
     vectors: np.ndarray  # int64 [vectors, 2]
+    task_vectors: int = 1 << 15
 
     def take(self, rows: np.ndarray) -> "Rows":
         """A copy of the rows with these numbers."""
         firsts = self.starts[rows]
         starts = starts_of(self.starts[1:][rows] - firsts)
-        taken = Rows(self.format, starts, np.empty((starts[-1], 2), np.int64))
-        parallel_map(partial(forward_loops.copy_rows, self, firsts, taken), balanced_ranges(starts, _VECTORS_PER_TASK))
+        taken = Rows(self.format, starts, np.empty((starts[-1], 2), np.int64), self.task_vectors)
+        parallel_map(partial(forward_loops.copy_rows, self, firsts, taken), balanced_ranges(starts, self.task_vectors))
         return taken
 
     def unpacked(self) -> DocumentRows:
@@ -61,7 +73,7 @@ class Rows:
         starts = forward_loops.entry_starts(self)
         unpacked = DocumentRows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32))
         parallel_map(
-            partial(forward_loops.unpack_rows, self, unpacked), balanced_ranges(self.starts, _VECTORS_PER_TASK)
+            partial(forward_loops.unpack_rows, self, unpacked), balanced_ranges(self.starts, self.task_vectors)
         )
         return unpacked
 
@@ -69,7 +81,7 @@ class Rows:
         """Lucene's float32 [pairs] impact scores, where query q is paired with `rows[starts[q] : starts[q + 1]]`."""
         scores = np.empty(len(rows), np.float32)
         pairs = np.ascontiguousarray(starts, np.int64), np.ascontiguousarray(rows, np.int32)
-        tasks = bounded_ranges(len(rows), _PAIRS_PER_TASK)
+        tasks = bounded_ranges(len(rows), self.task_vectors // _VECTORS_PER_PAIR)
         parallel_map(partial(forward_loops.score_rows, self, queries, *pairs, scores), tasks)
         return scores
 
@@ -88,32 +100,20 @@ def row_format(term_count: int, max_weight: int) -> RowFormat:
     return RowFormat(min(5, 128 // (term_bits + int(max_weight).bit_length())), term_bits)
 
 
-def row_starts(index: Index, docs: range, format: RowFormat) -> np.ndarray:
+def row_starts(index: Index, docs: range, format: RowFormat, pace: Pace = _COUNTING) -> np.ndarray:
     """The int64 [len(docs) + 1] offsets, in vectors, of these documents' rows."""
     counts = np.zeros(len(docs), np.int32)
-    _visit_postings(index, docs, partial(forward_loops.count_postings, index.postings, docs.start, counts), _COUNTING)
+    _visit_postings(index, docs, partial(forward_loops.count_postings, index.postings, docs.start, counts), pace)
     return forward_loops.vector_starts(counts, format.per_vector)
 
 
-def fill_rows(index: Index, docs: range, rows: Rows) -> None:
+def fill_rows(index: Index, docs: range, rows: Rows, pace: Pace = _FILLING) -> None:
     """Overwrite `rows.vectors` with the postings of these documents. `rows.starts` is their `row_starts`."""
     ends = rows.starts[:-1] * 128  # the bit at which each row's next entry goes
-    _visit_postings(index, docs, partial(forward_loops.add_postings, index.postings, docs.start, rows, ends), _FILLING)
+    _visit_postings(index, docs, partial(forward_loops.add_postings, index.postings, docs.start, rows, ends), pace)
 
 
-class _Pace(NamedTuple):
-    """How a pass over the posting lists is cut up."""
-
-    block_docs: int  # documents whose part of the output stays in a core's cache
-    task_steps: int  # postings that take about a tenth of a second, which is all that Ctrl-C has to wait for
-
-
-_COUNTING, _FILLING = _Pace(1 << 17, 1 << 26), _Pace(1 << 13, 1 << 24)
-_FEWEST_TASK_STEPS = 1 << 16
-_SHORT_LIST_COST = 8  # in steps, for opening a short list or reading one of its postings, since both miss the cache
-
-
-def _visit_postings(index: Index, docs: range, visit: Callable[[np.ndarray, int, range], None], pace: _Pace) -> None:
+def _visit_postings(index: Index, docs: range, visit: Callable[[np.ndarray, int, range], None], pace: Pace) -> None:
     """Call `visit(terms, block_docs, some_docs)` on all cores, so that each posting of `docs` is in one call.
 
     Calls that run at the same time have different documents. Long lists are read a block of documents at a time.
@@ -123,7 +123,7 @@ def _visit_postings(index: Index, docs: range, visit: Callable[[np.ndarray, int,
     is_long = lengths > 2 * (index.num_docs // pace.block_docs)
     long, short = np.flatnonzero(is_long), np.flatnonzero(~is_long)
     steps = len(index.postings) * len(docs) // max(1, index.num_docs)
-    cores = max(1, min(core_count(), steps // _FEWEST_TASK_STEPS))
+    cores = max(1, min(core_count(), steps // pace.fewest_task_steps))
     parts = split_range(docs, round_up(ceil_div(steps, pace.task_steps), cores))
     parallel_map(partial(visit, long, pace.block_docs), parts)
     for start, stop in balanced_ranges(starts_of(lengths[short] + cores), cores * pace.task_steps // _SHORT_LIST_COST):

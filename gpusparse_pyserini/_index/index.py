@@ -36,7 +36,7 @@ COLUMN_ARRAY_TYPES = {"column_text": ("u1",), "column_text_starts": ("<i8",)}
 ALL_ARRAY_TYPES = ARRAY_TYPES | FIELD_ARRAY_TYPES | STORE_ARRAY_TYPES | COLUMN_ARRAY_TYPES
 DOCUMENT_LIMIT = 2**31  # an index has fewer documents than this
 
-_CHECK_BLOCK = 1 << 22
+_CHECKED_PER_TASK = 1 << 22
 _NO_COUNTS, _NO_NORMS = np.empty(0, np.int64), np.empty(0, np.uint8)
 
 
@@ -167,13 +167,13 @@ def open_index(folder: Path, verify: bool = True) -> Index:
     return index
 
 
-def verify_index(index: Index) -> None:
+def verify_index(index: Index, per_task: int = _CHECKED_PER_TASK) -> None:
     """Check every byte of a mapped index, and raise an error if it is damaged."""
     assert index.path
     for name, array in index._arrays.items():  # noqa: SLF001
         if checksum(array) != index.manifest.arrays[name].checksum:
             raise damaged(index.path, f"{array_path(index.path, name).name} does not match its checksum")
-    if not (_has_sound_terms(index) and _is_consistent(index)):
+    if not (_has_sound_terms(index) and _is_consistent(index, per_task)):
         raise damaged(index.path, "its arrays do not fit together")
 
 
@@ -216,19 +216,19 @@ def _has_sound_fields(index: Index, statistics: np.ndarray) -> bool:
     )
 
 
-def _is_consistent(index: Index) -> bool:
+def _is_consistent(index: Index, per_task: int) -> bool:
     """Whether the offsets that `_has_sound_terms` leaves out are in range. Compiled code checks no bounds."""
     starts, docs, weights = index.postings.all_lists()
     return (
         _are_offsets(index.docids.starts, len(index.docids.text))
         and len(docs) == len(weights)
         and index.num_docs == len(index.tie_order) == len(index.tie_ranks)
-        and _are_posting_lists(docs, starts, index.num_docs)
+        and _are_posting_lists(docs, starts, index.num_docs, per_task)
         and bool((index.doc_freqs >= np.diff(starts)).all())
-        and _all_below(index.deleted, index.num_docs)
-        and _all_below(index.tie_order, index.num_docs)
-        and _are_inverses(index.tie_order, index.tie_ranks)
-        and (weights.dtype == np.uint16 or _all_below(weights, 1 << 31))
+        and _all_below(index.deleted, index.num_docs, per_task)
+        and _all_below(index.tie_order, index.num_docs, per_task)
+        and _are_inverses(index.tie_order, index.tie_ranks, per_task)
+        and (weights.dtype == np.uint16 or _all_below(weights, 1 << 31, per_task))
         and (index.columns is None or _are_offsets(index.columns.starts, len(index.columns.text)))
         and (index.store is None or _is_sound_store(index.store, index.num_docs))
     )
@@ -243,7 +243,7 @@ def _are_offsets(starts: np.ndarray, total: int) -> bool:
     return len(starts) > 0 and starts[0] == 0 and starts[-1] == total and bool((starts[1:] >= starts[:-1]).all())
 
 
-def _are_posting_lists(docs: np.ndarray, starts: np.ndarray, num_docs: int) -> bool:
+def _are_posting_lists(docs: np.ndarray, starts: np.ndarray, num_docs: int, per_task: int) -> bool:
     """Whether every list's documents ascend, and are below `num_docs`."""
 
     def count_descents(block: tuple[int, int]) -> int:
@@ -252,22 +252,22 @@ def _are_posting_lists(docs: np.ndarray, starts: np.ndarray, num_docs: int) -> b
 
     is_used = np.diff(starts) > 0
     firsts, lasts = docs[starts[:-1][is_used]], docs[starts[1:][is_used] - 1]
-    descents = sum(parallel_map(count_descents, even_ranges(max(0, len(docs) - 1), len(docs) // _CHECK_BLOCK)))
+    descents = sum(parallel_map(count_descents, even_ranges(max(0, len(docs) - 1), len(docs) // per_task)))
     return (
         descents == np.count_nonzero(firsts[1:] <= lasts[:-1])
-        and _all_below(firsts, num_docs)
-        and _all_below(lasts, num_docs)
+        and _all_below(firsts, num_docs, per_task)
+        and _all_below(lasts, num_docs, per_task)
     )
 
 
-def _are_inverses(order: np.ndarray, ranks: np.ndarray) -> bool:
+def _are_inverses(order: np.ndarray, ranks: np.ndarray, per_task: int) -> bool:
     def check(block: tuple[int, int]) -> bool:
         return np.array_equal(ranks.take(order[slice(*block)]), np.arange(*block, dtype=np.int32))
 
-    return all(parallel_map(check, even_ranges(len(order), len(order) * 8 // _CHECK_BLOCK)))
+    return all(parallel_map(check, even_ranges(len(order), len(order) * 8 // per_task)))
 
 
-def _all_below(values: np.ndarray, limit: int) -> bool:
+def _all_below(values: np.ndarray, limit: int, per_task: int) -> bool:
     unsigned = values.view(np.uint32)
-    blocks = [unsigned[start:stop] for start, stop in even_ranges(len(values), len(values) // _CHECK_BLOCK)]
+    blocks = [unsigned[start:stop] for start, stop in even_ranges(len(values), len(values) // per_task)]
     return all(largest < limit for largest in parallel_map(np.max, blocks))

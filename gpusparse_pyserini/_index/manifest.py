@@ -128,8 +128,8 @@ def map_array(path: Path, dtype: str) -> np.ndarray:
         return np.frombuffer(file.read_buffer(), np.uint8).view(dtype)
 
 
-def checksum(array: np.ndarray) -> str:
+def checksum(array: np.ndarray, block_bytes: int = _CHECKSUM_BLOCK_BYTES) -> str:
     """The checksum of docs/index-format.md: a hash of the hashes of blocks, so that all cores can share the work."""
     data = array.view(np.uint8)
-    blocks = [data[at : at + _CHECKSUM_BLOCK_BYTES].data for at in range(0, len(data), _CHECKSUM_BLOCK_BYTES)]
+    blocks = [data[at : at + block_bytes].data for at in range(0, len(data), block_bytes)]
     return xxhash.xxh3_64_hexdigest(b"".join(parallel_map(xxhash.xxh3_64_digest, blocks)))

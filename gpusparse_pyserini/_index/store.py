@@ -11,8 +11,6 @@ import pyarrow as pa
 from .._util.arrays import even_ranges
 from .._util.threads import parallel_map
 
-BLOCK_CHARACTERS = 1 << 15  # a larger block is smaller on disk, and slower to take one document from
-
 StoredFields = dict[str, str]  # a document's fields, without its id
 
 _BLOCK, _FIELDS = msgspec.msgpack.Decoder(list[msgspec.Raw]), msgspec.msgpack.Decoder(StoredFields)
@@ -62,8 +60,8 @@ class Store:
 class StoreWriter:
     """Packs documents into blocks, and gives `write` each block's bytes and its number of documents."""
 
-    def __init__(self, write: Callable[[np.ndarray, int], None]) -> None:
-        self._write = write
+    def __init__(self, write: Callable[[np.ndarray, int], None], block_characters: int) -> None:
+        self._write, self._block_characters = write, block_characters
         self._waiting: list[StoredFields] = []
         self._characters = 0
 
@@ -71,7 +69,7 @@ class StoreWriter:
         for fields in documents:
             self._waiting.append(fields)
             self._characters += 1 + sum(map(len, fields.values()))
-            if self._characters >= BLOCK_CHARACTERS:
+            if self._characters >= self._block_characters:
                 self.flush()
 
     def copy(self, store: Store, is_kept: np.ndarray) -> None:

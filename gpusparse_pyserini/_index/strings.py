@@ -61,7 +61,7 @@ class StringTable:
         """An int32 for each string. Equal strings get the same number, and different strings different ones."""
         return _as_numpy(self._as_arrow().dictionary_encode().indices, np.int32)
 
-    def repeats(self, order: np.ndarray) -> np.ndarray:
+    def repeats(self, order: np.ndarray, per_task: int = _COMPARISONS_PER_TASK) -> np.ndarray:
         """The rows in a sorted `order` whose string equals the one before."""
 
         def among(bounds: tuple[int, int]) -> np.ndarray:
@@ -69,7 +69,7 @@ class StringTable:
             ordered = StringTable._as_arrow(self.take(rows))
             return rows[1:][_as_numpy(pc.equal(ordered[1:], ordered[:-1]).cast(pa.uint8()), np.bool_)]
 
-        return np.concatenate(parallel_map(among, bounded_ranges(len(order), _COMPARISONS_PER_TASK)))
+        return np.concatenate(parallel_map(among, bounded_ranges(len(order), per_task)))
 
     def has_repeats(self) -> bool:
         return strings_loops.hash_rows(self)[1]

@@ -54,10 +54,10 @@ class Vocabulary:
         numbers, self._count = add_strings(self._room, self._count, self._slots, terms)
         return numbers
 
-    def numbers(self, tokens: Iterable[str], count: int) -> np.ndarray:
-        """The int32 number of each of the user's `count` tokens: its term's, or from -1 down for an OddToken."""
+    def numbers(self, tokens: Iterable[str]) -> np.ndarray:
+        """The int32 number of each of the user's tokens: its term's, or from -1 down for an OddToken."""
         tokens = list(tokens)
-        table = StringTable.of(tokens)
+        count, table = len(tokens), StringTable.of(tokens)
         is_odd = mark_odd_tokens(table, _IS_ODD_CHARACTER, _MAX_TERM_UNITS)
         if not is_odd.any():
             return self.term_numbers(table)

@@ -28,6 +28,7 @@ from .manifest import (
     read_manifest,
     write_manifest,
 )
+from .sizes import STEP_SIZES, StepSizes
 from .store import StoreWriter
 from .strings import StringTable
 
@@ -81,12 +82,12 @@ class IndexWriter:
     With no folder, the index stays in memory.
     """
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path | None, sizes: StepSizes = STEP_SIZES) -> None:
+        self._folder, self.sizes = folder, sizes
         self._arrays: dict[str, GrowingArray] = {}
         self._fields: list[str] = []
         self.method = Method()
-        self.store = StoreWriter(self._add_block)  # give it either every document or none
+        self.store = StoreWriter(self._add_block, sizes.store_characters)  # give it either every document or none
         for name in ARRAY_TYPES:
             self._array(name)
 
@@ -154,7 +155,7 @@ class IndexWriter:
     def scratch_writer(self) -> Iterator["IndexWriter"]:
         """Give a writer for a temporary index, which is removed when the block ends."""
         with tempfile.TemporaryDirectory(dir=self._folder) if self._folder else nullcontext() as folder:
-            yield IndexWriter(Path(folder) if folder else None)
+            yield IndexWriter(Path(folder) if folder else None, self.sizes)
 
     def finish(self, source: Source) -> Index:
         """Complete the arrays, and return the index. Its manifest is not written."""
@@ -198,7 +199,12 @@ class IndexWriter:
 
 @contextmanager
 def writing_index(
-    output: Path, source: Source, inputs: Sequence[Path] = (), overwrite: bool = False, is_ours: bool = False
+    output: Path,
+    source: Source,
+    inputs: Sequence[Path] = (),
+    overwrite: bool = False,
+    is_ours: bool = False,
+    sizes: StepSizes = STEP_SIZES,
 ) -> Iterator[IndexWriter]:
     """Write an index that appears at `output`, whole, if the block ends without an error.
 
@@ -208,7 +214,7 @@ def writing_index(
     if not is_ours:
         check_replaceable(output, overwrite)
     with scratch_folder(output) as new:
-        with _written(new, source) as writer:
+        with _written(new, source, sizes) as writer:
             yield writer
         with write_errors(output):
             if not create(new, real_path(output), inputs):
@@ -219,11 +225,13 @@ def writing_index(
 
 
 @contextmanager
-def rewriting_index(old: Index, source: Source, inputs: Sequence[Path] = ()) -> Iterator[IndexWriter]:
+def rewriting_index(
+    old: Index, source: Source, inputs: Sequence[Path] = (), sizes: StepSizes = STEP_SIZES
+) -> Iterator[IndexWriter]:
     """Write the index that takes the place of `old`, whose folder the caller has locked."""
     assert old.path
     with scratch_folder(old.path) as new:
-        with _written(new, source) as writer:
+        with _written(new, source, sizes) as writer:
             yield writer
         if read_manifest(old.path) != old.manifest:  # which can happen on a file system without locks
             raise GpuSparseError(f"Another process changed {old} meanwhile. Nothing was changed, so try again.")
@@ -232,8 +240,8 @@ def rewriting_index(old: Index, source: Source, inputs: Sequence[Path] = ()) -> 
 
 
 @contextmanager
-def _written(folder: Path, source: Source) -> Iterator[IndexWriter]:
-    writer = IndexWriter(folder)
+def _written(folder: Path, source: Source, sizes: StepSizes) -> Iterator[IndexWriter]:
+    writer = IndexWriter(folder, sizes)
     yield writer
     index = writer.finish(source)
     report_repeats(index)

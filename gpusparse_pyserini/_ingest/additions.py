@@ -51,7 +51,7 @@ def index_additions(given: Any, request: Request, old: Index, output: Path, scra
             f"{old} has the fields {', '.join(old.fields)}, and documents can be added only to an index with one. "
             "Add them to the Lucene index, and convert that again."
         )
-    collection, writer = _opened(given, request.options, old), IndexWriter(scratch)
+    collection, writer = _opened(given, request.options, old), IndexWriter(scratch, request.options.sizes)
     options = (_for_bm25 if old.holds_text else _for_impact)(request, old, collection)
     options = replace(options, store=old.store is not None, repeated_ids="all")
     options.refuse_unused_reading()

@@ -53,7 +53,7 @@ def convert_index(
     Args:
         source: The path of a Lucene index, a CIFF file, or a file or folder of vectors or texts, which are told apart
             by content and only read. Or an ir_datasets id, an iterable of documents, or a SciPy or torch matrix with a
-            row for each. Texts need `encoder` or `bm25`.
+            row for each. One dict is one document. Texts need `encoder` or `bm25`.
         output: A folder that is new, empty, or a converted index to replace.
         scale: For vectors or a matrix with fractional weights, or for `encoder`: store round(weight * scale).
         vocabulary: For a matrix: each column's token, or a mapping from token to column.
@@ -76,21 +76,25 @@ def convert_index(
     language = analysis_of(language, pretokenized)
     options = Options(scale, vocabulary, docids, encoder, bm25, language, store, device, max_length, fp16)
     options = replace(options, repeated_ids=repeated_ids, reading=Reading.of(id_field, text_fields, quoting))
-    collection, folder = open_collection(source, options, options.wants_texts), Path(output)
+    convert(source, Path(output), options, corpus, overwrite)
+
+
+def convert(source: Any, folder: Path, options: Options, corpus: Any = None, overwrite: bool = False) -> None:
+    collection = open_collection(source, options, options.wants_texts)
     if isinstance(collection, Files):
         _check_path(collection.path, folder)
         if is_an_index_or_ciff(collection.path):
             _copy(collection.path, folder, options, corpus, overwrite)
             return
-    elif isinstance(collection, Matrix) and store:
+    elif isinstance(collection, Matrix) and options.store:
         raise InputError("A matrix has no text to store. Leave out `store`.")
     if corpus is not None:
         raise InputError(f"{collection} is no Lucene index or CIFF file. Leave out the corpus beside it.")
     options.refuse_unused_reading()
     kind = "corpus" if options.wants_texts else "vectors"
-    with writing_index(folder, collection.source(kind), _paths(source), overwrite) as writer:
+    with writing_index(folder, collection.source(kind), _paths(source), overwrite, sizes=options.sizes) as writer:
         index_whole(collection, options, writer, folder)
-    if encoder is not None:
+    if options.encoder is not None:
         remove_checkpoints(folder)
 
 
@@ -119,7 +123,7 @@ def _copy(source: Path, output: Path, options: Options, corpus: Any, overwrite: 
         raise InputError(f"{source} is a CIFF file, which has no text to store. Leave out --store, or add --corpus.")
     texts = None if corpus is None else open_collection(corpus, options, may_be_texts=True)
     origin = lucene_source(source) if source.is_dir() else Source("ciff", str(source.resolve()))
-    with writing_index(output, origin, _paths(source, corpus), overwrite) as writer:
+    with writing_index(output, origin, _paths(source, corpus), overwrite, sizes=options.sizes) as writer:
         if source.is_dir():
             copy_lucene(source, writer, options.store and texts is None)
         else:

@@ -4,11 +4,13 @@ import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from .._formats.ciff.writer import write_ciff
 from .._formats.output import STANDARD_OUTPUT, open_output
 from .._formats.vectors.writer import write_vectors
 from .._index.index import Index
+from .._index.sizes import STEP_SIZES, StepSizes
 from .._util import public
 from .._util.atomic import real_path
 from .._util.errors import InputError
@@ -27,12 +29,18 @@ def export_index(
 ) -> None:
     """Write an index's documents and weights. A file is compressed if its name ends in .gz, .bz2, .xz or .zst.
 
+    The name - is standard output.
+
     Args:
         index_dir: A converted index, or a Lucene one.
         vectors: The file for a JsonVectorCollection, which Anserini indexes.
         ciff: The file for the Common Index File Format, which PISA and others read.
     """
-    folder, wanted = Path(index_dir), {write_vectors: vectors, write_ciff: ciff}
+    export(Path(index_dir), vectors, ciff)
+
+
+def export(folder: Path, vectors: Any = None, ciff: Any = None, sizes: StepSizes = STEP_SIZES) -> None:
+    wanted = {write_vectors: vectors, write_ciff: ciff}
     paths = {writer: STANDARD_OUTPUT if name == "-" else Path(name) for writer, name in wanted.items() if name}
     if not paths or len(set(map(real_path, paths.values()))) < len(paths):
         raise InputError("Give a file for the vectors, or one for CIFF, or one for each.")
@@ -45,7 +53,7 @@ def export_index(
     with ExitStack() as files:
         outputs = {writer: files.enter_context(open_output(path, [folder])) for writer, path in paths.items()}
         for writer, write in outputs.items():
-            writer(index, write)
+            writer(index, write, sizes)
     _log.info(f"Wrote {index.num_live_docs:,} documents to {' and '.join(map(str, paths.values()))}.")
 
 

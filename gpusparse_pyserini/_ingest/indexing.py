@@ -73,7 +73,7 @@ def _index_vectors(collection: Collection, options: Options, inverter: Inverter,
     if isinstance(collection, Files) and not options.store:
         # Anserini keeps repeated ids, and with nothing stored no hit can show another document's text.
         options = replace(options, repeated_ids="all")
-    vectors = _with_checked_ids(collection.vectors(vocabulary, options.store), options, writer)
+    vectors = _with_checked_ids(collection.vectors(vocabulary, options), options, writer)
     batches = counted("Reading", vectors, lambda batch: len(batch.rows), "postings")
     with closing(batches):  # so that the bar ends its line before any error is printed
         index_vectors(batches, vocabulary, options.scale, inverter, undoes_scales)

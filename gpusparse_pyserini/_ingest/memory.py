@@ -20,8 +20,6 @@ from .indexing import index_whole
 from .options import Options
 from .sources import Matrix, open_collection
 
-POSTINGS_PER_TASK = 1 << 17
-
 
 def index_in_memory(vectors: Any, options: Options) -> Index:
     """Index vectors or a matrix. Rows and columns that the options do not name are named by their numbers."""
@@ -29,7 +27,7 @@ def index_in_memory(vectors: Any, options: Options) -> Index:
         for name, count in zip(("docids", "vocabulary"), vectors.shape, strict=True):
             if getattr(options, name) is None:
                 options = replace(options, **{name: map(str, range(count))})  # type: ignore[arg-type]
-    collection, writer = open_collection(vectors, options), IndexWriter(None)
+    collection, writer = open_collection(vectors, options), IndexWriter(None, options.sizes)
     if not (isinstance(collection, Matrix) and _copy_columns(collection, options, writer)):
         index_whole(collection, options, writer, Path())
     index = writer.finish(collection.source("vectors"))
@@ -47,7 +45,7 @@ def _copy_columns(matrix: Matrix, options: Options, writer: IndexWriter) -> bool
     if not are_plain(matrix.docids) or len(set(matrix.docids)) < len(matrix.docids):
         return False
     vocabulary = Vocabulary()
-    if (vocabulary.numbers(matrix.columns, len(matrix.columns)) < 0).any():
+    if (vocabulary.numbers(matrix.columns) < 0).any():
         return False
     lists, rounding = as_csr(transposed(matrix.given)), Rounding(vocabulary, options.scale)
     is_filled, lengths = np.zeros(len(matrix.docids), bool), np.zeros(lists.height, np.int64)
@@ -64,7 +62,7 @@ def _copy_columns(matrix: Matrix, options: Options, writer: IndexWriter) -> bool
         lengths[slice(*bounds)] = np.diff(kept.tokens.searchsorted(np.arange(bounds[0], bounds[1] + 1, dtype=np.int32)))
         return kept.rows, kept.weights.astype(np.int32)
 
-    parts = parallel_map(round_lists, balanced_ranges(lists.starts, POSTINGS_PER_TASK))
+    parts = parallel_map(round_lists, balanced_ranges(lists.starts, options.sizes.column_postings))
     if not len(is_filled) or not is_filled.all():
         return False
     for docs, weights in parts:

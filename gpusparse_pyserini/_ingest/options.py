@@ -7,6 +7,7 @@ from typing import Any
 from .._analysis.queries import PRETOKENIZED
 from .._engines.placement import Placement
 from .._formats.corpus.roles import Reading
+from .._index.sizes import STEP_SIZES, StepSizes
 from .._util.arguments import Positive, Scale, checked
 from .._util.errors import InputError
 from .._util.matrices import Tokens
@@ -30,6 +31,7 @@ class Options:
     fp16: bool = False
     repeated_ids: str | None = None
     reading: Reading = Reading()
+    sizes: StepSizes = STEP_SIZES
 
     def __post_init__(self) -> None:
         Placement(self.device)

@@ -25,7 +25,6 @@ from .._util.errors import InputError
 from .._util.matrices import Csr, as_csr, checked_matrix, column_tokens, is_matrix, labels
 from .options import Options
 
-_POSTINGS_PER_BATCH = 1 << 18
 _SOURCES = "Give the folder that holds Lucene's segments_N file, a file or folder of JSON vectors, or a CIFF file."
 _CORPORA = (
     "Give a file of JSONL, TSV, CSV or Parquet, a folder or tar archive of those or of .txt and .md files, or an id of "
@@ -55,11 +54,12 @@ class Files:
         files = files_under(self.path, choose_vectors(file).paths.__contains__)
         return not next((each.has_key(vector_key) for each in files if each.size), False)
 
-    def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
+    def vectors(self, vocabulary: Vocabulary, options: Options) -> Iterator[Documents]:
         if isinstance(content := self._content, InputFile):
-            return read_vectors([content], vocabulary, store)
+            return read_vectors([content], vocabulary, options.store, options.sizes)
         problem = f"is not an index, and holds no JSON. {_SOURCES}"
-        return read_vectors(self._chosen(choose_vectors(content), content, "JSON vectors", problem), vocabulary, store)
+        files = self._chosen(choose_vectors(content), content, "JSON vectors", problem)
+        return read_vectors(files, vocabulary, options.store, options.sizes)
 
     def texts(self, options: Options, needs_ids: bool) -> Iterator[Texts]:
         return _batches(self, self._records(options), options, needs_ids)
@@ -108,8 +108,8 @@ class Objects:
         self._records = chain(first, self._records)
         return any(vector_key not in fields for _, fields, _ in first)
 
-    def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
-        return vector_batches(self._records, vocabulary, store)
+    def vectors(self, vocabulary: Vocabulary, options: Options) -> Iterator[Documents]:
+        return vector_batches(self._records, vocabulary, options.store, options.sizes.object_postings)
 
     def texts(self, options: Options, needs_ids: bool) -> Iterator[Texts]:
         origin = f"{self}, document" if self._dataset_id else ORIGIN
@@ -134,16 +134,16 @@ class Matrix:
     def holds_texts(self, vector_key: str) -> bool:
         return False
 
-    def vectors(self, vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
-        csr, numbers = as_csr(self.given), vocabulary.numbers(self.columns, len(self.columns))
+    def vectors(self, vocabulary: Vocabulary, options: Options) -> Iterator[Documents]:
+        csr, numbers = as_csr(self.given), vocabulary.numbers(self.columns)
 
         def batch(first: int, last: int) -> Documents:
             rows, tokens, weights = entries_of(csr.slice(first, last), numbers)
             docids = self.docids[first:last]
-            stored = [dict[str, str]()] * len(docids) if store else []
+            stored = [dict[str, str]()] * len(docids) if options.store else []
             return Documents(docids, rows, tokens, weights, self.places(first, last), stored)
 
-        return (batch(*rows) for rows in balanced_ranges(csr.starts, _POSTINGS_PER_BATCH))
+        return (batch(*rows) for rows in balanced_ranges(csr.starts, options.sizes.matrix_postings))
 
     def texts(self, options: Options, needs_ids: bool) -> Iterator[Texts]:
         raise InputError("A matrix holds weights, not texts. Leave out `encoder` and `bm25`.")
@@ -175,7 +175,7 @@ def open_collection(given: Any, options: Options, may_be_texts: bool = False) ->
 
 
 def _batches(collection: Collection, parts: Iterable[Records], options: Options, needs_ids: bool) -> Iterator[Texts]:
-    reader = TextReader(options.reading, options.store, needs_ids)
+    reader = TextReader(options.reading, options.store, needs_ids, options.sizes.text_characters)
     for part in parts:
         yield from reader.batches(*part)
     reader.finish(collection)

@@ -12,10 +12,11 @@ from .._formats.corpus.roles import Reading
 from .._index.folder import is_index, read_folder
 from .._index.index import Index, open_index
 from .._index.manifest import Source
+from .._index.sizes import StepSizes
 from .._index.strings import StringTable
 from .._index.writer import rewriting_index
 from .._java.documents import can_read_lucene, source_folder
-from .._java.exporter import copy_lucene
+from .._java.exporter import NoStoredText, copy_lucene
 from .._java.lucene_folder import is_lucene_index
 from .._util import public
 from .._util.atomic import locking, scratch_folder
@@ -52,7 +53,8 @@ def update_index(
 
     Args:
         index_dir: A converted index.
-        add: Texts or vectors, in any form that `convert_index` takes. Each replaces any document with its docid.
+        add: Texts or vectors, in any form that `convert_index` takes. Each needs an id, and replaces any document
+            with that id. One with a `vector` counts as a vector, unless `encoder` is given.
         delete: Docids, or the `Path` of a file of them. They are deleted before anything is added.
         allow_other_model: Encode with a model whose parameters are not those that encoded the index's documents.
 
@@ -66,7 +68,10 @@ def update_index(
     reading = Reading.of(id_field, text_fields, quoting)
     deletions = read_deletions(() if delete is None else delete, reading if add is None else Reading())
     options = Options(scale, vocabulary, docids, encoder, device=device, reading=reading)
-    request = Request(options, analysis, allow_other_model)
+    update(folder, add, deletions, Request(options, analysis, allow_other_model))
+
+
+def update(folder: Path, add: Any, deletions: Deletions, request: Request) -> None:
     with locking(folder):
         _store_lucenes_documents(open_index(folder, verify=False))
         before = open_index(folder, verify=False)
@@ -74,7 +79,7 @@ def update_index(
         # Encoding may take hours, so it runs without the lock.
         additions = no_additions() if add is None else index_additions(add, request, before, folder, scratch)
         with locking(folder):
-            _apply(open_index(folder), before, additions, deletions, folder)
+            _apply(open_index(folder), before, additions, deletions, folder, request.options.sizes)
     if additions.index.method.model:
         remove_checkpoints(folder)
 
@@ -100,12 +105,15 @@ def _store_lucenes_documents(index: Index) -> None:
     try:
         with rewriting_index(index, index.source, [lucene]) as writer:
             copy_lucene(lucene, writer, store=True)
+    except NoStoredText:
+        pass
     except InputError as error:
-        if "it stores no text" not in str(error):
-            raise InputError(f"{index} was not updated, since it would lose its stored documents. {error}") from error
+        raise InputError(f"{index} was not updated, since it would lose its stored documents. {error}") from error
 
 
-def _apply(old: Index, before: Index, additions: Additions, deletions: Deletions, folder: Path) -> None:
+def _apply(
+    old: Index, before: Index, additions: Additions, deletions: Deletions, folder: Path, sizes: StepSizes
+) -> None:
     """Rewrite `old`, the index as it is now. `before` is the index as it was when the additions were indexed."""
     new = additions.index
     method, used = merged_method(old.method, new.method), merged_method(before.method, new.method)
@@ -123,7 +131,7 @@ def _apply(old: Index, before: Index, additions: Additions, deletions: Deletions
     replaced = remove(old.find_docs(new.docids.take(np.flatnonzero(additions.is_kept)))[0])
     if (added := int(additions.is_kept.sum())) or deleted or emptied:
         source = Source("update", old.source.path, origin=old.source.origin or old.source.kind)
-        with rewriting_index(old, source) as writer:
+        with rewriting_index(old, source, sizes=sizes) as writer:
             writer.method = method
             if (columns := _columns(old, new)) is not None:
                 writer.set_columns(columns)

@@ -37,6 +37,10 @@ _REFUSALS = {
 }
 
 
+class NoStoredText(InputError):
+    """The Lucene index has no stored documents to copy."""
+
+
 class _Frame(IntEnum):
     SUMMARY = 1
     POSTINGS = 2
@@ -150,4 +154,4 @@ def _refusal(folder: Path, failure: str) -> InputError:
         reason = f"its Lucene is newer than {jar.name}. Upgrade Pyserini: 2.x, on Python 3.12, reads Lucene 10."
     else:
         reason = f"Lucene reports {cause}: {details}. Check that the index is complete, or fetch it again."
-    return InputError(f"Cannot convert {folder}: {reason}")
+    return (NoStoredText if cause == "NoStored" else InputError)(f"Cannot convert {folder}: {reason}")

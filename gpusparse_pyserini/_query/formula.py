@@ -1,4 +1,4 @@
-"""A way of scoring as arrays, which compiled loops read through formula.pxd, and kernels through gpu/kernels/scoring.py."""
+"""A way of scoring as arrays. Compiled loops read them through formula.pxd, and kernels through their scoring.py."""
 
 from typing import NamedTuple
 

@@ -77,7 +77,7 @@ class Pipeline:
         An encoder runs on the caller's thread. Then a small call shares a batch with those of other threads.
         """
         queries, k = self.encode(queries, options), self._depth(options)
-        if self.engine.survives_forks or len(queries) > self._sizes.most_shared_queries:
+        if self.engine.is_on_cpu or len(queries) > self._sizes.most_shared_queries:
             arrays = self._search(queries, options, k)
             return hit_lists(arrays, make_hit) if make_hit else arrays
         return self.scheduler.run(_call(queries, options.replace(encoder=None), k, make_hit), self._serve)
@@ -111,7 +111,7 @@ class Pipeline:
         if options.reranker:
             return options.reranker.score(queries, docids)
         batch, engine = self.batch(queries, options), self.engine
-        if not batch.scoring and (engine.survives_forks or os.getpid() == self._process):
+        if not batch.scoring and (engine.is_on_cpu or os.getpid() == self._process):
             scores = engine.score(batch, starts, docs)
         else:  # the mapped index is enough, and a text query has few lists to search in it
             scores = pair_scores(self.index, batch, starts, docs)

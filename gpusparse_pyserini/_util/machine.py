@@ -13,34 +13,34 @@ import numpy as np
 from .arrays import ceil_div
 from .errors import GpuSparseError
 
-_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_ROOT = "/"  # of the file system that has /proc and /sys
 
 
-def core_count() -> int:
+def core_count(root: str = _ROOT) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cores, *_core_quotas()])
+    return min([cores, *_core_quotas(root)])
 
 
-def memory_bytes() -> int:
-    limits = [_numbers(group, "memory.max", "memory.limit_in_bytes") for group in _groups("memory")]
+def memory_bytes(root: str = _ROOT) -> int:
+    limits = [_numbers(group, "memory.max", "memory.limit_in_bytes") for group in _groups(root, "memory")]
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *chain.from_iterable(limits)])
 
 
 @cache
-def _core_quotas() -> list[int]:
+def _core_quotas(root: str) -> list[int]:
     """Each group's share of processor time, in whole cores. A group with no quota has `max` or -1 in its place."""
-    limits = [_numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us") for group in _groups("cpu")]
+    limits = [_numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us") for group in _groups(root, "cpu")]
     return [ceil_div(*quota_and_period) for quota_and_period in limits if len(quota_and_period) == 2]
 
 
-def _groups(controller: str) -> Iterator[Path]:
+def _groups(root: str, controller: str) -> Iterator[Path]:
     """The folders of this process's control groups, of version 1 or 2, and of all groups above them."""
     with suppress(OSError):
-        for line in _MEMBERSHIP.read_text().splitlines():
+        for line in Path(root, "proc/self/cgroup").read_text().splitlines():
             _, controllers, name = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
                 group = Path(name.lstrip("/"))
-                yield from (_GROUPS / controllers / each for each in [group, *group.parents])
+                yield from (Path(root, "sys/fs/cgroup", controllers, each) for each in [group, *group.parents])
 
 
 def _numbers(group: Path, *names: str) -> list[int]:

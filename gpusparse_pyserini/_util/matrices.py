@@ -51,7 +51,7 @@ def transposed(matrix: Any) -> Any:
     return matrix.T if _is_scipy(matrix) else matrix.t()
 
 
-def as_csr(matrix: Any) -> Csr:
+def as_csr(matrix: Any, dense_block: int = _DENSE_BLOCK) -> Csr:
     """Repeated entries are added up, and each row's columns ascend. The matrix stays as it is."""
     if _is_scipy(matrix):
         csr = matrix.tocsr()
@@ -61,7 +61,7 @@ def as_csr(matrix: Any) -> Csr:
         return Csr(csr.indptr.astype(np.int64), csr.indices, csr.data, matrix.shape[1])
     if not matrix.dense_dim():
         return _tensor_as_csr(matrix)
-    blocks = bounded_ranges(len(matrix), _DENSE_BLOCK // max(1, matrix.shape[1]))
+    blocks = bounded_ranges(len(matrix), dense_block // max(1, matrix.shape[1]))
     return stacked([_tensor_as_csr(matrix[start:stop]) for start, stop in blocks])
 
 

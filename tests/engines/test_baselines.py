@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -76,11 +77,10 @@ def numbered(vectors):
         pytest.param(numbered({"x": 65_520 + n} for n in range(40)), [{"x": 3}], 4, 16, id="wider weights"),
     ],
 )
-def test_chunks_agree_with_brute_force(kernels, check, monkeypatch, collection, vectors, k, chunk):
+def test_chunks_agree_with_brute_force(kernels, check, collection, vectors, k, chunk):
     chunked = kernels("chunked")
-    for name in ("_EDGES_PER_PROGRAM", "_SCORES_PER_PROGRAM", "_CANDIDATES_PER_STEP"):
-        monkeypatch.setattr(chunked, name, 16)  # so that each kernel needs several programs or steps
-    check(chunked.Chunked, collection, vectors, k, [chunked.Setting(chunk, split=2, block=4)])
+    small = partial(chunked.Chunked, blocks=chunked.Blocks(16, 16, 16))  # so that each kernel needs several steps
+    check(small, collection, vectors, k, [chunked.Setting(chunk, split=2, block=4)])
 
 
 @pytest.mark.gpu

@@ -11,7 +11,6 @@ from gpusparse_pyserini import GpuSparseError, convert_index
 from support.ciff import write_ciff, write_messages
 from support.commands import call
 from support.indexes import TOY, random_collection
-from support.limits import lower
 from support.sources import NFCORPUS_RUN_SHA256, PACKINGS, converted, mutations, nfcorpus_run_sha256
 
 TWO_DOCS = [(0, "a"), (1, "b")]
@@ -41,9 +40,7 @@ def test_any_block_size_gives_the_same_index(tmp_path, seed, block, packing):
     collection += [("文書 1", {"new york": 2, "é" * 300: 1, "\n": 3, "": 4}), ("", {})]
     source = tmp_path / "any name"
     source.write_bytes(PACKINGS[packing](write_ciff(tmp_path / "toy", collection).read_bytes()))
-    with pytest.MonkeyPatch.context() as patch:
-        lower(patch, ciff_block=block)
-        assert converted(source, tmp_path) == collection
+    assert converted(source, tmp_path, {"ciff_bytes": block}) == collection
 
 
 def test_a_header_of_any_length_is_told_from_json(tmp_path):

@@ -18,9 +18,8 @@ from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuSparseError, convert_index
 from support.commands import call, spawn
-from support.limits import lower
 from support.lucene import index_with_anserini
-from support.sources import content_of, snapshot, write_jsonl
+from support.sources import content_of, convert_in_steps, snapshot, write_jsonl
 
 pytestmark = pytest.mark.pyserini
 
@@ -58,7 +57,7 @@ def write(path, content):
 
 
 def read_back(source, tmp_path, **options):
-    convert_index(source, tmp_path / "index", bm25=True, store=True, **options)
+    convert_in_steps(source, tmp_path / "index", bm25=True, store=True, **options)
     return stored_in(tmp_path / "index")
 
 
@@ -129,10 +128,9 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_each_form_of_file(tmp_path, monkeypatch, form):
-    lower(monkeypatch, texts_batch=100)
+def test_each_form_of_file(tmp_path, form):
     content, expected = FORMS[form]
-    assert read_back(write(tmp_path / "corpus", content), tmp_path) == expected
+    assert read_back(write(tmp_path / "corpus", content), tmp_path, sizes={"text_characters": 100}) == expected
 
 
 @pytest.mark.parametrize(

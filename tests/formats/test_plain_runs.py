@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuSparseError
 from gpusparse_pyserini._formats.runs import reader as run_reader
-from support.limits import lower
 
 numbers = st.one_of(
     st.from_regex(r"[0-9]{1,18}(\.[0-9]{0,18})?", fullmatch=True),
@@ -30,7 +29,7 @@ FAULTS = [
 
 def outcome(path):
     try:
-        run = run_reader.read_run_file(path)
+        run = run_reader.read_run_file(path, block_bytes=30)
     except GpuSparseError as error:
         return str(error)
     rows = [
@@ -49,7 +48,6 @@ def test_both_readers_agree(tmp_path_factory, run, form, ending, is_ended, fault
     path = tmp_path_factory.mktemp("runs") / "run"
     path.write_bytes((ending.join(lines + [fault] * (fault is not None)) + ending * is_ended).encode())
     with pytest.MonkeyPatch.context() as patch:
-        lower(patch, run_block=30)
         quick = outcome(path)
         patch.setattr(run_reader, "read_plain_run", lambda *_: None)
         assert quick == outcome(path)
@@ -58,6 +56,5 @@ def test_both_readers_agree(tmp_path_factory, run, form, ending, is_ended, fault
 @pytest.mark.parametrize("form", FORMS)
 def test_a_plain_run_is_not_read_row_by_row(tmp_path, monkeypatch, form):
     (tmp_path / "run").write_text("".join(form.format(n // 4, f"d{n}", n % 4 + 1, 9.5 - n) + "\n" for n in range(9)))
-    lower(monkeypatch, run_block=30)
     monkeypatch.delattr(run_reader, "_read_hits")
     assert [docids for _, docids, *_ in outcome(tmp_path / "run")[1]][1:] == [["d4", "d5", "d6", "d7"], ["d8"]]

@@ -8,8 +8,9 @@ from functools import partial
 import pytest
 
 from gpusparse_pyserini import GpuSparseError
+from gpusparse_pyserini._formats.json_objects import read_objects
+from gpusparse_pyserini._formats.text import TextLimits, lines_of, open_binary
 from support.commands import spawn
-from support.limits import lower
 from support.sources import PACKINGS, mutations
 from support.topics import topics_of
 
@@ -43,17 +44,28 @@ def test_a_gzip_bomb_is_refused_by_every_reader_under_a_1_gb_cap(tmp_path, comma
         ((" " * 60 + "\n") * 2, "line 1: the blank lines from here"),
         ('\n{"a": [\n' + "1,\n" * 10, "line 2: what starts here is not closed within 100 characters or 10 lines"),
         ('{"a": [\n' + ("1" * 60 + ",\n") * 2, "line 1: what starts here is not closed"),
-        ("<top>\n" + "x\n" * 10, "line 1: what starts here is not closed"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
-def test_each_limit_on_text_names_itself(tmp_path, monkeypatch, content, message):
-    lower(monkeypatch, line_characters=100, record_lines=10)
-    (tmp_path / "topics").write_text(content, "utf-8")
+def test_each_limit_on_text_names_itself(tmp_path, content, message):
+    def read(text):
+        (path := tmp_path / "file").write_text(text, "utf-8")
+        with open_binary(path) as file:
+            lines = lines_of(path, file, limits=limits)
+            return list(read_objects(path, lines, json.loads, "", limits) if "{" in text else lines)
+
+    limits = TextLimits(characters=100, lines=10)
     with pytest.raises(GpuSparseError, match=message):
+        read(content)
+    assert read("\n" * 10 + "x" * 100 + "\n" * 11) == [(11, "x" * 100)]
+
+
+@pytest.mark.parametrize("start", ["1\t", "<top>\n<num>1\n<title>\n", '{"a": [\n'])
+def test_topics_past_the_real_limit_are_refused(tmp_path, start):
+    half = '"' + "x" * (32 << 20) + '",' + "\n" * ("\n" in start)
+    (tmp_path / "topics").write_text(start + half * 2 + "1")
+    with pytest.raises(GpuSparseError, match="line 1: .* 67,108,864 characters"):
         topics_of(tmp_path / "topics")
-    (tmp_path / "topics").write_text("\n" * 10 + "1\t" + "x" * 98 + "\n" * 11)
-    assert topics_of(tmp_path / "topics") == {"1": "x" * 98}
 
 
 def test_a_topic_full_of_tags_is_refused_without_backtracking(tmp_path):

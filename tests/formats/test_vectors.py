@@ -15,15 +15,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, convert_index
+from gpusparse_pyserini._formats.json_objects import read_objects
+from gpusparse_pyserini._formats.text import TextLimits, read_lines
 from support.commands import call, spawn
 from support.indexes import TOY, random_collection
-from support.limits import lower
 from support.lucene import build_lucene_index
 from support.sources import (
     NFCORPUS_RUN_SHA256,
     PACKINGS,
     as_jsonl,
     as_objects,
+    convert_in_steps,
     converted,
     mutations,
     nfcorpus_run_sha256,
@@ -127,9 +129,8 @@ def test_a_file_that_may_be_data_is_never_skipped(tmp_path, name, content):
 @given(seed=st.integers(0, 999), run=st.integers(1, 150), batch=st.integers(1, 600), terms=st.integers(1, 80))
 def test_any_sizes_of_run_and_batch_give_the_same_index(tmp_path, seed, run, batch, terms):
     collection = random_collection(seed, 40, terms, weights=[1, 2, 65_535, 65_536, 2**31 - 1][: 1 + seed % 5])
-    with pytest.MonkeyPatch.context() as patch:
-        lower(patch, sorted_run=run, vectors_batch=batch)
-        assert converted(write(tmp_path, as_jsonl(collection)), tmp_path) == [each for each in collection if each[1]]
+    sizes = {"run_postings": run, "vector_bytes": batch}
+    assert converted(write(tmp_path, as_jsonl(collection)), tmp_path, sizes) == [each for each in collection if each[1]]
 
 
 @settings(max_examples=60)
@@ -137,20 +138,20 @@ def test_any_sizes_of_run_and_batch_give_the_same_index(tmp_path, seed, run, bat
 def test_any_layout_of_the_objects_reads_back_the_same(tmp_path, seed, indent, separator, block):
     collection = [each for each in random_collection(seed, 20) + OPAQUE if each[1]]
     text = separator.join(json.dumps(each, indent=indent) for each in as_objects(collection))
-    with pytest.MonkeyPatch.context() as patch:
-        lower(patch, json_block=block)
-        assert converted(write(tmp_path, f"[{text}]" if seed % 2 else text), tmp_path) == collection
+    path = write(tmp_path, f"[{text}]" if seed % 2 else text)
+    assert converted(path, tmp_path) == collection
+    objects = read_objects(path, read_lines(path), json.loads, "", TextLimits(json_characters=block))
+    assert [each for _, each in objects] == as_objects(collection)
 
 
-def test_tokens_are_told_apart_however_they_are_spelled_and_whatever_the_cache_holds(tmp_path, monkeypatch):
-    lower(monkeypatch, vectors_batch=500)
+def test_tokens_are_told_apart_however_they_are_spelled_and_whatever_the_cache_holds(tmp_path):
     rng = random.Random(0)
     tokens = [*OPAQUE_TOKENS, ":", ",", '":1,"', *("x" * size + end for size in range(30) for end in "ab")]
     collection = [(str(doc), {token: rng.randint(1, 99) for token in rng.sample(tokens, 9)}) for doc in range(300)]
     lines = [json.dumps(each, ensure_ascii=rng.random() < 0.5) for each in as_objects(collection)]
     for bits in (0, 3, 18):
-        lower(monkeypatch, token_cache_bits=bits)
-        assert converted(write(tmp_path, "\n".join(lines)), tmp_path) == collection
+        sizes = {"vector_bytes": 500, "token_cache_bits": bits}
+        assert converted(write(tmp_path, "\n".join(lines)), tmp_path, sizes) == collection
 
 
 def test_the_last_weight_of_a_repeated_token_counts_as_in_anserini(tmp_path):
@@ -158,15 +159,14 @@ def test_the_last_weight_of_a_repeated_token_counts_as_in_anserini(tmp_path):
     assert converted(write(tmp_path, line), tmp_path) == [("a", {"é": 3, "x": 4, "y": 4, "z": 10})]
 
 
-def test_memory_does_not_grow_with_the_postings(tmp_path, monkeypatch):
-    lower(monkeypatch, sorted_run=20_000)
+def test_memory_does_not_grow_with_the_postings(tmp_path):
     vector = {f"t{term}": 1 for term in range(500)}
 
     def peak_bytes(size):
         source = write(tmp_path, as_jsonl((doc, vector) for doc in range(size)))
         tracemalloc.start()
         try:
-            convert_index(source, tmp_path / "index")
+            convert_in_steps(source, tmp_path / "index", {"run_postings": 20_000})
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -259,11 +259,11 @@ def test_a_bad_file_is_refused(tmp_path, content, message):
         convert_index(write(tmp_path, content), tmp_path / "index")
 
 
-def test_an_unclosed_object_does_not_swallow_a_huge_file(tmp_path, monkeypatch):
-    lower(monkeypatch, record_lines=2)
+def test_an_unclosed_object_does_not_swallow_a_huge_file(tmp_path):
+    long_line = json.dumps("x" * (32 << 20)) + ",\n"
     with pytest.raises(GpuSparseError, match="line 1: what starts here is not closed within"):
         convert_index(
-            write(tmp_path, '{"more": [\n' + LINES.replace("\n", ",\n") + '"this line is not reached'),
+            write(tmp_path, '{"more": [\n' + long_line * 2 + '"this line is not reached'),
             tmp_path / "index",
         )
 

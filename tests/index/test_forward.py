@@ -2,31 +2,25 @@
 
 import random
 from itertools import pairwise
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpusparse_pyserini._index.forward import RowFormat, Rows, fill_rows, row_format, row_starts
+from gpusparse_pyserini._index.forward import Pace, RowFormat, Rows, fill_rows, row_format, row_starts
 from gpusparse_pyserini._index.index import open_index
 from gpusparse_pyserini._util.arrays import starts_of
 from support import reference
 from support.indexes import write_index
-from support.limits import lower
 
-
-@pytest.fixture(autouse=True)
-def _small_tasks(monkeypatch):
-    """So that a few hundred documents make several blocks and tasks, and lists both long and short."""
-    lower(monkeypatch, row_pace=SimpleNamespace(block_docs=32, task_steps=700), row_task=50)
+PACE = Pace(32, 700, 50)  # so that a few hundred documents make several blocks and tasks, and lists both long and short
 
 
 def build(index, docs, format):
-    starts = row_starts(index, docs, format)
-    rows = Rows(format, starts, np.full((starts[-1], 2), -1, np.int64))
-    fill_rows(index, docs, rows)
+    starts = row_starts(index, docs, format, PACE)
+    rows = Rows(format, starts, np.full((starts[-1], 2), -1, np.int64), task_vectors=50)
+    fill_rows(index, docs, rows, PACE)
     return rows
 
 

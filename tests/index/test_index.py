@@ -6,11 +6,13 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+import xxhash
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index
+from gpusparse_pyserini._index.index import open_index, verify_index
+from gpusparse_pyserini._index.manifest import checksum
 from support.commands import ROOT, call, run_python
 from support.indexes import TOY, rewrite_array, write_index
-from support.limits import lower
 from support.reference import triples
 from support.sources import as_jsonl, converted, mutations, read_collection
 from support.texts import write_text_index
@@ -156,16 +158,20 @@ def test_importing_loads_nothing_heavy_that_is_installed():
     assert run_python("-c", script).stdout == "set()\n"
 
 
-def test_a_late_large_weight_widens_the_earlier_ones(tmp_path, monkeypatch):
+def test_a_late_large_weight_widens_the_earlier_ones(tmp_path):
     collection = [("a", {"x": 65_535, "y": 65_536}), ("b", {"x": 1, "z": 2**31 - 1})]
     (tmp_path / "vectors").write_text(as_jsonl(collection))
-    lower(monkeypatch, sorted_run=1)  # so that each term's postings are written on their own
-    assert converted(tmp_path / "vectors", tmp_path) == collection
+    sizes = {"run_postings": 1}  # so that each term's postings are written on their own
+    assert converted(tmp_path / "vectors", tmp_path, sizes) == collection
+
+
+def test_a_checksum_is_the_hash_of_the_hashes_of_all_blocks():
+    hashes = b"".join(map(xxhash.xxh3_64_digest, [b"01234", b"56789", b"ab"]))
+    assert checksum(np.frombuffer(b"0123456789ab", "<i4"), block_bytes=5) == xxhash.xxh3_64_hexdigest(hashes)
 
 
 @pytest.mark.parametrize("name", ARRAYS)
-def test_any_change_to_an_array_is_caught(tmp_path, monkeypatch, name):
-    lower(monkeypatch, checksum_block=5)
+def test_any_change_to_an_array_is_caught(tmp_path, name):
     write_index(tmp_path / "index", [("a", {"x": 3}), ("b", {}), ("c", {"x": 4, "y": 5})], deleted=["b"])
     path = tmp_path / f"index/{name}.bin"
     sound = path.read_bytes()
@@ -198,14 +204,13 @@ def test_any_change_to_an_array_is_caught(tmp_path, monkeypatch, name):
         ("deleted", [4]),
     ],
 )
-def test_arrays_that_would_be_read_out_of_bounds_are_refused_whatever_their_checksums(
-    toy_index, monkeypatch, name, values
-):
-    lower(monkeypatch, check_block=2)
+def test_arrays_that_would_be_read_out_of_bounds_are_refused_whatever_their_checksums(toy_index, name, values):
     assert np.fromfile(toy_index / "docs.bin", "<i4").tolist() == [0, 1, 2, 0, 1, 3, 2]
     rewrite_array(toy_index, name, lambda _: np.array(values))
     with pytest.raises(GpuSparseError, match="its arrays do not fit together"):
         GpuImpactSearcher(toy_index, device="cpu")
+    with pytest.raises(GpuSparseError, match="its arrays do not fit together"):
+        verify_index(open_index(toy_index, verify=False), per_task=2)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ def test_a_string_table_keeps_sorts_and_finds_any_strings(strings):
     assert table.tolist() == string_array([table]).tolist() == strings
     order = table.byte_order()
     assert order.tolist() == sorted(range(len(strings)), key=lambda row: strings[row].encode())
+    assert table.repeats(order, per_task=2).tolist() == [row for row in order if strings[row] in strings[:row]]
     wanted = [*strings, "absent"]
     assert list(zip(*table.find(StringTable.of(wanted * 5), order), strict=True)) == [
         (row, place) for place, string in enumerate(wanted * 5) for row, each in enumerate(strings) if each == string

@@ -14,10 +14,9 @@ import torch
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, update_index
 from support.commands import call, run_python, search_flags
 from support.indexes import as_text
-from support.limits import lower
 from support.lucene import pyserini, pyserinis_unicoil
 from support.models import save_small_masked_model, save_small_unicoil, small_sparse_encoder, texts
-from support.sources import converted, read_collection, snapshot, write_jsonl
+from support.sources import convert_in_steps, converted, read_collection, snapshot, write_jsonl
 
 pytestmark = pytest.mark.slow
 
@@ -50,12 +49,8 @@ def model_calls():
         yield sizes
 
 
-def one_at_a_time(monkeypatch):
-    lower(monkeypatch, encoder_batch={"cpu": 1, "cuda": 1})
-
-
-def in_small_batches(monkeypatch):
-    lower(monkeypatch, encoder_batch={"cpu": 100, "cuda": 100}, encoder_chunk=10, texts_batch=700)
+ONE_AT_A_TIME = {"batch_tokens": 1}
+SMALL_BATCHES = {"batch_tokens": 100, "chunk_documents": 10, "text_characters": 700}
 
 
 def indexed(vectors):
@@ -83,10 +78,8 @@ def test_the_weights_are_those_of_pyserinis_command(tmp_path, monkeypatch, model
     runpy.run_module("pyserini.encode", run_name="__main__")
     expected = converted(tmp_path / "theirs", tmp_path)
 
-    in_small_batches(monkeypatch)
-    assert_within(1, converted(corpus, tmp_path, encoder=models["splade"]), expected)
-    one_at_a_time(monkeypatch)
-    assert converted(corpus, tmp_path, encoder=models["splade"], device="cpu") == expected
+    assert_within(1, converted(corpus, tmp_path, SMALL_BATCHES, encoder=models["splade"]), expected)
+    assert converted(corpus, tmp_path, ONE_AT_A_TIME, encoder=models["splade"], device="cpu") == expected
 
 
 @pytest.mark.pyserini
@@ -97,20 +90,18 @@ def test_unicoil_has_pyserinis_weights_on_its_scale(tmp_path, monkeypatch, model
     expected = indexed({term: round(weight / 5 * 256) for term, weight in vector.items()} for vector in floats)
     options = {"encoder": models["unicoil"], "max_length": max_length, "device": "cpu"}
     assert_within(1, converted(CORPUS, tmp_path, **options), expected)
-    one_at_a_time(monkeypatch)
-    assert converted(CORPUS, tmp_path, **options) == expected
+    assert converted(CORPUS, tmp_path, ONE_AT_A_TIME, **options) == expected
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
-def test_a_sparse_encoder_by_folder_or_as_an_object(tmp_path, monkeypatch, device):
+def test_a_sparse_encoder_by_folder_or_as_an_object(tmp_path, device):
     model = small_sparse_encoder(tmp_path / "base").to("cpu")
     model.prompts["document"] = "kab "
     model.save(str(tmp_path / "model"))
     rows = model.decode(model.encode_document(TEXTS))
     expected = indexed({term: round(weight / 5 * 256) for term, weight in row} for row in rows)
-    in_small_batches(monkeypatch)
     for encoder in (tmp_path / "model", model):
-        assert_within(1, converted(CORPUS, tmp_path, encoder=encoder, device=device), expected)
+        assert_within(1, converted(CORPUS, tmp_path, SMALL_BATCHES, encoder=encoder, device=device), expected)
     assert model.device.type == "cpu"
     with pytest.raises(GpuSparseError, match="encoded by a SparseEncoder object"):
         GpuImpactSearcher(tmp_path / "index", device="cpu").search(TEXTS[0])
@@ -133,10 +124,9 @@ def test_a_model_with_one_route_for_queries_and_another_for_documents(tmp_path):
     ("device", "fp16"),
     [("cpu", True), *(pytest.param(*each, marks=GPU) for each in [("cuda:0,cuda:0", False), ("all", True)])],
 )
-def test_other_devices_and_half_precision_move_weights_little(tmp_path, monkeypatch, models, kind, device, fp16):
+def test_other_devices_and_half_precision_move_weights_little(tmp_path, models, kind, device, fp16):
     expected = converted(CORPUS, tmp_path, encoder=models[kind], device="cpu")
-    in_small_batches(monkeypatch)
-    ours = converted(CORPUS, tmp_path, encoder=models[kind], device=device, fp16=fp16)
+    ours = converted(CORPUS, tmp_path, SMALL_BATCHES, encoder=models[kind], device=device, fp16=fp16)
     assert_within(3 if fp16 else 1, ours, expected)
     assert ours != expected or not fp16
 
@@ -157,15 +147,14 @@ def test_a_batch_that_does_not_fit_is_halved(tmp_path, models):
         converted(CORPUS, tmp_path, encoder=models["splade"])
 
 
-def test_a_bad_record_shows_before_anything_is_encoded(tmp_path, toy_index, monkeypatch, models, model_calls):
-    in_small_batches(monkeypatch)
+def test_a_bad_record_shows_before_anything_is_encoded(tmp_path, toy_index, models, model_calls):
     for last, message in [
         ({"id": "last"}, ": the document has no text"),
         ({"id": "d0", "text": "x"}, ". Give each its"),
     ]:
         corpus, before = write_jsonl(tmp_path / "corpus", [*CORPUS, last]), snapshot(tmp_path)
         with pytest.raises(GpuSparseError, match=f"corpus, line 63{message}"):
-            convert_index(corpus, toy_index, encoder=models["splade"])
+            convert_in_steps(corpus, toy_index, SMALL_BATCHES, encoder=models["splade"])
         assert (model_calls, snapshot(tmp_path)) == ([], before)
 
 
@@ -180,27 +169,25 @@ def interrupt(tmp_path, corpus, after_batches, **options):
             sizes.append(len(output))
 
     with torch.nn.modules.module.register_module_forward_hook(count), pytest.raises(KeyboardInterrupt):
-        convert_index(corpus, tmp_path / "index", device="cpu", **options)
+        convert_in_steps(corpus, tmp_path / "index", SMALL_BATCHES, device="cpu", **options)
     return sum(sizes)
 
 
 @pytest.mark.parametrize("kind", ["splade", "sparse-encoder"])
-def test_a_second_run_encodes_only_what_the_first_did_not(tmp_path, monkeypatch, models, model_calls, kind):
-    in_small_batches(monkeypatch)
+def test_a_second_run_encodes_only_what_the_first_did_not(tmp_path, models, model_calls, kind):
     options = {"encoder": models[kind], "store": True}
-    expected = converted(CORPUS, tmp_path, device="cpu", **options)
+    expected = converted(CORPUS, tmp_path, SMALL_BATCHES, device="cpu", **options)
     done = interrupt(tmp_path, CORPUS, 7, **options)
     assert read_collection(tmp_path / "index") == expected
     assert (tmp_path / "index/.index.encoding").stat().st_mode & 0o077 == 0
     model_calls.clear()
-    assert converted(iter(CORPUS), tmp_path, device="cpu", **options) == expected
+    assert converted(iter(CORPUS), tmp_path, SMALL_BATCHES, device="cpu", **options) == expected
     assert 0 < sum(model_calls) == len(CORPUS) - done < len(CORPUS)
     assert [path.name for path in tmp_path.iterdir()] == ["index"]
 
 
 @pytest.mark.parametrize("change", ["texts", "length", "parameters", "damage"])
-def test_saved_work_is_used_only_where_it_still_holds(tmp_path, monkeypatch, models, model_calls, change):
-    in_small_batches(monkeypatch)
+def test_saved_work_is_used_only_where_it_still_holds(tmp_path, models, model_calls, change):
     model = Path(shutil.copytree(models["splade"], tmp_path / "splade"))
     interrupt(tmp_path, CORPUS, 7, encoder=model)
     corpus = [each | {"contents": each["contents"] + " kab" * (change == "texts")} for each in CORPUS]
@@ -209,7 +196,9 @@ def test_saved_work_is_used_only_where_it_still_holds(tmp_path, monkeypatch, mod
     for file in tmp_path.glob(".index.encoding/*/*") if change == "damage" else ():
         file.write_bytes(file.read_bytes().replace(b"False", b"True ") if file.name < "8" else file.read_bytes()[:-50])
     model_calls.clear()
-    convert_index(corpus, tmp_path / "index", encoder=model, max_length=200 if change == "length" else None)
+    convert_in_steps(
+        corpus, tmp_path / "index", SMALL_BATCHES, encoder=model, max_length=200 if change == "length" else None
+    )
     assert sum(model_calls) == len(CORPUS)
 
 
@@ -266,16 +255,16 @@ def test_plain_text_with_no_encoder_is_told_which_to_pass(tmp_path, monkeypatch,
     assert Path("run").read_text().startswith(f"1 Q0 {hit.docid} 1 ")
 
 
-def test_an_update_encodes_only_the_new_texts_as_the_old_ones_were(tmp_path, monkeypatch, models, model_calls):
-    one_at_a_time(monkeypatch)
+def test_an_update_encodes_only_the_new_texts_as_the_old_ones_were(tmp_path, models, model_calls):
     model = Path(shutil.copytree(models["splade"], tmp_path / "splade"))
-    expected = converted(CORPUS, tmp_path, encoder=model, max_length=9)
-    convert_index(CORPUS[:50], tmp_path / "index", encoder=model, max_length=9)
+    expected = converted(CORPUS, tmp_path, ONE_AT_A_TIME, encoder=model, max_length=9)
+    convert_in_steps(CORPUS[:50], tmp_path / "index", ONE_AT_A_TIME, encoder=model, max_length=9)
     model_calls.clear()
     call("update", "--index", tmp_path / "index", "--add", write_jsonl(tmp_path / "more", CORPUS[45:]))
-    assert (read_collection(tmp_path / "index"), sum(model_calls)) == (expected, len(CORPUS) - 45)
+    assert sum(model_calls) == len(CORPUS) - 45
+    assert_within(1, updated := read_collection(tmp_path / "index"), expected)  # the command encodes in batches
     update_index(tmp_path / "index", add=[{"id": "ready", "contents": "", "vector": {"kab": 3}}])
-    assert read_collection(tmp_path / "index") == [*expected, ("ready", {"kab": 3})]
+    assert read_collection(tmp_path / "index") == [*updated, ("ready", {"kab": 3})]
 
     train(model)
     for use in (

@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, export_index
+from gpusparse_pyserini._index.sizes import StepSizes
+from gpusparse_pyserini._ingest.export import export
 from support.ciff import write_ciff
 from support.commands import ROOT, call, disk_full_after, spawn
 from support.indexes import TOY, random_collection, random_queries, write_index
-from support.limits import lower
 from support.lucene import index_with_anserini, pyserini, pyserini_searcher
 from support.reference import triples
 from support.sources import as_objects, content_of, converted, read_collection
@@ -24,9 +25,8 @@ ODD = [('a "b"\\', {'"': 1, "\\n": 2, "潮": 2**31 - 1, "😀": 128, "x" * 200: 
 @given(seed=st.integers(0, 999), size=st.integers(1, 80), kind=st.sampled_from(["vectors", "ciff"]))
 def test_any_impact_index_comes_back(tmp_path, seed, size, kind):
     convert_index(random_collection(seed, 200, 1 + seed % 30) + ODD, tmp_path / "first")
-    with pytest.MonkeyPatch.context() as patch:
-        lower(patch, export_pass=size, ciff_write=size)
-        export_index(tmp_path / "first", **{kind: tmp_path / "exported.gz"})
+    sizes = StepSizes(forward_postings=size, written_postings=size)
+    export(tmp_path / "first", **{kind: tmp_path / "exported.gz"}, sizes=sizes)
     convert_index(tmp_path / "exported.gz", tmp_path / "second")
     assert content_of(tmp_path / "second") == content_of(tmp_path / "first")
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from gpusparse_pyserini import GpuSparseError, convert_index
+from gpusparse_pyserini._util.matrices import as_csr
 from support.indexes import random_collection
-from support.limits import lower
 from support.models import small_sparse_encoder, texts
 from support.sources import converted
 
@@ -34,9 +34,9 @@ INDEXED = [each for each in COLLECTION if each[1]]
         pytest.param(lambda dense: torch.tensor(dense).half().cuda().to_sparse(), id="CUDA", marks=pytest.mark.gpu),
     ],
 )
-def test_each_kind_of_matrix(tmp_path, monkeypatch, make):
-    lower(monkeypatch, matrix_batch=7, dense_block=100)
-    assert converted(make(DENSE), tmp_path, vocabulary=VOCABULARY, docids=DOCIDS) == INDEXED
+def test_each_kind_of_matrix(tmp_path, make):
+    assert converted(make(DENSE), tmp_path, {"matrix_postings": 7}, vocabulary=VOCABULARY, docids=DOCIDS) == INDEXED
+    assert all(map(np.array_equal, as_csr(make(DENSE), dense_block=100), as_csr(make(DENSE))))
 
 
 def test_a_tokenizers_mapping_and_numpy_strings(tmp_path):

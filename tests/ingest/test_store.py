@@ -8,19 +8,21 @@ import pytest
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, update_index
 from support.commands import ROOT, call, run_python
 from support.indexes import TOY, random_collection
-from support.limits import lower
 from support.lucene import build_lucene_index, build_text_index, pyserini
-from support.sources import as_objects, write_jsonl
+from support.sources import as_objects, convert_in_steps, write_jsonl
 from support.texts import random_documents
 
 FIELDS = ("id", "raw", "contents", "title", "absent")
 
 
-@pytest.mark.parametrize("block", [1, 500, 10**6])
-def test_each_vector_keeps_its_own_record(tmp_path, monkeypatch, block):
-    lower(monkeypatch, store_block=block, vectors_batch=300)
+@pytest.mark.parametrize("block", [1, 500, 10**6, None])
+def test_each_vector_keeps_its_own_record(tmp_path, block):
     records = [each | {"contents": f"naïve {each['id']}"} for each in as_objects(random_collection(0, 60, terms=2))]
-    call("convert", "--vectors", write_jsonl(tmp_path / "vectors", records), "--store", "--output", tmp_path / "index")
+    source, sizes = write_jsonl(tmp_path / "vectors", records), {"store_characters": block, "vector_bytes": 300}
+    if block:
+        convert_in_steps(source, tmp_path / "index", sizes, store=True)
+    else:
+        call("convert", "--vectors", source, "--store", "--output", tmp_path / "index")
     searcher, indexed = GpuImpactSearcher(tmp_path / "index"), [each for each in records if each["vector"]]
     assert len(indexed) < len(records)
     for number, record in enumerate(indexed):

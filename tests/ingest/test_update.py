@@ -23,25 +23,34 @@ from gpusparse_pyserini import (
     export_index,
     update_index,
 )
+from gpusparse_pyserini._formats.corpus.roles import Reading
+from gpusparse_pyserini._index.sizes import StepSizes
+from gpusparse_pyserini._ingest.additions import Request
+from gpusparse_pyserini._ingest.deletions import read_deletions
+from gpusparse_pyserini._ingest.options import Options
+from gpusparse_pyserini._ingest.update import update
 from support.commands import ROOT, call, disk_full_after, spawn
 from support.indexes import TOY, random_collection
-from support.limits import lower
 from support.lucene import build_lucene_index, build_text_index, pyserini
 from support.reference import triples
-from support.sources import as_jsonl, as_objects, content_of, read_collection, snapshot, write_jsonl
+from support.sources import as_jsonl, as_objects, content_of, convert_in_steps, read_collection, snapshot, write_jsonl
 from support.texts import random_corpus, random_documents, random_texts, write_text_index
 
 ANCHOR = {"id": "stays", "contents": "solar", "vector": {"t0": 1}}
 
 
-def follow_updates(folder, seed, draw, **options):
+def follow_updates(folder, seed, draw, sizes, **options):
     """`draw(seed, size)` makes records, whose ids often repeat those of other draws."""
     rng, final = random.Random(seed), {each["id"]: each for each in [ANCHOR, *draw(seed, 12)]}
-    convert_index(final.values(), folder / "updated", overwrite=True, **options)
+    convert_in_steps(final.values(), folder / "updated", sizes, overwrite=True, **options)
     for step in range(3):
         added = [each for _ in range(rng.randint(0, 2)) for each in draw(rng.randrange(99), rng.randint(1, 12))]
         deleted = rng.sample(sorted(final.keys() - {"stays"}), rng.randint(0, len(final) - 1))
-        update_index(folder / "updated", add=write_jsonl(folder / "more", added) if step else added, delete=deleted)
+        source, request = (
+            write_jsonl(folder / "more", added) if step else added,
+            Request(Options(sizes=StepSizes(**sizes)), None, False),
+        )
+        update(folder / "updated", source, read_deletions(deleted, Reading()), request)
         for docid in deleted:
             del final[docid]
         for each in added:
@@ -61,18 +70,15 @@ def test_any_updates_of_vectors(tmp_path, seed, task, block, store):
         vectors = random_collection(seed, size, 3 + seed % 20, weights=[1, 2, 70_000][: 2 + seed % 2])
         return as_objects((str(int(docid) % 30), vector) for docid, vector in vectors)
 
-    with pytest.MonkeyPatch.context() as patch:
-        lower(patch, merge_task=task, store_block=block)
-        follow_updates(tmp_path, seed, draw, store=store)
+    follow_updates(tmp_path, seed, draw, {"merge_postings": task, "store_characters": block}, store=store)
 
 
 @pytest.mark.pyserini
 @settings(max_examples=15)
 @given(seed=st.integers(0, 999), task=st.integers(1, 200), language=st.sampled_from(["en", "de"]))
 def test_any_updates_of_texts(tmp_path, seed, task, language):
-    with pytest.MonkeyPatch.context() as patch:
-        lower(patch, merge_task=task, store_block=300)
-        follow_updates(tmp_path, seed, random_corpus, bm25=True, language=language, store=True)
+    sizes = {"merge_postings": task, "store_characters": 300}
+    follow_updates(tmp_path, seed, random_corpus, sizes, bm25=True, language=language, store=True)
 
 
 @pytest.mark.pyserini

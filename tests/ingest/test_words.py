@@ -7,10 +7,9 @@ import pytest
 
 from gpusparse_pyserini import GpuSparseError, LuceneSearcher, convert_index
 from support.commands import call, spawn
-from support.limits import lower
 from support.lucene import build_text_index, index_with_anserini, pyserini, run_pyserini_search
 from support.reference import triples
-from support.sources import content_of, write_jsonl
+from support.sources import content_of, convert_in_steps, write_jsonl
 from support.texts import random_corpus, random_documents, random_texts
 
 pytestmark = pytest.mark.pyserini
@@ -25,9 +24,9 @@ SENTENCES = [
 ]
 
 
-def test_the_index_is_the_conversion_of_anserinis(tmp_path, monkeypatch, caplog):
-    lower(monkeypatch, texts_batch=500, sorted_run=300)
-    convert_index(write_jsonl(tmp_path / "docs.jsonl", CORPUS), tmp_path / "ours", bm25=True)
+def test_the_index_is_the_conversion_of_anserinis(tmp_path, caplog):
+    sizes = {"text_characters": 500, "run_postings": 300}
+    convert_in_steps(write_jsonl(tmp_path / "docs.jsonl", CORPUS), tmp_path / "ours", sizes, bm25=True)
     convert_index(build_text_index(tmp_path / "lucene", CORPUS), tmp_path / "theirs")
     assert content_of(tmp_path / "ours") == content_of(tmp_path / "theirs")
     blank = [each["id"] for each in CORPUS if not each["contents"].strip(" \x01\n")]

@@ -10,7 +10,6 @@ from gpusparse_pyserini import DocFilter, GpuImpactSearcher
 from support import reference, reference_feedback
 from support.engines import ENGINES, engine_of, set_engine, use_engine
 from support.indexes import write_index
-from support.limits import lower
 from support.lucene import build_lucene_index, pyserini, pyserini_searcher
 from support.models import WORDS, word_collection
 from support.reference import triples
@@ -131,8 +130,7 @@ def skewed_queries(seed):
     st.sampled_from([1, 10, 33, 10**30]),
     st.sampled_from([1, 3]),
 )
-def test_feedback_equals_the_reference(tmp_path, monkeypatch, capsys, seed, weights, size, shards):
-    lower(monkeypatch, row_task=50)
+def test_feedback_equals_the_reference(tmp_path, capsys, seed, weights, size, shards):
     collection, queries = skewed_collection(seed, weights), skewed_queries(seed)
     searcher = GpuImpactSearcher(write_index(tmp_path / "index", collection), device="cpu", shards=shards)
     set_engine(searcher, engine_of(searcher), feedback_task_hits=16)

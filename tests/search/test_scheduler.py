@@ -31,7 +31,7 @@ EVEN = {docid for docid, _ in COLLECTION[::2]}
 class GatedEngine(CpuEngine):
     """The CPU engine, with calls gathered as for a GPU. It notes each batch's size, and waits for its gate to open."""
 
-    survives_forks = False
+    is_on_cpu = False
 
     def __init__(self, index):
         super().__init__(index, range(index.num_docs))

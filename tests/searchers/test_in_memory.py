@@ -8,12 +8,14 @@ import pytest
 import torch
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError, convert_index
+from gpusparse_pyserini._index.sizes import StepSizes
+from gpusparse_pyserini._ingest.memory import index_in_memory
+from gpusparse_pyserini._ingest.options import Options
 from support import reference
 from support.engines import ENGINES, assert_same_arrays, in_small_steps, search_all, use_engine
 from support.indexes import TOY, random_collection, random_queries, write_index
-from support.limits import lower
 from support.models import small_sparse_encoder, texts
-from support.sources import as_objects, converted
+from support.sources import as_objects, convert_in_steps, converted
 
 sparse = pytest.importorskip("scipy.sparse")
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse:UserWarning")
@@ -50,9 +52,10 @@ def in_memory(matrix=None, **options):
 
 
 @pytest.mark.parametrize("make", MATRICES)
-def test_matrices_of_documents_and_of_fractional_queries(monkeypatch, caplog, make):
-    lower(monkeypatch, matrix_batch=50, sorted_run=200)
-    searcher = in_small_steps(in_memory(make(DOCUMENTS / 4), scale=4), hits=60)
+def test_matrices_of_documents_and_of_fractional_queries(caplog, make):
+    sizes = StepSizes(matrix_postings=50, column_postings=50, run_postings=200)
+    index = index_in_memory(make(DOCUMENTS / 4), Options(4, VOCABULARY, DOCIDS, sizes=sizes))
+    searcher = in_small_steps(GpuImpactSearcher(index), hits=60)
     queries = make(dense_of(QUERIES))
     hits = searcher.batch_search(queries, range(len(QUERIES)), 20)
     assert list(map(reference.triples, hits.values())) == EXPECTED
@@ -184,9 +187,8 @@ def refilling_one_dict():
     [lambda: iter(COLLECTION), lambda: dict(COLLECTION), lambda: as_objects(COLLECTION), refilling_one_dict],
     ids=["pairs", "vectors by id", "dicts", "a generator"],
 )
-def test_any_iterable_of_vectors_converts(tmp_path, monkeypatch, make):
-    lower(monkeypatch, objects_batch=40)
-    assert converted(make(), tmp_path) == COLLECTION
+def test_any_iterable_of_vectors_converts(tmp_path, make):
+    assert converted(make(), tmp_path, {"object_postings": 40}) == COLLECTION
 
 
 def test_bare_vectors_with_their_docids(tmp_path):
@@ -205,10 +207,9 @@ def test_bare_vectors_with_their_docids(tmp_path):
         (("a", "solar"), " has a text and no `vector`. To index texts, pass `encoder` or bm25=True"),
     ],
 )
-def test_a_bad_vector_is_refused_by_its_position(tmp_path, monkeypatch, document, message):
-    lower(monkeypatch, objects_batch=5)
+def test_a_bad_vector_is_refused_by_its_position(tmp_path, document, message):
     with pytest.raises(GpuSparseError, match=f"Document 4{message}"):
-        convert_index([*TOY, document], tmp_path / "index")
+        convert_in_steps([*TOY, document], tmp_path / "index", {"object_postings": 5})
 
 
 @pytest.mark.slow

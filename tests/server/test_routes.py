@@ -14,10 +14,10 @@ from support import reference
 from support.commands import ROOT
 from support.examples import read_examples
 from support.indexes import TOY, as_text, random_collection, random_queries, write_index
-from support.limits import lower
 from support.lucene import build_text_index, pyserini
 from support.models import save_small_masked_model, texts
 from support.server import serving
+from support.sources import convert_in_steps
 from support.texts import QUERY_SIDE, by_brute_force, random_documents, random_texts, write_text_index
 
 pytestmark = pytest.mark.slow
@@ -235,10 +235,9 @@ def test_a_model_encodes_text_and_stored_documents_come_with_their_hits(tmp_path
     assert (status, "--encoder" in answer["error"]) == (400, True)
 
 
-def test_an_answer_with_documents_from_many_blocks(tmp_path, monkeypatch):
-    lower(monkeypatch, store_block=50)
+def test_an_answer_with_documents_from_many_blocks(tmp_path):
     records = {docid: {"id": docid, "vector": vector, "contents": f"Text {docid}"} for docid, vector in COLLECTION}
-    convert_index(records.values(), tmp_path / "index", store=True)
+    convert_in_steps(records.values(), tmp_path / "index", {"store_characters": 50}, store=True)
     with serving(tmp_path / "index") as client:
         result = client.post("/retrieve", queries=["t1", "t2", "t1"], topk=500)[1]["result"]
     expected = [reference.search(COLLECTION, {term: 1}, 500) for term in ("t1", "t2", "t1")]

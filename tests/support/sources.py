@@ -11,6 +11,9 @@ import sys
 
 from gpusparse_pyserini import convert_index
 from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.sizes import StepSizes
+from gpusparse_pyserini._ingest.convert import convert
+from gpusparse_pyserini._ingest.options import Options
 from support.commands import call
 
 NFCORPUS_RUN_SHA256 = "722c4779ecc96e719af6a7f1fa6ad4603210fd7d25e3c528c20e95c46dbef6c8"  # of Pyserini's run
@@ -60,8 +63,16 @@ def write_jsonl(path, records):
     return path
 
 
-def converted(source, tmp_path, **options):
-    convert_index(source, tmp_path / "index", **options)
+def convert_in_steps(source, output, sizes=None, overwrite=False, **options):
+    """`convert_index`, with a dict of lower StepSizes, so that a small input reaches the edges of the steps."""
+    if sizes:
+        convert(source, output, Options(**options, sizes=StepSizes(**sizes)), overwrite=overwrite)
+    else:
+        convert_index(source, output, overwrite=overwrite, **options)
+
+
+def converted(source, tmp_path, sizes=None, **options):
+    convert_in_steps(source, tmp_path / "index", sizes, **options)
     return read_collection(tmp_path / "index")
 
 

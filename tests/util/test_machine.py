@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support.limits import cores_and_memory
+from gpusparse_pyserini._util.machine import core_count, memory_bytes
 
 GIGABYTE = 1 << 30
 
@@ -39,8 +39,12 @@ GIGABYTE = 1 << 30
         ),
     ],
 )
-def test_the_tightest_limit_counts(tmp_path, membership, files, expected):
-    for name, content in {"membership": membership, **files}.items():
+def test_the_tightest_limit_counts(tmp_path, monkeypatch, membership, files, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    for name, content in {
+        "proc/self/cgroup": membership,
+        **{f"sys/fs/cgroup/{name}": files[name] for name in files},
+    }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    assert cores_and_memory(tmp_path, cores=64) == expected
+    assert (core_count(str(tmp_path)), memory_bytes(str(tmp_path))) == expected

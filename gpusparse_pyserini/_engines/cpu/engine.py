@@ -32,7 +32,7 @@ def _steps(index: Index, terms: np.ndarray, query_count: int, doc_count: int) ->
 
 
 class CpuEngine(Engine):
-    survives_forks = True
+    is_on_cpu = True
 
     def __init__(self, index: Index, docs: range, tile: int = TILE) -> None:
         self._index, self._docs, self._tile = index, docs, tile

@@ -15,7 +15,7 @@ from ..base import Engine
 class _Group(Engine):
     def __init__(self, engines: Sequence[Engine]) -> None:
         self._engines = engines
-        self.survives_forks = all(engine.survives_forks for engine in engines)
+        self.is_on_cpu = all(engine.is_on_cpu for engine in engines)
 
     def __str__(self) -> str:
         return ",".join(dict.fromkeys(map(str, self._engines)))

@@ -7,14 +7,12 @@ import numpy as np
 
 from .protobuf_loops import Malformed, varint, whole_messages
 
-BLOCK_BYTES = 1 << 22
-
 
 class MessageStream:
     """Reads a file of messages, each preceded by its length."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, block_bytes: int) -> None:
+        self._file, self._block_bytes = file, block_bytes
         self._unread = np.frombuffer(b"", np.uint8)
 
     def read(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -24,7 +22,7 @@ class MessageStream:
             if len(bounds):
                 yield self._unread, bounds
                 self._unread, count = self._unread[bounds[-1, 1] :], count - len(bounds)
-            elif more := self._file.read(max(missing, BLOCK_BYTES)):
+            elif more := self._file.read(max(missing, self._block_bytes)):
                 self._unread = np.frombuffer(self._unread.tobytes() + more, np.uint8)
             else:
                 raise Malformed("it ends too soon")

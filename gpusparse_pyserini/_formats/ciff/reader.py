@@ -65,7 +65,7 @@ def copy_ciff(path: Path, writer: IndexWriter, bm25: bool, language: str | None)
     """Give a CIFF file's postings, terms and docids to `writer`, and for `bm25` its documents' lengths."""
     with open_binary(path) as file:
         try:
-            messages = MessageStream(file)
+            messages = MessageStream(file, writer.sizes.ciff_bytes)
             summary = _read_header(path, messages)
             kind, _, own_language = summary.description.partition(_IN_LANGUAGE)
             if kind == _OUR_COUNTS:

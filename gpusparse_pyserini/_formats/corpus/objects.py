@@ -15,7 +15,6 @@ from ..tables import names_among
 from .roles import ID_NAMES, TEXT_NAMES, TITLE_NAMES, Reading, Record, as_json, checked_docid
 
 ORIGIN = "Document"
-POSTINGS_PER_BATCH = 1 << 16
 _MOST_FIELDS = 1000
 _VECTOR_ADVICE = 'Give each document as {"id": "d1", "vector": {"token": 3}}, or as ("d1", {"token": 3}).'
 
@@ -30,11 +29,13 @@ def as_records(documents: Iterable[Any], reading: Reading, docids: Iterable[str]
     return ((number, _fields(document, number, text_names), None) for number, document in enumerate(documents))
 
 
-def vector_batches(records: Iterable[Record], vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
+def vector_batches(
+    records: Iterable[Record], vocabulary: Vocabulary, store: bool, postings: int
+) -> Iterator[Documents]:
     batch = _VectorBatch(0)
     for count, (_, fields, _) in enumerate(records, 1):
         batch.add(fields, store)
-        if len(batch.tokens) + len(batch.docids) >= POSTINGS_PER_BATCH:
+        if len(batch.tokens) + len(batch.docids) >= postings:
             yield batch.as_arrays(vocabulary)
             batch = _VectorBatch(count)
     if batch.docids:
@@ -73,7 +74,7 @@ class _VectorBatch:
 
     def as_arrays(self, vocabulary: Vocabulary) -> Documents:
         rows = np.repeat(np.arange(len(self.docids)), self._sizes)
-        tokens = vocabulary.numbers(self.tokens, len(rows))
+        tokens = vocabulary.numbers(self.tokens)
         weights = np.concatenate(self._weights)
         place = Places(ORIGIN, range(self._first, self._first + len(self.docids)))
         return Documents(self.docids, rows, tokens, weights, place, self._stored, scales=np.array(self._scales))

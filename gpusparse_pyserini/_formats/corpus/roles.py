@@ -24,7 +24,6 @@ TITLE_NAMES = ("title",)
 ID_FLAG, TEXT_FLAG = "--id-field (id_field in Python)", "--text-fields (text_fields in Python)"
 QUOTINGS = ("csv", "none")
 
-CHARACTERS_PER_BATCH = 1 << 20
 _CHARACTERS_PER_RECORD = 64  # so that a batch of empty texts ends too
 _PANDAS_INDEX = ("", "__index_level_0__")
 _MOST_LAYOUTS, _MOST_REPORTS, _NAMES_SHOWN = 1000, 5, 12
@@ -71,8 +70,8 @@ class _Layout(NamedTuple):
 class TextReader:
     """Makes batches of one corpus's records. Call `finish` after the last."""
 
-    def __init__(self, reading: Reading, keeps_raw: bool, needs_ids: bool) -> None:
-        self._reading, self._keeps_raw = reading, keeps_raw
+    def __init__(self, reading: Reading, keeps_raw: bool, needs_ids: bool, batch_characters: int) -> None:
+        self._reading, self._keeps_raw, self._batch_characters = reading, keeps_raw, batch_characters
         self._has_ids = True if needs_ids else None  # otherwise the first record decides
         self._count = 0
         self._layouts: dict[tuple[Any, ...], _Layout] = {}
@@ -103,7 +102,7 @@ class TextReader:
             batch.docids.append(docid)
             batch.titles.append(title)
             batch.bodies.append(body)
-            if (size := size + len(body) + len(title or "") + _CHARACTERS_PER_RECORD) >= CHARACTERS_PER_BATCH:
+            if (size := size + len(body) + len(title or "") + _CHARACTERS_PER_RECORD) >= self._batch_characters:
                 yield batch
                 batch, size = Texts(origin), 0
         if batch.docids:

@@ -35,7 +35,7 @@ class Ranking(NamedTuple):
 
 
 def read_plain_run(
-    path: Path, places: Mapping[str, int], first_row: Sequence[str]
+    path: Path, places: Mapping[str, int], first_row: Sequence[str], block_bytes: int
 ) -> tuple[dict[str, Ranking], list[str]] | None:
     """Each query's hits and the last line's cells, or None unless the file is plain and starts with `first_row`."""
     columns = [places[name] for name in ("qid", "docid", "rank", "score")]
@@ -45,7 +45,7 @@ def read_plain_run(
         separator = ord("\t" if b"\t" in first_line else " ")
         if first_line.split() != [cell.encode() for cell in first_row] or max(places.values()) >= len(first_row):
             return None
-        while block := file.read(BLOCK_BYTES):
+        while block := file.read(block_bytes):
             block += file.readline(_LONGEST_LINE)
             if not block.endswith(b"\n") and not file.peek(1):
                 block += b"\n"

@@ -15,7 +15,7 @@ from ..._index.strings import StringTable
 from ..._util.errors import InputError
 from ..cells import Rows
 from .columns import is_number, read_columns
-from .plain import Ranking, read_plain_run
+from .plain import BLOCK_BYTES, Ranking, read_plain_run
 from .qrels import USUAL_GRADES
 
 _log = logging.getLogger(__name__)
@@ -37,13 +37,13 @@ class RunFile:
     looks_like_qrels: bool = False  # whether the file has three unnamed columns, and the third reads as grades
 
 
-def read_run_file(path: Path) -> RunFile:
+def read_run_file(path: Path, block_bytes: int = BLOCK_BYTES) -> RunFile:
     named, sample, rows = read_columns(path, ["rank", "score"], _ADVICE)
     places = named or _places_by_order(path, sample)
     # Where a run has only ranks or only scores, that column stands for both at first.
     both = {"rank": places.get("rank", places.get("score", 0)), "score": places.get("score", places.get("rank", 0))}
     is_worth_a_try = sample and not named and path.is_file()  # a pipe cannot be read twice
-    plain = read_plain_run(path, places | both, sample[0]) if is_worth_a_try else None
+    plain = read_plain_run(path, places | both, sample[0], block_bytes) if is_worth_a_try else None
     rankings, last_row = plain or _read_hits(path, rows, places | both, len(sample[0]) if sample else 0)
     run = RunFile(str(path), last_row[places["tag"]] if "tag" in places else _NO_TAG, rankings)
     if "rank" in places and "score" in places:

@@ -13,14 +13,13 @@ from ..._index.vocabulary import Vocabulary
 from ..._util.arrays import starts_of
 from . import parser_loops as loops
 
-CACHE_BITS = 18
 _STRINGS, _NUMBERS = msgspec.json.Decoder(list[str]), msgspec.json.Decoder(list[float])
 
 
 class VectorParser:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, cache_bits: int) -> None:
         self.vocabulary = vocabulary
-        self._cache = np.zeros(((1 << CACHE_BITS) + loops.PROBES, loops.KEY_WORDS + 1), np.int64)
+        self._cache = np.zeros(((1 << cache_bits) + loops.PROBES, loops.KEY_WORDS + 1), np.int64)
 
     def parse(self, vectors: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """Each weight's row, token and value, or None unless all vectors map distinct tokens to plain numbers."""
@@ -38,7 +37,7 @@ class VectorParser:
             strings = _STRINGS.decode(loops.json_array(text, names[unknown]).data)
         except msgspec.DecodeError:
             return None
-        tokens[unknown] = self.vocabulary.numbers(strings, len(strings))
+        tokens[unknown] = self.vocabulary.numbers(strings)
         loops.remember(self._cache, keys[unknown], tokens[unknown])
         if loops.has_repeats(rows, tokens, len(self.vocabulary.terms) + len(self.vocabulary.odd_tokens)):
             return None

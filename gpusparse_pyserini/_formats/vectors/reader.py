@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from ..._index.documents import Documents, Places
+from ..._index.sizes import StepSizes
 from ..._index.vocabulary import Vocabulary
 from ..._util.arguments import Scale
 from ..._util.errors import InputError
@@ -19,7 +20,6 @@ from ..text import lines_of, refuse_unsupported
 from .parser import VectorParser
 
 WORD_COUNT_KEY = "gpusparse_bm25"
-_BYTES_PER_BATCH = 1 << 19
 _REMEDY = (
     'Write each document as {"id": "d1", "vector": {"token": 3}}, and keep other files out of the collection. '
     "Texts need --encoder or --bm25."
@@ -49,23 +49,27 @@ _VECTOR = msgspec.json.Decoder(dict[str, float], strict=False)  # Anserini reads
 _Entry = tuple[int, tuple[_Document, str]]  # a document's line number, then the document and its JSON
 
 
-def read_vectors(files: Iterable[InputFile], vocabulary: Vocabulary, store: bool) -> Iterator[Documents]:
+def read_vectors(
+    files: Iterable[InputFile], vocabulary: Vocabulary, store: bool, sizes: StepSizes
+) -> Iterator[Documents]:
     """The documents of these files in batches. Their tokens are numbered by `vocabulary`."""
-    parser, decode = VectorParser(vocabulary), msgspec.json.Decoder(_StoredDocument if store else _Document).decode
+    parser = VectorParser(vocabulary, sizes.token_cache_bits)
+    decode = msgspec.json.Decoder(_StoredDocument if store else _Document).decode
     for file in files:
         name, stream = file.name, file.stream
         refuse_unsupported(name, stream)
-        for batch in _batches(read_objects(name, lines_of(name, stream), lambda raw: (decode(raw), raw), _REMEDY)):
+        entries = read_objects(name, lines_of(name, stream), lambda raw: (decode(raw), raw), _REMEDY)
+        for batch in _batches(entries, sizes.vector_bytes):
             yield _as_arrays(name, batch, parser)
 
 
-def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
+def _batches(entries: Iterable[_Entry], batch_bytes: int) -> Iterator[list[_Entry]]:
     """Group the entries into batches, in each of which all documents have a `WordCount` or none has."""
     batch, size, had_count = list[_Entry](), 0, False
     for entry in entries:
         document, raw = entry[1]
         has_count = document.gpusparse_bm25 is not None
-        if batch and (size >= _BYTES_PER_BATCH or has_count != had_count):
+        if batch and (size >= batch_bytes or has_count != had_count):
             yield batch
             batch, size = [], 0
         batch.append(entry)
@@ -103,4 +107,4 @@ def _decode_each(
             ) from error
     rows = np.repeat(np.arange(len(decoded)), list(map(len, decoded)))
     weights = np.fromiter(chain.from_iterable(map(dict.values, decoded)), np.float64, len(rows))
-    return rows, vocabulary.numbers(chain.from_iterable(decoded), len(rows)), weights
+    return rows, vocabulary.numbers(chain.from_iterable(decoded)), weights

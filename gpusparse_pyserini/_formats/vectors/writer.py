@@ -9,15 +9,13 @@ import numpy as np
 from ..._index.fields import document_lengths
 from ..._index.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
 from ..._index.index import Index
+from ..._index.sizes import StepSizes
 from ..._index.strings import StringTable
 from ..._util.arrays import balanced_ranges, ceil_div, split_range
 from ..._util.progress import progress_bar
 from ..output import Write
 from .reader import WordCount
 from .writer_loops import format_vectors
-
-POSTINGS_PER_PASS = 1 << 25  # how much of the forward index is built at a time
-_PACKED_VECTORS_PER_WRITE = 1 << 18
 
 
 class _Line(msgspec.Struct, omit_defaults=True, gc=False):
@@ -28,12 +26,12 @@ class _Line(msgspec.Struct, omit_defaults=True, gc=False):
     gpusparse_scale: float | None = None  # so that an update does not apply it a second time
 
 
-def write_vectors(index: Index, write: Write) -> None:
+def write_vectors(index: Index, write: Write, steps: StepSizes) -> None:
     """Write a line for each live document, with the terms of the field `contents`."""
     terms = StringTable.of(msgspec.json.encode(term).decode() for term in index.contents.terms.tolist())
     texts, encoder = _stored_contents(index), msgspec.json.Encoder()
     with progress_bar("Exporting", index.num_docs, "documents") as progress:
-        for start, stop, rows in _rows(index):
+        for start, stop, rows in _rows(index, steps):
             vectors, sizes = format_vectors(rows, terms)
             columns = index.docids.slice(start, stop).tolist(), vectors, _word_counts(index, start, sizes)
             lines = [
@@ -44,14 +42,14 @@ def write_vectors(index: Index, write: Write) -> None:
             progress.update(stop - start)
 
 
-def _rows(index: Index) -> Iterator[tuple[int, int, DocumentRows]]:
+def _rows(index: Index, steps: StepSizes) -> Iterator[tuple[int, int, DocumentRows]]:
     """Yield one range of documents after another, as its start, its stop and its rows of the forward index."""
     format = row_format(len(index.terms), index.postings.largest_weight())
-    for docs in split_range(range(index.num_docs), ceil_div(len(index.postings), POSTINGS_PER_PASS)):
+    for docs in split_range(range(index.num_docs), ceil_div(len(index.postings), steps.forward_postings)):
         starts = row_starts(index, docs, format)
         rows = Rows(format, starts, np.empty((starts[-1], 2), np.int64))
         fill_rows(index, docs, rows)
-        for start, stop in balanced_ranges(starts, _PACKED_VECTORS_PER_WRITE):
+        for start, stop in balanced_ranges(starts, ceil_div(steps.written_postings, format.per_vector)):
             yield docs.start + start, docs.start + stop, rows.take(np.arange(start, stop)).unpacked()
 
 

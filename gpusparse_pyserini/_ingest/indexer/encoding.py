@@ -13,7 +13,7 @@ import uuid
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -44,7 +44,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-CHUNK_DOCUMENTS = 1 << 15  # a chunk's documents are sorted by length, and then cut into batches
 _CHUNK_CHARACTERS = 1 << 25
 _CHUNKS_AHEAD = 2  # one is tokenised while another is on the GPUs
 _CHECKPOINTS = "encoding"  # the ending of their folder's name
@@ -67,7 +66,8 @@ def index_with_model(
             encoder, name = load()
             from ..._encoders.workers import Workers  # which imports torch
 
-            workers = stack.enter_context(closing(Workers(encoder, options.device, options.fp16, options.scale)))
+            workers = Workers(encoder, options.device, options.fp16, options.scale, options.sizes.batch_tokens)
+            stack.callback(workers.close)
             doc_count = checked()
         check_model(model := Model(name, workers.fingerprint, options.max_length, bool(options.fp16), options.scale))
         inverter.writer.method = Method(model=model)
@@ -76,8 +76,8 @@ def index_with_model(
         vocabulary = Vocabulary()
         progress = stack.enter_context(progress_bar("Encoding", doc_count, "documents"))
         chunks = _ChunkEncoder(workers, output, progress.update)
-        numbers = vocabulary.numbers(workers.tokens, len(workers.tokens))
-        encoded = streamed_map(chunks.encode, _chunks(spool), threads, _CHUNKS_AHEAD)
+        numbers = vocabulary.numbers(workers.tokens)
+        encoded = streamed_map(chunks.encode, _chunks(spool, options.sizes.chunk_documents), threads, _CHUNKS_AHEAD)
         index_vectors(chain.from_iterable(_batches(*each, numbers) for each in encoded), vocabulary, None, inverter)
     if workers.cut_count:
         _log.warning(
@@ -183,14 +183,14 @@ def _check_and_spool(batches: Iterable[Texts], spool: BinaryIO, name: str) -> in
     return count
 
 
-def _chunks(spool: BinaryIO) -> Iterator[list[Texts]]:
+def _chunks(spool: BinaryIO, most_documents: int) -> Iterator[list[Texts]]:
     spool.seek(0)
     chunk, count, characters = [], 0, 0
     while (batch := pickle.load(spool)) is not None:
         chunk.append(batch)
         count += len(batch.docids)
         characters += sum(map(len, chain(batch.bodies, batch.raws)))
-        if count >= CHUNK_DOCUMENTS or characters >= _CHUNK_CHARACTERS:
+        if count >= most_documents or characters >= _CHUNK_CHARACTERS:
             yield chunk
             chunk, count, characters = [], 0, 0
     if chunk:

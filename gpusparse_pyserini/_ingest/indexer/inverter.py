@@ -75,7 +75,7 @@ class Inverter:
 @contextmanager
 def inverting(writer: IndexWriter) -> Iterator[Inverter]:
     with writer.scratch_file() as scratch:
-        inverter = Inverter(writer, Transposer(scratch))
+        inverter = Inverter(writer, Transposer(scratch, writer.sizes.run_postings))
         yield inverter
     inverter.report()
 

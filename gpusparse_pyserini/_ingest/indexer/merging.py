@@ -17,7 +17,6 @@ from ..._util.threads import streamed_map
 from .inverter import check_doc_count
 from .merging_loops import merge_lists
 
-POSTINGS_PER_TASK = 1 << 20
 _DEFAULT_NORM = 1  # for a document that has none. Anserini gives it to every document of an impact index too
 
 
@@ -70,7 +69,7 @@ def _merge_field(parts: tuple[Part, Part], field: Field, writer: IndexWriter, ad
     terms, sources = _joined_terms(field, new.index.terms.slice(0, len(new.index.terms) * (field.name == CONTENTS)))
     sizes = _list_sizes(old.index, sources[:, 0]) + _list_sizes(new.index, sources[:, 1])
     starts, token_count = starts_of(sizes), 0
-    ranges = balanced_ranges(starts, POSTINGS_PER_TASK)
+    ranges = balanced_ranges(starts, writer.sizes.merge_postings)
 
     def merge_range(bounds: tuple[int, int]) -> tuple[np.ndarray, ...]:
         return merge_lists(old, new, sources[slice(*bounds)], starts[bounds[1]] - starts[bounds[0]])

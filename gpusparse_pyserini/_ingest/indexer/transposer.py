@@ -12,7 +12,6 @@ import numpy as np
 from ..._util.arrays import balanced_ranges, starts_of
 from .transposer_loops import append_lists, count_terms, sort_by_term
 
-RUN_POSTINGS = 1 << 23
 _INT32_BYTES = 4
 
 
@@ -26,9 +25,9 @@ class _Run(NamedTuple):
 class Transposer:
     """Sorts postings by term. Call `add` any number of times, then `finish`, then `postings`."""
 
-    def __init__(self, scratch: BinaryIO) -> None:
-        self._scratch = scratch
-        self._buffer = np.empty((3, RUN_POSTINGS), np.int32)
+    def __init__(self, scratch: BinaryIO, run_postings: int) -> None:
+        self._scratch, self._run_postings = scratch, run_postings
+        self._buffer = np.empty((3, run_postings), np.int32)
         self._buffered = 0
         self._runs: list[_Run] = []
         self._lengths = np.zeros(0, np.int64)
@@ -37,12 +36,12 @@ class Transposer:
         """Add postings, each as a term, a document and a weight. Documents must ascend, across calls too."""
         done = 0
         while done < len(terms):
-            count = min(len(terms) - done, RUN_POSTINGS - self._buffered)
+            count = min(len(terms) - done, self._run_postings - self._buffered)
             for column, values in zip(self._buffer, (terms, docs, weights), strict=True):
                 column[self._buffered : self._buffered + count] = values[done : done + count]
             done += count
             self._buffered += count
-            if self._buffered == RUN_POSTINGS:
+            if self._buffered == self._run_postings:
                 self._write_run()
 
     def finish(self) -> np.ndarray:
@@ -54,7 +53,7 @@ class Transposer:
     def postings(self) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
         """Yield the start and stop of one range of terms after another, with the documents and weights of its lists."""
         starts = starts_of(self._lengths)
-        for first, last in balanced_ranges(starts, RUN_POSTINGS):
+        for first, last in balanced_ranges(starts, self._run_postings):
             gathered = np.empty((starts[last] - starts[first], 2), np.int32)
             cursors = starts[first:last] - starts[first]
             for run in self._runs:
