@@ -15,7 +15,7 @@ TOKENS = st.builds(str.__mul__, st.text(CHARACTERS, max_size=3), st.sampled_from
 def test_terms_are_numbered_in_the_order_of_first_sight(batches):
     vocabulary, expected = Vocabulary(), {}
     for tokens in batches:
-        for token, number in zip(tokens, vocabulary.numbers(iter(tokens), len(tokens)).tolist(), strict=True):
+        for token, number in zip(tokens, vocabulary.numbers(iter(tokens)).tolist(), strict=True):
             terms = [expected.setdefault(term, len(expected)) for term in split_at_whitespace(token)]
             assert vocabulary.token(number) == token
             assert ([number] if number >= 0 else vocabulary.odd_tokens[number].terms) == terms
