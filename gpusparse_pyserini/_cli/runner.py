@@ -35,7 +35,7 @@ _exiting = threading.RLock()
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        return ("Warning: " if record.levelno >= logging.WARNING else "") + super().format(record)
 
 
 def run_command(name: str, argv: list[str] | None = None) -> NoReturn:

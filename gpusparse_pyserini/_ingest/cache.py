@@ -11,7 +11,6 @@ from filelock import FileLock
 
 from .._index.folder import is_index, read_folder
 from .._index.index import Index, open_index, verify_index
-from .._index.manifest import Method, read_manifest
 from .._index.writer import writing_index
 from .._java.exporter import copy_lucene
 from .._java.lucene_folder import holds_source, is_lucene_index, lucene_source
@@ -44,11 +43,6 @@ def verified(index: Index, folder: Path, needs_lengths: bool) -> Index:
             raise
         return _convert_into_cache(folder, True, needs_lengths)
     return index
-
-
-def recorded_method(folder: Path) -> Method:
-    """The method in a converted index's manifest, or an empty one for any other folder. Nothing is converted."""
-    return read_folder(folder, lambda: read_manifest(folder).method if is_index(folder) else None) or Method()
 
 
 def _no_lengths(index: Index) -> InputError:

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
-from msgspec.structs import replace
 
 from .._encoders.base import EncoderOptions, has_our_method
 from .._encoders.choice import load_encoder
@@ -262,9 +261,7 @@ class GpuImpactSearcher(Searcher):
     def _call_options(self, **changes: Any) -> SearchOptions:
         # Scripts assign to these attributes, so each call reads them again.
         is_onnx = self.encoder_type == "onnx"
-        return replace(
-            self._options, encoder=self._encoder(), min_idf=self.min_idf, follows_anserini=is_onnx, **changes
-        )
+        return self._options.replace(encoder=self._encoder(), min_idf=self.min_idf, follows_anserini=is_onnx, **changes)
 
     def _encoder(self) -> Any:
         return self.query_encoder if has_our_method(self, "encode") else SimpleNamespace(encode=self.encode)

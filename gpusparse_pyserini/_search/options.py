@@ -1,7 +1,7 @@
 """The options of one call. Pyserini's classes fill them from their setters, and commands from their flags."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -43,8 +43,7 @@ class SearchOptions(msgspec.Struct, frozen=True, kw_only=True):  # a dataclass t
     follows_anserini: bool = False
     reranker: SlimReranker | None = None
 
-    def replace(self, **changes: Any) -> "SearchOptions":
-        return msgspec.structs.replace(self, **changes)
+    replace: ClassVar[Any] = msgspec.Struct.__replace__  # a copy with some changes
 
     def min_idf_on(self, index: Index) -> float:
         return index.default_min_idf if self.min_idf is None else self.min_idf
@@ -53,8 +52,3 @@ class SearchOptions(msgspec.Struct, frozen=True, kw_only=True):  # a dataclass t
     def bm25(self) -> Bm25:
         """The call's k1 and b, or the defaults if it has another similarity."""
         return self.similarity if isinstance(self.similarity, Bm25) else Bm25()
-
-    @property
-    def depends_on_k(self) -> bool:
-        """Whether the best hits for a smaller k can differ from the first hits for a larger one."""
-        return self.feedback is not None or self.reranker is not None

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
-from typing import Any
+from itertools import accumulate, chain, pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from .impact_model import ImpactModel
 from .options import SearchOptions
 from .scheduler import BatchSizes, Call, Scheduler, steps
 from .text_model import TextModel
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 QueryModel = ImpactModel | TextModel
 HitLists = list[list[Hit]]
@@ -80,17 +83,19 @@ class Pipeline:
         if self.engine.is_on_cpu or len(queries) > self._sizes.most_shared_queries:
             arrays = self._search(queries, options, k)
             return hit_lists(arrays, make_hit) if make_hit else arrays
-        return self.scheduler.run(_call(queries, options.replace(encoder=None), k, make_hit), self._serve)
+        kind = _kind(queries, options, None, k, make_hit)
+        return self.scheduler.run(Call(queries, options.filter, k, kind, self._serve))
 
-    async def search_async(self, queries: list[Any], options: SearchOptions) -> HitLists:
+    async def search_async(self, queries: list[Any], options: SearchOptions, loop: "AbstractEventLoop") -> HitLists:
         """`search` for an event loop. Calls share the encoder's batches too.
 
         A large call queues again for each batch that it fills, so that others get their turn between.
         """
         self.model.check(queries, options)  # each call is judged alone
-        options, k, lists = options.replace(is_pretokenized=True), self._depth(options), HitLists()
+        k, lists = self._depth(options), []
+        kind = _kind(queries, options, options.encoder, k, Hit)
         for step in steps(queries, k, self._sizes.shared):
-            lists += await self.scheduler.run_async(_call(step, options, k, Hit, sum(map(len, step))), self._serve)
+            lists += await self.scheduler.run_async(Call(step, None, k, kind, self._serve, sum(map(len, step))), loop)
         return lists
 
     def search_in_steps(self, queries: Sequence[Any], options: SearchOptions) -> Iterator[SearchArrays]:
@@ -148,13 +153,13 @@ class Pipeline:
     def _serve(self, calls: Sequence[Call]) -> list[Any]:
         """Search for calls of one kind in one batch, at the largest k among them."""
         (options, make_hit, _), depths = calls[0].kind, [call.k for call in calls]
-        queries, filters = calls[0].request
+        queries, filters = calls[0].queries, calls[0].filter
         if len(calls) > 1:
-            queries, filters = joined_queries([call.request[0] for call in calls]), _joined_filters(calls)
+            queries, filters = joined_queries([call.queries for call in calls]), _joined_filters(calls)
         arrays = self._search(self.model.encode(queries, options), options.replace(filter=filters), max(depths))
         if len(calls) == 1:
             return [hit_lists(arrays, make_hit) if make_hit else arrays]
-        counts = [call.queries for call in calls]
+        counts = [len(call.queries) for call in calls]
         if min(depths) < max(depths):
             arrays = first_hits(arrays, np.repeat(depths, counts))
         shares = pairwise(accumulate(counts, initial=0))
@@ -196,16 +201,15 @@ class Pipeline:
         return self._expanders[only_alphanumeric]
 
 
-def _call(
-    queries: Sequence[Any], options: SearchOptions, k: int, make_hit: type[Hit] | None, characters: int = 0
-) -> Call:
-    """Calls can share a batch whatever their filters, and whatever their k unless their hits depend on it."""
-    shared = options.replace(k=k if options.depends_on_k else 0, filter=None, vocabulary=None)
-    columns = queries.columns if type(queries) is QueryMatrix else None
-    return Call((queries, options.filter), (shared, make_hit, columns), len(queries), k, characters)
+def _kind(queries: Sequence[Any], options: SearchOptions, encoder: Any, k: int, make_hit: type[Hit] | None) -> tuple:
+    """What checked calls must have in common to share a batch. That includes k only if their hits depend on it."""
+    k = 0 if options.feedback is None and options.reranker is None else k
+    shared = options.replace(k=k, filter=None, encoder=encoder, is_pretokenized=True, vocabulary=None)
+    return shared, make_hit, queries.columns if type(queries) is QueryMatrix else None
 
 
 def _joined_filters(calls: Sequence[Call]) -> list | None:
-    if all(call.request[1] is None for call in calls):
+    if all(call.filter is None for call in calls):
         return None
-    return [each for call in calls for each in per_query(call.request[1], call.queries) or [None] * call.queries]
+    lists = (per_query(call.filter, len(call.queries)) or [None] * len(call.queries) for call in calls)
+    return list(chain.from_iterable(lists))

@@ -12,7 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from operator import length_hint
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import msgspec
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop, Future  # only the server imports asyncio
 
 Item = TypeVar("Item")
 
@@ -52,19 +57,22 @@ def steps(items: Iterable[Item], k: int, room: Room, size: Callable[[Item], int]
     yield step
 
 
-class Call:
+Serve = Callable[[Sequence["Call"]], Sequence[Any]]  # searches one batch, and gives each call's result
+
+
+class Call(msgspec.Struct, eq=False):
     """One caller's request for the best k hits of some queries. Only calls of equal kinds share a batch."""
 
-    __slots__ = ("characters", "is_alone", "k", "kind", "queries", "request", "result", "wake")
-
-    def __init__(self, request: Any, kind: Any, queries: int, k: int, characters: int = 0) -> None:
-        self.request, self.kind, self.queries, self.k, self.characters = request, kind, queries, k, characters
-        self.result: Any = None
-        self.is_alone = False  # it may have failed a batch, so it runs by itself and raises any error to its caller
-        self.wake: Callable[[], object]  # called once, when it has its result or is first in the queue
-
-
-Serve = Callable[[Sequence[Call]], Sequence[Any]]  # searches one batch, and gives each call's result
+    queries: Sequence[Any]
+    filter: Any
+    k: int
+    kind: Any
+    serve: Serve
+    characters: int = 0
+    result: Any = None
+    is_alone: bool = False  # it may have failed a batch, so it runs by itself and raises any error to its caller
+    has_begun: bool = False  # for an event loop's call: whether it is searching on the scheduler's thread
+    turn: Any = None  # the lock or the future that it waits for: until it has its result, or is first in the queue
 
 
 class Scheduler:
@@ -83,42 +91,53 @@ class Scheduler:
     def waiting(self) -> int:
         return max(0, len(self._queue) - max(1, self._searching))
 
-    def run(self, call: Call, serve: Serve) -> Any:
-        """Return the call's result, which this thread's `serve` or another's makes."""
+    def run(self, call: Call) -> Any:
+        """Return the call's result, which this thread or another makes."""
         if os.getpid() != self._process:  # the queue's threads did not survive the fork
-            return serve([call])[0]
-        turn, served = threading.Lock(), list[Call]()
-        turn.acquire()
-        call.wake = turn.release
+            return call.serve([call])[0]
+        call.turn = threading.Lock()
+        call.turn.acquire()
+        served: list[Call] = []
         try:
             if self._join(call):
-                turn.acquire()
+                call.turn.acquire()
             if call.result is None:
-                self._search_for_all(call, serve, served)
+                self._search_for_all(call, served)
         finally:  # Ctrl-C may bring it here from any point
-            self._leave(call, served, _WOKEN_AT_ONCE if served else 1)  # each that wakes and leaves wakes one more
+            for other in self._leave(call, served, _WOKEN_AT_ONCE if served else 1):  # and each wakes one more
+                other.turn.release()
         return call.result
 
-    async def run_async(self, call: Call, serve: Serve) -> Any:
+    async def run_async(self, call: Call, loop: "AbstractEventLoop") -> Any:
         """Like `run`, with the search on the scheduler's own thread. A call cancelled in the queue is dropped."""
-        import asyncio  # which only the server needs
-
-        loop, served = asyncio.get_running_loop(), list[Call]()
-        turn = asyncio.Event()
-        call.wake = turn.set
-        search = None
+        call.turn = loop.create_future()
         try:
-            if self._join(call):
-                await turn.wait()
-            if call.result is None:
-                search = loop.run_in_executor(self._thread, self._search_for_all, call, serve, served)
-                search.add_done_callback(lambda _: self._leave(call, served, len(served) + 1))
-                await asyncio.shield(search)  # other calls' results depend on it
+            if not self._join(call):
+                self._begin(call, loop)
+            await call.turn
         finally:
-            if search is None and call.result is None:
-                self._leave(call, served, 1)
-            del search  # an error's traceback has this frame, and the cycle would keep the whole request in memory
+            call.turn = None  # an error's traceback has the call, so this would be a cycle that holds the request
+            if call.result is None and not call.has_begun:
+                self._leave_async(call, [], loop)
         return call.result
+
+    def _begin(self, first: Call, loop: "AbstractEventLoop") -> None:
+        """Start a batch for an event loop. It runs to its end even if `first` is cancelled."""
+
+        def finish(search: "Future[None]") -> None:
+            self._leave_async(first, served, loop)
+            _answer(first, search.exception())
+
+        served: list[Call] = []
+        first.has_begun = True
+        loop.run_in_executor(self._thread, self._search_for_all, first, served).add_done_callback(finish)
+
+    def _leave_async(self, own: Call, served: list[Call], loop: "AbstractEventLoop") -> None:
+        for call in self._leave(own, served, len(served) + 1):
+            if call.result is None:
+                self._begin(call, loop)
+            else:
+                _answer(call)
 
     def _join(self, call: Call) -> bool:
         """Queue a call, and return whether it must wait."""
@@ -126,43 +145,44 @@ class Scheduler:
             self._queue[call] = None
             return len(self._queue) > 1
 
-    def _search_for_all(self, first: Call, serve: Serve, served: list[Call]) -> None:
+    def _search_for_all(self, first: Call, served: list[Call]) -> None:
         """Give results to the first call and to those that fit in its batch, which are added to `served`."""
         with self._lock:
             calls = self._fitting()
             self._searching = len(calls)
         self.batch_count += not first.is_alone
-        self._share(calls, serve)
-        served += [call for call in calls[1:] if call.result is not None]
+        if len(calls) > 1:
+            self._share(calls)
+            served += [call for call in calls[1:] if call.result is not None]
         if first.result is None:
-            [first.result] = serve([first])
+            [first.result] = first.serve([first])
 
     def _fitting(self) -> list[Call]:
         first = next(iter(self._queue))
-        calls, queries, k, characters = [first], first.queries, first.k, first.characters
+        calls, queries, k, characters = [first], len(first.queries), first.k, first.characters
         for call in () if first.is_alone else islice(self._queue, 1, None):
-            with_it = queries + call.queries, max(k, call.k), characters + call.characters
+            with_it = queries + len(call.queries), max(k, call.k), characters + call.characters
             if not call.is_alone and self._room.fits(*with_it) and call.kind == first.kind:
                 calls.append(call)
                 queries, k, characters = with_it
         return calls
 
-    def _share(self, calls: list[Call], serve: Serve) -> None:
+    def _share(self, calls: list[Call]) -> None:
         """Search for several calls together. A batch that fails is halved until the calls at fault are alone."""
         if len(calls) == 1:
             calls[0].is_alone = True
             return
         try:
-            results = serve(calls)
+            results = calls[0].serve(calls)
         except Exception:
-            self._share(calls[: len(calls) // 2], serve)
-            self._share(calls[len(calls) // 2 :], serve)
+            self._share(calls[: len(calls) // 2])
+            self._share(calls[len(calls) // 2 :])
         else:
             for call, result in zip(calls, results, strict=True):
                 call.result = result
 
-    def _leave(self, own: Call, served: list[Call], most_woken: int) -> None:
-        """Take a call and those that it served out of the queue, and wake some of the calls whose turn has come."""
+    def _leave(self, own: Call, served: list[Call], most_woken: int) -> list[Call]:
+        """Take a call and those that it served out of the queue, and return some of the calls whose turn has come."""
         with self._lock:
             first = next(iter(self._queue), None)
             self._queue.pop(own, None)
@@ -174,8 +194,12 @@ class Scheduler:
                     self._to_wake.append(call)
             if (new_first := next(iter(self._queue), None)) is not first:
                 self._searching = 0
-                if new_first:
+                if new_first is not None:
                     self._to_wake.append(new_first)  # last, so that more calls can join it meanwhile
-            woken = [self._to_wake.popleft() for _ in range(min(len(self._to_wake), most_woken))]
-        for call in woken:
-            call.wake()
+            return [self._to_wake.popleft() for _ in range(min(len(self._to_wake), most_woken))]
+
+
+def _answer(call: Call, error: BaseException | None = None) -> None:
+    """Resume the task that waits for a call, unless it was cancelled."""
+    if call.turn is not None and not call.turn.done():
+        call.turn.set_exception(error) if error else call.turn.set_result(None)

@@ -31,6 +31,7 @@ class TextModel:
     def __init__(self, index: Index) -> None:
         self.index = index
         self._warn = FirstWarnings(_log)
+        self._contents_only = self._boosts({CONTENTS: 1})
 
     def check(self, queries: Sequence[Any], options: SearchOptions) -> None:
         """Any text can be searched."""
@@ -41,7 +42,7 @@ class TextModel:
 
     def prepare(self, queries: Sequence[Any], options: SearchOptions) -> tuple[UnweighedBatch, Expansion | None]:
         """The batch of some queries, and how feedback expands it."""
-        weigh = partial(self._weigh, options=options, boosts=self._boosts(options.fields))
+        weigh = partial(self._weigh, options, self._boosts(options.fields) if options.fields else self._contents_only)
         vectors = originals = query_counts(self.index, options.analyzer, queries)
         if (feedback := options.feedback) is None:
             return UnweighedBatch(vectors, weigh), None
@@ -50,9 +51,8 @@ class TextModel:
         depth = _FIRST_PASS_WITH_RM3 if feedback.is_rm3_set else None
         return UnweighedBatch(vectors, weigh), Expansion(feedback.method, None, originals, depth)
 
-    def _boosts(self, fields: Mapping[str, float | str] | None) -> Boosts:
+    def _boosts(self, fields: Mapping[str, float | str]) -> Boosts:
         """From Pyserini's argument `fields`, the index's fields that it names, with their boosts."""
-        fields = fields or {CONTENTS: 1}
         if not isinstance(fields, Mapping):
             raise InputError(f"`fields` must be a dict such as {{'contents': 1, 'title': 0.5}}, not {fields!r}.")
         if "id" in fields:
@@ -63,7 +63,7 @@ class TextModel:
         boosts = {name: checked_float(f"The boost of the field {name!r}", fields[name], Coefficient) for name in fields}
         return {field: np.float32(boosts[name]) for name, field in known.items() if name in boosts}
 
-    def _weigh(self, vectors: Sequence[Vector], options: SearchOptions, boosts: Boosts) -> QueryBatch:
+    def _weigh(self, options: SearchOptions, boosts: Boosts, vectors: Sequence[Vector]) -> QueryBatch:
         """The batch of each vector's terms, in each of the fields that has them."""
         index, similarity = self.index, options.similarity
         lengths, in_contents, counts = flatten_vectors(vectors, index.contents)

@@ -3,14 +3,13 @@
 A request's text is only ever a query, a docid or a name to compare. Nothing here opens a path.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
-from fastapi.routing import APIRoute
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from .._formats.json_objects import decode_leniently
@@ -45,22 +44,12 @@ _SEARCH_R1_TOPK = 3
 Message = TypeVar("Message")
 
 
-class _DirectRoute(APIRoute):
-    """Calls its function without looking for dependencies, which would take a quarter of a small request's time."""
-
-    def get_route_handler(self) -> Callable[[Request], Any]:
-        async def handle(request: Request) -> Response:
-            return await self.endpoint(request, **request.path_params)
-
-        return handle
-
-
 class _AnyText(PathConvertor):
     regex = r"[\s\S]*"  # Starlette's stops at a line break, which a docid from Lucene may hold
 
 
 register_url_convertor("docid", _AnyText())
-router = APIRouter(route_class=_DirectRoute)
+router = APIRouter()
 
 
 @router.post("/retrieve", **described(RetrieveAnswer, body=RetrieveRequest))
@@ -68,16 +57,16 @@ async def retrieve(request: Request) -> Response:
     """Search-R1's route: the best documents for each of many queries."""
     asked = await _body(request, RetrieveRequest)
 
-    def write(found: Found) -> list[Any]:
+    def write(found: Found) -> Any:
         rows: list[list[Any]]
         if asked.return_scores:
             rows = [[ScoredDocument(as_record(hit.docid, fields), hit.score) for hit, fields in row] for row in found]
         else:
             rows = [[as_record(hit.docid, fields) for hit, fields in row] for row in found]
-        return [msgspec.Raw(msgspec.json.encode(row)) for row in rows]
+        return msgspec.Raw(memoryview(msgspec.json.encode(rows))[1:-1])  # the rows, without the brackets of their list
 
     parts = await _service(request).search(asked.queries, asked.topk or _SEARCH_R1_TOPK, None, write)
-    return json_response(RetrieveAnswer([row for part in parts for row in part]))
+    return json_response(RetrieveAnswer(parts if asked.queries else []))
 
 
 @router.get("/v1/{index}/search", **described(SearchAnswer, parameters=SearchParameters))

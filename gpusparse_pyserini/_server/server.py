@@ -10,6 +10,8 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
 
 from .. import __version__
 from .._util.errors import GpuSparseError, InputError
@@ -52,7 +54,7 @@ def bind(host: str, port: int, has_key: bool) -> socket.socket:
 def serve(service: Service, listener: socket.socket, access: Access, engine: str) -> None:
     """After SIGTERM or Ctrl-C it takes no more requests, answers those that it has, and returns."""
     config = uvicorn.Config(
-        Guard(_app(service), service.limits, access),
+        Guard(partial(_answer, _app(service)), service.limits, access),
         interface="asgi3",
         http=partial(BoundedProtocol, client_timeout=service.limits.client_timeout),  # type: ignore[arg-type]
         lifespan="off",
@@ -81,13 +83,26 @@ def _app(service: Service) -> FastAPI:
     app = FastAPI(title="gpusparse_pyserini", version=__version__, routes=router.routes, **without)
     app.state.service = service
     app.openapi()["components"] = {"schemas": SCHEMAS}
-    for kind in (Refusal, GpuSparseError, HTTPException, Exception):
-        app.add_exception_handler(kind, _on_error)
+    app.add_exception_handler(HTTPException, _no_such_route)
     return app
 
 
-async def _on_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        routes = "POST /retrieve, GET /v1/{index}/search or GET /v1/{index}/doc/{docid}"
-        return error_response(error.status_code, f"{error.detail}. Try {routes}; /docs describes them.")
-    return error_response(*status_and_reason(error))
+async def _answer(app: FastAPI, scope: Scope, receive: Receive, send: Send) -> None:
+    """Call a route's function directly. FastAPI's middleware and dependencies would slow a small request by a third."""
+    route: Any
+    for route in router.routes:
+        match, found = route.matches(scope)
+        if match is Match.FULL:
+            try:
+                response = await route.endpoint(Request({**scope, "app": app}, receive), **found["path_params"])
+            except Exception as error:
+                if not isinstance(error, Refusal | GpuSparseError):
+                    _log.exception("A request failed.")
+                response = error_response(*status_and_reason(error))
+            return await response(scope, receive, send)
+    return await app(scope, receive, send)  # which has /openapi.json, and the errors for other paths and methods
+
+
+async def _no_such_route(request: Request, error: Any) -> Response:
+    routes = "POST /retrieve, GET /v1/{index}/search or GET /v1/{index}/doc/{docid}"
+    return error_response(error.status_code, f"{error.detail}. Try {routes}; /docs describes them.")

@@ -17,7 +17,7 @@ from .._search.options import SearchOptions
 from .._search.pipeline import HitLists, Pipeline
 from .._util.arrays import bounded_ranges
 from .._util.errors import GpuSparseError, InputError
-from .limits import Limits, Refusal, status_and_reason
+from .limits import Limits, Refusal
 from .messages import Query
 
 _log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class Service:
         options, loop = self._options_for(k, scoring), asyncio.get_running_loop()
         if self._split:
             queries = await loop.run_in_executor(self._splitting_thread, list, map(self._split, queries))
-        lists = await self._hits(queries, options)
+        lists = await self._pipeline.search_async(queries, options, loop)
         self.request_count += 1
         if len(queries) * k <= _FEW_HITS:
             return [write(self._with_fields(lists))]
@@ -109,15 +109,6 @@ class Service:
         bm25 = scoring.bm25 or options.bm25
         weighs_queries = scoring.retriever == "bm25qs" if scoring.retriever else options.query_side
         return options.replace(k=k, similarity=bm25, query_side=bm25 if weighs_queries else None)
-
-    async def _hits(self, queries: list[Query], options: SearchOptions) -> HitLists:
-        try:
-            return await self._pipeline.search_async(queries, options)
-        except GpuSparseError:
-            raise
-        except Exception as error:  # a fault of ours, which would otherwise close the client's connection
-            _log.exception("A search failed.")
-            raise Refusal(*status_and_reason(error)) from None
 
     def _with_fields(self, lists: HitLists) -> Found:
         docs = [hit.lucene_docid for hit in chain.from_iterable(lists)]

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
-from gpusparse_pyserini._engines.cpu import forward as cpu_rows
+from gpusparse_pyserini._engines.cpu import forward
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
 from gpusparse_pyserini._engines.multi.groups import SplitDocuments, SplitQueries
 from gpusparse_pyserini._index.index import open_index
@@ -89,8 +89,8 @@ def searcher(tmp_path):
 @pytest.fixture
 def builds(monkeypatch):
     """The documents of each transposition so far."""
-    seen, build = [], cpu_rows._build
-    monkeypatch.setattr(cpu_rows, "_build", lambda index, docs: seen.append(docs) or build(index, docs))
+    seen, build = [], forward._build
+    monkeypatch.setattr(forward, "_build", lambda index, docs: seen.append(docs) or build(index, docs))
     return seen
 
 
@@ -121,7 +121,7 @@ def test_threads_share_one_build(searcher, builds, in_threads):
 
 
 def test_a_fork_during_the_build_makes_its_own_rows(searcher, monkeypatch):
-    build, parent, has_begun, may_end = cpu_rows._build, os.getpid(), threading.Event(), threading.Event()
+    build, parent, has_begun, may_end = forward._build, os.getpid(), threading.Event(), threading.Event()
 
     def held_build(index, docs):
         if os.getpid() == parent:
@@ -129,7 +129,7 @@ def test_a_fork_during_the_build_makes_its_own_rows(searcher, monkeypatch):
             assert may_end.wait(120)
         return build(index, docs)
 
-    monkeypatch.setattr(cpu_rows, "_build", held_build)
+    monkeypatch.setattr(forward, "_build", held_build)
     with ThreadPoolExecutor(1) as thread:
         scores = thread.submit(all_scores, searcher)
         try:

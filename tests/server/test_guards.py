@@ -261,3 +261,18 @@ def test_a_port_in_use_and_a_missing_extra_are_named(server, index):
         run_python("-c", script, "serve", "--index", index).stderr
         == "Error: The server needs uvicorn. Run `pip install uvicorn`.\n"
     )
+
+
+def test_a_fault_in_a_route_is_logged_and_answered_with_500(index):
+    script = """
+import sys
+from gpusparse_pyserini._cli.runner import run_command
+from gpusparse_pyserini._server import routes
+routes.as_pyserini_doc = lambda *_: 1 / 0
+run_command("serve", sys.argv[1:])
+"""
+    with serving(index, start=("-c", script)) as client:
+        assert client.get("/v1/index/doc/d1") == (500, {"error": "The server failed, and its log says how."})
+        assert client.retrieve(["solar"], 2) == [SOLAR]
+        assert "ZeroDivisionError" in client.log.read_text()
+        client.log.write_text("")  # since `serving` fails on any traceback

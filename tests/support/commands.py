@@ -26,7 +26,9 @@ def spawn(command, *arguments, env=None, **options):
 def run_python(*arguments, env=None, **options):
     environment = {**os.environ, **(env or {})}
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", **options)
+    return subprocess.run(
+        command, env=environment, capture_output=True, encoding="utf-8", **{"timeout": 300, **options}
+    )
 
 
 def wait_until(condition):

@@ -81,7 +81,7 @@ from gpusparse_pyserini._cli.runner import run_command
 from gpusparse_pyserini._search.pipeline import Pipeline
 serve = Pipeline._serve
 def held(self, calls):
-    if any("gate" in call.request[0] for call in calls):
+    if any("gate" in call.queries for call in calls):
         open({str(fifo)!r}).readline()
     return serve(self, calls)
 Pipeline._serve = held

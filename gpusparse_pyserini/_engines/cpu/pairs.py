@@ -9,17 +9,19 @@ from ..._index.index import Index
 from ..._query.batch import QueryBatch
 from ..._query.formula import batch_formula
 from ..._util.arrays import bounded_ranges
+from ..._util.machine import core_count
 from ..._util.threads import parallel_map
 from .pairs_loops import entry_share, score_pairs
 
-_PAIRS_PER_TASK = 256
+_FEWEST_PAIRS, _MOST_PAIRS = 256, 1 << 13  # in a task. Each holds the GIL as it starts, and Ctrl-C waits for its end
 
 
 def pair_scores(index: Index, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
     """The float32 [pairs] scores, where query q is paired with the int32 `docs[starts[q] : starts[q + 1]]`."""
     owners, scores = np.repeat(np.arange(len(queries)), np.diff(starts)), np.empty(len(docs), np.float32)
     score_some = partial(score_pairs, index, queries, batch_formula(index, queries), owners, docs, scores)
-    parallel_map(score_some, bounded_ranges(len(docs), _PAIRS_PER_TASK))
+    per_task = min(max(_FEWEST_PAIRS, len(docs) // (8 * core_count())), _MOST_PAIRS)
+    parallel_map(score_some, bounded_ranges(len(docs), per_task))
     return scores
 
 
