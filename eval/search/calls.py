@@ -12,6 +12,7 @@ from eval.common.setup import Results, arguments, collection
 from eval.common.timing import repeated, seconds, summary
 from eval.synthetic.vectors import read_queries
 from gpusparse_pyserini import GpuImpactSearcher
+from gpusparse_pyserini._pyserini.searcher import pipeline_and_options
 
 BATCH, K = 500, 1000
 THREADS = (1, 8, 32, 128)
@@ -40,6 +41,10 @@ def main(args: argparse.Namespace) -> None:
         }.items():
             add_rate(f"{name}, batch {BATCH}", BATCH, lambda: call(next(batches)), least=13)
         add_rate(f"search_arrays, batch {len(queries)}", len(queries), lambda: searcher.search_arrays(queries, K), 3)
+
+        pipeline, options = pipeline_and_options(searcher)
+        weighed = cycle([pipeline.batch(next(batches), options) for _ in range(len(queries) // BATCH)])
+        add_rate(f"the engine alone, batch {BATCH}", BATCH, lambda: pipeline.engine.search(next(weighed), K), least=13)
 
         def search_each(some: list[dict]) -> None:
             for query in some:

@@ -139,6 +139,5 @@ def _suited(where: Placement, job: _Job, gpu_start_seconds: float) -> Placement:
 def _rescorer(index: Index, args: argparse.Namespace) -> Callable | None:
     if not args.prcl or args.alpha <= 0:
         return None
-    return ClassifierRescorer(
-        source_folder(index.source), args.vectorizer, args.prcl, args.r, args.n, args.alpha
-    ).rescore
+    lucene = source_folder(index.source)
+    return ClassifierRescorer(lucene, args.vectorizer, args.prcl, args.r, args.n, args.alpha).rescore
