@@ -53,6 +53,8 @@ def main(args: argparse.Namespace) -> None:
         processes = {version: stack.enter_context(running_cases(root, inputs)) for version, root in roots.items()}
         while (cases := ask(processes, "next"))["current"]:
             name, unit = cases["current"]["name"], cases["current"]["unit"]
+            if args.only not in name:
+                continue
             turns = take_turns(processes, args.seconds)
             row = {version: summary(values) for version, values in turns.items()}
             row |= {f"{version}_digest": case["digest"] for version, case in cases.items()}
@@ -131,4 +133,5 @@ if __name__ == "__main__":
     parser = arguments(__doc__)
     parser.add_argument("--release", type=Path, help="a checkout of an earlier commit")
     parser.add_argument("--seconds", type=float, default=1, help="of timing, for each case and version (default: 1)")
+    parser.add_argument("--only", default="", metavar="TEXT", help="time only the cases with this in their name")
     main(parser.parse_args())

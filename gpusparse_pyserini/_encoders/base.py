@@ -94,12 +94,7 @@ def encode_queries(encoder: Any, queries: Iterable[Any]) -> list[Vector]:
         return encoder.encode_all(list(queries))
     if isinstance(encoder, TokenCounter) and has_our_method(encoder, "encode"):
         return [query if type(query) is dict else encoder.encode(query) for query in queries]  # skips a call for a dict
-    return encode_with(encoder.encode, queries)
-
-
-def encode_with(encode: Callable[[Any], Any], queries: Iterable[Any]) -> list[Vector]:
-    """Each query's term weights from a function of the user's."""
-    return [EncoderWeights(vector) if isinstance(vector, Mapping) else vector for vector in map(encode, queries)]
+    return [EncoderWeights(each) if isinstance(each, Mapping) else each for each in map(encoder.encode, queries)]
 
 
 def has_our_method(owner: Any, name: str) -> bool:

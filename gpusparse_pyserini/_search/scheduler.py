@@ -85,7 +85,7 @@ class Scheduler:
         self._searching = 0  # the calls in the batch that is running
         self._lock, self._process = threading.Lock(), os.getpid()
         self._thread = ThreadPoolExecutor(1, "gpusparse-search")  # which starts only for an event loop
-        self.batch_count = 0
+        self.batch_count = 0  # of an event loop's calls
 
     @property
     def waiting(self) -> int:
@@ -99,8 +99,9 @@ class Scheduler:
         call.turn.acquire()
         served: list[Call] = []
         try:
-            if self._join(call):
-                call.turn.acquire()
+            if not self._join(call):
+                return call.serve([call])[0]
+            call.turn.acquire()
             if call.result is None:
                 self._search_for_all(call, served)
         finally:  # Ctrl-C may bring it here from any point
@@ -130,6 +131,7 @@ class Scheduler:
 
         served: list[Call] = []
         first.has_begun = True
+        self.batch_count += not first.is_alone
         loop.run_in_executor(self._thread, self._search_for_all, first, served).add_done_callback(finish)
 
     def _leave_async(self, own: Call, served: list[Call], loop: "AbstractEventLoop") -> None:
@@ -150,7 +152,6 @@ class Scheduler:
         with self._lock:
             calls = self._fitting()
             self._searching = len(calls)
-        self.batch_count += not first.is_alone
         if len(calls) > 1:
             self._share(calls)
             served += [call for call in calls[1:] if call.result is not None]
@@ -184,19 +185,19 @@ class Scheduler:
     def _leave(self, own: Call, served: list[Call], most_woken: int) -> list[Call]:
         """Take a call and those that it served out of the queue, and return some of the calls whose turn has come."""
         with self._lock:
-            first = next(iter(self._queue), None)
-            self._queue.pop(own, None)
-            if own in self._to_wake:
-                self._to_wake.remove(own)
-            for call in served:
-                if call in self._queue:
-                    del self._queue[call]
-                    self._to_wake.append(call)
-            if (new_first := next(iter(self._queue), None)) is not first:
-                self._searching = 0
-                if new_first is not None:
-                    self._to_wake.append(new_first)  # last, so that more calls can join it meanwhile
-            return [self._to_wake.popleft() for _ in range(min(len(self._to_wake), most_woken))]
+            queue, to_wake = self._queue, self._to_wake
+            if own in to_wake:
+                to_wake.remove(own)
+            if own in queue:  # or else the call that served it has taken it out
+                was_first = own is next(iter(queue))
+                del queue[own]
+                for call in filter(queue.__contains__, served):
+                    del queue[call]
+                    to_wake.append(call)
+                if was_first:
+                    self._searching = 0
+                    to_wake += islice(queue, 1)  # last, so that more calls can join it meanwhile
+            return [to_wake.popleft() for _ in range(min(len(to_wake), most_woken))]
 
 
 def _answer(call: Call, error: BaseException | None = None) -> None:

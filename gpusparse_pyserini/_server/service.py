@@ -73,7 +73,6 @@ class Service:
                 pass
             except GpuSparseError as error:
                 _log.warning("Some queries will fail. %s", error)
-        self.scheduler.batch_count = 0  # /health counts only the batches of requests
 
     async def search(
         self, queries: list[Query], k: int, scoring: Scoring | None, write: Callable[[Found], Answer]
