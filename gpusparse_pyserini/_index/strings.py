@@ -1,12 +1,13 @@
 """Columns of strings, with no Python object for each. Arrow sorts, compares and cuts them."""
 
+import importlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from types import ModuleType
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from .._util.arrays import bounded_ranges
 from .._util.threads import parallel_map
@@ -55,7 +56,7 @@ class StringTable:
 
     def byte_order(self) -> np.ndarray:
         """The int32 rows, sorted by their strings' bytes. Equal strings keep their order."""
-        return _as_numpy(pc.sort_indices(self._as_arrow()), np.int64).astype(np.int32)
+        return _as_numpy(_compute().sort_indices(self._as_arrow()), np.int64).astype(np.int32)
 
     def codes(self) -> np.ndarray:
         """An int32 for each string. Equal strings get the same number, and different strings different ones."""
@@ -67,7 +68,7 @@ class StringTable:
         def among(bounds: tuple[int, int]) -> np.ndarray:
             rows = order[max(0, bounds[0] - 1) : bounds[1]]
             ordered = StringTable._as_arrow(self.take(rows))
-            return rows[1:][_as_numpy(pc.equal(ordered[1:], ordered[:-1]).cast(pa.uint8()), np.bool_)]
+            return rows[1:][_as_numpy(_compute().equal(ordered[1:], ordered[:-1]).cast(pa.uint8()), np.bool_)]
 
         return np.concatenate(parallel_map(among, bounded_ranges(len(order), per_task)))
 
@@ -76,7 +77,7 @@ class StringTable:
 
     def cut_at(self, delimiter: str) -> "StringTable":
         """Each string up to its first `delimiter`, if it has one."""
-        pieces = pc.split_pattern(self._as_arrow(), delimiter.encode(errors="surrogatepass"), max_splits=1)
+        pieces = _compute().split_pattern(self._as_arrow(), delimiter.encode(errors="surrogatepass"), max_splits=1)
         return self._from_arrow(pieces.values.take(pieces.offsets[:-1]))
 
     # Arrow's own lookup hashes the whole column again in every call, so `rows_of` and `find` do not use it.
@@ -121,6 +122,11 @@ def string_array(tables: Sequence[StringTable]) -> np.ndarray:
         strings_loops.copy_to_array(table if is_ascii else StringTable.of(table.tolist()), array, start)
         start += len(table)
     return array
+
+
+def _compute() -> ModuleType:
+    """Arrow's functions. Importing them would add a tenth to the time of a small search command, which needs none."""
+    return importlib.import_module("pyarrow.compute")
 
 
 def _as_numpy(array: pa.Array, dtype: type) -> np.ndarray:
