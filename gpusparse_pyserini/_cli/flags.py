@@ -36,9 +36,9 @@ def parse(parser: argparse.ArgumentParser, argv: list[str], pyserini_flags: Sequ
 def _spelled_out(word: str, pyserini_flags: Sequence[str], all_flags: Sequence[str]) -> str:
     start, equals, value = word.partition("=")
     matches = [flag for flag in pyserini_flags if flag.startswith(start)]
-    return (
-        matches[0] + equals + value if start.startswith("--") and start not in all_flags and len(matches) == 1 else word
-    )
+    if start.startswith("--") and start not in all_flags and len(matches) == 1:
+        return matches[0] + equals + value
+    return word
 
 
 def flags_of(parser: argparse.ArgumentParser) -> list[str]:

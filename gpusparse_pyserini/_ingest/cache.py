@@ -36,13 +36,10 @@ def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False) -
 
 def verified(index: Index, folder: Path, needs_lengths: bool) -> Index:
     """Verify what `load_index` gave for a folder with `verify=False`. A damaged cache entry is converted again."""
-    try:
+    with suppress(GpuSparseError):
         verify_index(index)
-    except GpuSparseError:
-        if index.path == folder:
-            raise
-        return _convert_into_cache(folder, True, needs_lengths)
-    return index
+        return index
+    return load_index(folder, needs_lengths=needs_lengths)  # which reports the damage, unless the index is the cache's
 
 
 def _no_lengths(index: Index) -> InputError:

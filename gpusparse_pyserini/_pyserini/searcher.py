@@ -130,9 +130,8 @@ class Searcher:
     def _batch_search(self, queries: Any, qids: Any, options: SearchOptions) -> dict[Any, list[Hit]]:
         encoded = self._pipeline.encode(queries, options)
         qids = checked_qids(len(encoded), qids)
-        return dict(
-            zip(qids, self._pipeline.search(encoded, options.replace(encoder=None), self._hit_class), strict=True)
-        )
+        lists = self._pipeline.search(encoded, options.replace(encoder=None), self._hit_class)
+        return dict(zip(qids, lists, strict=True))
 
     def _retrieve(self, topics: Mapping[str, Any], filter: FilterOption, options: SearchOptions) -> Run:
         return retrieve(self._pipeline, topics, filter, options, hit_class(PairHit, self._documents))

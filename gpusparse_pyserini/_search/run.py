@@ -12,7 +12,7 @@ import numpy as np
 from .._formats.output import open_output
 from .._formats.runs.dicts import rankings_of, with_text_ids
 from .._formats.runs.plain import Ranking
-from .._formats.runs.shaping import Shaping, lines_of
+from .._formats.runs.shaping import Shaping, run_lines
 from .._formats.runs.writer import RunWriter, printed_scores
 from .._formats.topics.order import OrderedTopics, run_order
 from .._index.strings import StringTable
@@ -79,7 +79,7 @@ class Run(Mapping[str, list[Hit]]):
     def to_pandas(self) -> Any:
         """A DataFrame of `qid`, `docid`, `rank` and `score`, with a row for each line of the saved file."""
         pd = import_optional("pandas", "Run.to_pandas")
-        lines = lines_of(self._hits, (0, len(self)))
+        lines = run_lines(self._hits, (0, len(self)))
         rows = np.repeat(np.arange(len(self)), np.diff(lines.offsets))
         qids, docids = (pd.Series(texts, dtype=str) for texts in (list(self), lines.docids.tolist()))
         ranks = np.arange(1, len(rows) + 1) - lines.offsets[rows]
@@ -120,7 +120,7 @@ class Run(Mapping[str, list[Hit]]):
         delimiter = max_passage_delimiter if max_passage else None
         kept = checked_positive("max_passage_hits", max_passage_hits)
         shaping = Shaping(remove_duplicates, remove_query, {}, delimiter, kept)
-        lines = shaping.apply(list(self), lines_of(self._hits, (0, len(self))))
+        lines = shaping.apply(list(self), run_lines(self._hits, (0, len(self))))
         hits = with_own_docids(lines.offsets, lines.docs, lines.scores, lines.docids)
         return run_of(list(self), hits, self._is_ordered, self._hit_class, self._tag)
 
@@ -218,7 +218,7 @@ def tag_of(run: Run) -> str:
 
 def rankings(run: Run) -> dict[str, Ranking]:
     """What would be read from the saved file, and an empty ranking for each query that has no hits."""
-    lines = lines_of(run._hits, (0, len(run)))
+    lines = run_lines(run._hits, (0, len(run)))
     scores, ranks = printed_scores(lines.scores), np.arange(1.0, np.diff(lines.offsets).max(initial=0) + 1)
     return {
         qid: Ranking(lines.docids.slice(start, stop), ranks[: stop - start], scores[start:stop])

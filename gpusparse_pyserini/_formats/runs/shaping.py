@@ -44,7 +44,7 @@ class RunLines(NamedTuple):
         return RunLines(np.searchsorted(kept, self.offsets), self.docids.take(kept), self.scores[kept], self.docs[kept])
 
 
-def lines_of(hits: SearchArrays, rows: tuple[int, int]) -> RunLines:
+def run_lines(hits: SearchArrays, rows: tuple[int, int]) -> RunLines:
     """The lines of a range of queries, with docids stripped as in Pyserini."""
     offsets = hits.offsets[rows[0] : rows[1] + 1]
     chosen = slice(offsets[0], offsets[-1])

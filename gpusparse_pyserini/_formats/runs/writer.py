@@ -15,7 +15,7 @@ from ..._util.arrays import balanced_ranges
 from ..._util.errors import InputError
 from ..._util.threads import streamed_map
 from ..output import Write
-from .shaping import RunLines, Shaping, is_plain, lines_of
+from .shaping import RunLines, Shaping, is_plain, run_lines
 from .writer_loops import format_lines
 
 RUN_FORMATS = ("trec", "msmarco", "kilt")
@@ -49,7 +49,7 @@ class RunWriter:
                 self.write_bytes(text.data)
 
     def _lines(self, qids: Sequence[str], hits: SearchArrays, rows: tuple[int, int]) -> RunLines:
-        return self.shaping.apply(qids[slice(*rows)], lines_of(hits, rows))
+        return self.shaping.apply(qids[slice(*rows)], run_lines(hits, rows))
 
     def _text(self, qids: Sequence[str], lines: RunLines) -> np.ndarray:
         _check_printable(lines.docids, self.run_format)
