@@ -8,7 +8,7 @@ from .._index.strings import StringTable
 from .._java.bridge import java_class, java_errors
 from .._util.arrays import starts_of
 from .._util.errors import GpuSparseError
-from .queries import java_analyzer, recipe_for
+from .queries import Recipe, java_analyzer
 
 _END_OF_TEXT = b"\xff"
 
@@ -24,12 +24,12 @@ class Counts(NamedTuple):
 
 
 class TermCounter:
-    def __init__(self, language: str) -> None:
+    def __init__(self, recipe: Recipe) -> None:
         try:
             self._helper = java_class("TermCounter")()
         except GpuSparseError as error:
             raise GpuSparseError(f"Texts for BM25 are analysed by Lucene. {error}") from error
-        self._analyzer = java_analyzer(recipe_for(language))
+        self._analyzer = java_analyzer(recipe)
 
     def count(self, texts: list[str]) -> Counts:
         """Threads may call this at the same time."""

@@ -20,7 +20,8 @@ class Recipe(NamedTuple):
     """Stands for one of Anserini's analyzers. Unlike that, it can be made without Java, and pickled."""
 
     language: str | None = "en"  # None only splits at whitespace
-    stopwords: tuple[str, ...] | None = None  # in place of English's own
+    stopwords: tuple[str, ...] | None = None  # in place of English's own. An empty tuple keeps every word
+    stemmer: str | None = "porter"  # for English. It may also be "krovetz", or None
 
 
 ENGLISH, WHITESPACE = Recipe(), Recipe(None)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from ..._analysis.documents import Counts, TermCounter
+from ..._analysis.queries import recipe_for
 from ..._index.documents import Documents, Texts
 from ..._index.manifest import Method
 from ..._index.vocabulary import JAVA_BLANKS, Vocabulary
@@ -20,7 +21,7 @@ _Analysed = tuple[Texts, np.ndarray, Counts]  # the array says whether each docu
 
 def index_words(batches: Iterable[Texts], language: str, inverter: Inverter) -> None:
     """This thread reads the texts, all cores analyse them, and one more thread sorts their postings."""
-    counter, vocabulary = TermCounter(language), Vocabulary()
+    counter, vocabulary = TermCounter(recipe_for(language)), Vocabulary()
     inverter.writer.method = Method(language=language)
 
     def analyse(texts: Texts) -> _Analysed:
