@@ -1,6 +1,6 @@
 """python -m gpusparse_pyserini.eval"""
 
 if __name__ == "__main__":
-    from ._cli.runner import run_command
+    from .._cli.runner import run_command
 
     run_command("eval")

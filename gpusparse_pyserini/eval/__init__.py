@@ -1,0 +1,1 @@
+"""The eval command, and Pyserini's `trec_eval`."""

@@ -1,0 +1,1 @@
+"""Pyserini's `index`."""
