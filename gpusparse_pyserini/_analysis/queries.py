@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from .._index.fields import CONTENTS, Field
+from .._index.manifest import Analysis
 from .._index.vocabulary import split_at_whitespace
 from .._java.bridge import java_class, java_errors, split_strings
 from .._java.jvm import refuse_after_fork
@@ -36,12 +37,14 @@ def recipe_for(language: str) -> Recipe:
             f"Anserini has no analyzer for the language {language!r}. Give a two-letter code such as de or zh. "
             "For a language that it does not know, Anserini indexes with English's analyzer: give en."
         )
-    return recorded_recipe(language)
+    return recorded_recipe(Analysis(language=language))
 
 
-def recorded_recipe(language: str | None) -> Recipe:
-    """For a language that was checked when an index was made, so that no Java starts."""
-    return WHITESPACE if language == PRETOKENIZED else Recipe(language or "en")
+def recorded_recipe(analysis: Analysis) -> Recipe:
+    """For an index's `method`. Its language was checked when the index was made, so no Java starts."""
+    if analysis.language == PRETOKENIZED:
+        return WHITESPACE
+    return Recipe(analysis.language or "en", analysis.stopwords, analysis.stemmer)
 
 
 def term_counts(analyzer: Recipe | Any, queries: Sequence[Any]) -> list[Vector]:

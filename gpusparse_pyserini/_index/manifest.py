@@ -55,11 +55,18 @@ class Model(msgspec.Struct, frozen=True):
         return f"Its documents were encoded by {self.name}: add {flag}, or in Python query_encoder={self.name!r}."
 
 
-class Method(msgspec.Struct, frozen=True, omit_defaults=True):
+class Analysis(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """How texts were turned into terms. The stemmer and the stop words apply to English."""
+
+    language: str | None = None  # None if the analysis is not known
+    stemmer: Literal["porter", "krovetz"] | None = "porter"
+    stopwords: tuple[str, ...] | None = None  # in place of Lucene's. An empty tuple keeps every word
+
+
+class Method(Analysis, frozen=True, omit_defaults=True):
     """How an index's weights were made, as far as that is known. An update weighs new documents in the same way."""
 
     scale: float | None = None
-    language: str | None = None
     model: Model | None = None
 
 

@@ -73,7 +73,7 @@ def index_additions(given: Any, request: Request, old: Index, output: Path, scra
 
 
 def merged_method(old: Method, new: Method) -> Method:
-    return Method(old.scale, old.language or new.language, old.model or new.model)
+    return Method(old.scale, old.model or new.model, language=old.language or new.language)
 
 
 def _opened(given: Any, options: Options, old: Index) -> Collection:

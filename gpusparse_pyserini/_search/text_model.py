@@ -94,4 +94,4 @@ class TextModel:
 
 def query_counts(index: Index, analyzer: Any, queries: Sequence[Any]) -> list[Vector]:
     """Each query's count of each term. With no analyzer, text gets the one that the index was made with."""
-    return term_counts(recorded_recipe(index.method.language) if analyzer is None else analyzer, queries)
+    return term_counts(recorded_recipe(index.method) if analyzer is None else analyzer, queries)

@@ -36,7 +36,7 @@ def index_vectors(
             batch = replace(batch, weights=batch.weights / batch.scales[batch.rows])
         inverter.add(*splitting.apply(rounding.apply(batch)))
         if batch.language:
-            inverter.writer.method = Method(scale, batch.language)
+            inverter.writer.method = Method(scale, language=batch.language)
     inverter.finish(vocabulary.terms)
     rounding.report()
     splitting.report()
