@@ -17,11 +17,11 @@ public final class QueryAnalyzer extends SimpleSearcher {
   private static final int END_OF_TERM = 0xFE;
   private static final int END_OF_TEXT = 0xFF;
 
-  /** Anserini's default analyzer, with other stop words unless they are null. */
-  public Analyzer english(String[] stopwords) {
+  /** Anserini's default analyzer, with other stop words unless they are null. It ignores an unknown stemmer. */
+  public Analyzer english(String stemmer, String[] stopwords) {
     return stopwords == null
-        ? DefaultEnglishAnalyzer.newDefaultInstance()
-        : DefaultEnglishAnalyzer.newStemmingInstance("porter", new CharArraySet(Arrays.asList(stopwords), false));
+        ? DefaultEnglishAnalyzer.newStemmingInstance(stemmer)
+        : DefaultEnglishAnalyzer.newStemmingInstance(stemmer, new CharArraySet(Arrays.asList(stopwords), false));
   }
 
   /** The analyzer for a language's code, or null if Anserini has none. */

@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from .._analysis.queries import is_analyzer, is_java_analyzer
 from .._engines.placement import Placement
 from .._index.index import Index
 from .._java.documents import Document, StoredDocuments
@@ -96,7 +97,7 @@ class Searcher:
     def __getstate__(self) -> dict[str, Any]:
         """The settings, with the index only if it has no folder. Unpickling opens the index again."""
         analyzers = self._options.analyzer, self._options.feedback and self._options.feedback.analyzer
-        if any(map(_is_lucene_analyzer, analyzers)):
+        if any(map(is_java_analyzer, analyzers)):
             raise GpuSparseError("A Lucene analyzer cannot be pickled. Call `set_analyzer` after unpickling.")
         made = _MADE_BY_OPENING + self._made_on_use
         return {name: value for name, value in vars(self).items() if name not in made}
@@ -161,8 +162,8 @@ def pipeline_and_options(searcher: Searcher, **changes: Any) -> tuple[Pipeline, 
 
 
 def check_analyzer(analyzer: Any) -> None:
-    if not _is_lucene_analyzer(analyzer):
-        raise InputError(f"Give a Lucene analyzer, such as Pyserini's `get_lucene_analyzer()`, not {analyzer!r}.")
+    if not is_analyzer(analyzer):
+        raise InputError(f"Give a Lucene analyzer, such as `get_lucene_analyzer()`, not {analyzer!r}.")
 
 
 def refuse_python_feedback(use_python: bool) -> None:
@@ -183,7 +184,3 @@ def _method(kind: type[Rm3 | Rocchio], option: FeedbackOption) -> Rm3 | Rocchio 
     if unknown := [setting for setting in settings if setting not in known]:
         raise InputError(f"`{name}` has no setting {unknown[0]!r}. Choose from {', '.join(known)}.")
     return kind(**settings)
-
-
-def _is_lucene_analyzer(analyzer: Any) -> bool:
-    return hasattr(analyzer, "tokenStream")
