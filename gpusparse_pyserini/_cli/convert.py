@@ -7,21 +7,22 @@ from pathlib import Path
 
 from .._index.index import open_index
 from .._ingest.convert import convert_index
-from .._ingest.options import REPEATED_IDS
+from .._ingest.options import REPEATED_IDS, STEMMERS
 from .._java.bridge import size_java_for_indexing
 from .._util.errors import InputError
-from .flags import add_corpus_flags, corpus_keywords, new_parser, parse, positive_integer
+from .flags import Group, add_corpus_flags, corpus_keywords, new_parser, parse, positive_integer
 
 _log = logging.getLogger(__name__)
 
+ANALYSIS_KEYWORDS = ("language", "pretokenized", "stemmer", "keep_stopwords", "stopwords")
 _FIRST_FLAGS = ("--index", "--vectors", "--ciff", "--output", "--scale")
 
 
 def main(argv: list[str]) -> None:
     args, start = _parse_flags(argv), time.perf_counter()
     size_java_for_indexing()
-    keywords = ("scale", "encoder", "bm25", "language", "store", "device", "max_length", "fp16")
-    options = {name: getattr(args, name) for name in (*keywords, "pretokenized", "repeated_ids", "overwrite")}
+    keywords = ("scale", "encoder", "bm25", "store", "device", "max_length", "fp16", "repeated_ids", "overwrite")
+    options = {name: getattr(args, name) for name in (*keywords, *ANALYSIS_KEYWORDS)}
     source, *corpus = (name for name in (args.index, args.vectors, args.ciff, args.corpus) if name is not None)
     convert_index(source, args.output, corpus=corpus[0] if corpus else None, **options, **corpus_keywords(args))
     _log.info(f"Wrote {size_of(args.output)} to {args.output} in {time.perf_counter() - start:.1f} s.")
@@ -30,6 +31,16 @@ def main(argv: list[str]) -> None:
 def size_of(folder: Path) -> str:
     index = open_index(folder, verify=False)
     return f"{index.num_live_docs:,} documents, {len(index.terms):,} terms and {len(index.postings):,} postings"
+
+
+def add_analysis_flags(group: Group) -> None:
+    """The flags of ANALYSIS_KEYWORDS."""
+    add = group.add_argument
+    add("--language", metavar="CODE", help="the analyzer's language, such as en or zh")
+    add("--pretokenized", action="store_true", help="only split texts at whitespace")
+    add("--stemmer", choices=STEMMERS, help="for English, whose usual one is porter")
+    add("--keep-stopwords", action="store_true", help="for English: index stop words too")
+    add("--stopwords", metavar="FILE", help="for English: other stop words than Lucene's, one on each line")
 
 
 def _parse_flags(argv: list[str]) -> argparse.Namespace:
@@ -53,10 +64,9 @@ def _parse_flags(argv: list[str]) -> argparse.Namespace:
         help="of documents with one id, keep the last, or all as Anserini does",
     )
 
-    add = parser.add_argument_group("a corpus for BM25").add_argument
-    add("--bm25", action="store_true", help="count words with Lucene's analyzer; with --ciff, keep its lengths")
-    add("--language", metavar="CODE", help="the analyzer's language, such as zh (default: en)")
-    add("--pretokenized", action="store_true", help="only split texts at whitespace")
+    group = parser.add_argument_group("a corpus for BM25")
+    group.add_argument("--bm25", action="store_true", help="count words as Lucene does; with --ciff, keep its lengths")
+    add_analysis_flags(group)
 
     add = parser.add_argument_group("a corpus for impact search").add_argument
     add("--encoder", metavar="MODEL", help="a SPLADE or uniCOIL model, a SparseEncoder, or splade:NAME and the like")

@@ -52,7 +52,7 @@ def _fields(index: Index) -> dict[str, str]:
 
 
 def _method(method: Method) -> dict[str, str]:
-    facts = {"Scale": method.scale and f"{method.scale:g}", "Language": method.language}
+    facts = {"Scale": method.scale and f"{method.scale:g}", "Language": method.language and method.description}
     if model := method.model:
         limit = f", on {model.max_length} tokens" if model.max_length else ""
         facts["Scale"] = facts["Scale"] or (model.scale and f"{model.scale:g}")

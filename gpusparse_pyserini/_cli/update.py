@@ -7,7 +7,7 @@ from pathlib import Path
 from .._formats.text import input_path
 from .._ingest.update import update_index
 from .._java.bridge import size_java_for_indexing
-from .convert import size_of
+from .convert import ANALYSIS_KEYWORDS, add_analysis_flags, size_of
 from .flags import add_corpus_flags, corpus_keywords, new_parser, parse
 
 _log = logging.getLogger(__name__)
@@ -23,13 +23,12 @@ def main(argv: list[str]) -> None:
     add("--scale", type=float, help="for fractional weights or a model's: store round(weight * SCALE)")
     add("--encoder", metavar="MODEL", help="the model that encodes texts")
     add("--allow-other-model", action="store_true", help="accept a model other than the documents' own")
-    add("--language", metavar="CODE", help="the language of texts for BM25, if the index came from Lucene")
-    add("--pretokenized", action="store_true", help="in its place, if the index's texts were only split at whitespace")
     add("--device", help="where the model runs: cpu, cuda, cuda:1, cuda:0,cuda:1 or all (default: a GPU)")
+    add_analysis_flags(parser.add_argument_group("how texts for BM25 were analysed, if the index came from Lucene"))
     add_corpus_flags(parser)
     args, start = parse(parser, argv), time.perf_counter()
 
     size_java_for_indexing()
-    keywords = ("add", "delete", "scale", "encoder", "language", "device", "pretokenized", "allow_other_model")
+    keywords = ("add", "delete", "scale", "encoder", "device", "allow_other_model", *ANALYSIS_KEYWORDS)
     update_index(args.index, **{name: getattr(args, name) for name in keywords}, **corpus_keywords(args))
     _log.info(f"After {time.perf_counter() - start:.1f} s, {args.index} has {size_of(args.index)}.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from .._analysis.queries import WHITESPACE
+from .._analysis.queries import WHITESPACE, java_analyzer, recorded_recipe
 from .._encoders.tokens import TokenCounter
 from .._index.index import Index
 from .._java.bridge import import_pyserini, java_class
@@ -54,11 +54,11 @@ class ImpactReferences:
 
 
 class TextReferences:
-    """Pyserini is given the language and the file of stop words, and makes its own analyzer from them."""
+    """Pyserini makes its own analyzer from the language and the file of stop words. By default it gets the index's."""
 
     def __init__(self, index: Index, options: SearchOptions, language: str | None, stopwords: Path | None) -> None:
         self._index, self._options, self._stopwords = index, options, stopwords
-        self._language = language or index.method.language or "en"
+        self._language = language
 
     def brute_force(self, query: Query, k: int) -> list[Hit]:
         if self._options.feedback:
@@ -88,7 +88,10 @@ class TextReferences:
     def _set_up(self, searcher: Any) -> None:
         """Call Pyserini's setters in the order of its search command."""
         options = self._options
-        searcher.set_language(self._language)
+        if self._language:
+            searcher.set_language(self._language)
+        else:
+            searcher.set_analyzer(java_analyzer(recorded_recipe(self._index.method)))
         if isinstance(options.similarity, Bm25):
             searcher.set_bm25(options.similarity.k1, options.similarity.b)
         else:

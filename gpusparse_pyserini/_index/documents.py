@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
+from .manifest import Analysis
 from .store import StoredFields
 
 
 class Places(msgspec.Struct, frozen=True, gc=False):
     """Where the user can find each document of a batch, such as "corpus.tsv, line" and 7."""
 
-    origin: str
+    origin: str  # may be empty, if the numbers are whole places
     numbers: Sequence[int | str]
     after: str = ""
 
     def __call__(self, row: int) -> str:
-        return f"{self.origin} {self.numbers[row]}{self.after}"
+        return f"{self.origin} {self.numbers[row]}{self.after}".lstrip()
 
 
 class Texts(msgspec.Struct, gc=False):
@@ -29,6 +30,8 @@ class Texts(msgspec.Struct, gc=False):
     titles: list[str | None] = []
     bodies: list[str] = []
     raws: list[str] = []  # each whole record as JSON, or empty if the index stores no documents
+    fields: dict[str, list[str | None]] = {}  # to index beside `contents`. None where a document lacks the field
+    kept: list[StoredFields] = []  # what to store of each document, in place of its contents and its whole record
 
     @property
     def place(self) -> Places:
@@ -46,7 +49,7 @@ class Texts(msgspec.Struct, gc=False):
 
     def stored(self) -> list[StoredFields]:
         pairs = zip(self.contents(), self.raws, strict=True) if self.raws else ()
-        return [{"contents": contents, "raw": raw} for contents, raw in pairs]
+        return self.kept or [{"contents": contents, "raw": raw} for contents, raw in pairs]
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Documents:
     place: Places
     stored: Sequence[StoredFields] = ()  # one for each document, or none
     lengths: np.ndarray | None = None  # of each document, if the weights are counts of words
-    language: str | None = None  # in which those words were analysed, if that is known
+    analysis: Analysis | None = None  # how those words were analysed, if that is known
     scales: np.ndarray | None = None  # what each document's weights were multiplied by before an export
 
     def only(self, is_kept: np.ndarray) -> "Documents":

@@ -62,12 +62,34 @@ class Analysis(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     stemmer: Literal["porter", "krovetz"] | None = "porter"
     stopwords: tuple[str, ...] | None = None  # in place of Lucene's. An empty tuple keeps every word
 
+    @property
+    def analysis(self) -> "Analysis | None":
+        """These fields without those of a subclass, or None if the analysis is not known."""
+        known = Analysis(language=self.language, stemmer=self.stemmer, stopwords=self.stopwords)
+        return known if self.language else None
+
+    @property
+    def description(self) -> str:
+        """The language, and the choices that are not its default."""
+        parts = [str(self.language)]
+        if self.stemmer != "porter":
+            parts.append(f"with the stemmer {self.stemmer}" if self.stemmer else "with no stemmer")
+        if self.stopwords is not None:
+            parts.append(
+                f"with its own stop words ({len(self.stopwords):,})" if self.stopwords else "with no stop words"
+            )
+        return ", ".join(parts)
+
 
 class Method(Analysis, frozen=True, omit_defaults=True):
     """How an index's weights were made, as far as that is known. An update weighs new documents in the same way."""
 
     scale: float | None = None
     model: Model | None = None
+
+    @classmethod
+    def of(cls, analysis: Analysis | None, scale: float | None = None, model: Model | None = None) -> "Method":
+        return cls(scale, model, **msgspec.structs.asdict(analysis or Analysis()))
 
 
 class ArrayEntry(msgspec.Struct, frozen=True):

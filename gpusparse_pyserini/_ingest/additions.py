@@ -10,7 +10,7 @@ import numpy as np
 from .._encoders.base import MODEL_SCALE
 from .._formats.vectors.reader import WORD_COUNT_KEY
 from .._index.index import Index
-from .._index.manifest import Method, Model, Source
+from .._index.manifest import Analysis, Method, Model, Source
 from .._index.strings import StringTable
 from .._index.writer import IndexWriter
 from .._util.errors import InputError
@@ -19,7 +19,7 @@ from .convert import is_an_index_or_ciff
 from .docids import last_of_each
 from .indexer.merging import empty_index
 from .indexing import Rules, index_collection
-from .options import Options
+from .options import Options, flag_of
 from .sources import Collection, Files, open_collection
 
 
@@ -27,7 +27,7 @@ class Request(NamedTuple):
     """The user's settings for the added documents. The index's `Method` supplies those that are not given."""
 
     options: Options
-    analysis: str | None  # as `Method.language` has it
+    analysis: Analysis | None
     allows_other_model: bool
 
 
@@ -58,9 +58,9 @@ def index_additions(given: Any, request: Request, old: Index, output: Path, scra
     inherits_scale = not options.wants_texts and request.options.scale is None and options.scale is not None
     rules = Rules(needs_ids=True, undoes_scales=inherits_scale, check_model=partial(_check_model, old, request))
     inverter = index_collection(collection, options, writer, output, rules)
-    if len({writer.method.language, old.method.language} - {None}) > 1:
-        raise InputError(f"{old} is in the language {old.method.language}, and {collection} is not. Add its texts.")
-    writer.method = Method(language=request.analysis, model=writer.method.model)
+    if len({writer.method.analysis, old.method.analysis} - {None}) > 1:
+        raise InputError(f"{old} is in the language {old.method.description}, and {collection} is not. Add its texts.")
+    writer.method = Method.of(request.analysis, model=writer.method.model)
     index = writer.finish(Source("update"))
     if index.num_docs and old.holds_text != bool(index.norms.size):
         wanted, other = ("texts", "weights") if old.holds_text else ("weights", "the counts of a text index")
@@ -73,7 +73,14 @@ def index_additions(given: Any, request: Request, old: Index, output: Path, scra
 
 
 def merged_method(old: Method, new: Method) -> Method:
-    return Method(old.scale, old.model or new.model, language=old.language or new.language)
+    return Method.of(old.analysis or new.analysis, old.scale, old.model or new.model)
+
+
+def analysis_for(old: Index, given: Analysis | None) -> Analysis | None:
+    """The analysis of texts that are added to `old`: its own if it records one. The user may not give another."""
+    if given and old.method.analysis not in (None, given):
+        raise InputError(f"{old} is in the language {old.method.description}. Leave out {flag_of(given)}.")
+    return given or old.method.analysis
 
 
 def _opened(given: Any, options: Options, old: Index) -> Collection:
@@ -86,26 +93,26 @@ def _opened(given: Any, options: Options, old: Index) -> Collection:
 
 
 def _for_bm25(request: Request, old: Index, collection: Collection) -> Options:
-    options, analysis = request.options, request.analysis
+    options = request.options
     if options.encoder is not None:
         raise InputError(f"{old} is an index for BM25, and has no model. Leave out --encoder.")
-    if analysis is not None and old.method.language not in (None, analysis):
-        raise InputError(f"{old} is in the language {old.method.language}. Leave out --language and --pretokenized.")
+    analysis = analysis_for(old, request.analysis)
     if not collection.holds_texts(WORD_COUNT_KEY):
         return options
-    if not (analysis := analysis or old.method.language):
+    if analysis is None:
         raise InputError(
             f"{old} does not record how its texts were analysed. Say so once, with --language en for Anserini's "
-            "default, another code, or --pretokenized (language= or pretokenized=True in Python)."
+            "default, another code, --pretokenized, or the --stemmer and stop words that it was built with "
+            "(language= and so on in Python)."
         )
-    return replace(options, bm25=True, language=analysis)
+    return replace(options, bm25=True, analysis=analysis)
 
 
 def _for_impact(request: Request, old: Index, collection: Collection) -> Options:
     options = request.options
     if request.analysis is not None:
         raise InputError(
-            f"{old} is an index for impact search, and has no language. Leave out --language and --pretokenized."
+            f"{old} is an index for impact search, and has no language. Leave out {flag_of(request.analysis)}."
         )
     if options.encoder is None and not collection.holds_texts("vector"):
         return replace(options, scale=options.scale or old.method.scale)

@@ -47,6 +47,9 @@ def convert_index(
     repeated_ids: str | None = None,
     corpus: str | os.PathLike[str] | Any = None,
     overwrite: bool = False,
+    stemmer: str | None = None,
+    keep_stopwords: bool = False,
+    stopwords: str | os.PathLike[str] | Iterable[str] | None = None,
 ) -> None:
     """Write an index that `GpuImpactSearcher` or `GpuLuceneSearcher` can open.
 
@@ -59,7 +62,7 @@ def convert_index(
         vocabulary: For a matrix: each column's token, or a mapping from token to column.
         docids: For a matrix, or an iterable of bare texts or vectors: each one's id.
         encoder: A SPLADE or uniCOIL model's name or folder, or a `SparseEncoder`. Its scale is Pyserini's 51.2.
-        bm25: Count the words of texts with Lucene's analyzer. For a CIFF file: keep its documents' lengths.
+        bm25: Count the words of texts as Lucene does. For a CIFF file: keep its documents' lengths.
         language: That of the analyzer, such as "zh". By default, English.
         store: Keep the documents in the index, for `doc` and `hit.lucene_document`.
         device: Where `encoder` runs: "cpu", "cuda", "cuda:1", "cuda:0,cuda:1" or "all". By default, a GPU if any.
@@ -72,9 +75,12 @@ def convert_index(
         repeated_ids: Of documents that share an id, keep the "last", or "all" as Anserini does.
         corpus: For a Lucene index or a CIFF file: texts to store as its documents.
         overwrite: Replace an index even if it has been updated since it was converted.
+        stemmer: For `bm25` in English: "porter", which is the default, "krovetz" or "none".
+        keep_stopwords: For `bm25` in English: index stop words too.
+        stopwords: For `bm25` in English: the stop words, in place of Lucene's. A list, or a file with one on each line.
     """
-    language = analysis_of(language, pretokenized)
-    options = Options(scale, vocabulary, docids, encoder, bm25, language, store, device, max_length, fp16)
+    analysis = analysis_of(language, pretokenized, stemmer, keep_stopwords, stopwords)
+    options = Options(scale, vocabulary, docids, encoder, bm25, analysis, store, device, max_length, fp16)
     options = replace(options, repeated_ids=repeated_ids, reading=Reading.of(id_field, text_fields, quoting))
     convert(source, Path(output), options, corpus, overwrite)
 
@@ -127,7 +133,7 @@ def _copy(source: Path, output: Path, options: Options, corpus: Any, overwrite: 
         if source.is_dir():
             copy_lucene(source, writer, options.store and texts is None)
         else:
-            copy_ciff(source, writer, options.bm25, options.language)
+            copy_ciff(source, writer, options.bm25, options.analysis)
         if texts is not None:
             store_corpus(texts, options, writer)
 

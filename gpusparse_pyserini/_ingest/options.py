@@ -1,18 +1,26 @@
 """What a user can choose about making an index."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from .._analysis.queries import PRETOKENIZED
 from .._engines.placement import Placement
 from .._formats.corpus.roles import Reading
+from .._formats.json_objects import whole_characters
+from .._formats.stopwords import checked_stopwords, read_stopwords
+from .._formats.text import input_path
+from .._index.manifest import Analysis
 from .._index.sizes import STEP_SIZES, StepSizes
 from .._util.arguments import Positive, Scale, checked
 from .._util.errors import InputError
 from .._util.matrices import Tokens
 
 REPEATED_IDS = ("last", "all")
+STEMMERS: dict[str, Literal["porter", "krovetz"] | None] = {"porter": "porter", "krovetz": "krovetz", "none": None}
+
+Stopwords = str | os.PathLike[str] | Iterable[str]  # a file, or the words
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Options:
     docids: Iterable[str] | None = None
     encoder: Any = None
     bm25: bool = False
-    language: str | None = None  # from `analysis_of`
+    analysis: Analysis | None = None
     store: bool = False
     device: str | None = None
     max_length: int | None = None
@@ -39,10 +47,9 @@ class Options:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, checked(label, value, kind))
         has_model = self.encoder is not None
-        language_flag = "--pretokenized" if self.language == PRETOKENIZED else "--language"
         problems = {
             "Give either --encoder or --bm25, not both.": has_model and self.bm25,
-            f"{language_flag} is for BM25. Add --bm25, or leave it out.": self.language is not None and not self.bm25,
+            f"{flag_of(self.analysis)} is for BM25. Add --bm25, or leave it out.": self.analysis and not self.bm25,
             "--scale is for vectors and models. BM25 counts words, so leave it out.": (
                 self.scale is not None and self.bm25
             ),
@@ -66,8 +73,42 @@ class Options:
         return self.encoder is not None or self.bm25
 
 
-def analysis_of(language: str | None, pretokenized: bool) -> str | None:
-    """The two keywords as one value, which is what `Method.language` holds."""
+def analysis_of(
+    language: str | None, pretokenized: bool, stemmer: str | None, keep_stopwords: bool, stopwords: Stopwords | None
+) -> Analysis | None:
+    """The keywords of analysis as one value, or None if none of them is given."""
     if pretokenized and language is not None:
         raise InputError("Give either --language or --pretokenized, not both.")
-    return PRETOKENIZED if pretokenized else language
+    if keep_stopwords and stopwords is not None:
+        raise InputError("Give either --keep-stopwords or --stopwords, not both.")
+    if stemmer not in (None, *STEMMERS):
+        raise InputError(f"The stemmer must be one of {', '.join(map(repr, STEMMERS))}, not {stemmer!r}.")
+    language = PRETOKENIZED if pretokenized else language
+    if stemmer is None and not keep_stopwords and stopwords is None:
+        return None if language is None else Analysis(language=language)
+    if language not in (None, "en"):
+        raise InputError(
+            "--stemmer, --keep-stopwords and --stopwords are for English. "
+            f"Leave them out, or leave out {flag_of(Analysis(language=language))}."
+        )
+    words = () if keep_stopwords else None if stopwords is None else _stopwords(stopwords)
+    return Analysis(language="en", stemmer=STEMMERS[stemmer or "porter"], stopwords=words)
+
+
+def flag_of(analysis: Analysis | None) -> str:
+    """One of the flags that ask for this analysis, for a message."""
+    analysis = analysis or Analysis()
+    if analysis.stopwords is not None:
+        return "--stopwords" if analysis.stopwords else "--keep-stopwords"
+    if analysis.stemmer != "porter":
+        return "--stemmer"
+    return "--pretokenized" if analysis.language == PRETOKENIZED else "--language"
+
+
+def _stopwords(given: Stopwords) -> tuple[str, ...]:
+    if isinstance(given, str | os.PathLike):
+        return read_stopwords(input_path(os.fspath(given)))
+    words = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(word, str) for word in words):
+        raise InputError("Give `stopwords` as a file's path, or as a list of strings.")
+    return checked_stopwords((f"Stop word {n}", whole_characters(word)) for n, word in enumerate(words))

@@ -48,6 +48,9 @@ def update_index(
     text_fields: Iterable[str | int] | str | int | None = None,
     quoting: str | None = None,
     allow_other_model: bool = False,
+    stemmer: str | None = None,
+    keep_stopwords: bool = False,
+    stopwords: str | os.PathLike[str] | Iterable[str] | None = None,
 ) -> None:
     """Delete some documents of an index and add others, in one step. A searcher that is open keeps its old view.
 
@@ -63,7 +66,7 @@ def update_index(
     folder = Path(index_dir)
     if add is None and delete is None:
         raise InputError("Give documents to add, docids to delete, or both.")
-    analysis = analysis_of(language, pretokenized)
+    analysis = analysis_of(language, pretokenized, stemmer, keep_stopwords, stopwords)
     _check_updatable(folder)
     reading = Reading.of(id_field, text_fields, quoting)
     deletions = read_deletions(() if delete is None else delete, reading if add is None else Reading())

@@ -11,6 +11,7 @@ import sys
 
 from gpusparse_pyserini import convert_index
 from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.manifest import Analysis
 from gpusparse_pyserini._index.sizes import StepSizes
 from gpusparse_pyserini._ingest.convert import convert
 from gpusparse_pyserini._ingest.options import Options
@@ -66,6 +67,8 @@ def write_jsonl(path, records):
 def convert_in_steps(source, output, sizes=None, overwrite=False, **options):
     """`convert_index`, with a dict of lower StepSizes, so that a small input reaches the edges of the steps."""
     if sizes:
+        if language := options.pop("language", None):
+            options["analysis"] = Analysis(language=language)
         convert(source, output, Options(**options, sizes=StepSizes(**sizes)), overwrite=overwrite)
     else:
         convert_index(source, output, overwrite=overwrite, **options)

@@ -6,11 +6,12 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from ..._index.fields import CONTENTS, length_codes
 from ..._index.index import DOCUMENT_LIMIT, Index
-from ..._index.manifest import Method
+from ..._index.manifest import Analysis, Method
 from ..._index.strings import StringTable
 from ..._index.writer import IndexWriter
 from ..._util.arrays import gather_ranges, sums_of_rows
@@ -28,7 +29,7 @@ _START = re.compile(rb"[\x80-\xff]{0,4}[\x01-\x7f][\x08\x10\x18]")
 
 # The format cannot say whether its weights count words, so our own files say it in their description.
 _OUR_WEIGHTS, _OUR_COUNTS = "gpusparse_pyserini: impact weights", "gpusparse_pyserini: counts of words"
-_IN_LANGUAGE = ", in the language "
+_IN_LANGUAGE, _ANALYSED_AS = ", in the language ", ", analysed as "  # the second is followed by JSON
 
 
 class Header(IntEnum):
@@ -58,24 +59,37 @@ def is_ciff(path: Path) -> bool:
 def description_of(index: Index) -> str:
     if not index.holds_text:
         return _OUR_WEIGHTS
-    return _OUR_COUNTS + (_IN_LANGUAGE + index.method.language if index.method.language else "")
+    if (analysis := index.method.analysis) is None:
+        return _OUR_COUNTS
+    is_default = analysis == Analysis(language=analysis.language)
+    choices = "" if is_default else _ANALYSED_AS + msgspec.json.encode(analysis).decode()
+    return f"{_OUR_COUNTS}{_IN_LANGUAGE}{analysis.language}{choices}"
 
 
-def copy_ciff(path: Path, writer: IndexWriter, bm25: bool, language: str | None) -> None:
+def _described_analysis(description: str) -> Analysis:
+    start, _, choices = description.partition(_ANALYSED_AS)
+    if not choices:
+        return Analysis(language=start.partition(_IN_LANGUAGE)[2] or None)
+    try:
+        return msgspec.json.decode(choices, type=Analysis)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Malformed(f"its description names no valid analysis ({error})") from error
+
+
+def copy_ciff(path: Path, writer: IndexWriter, bm25: bool, analysis: Analysis | None) -> None:
     """Give a CIFF file's postings, terms and docids to `writer`, and for `bm25` its documents' lengths."""
     with open_binary(path) as file:
         try:
             messages = MessageStream(file, writer.sizes.ciff_bytes)
             summary = _read_header(path, messages)
-            kind, _, own_language = summary.description.partition(_IN_LANGUAGE)
-            if kind == _OUR_COUNTS:
-                bm25, language = True, language or own_language or None
+            if summary.description.startswith(_OUR_COUNTS):
+                bm25, analysis = True, analysis or _described_analysis(summary.description)
             _copy_lists(messages, summary, writer, bm25)
             docids, lengths = _read_documents(messages, summary.doc_count)
             writer.add_documents(docids)
             if bm25:
                 _add_lengths(path, lengths, summary, writer)
-                writer.method = Method(language=language)
+                writer.method = Method.of(analysis)
             if not messages.is_finished():
                 raise Malformed("it has more messages than its header counts")
         except Malformed as error:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from ..._index.documents import Documents, Places
+from ..._index.manifest import Analysis
 from ..._index.sizes import StepSizes
 from ..._index.vocabulary import Vocabulary
 from ..._util.arguments import Scale
@@ -26,11 +27,10 @@ _REMEDY = (
 )
 
 
-class WordCount(msgspec.Struct, omit_defaults=True, gc=False):
+class WordCount(Analysis, frozen=True, omit_defaults=True, gc=False):
     """What BM25 needs beside a document's vector. The export of a text index has it."""
 
     length: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
-    language: str | None = None
 
 
 class _Document(msgspec.Struct, gc=False):
@@ -89,7 +89,7 @@ def _as_arrays(name: str, batch: list[_Entry], parser: VectorParser) -> Document
         arrays = replace(arrays, stored=[stored_fields(document.contents, raw) for document, raw in pairs])
     if (first_count := documents[0].gpusparse_bm25) is not None:
         lengths = np.array([document.gpusparse_bm25.length for document in documents])
-        arrays = replace(arrays, lengths=lengths, language=first_count.language)
+        arrays = replace(arrays, lengths=lengths, analysis=first_count.analysis)
     return arrays
 
 

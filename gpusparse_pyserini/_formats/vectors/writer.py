@@ -9,6 +9,7 @@ import numpy as np
 from ..._index.fields import document_lengths
 from ..._index.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
 from ..._index.index import Index
+from ..._index.manifest import Analysis
 from ..._index.sizes import StepSizes
 from ..._index.strings import StringTable
 from ..._util.arrays import balanced_ranges, ceil_div, split_range
@@ -57,7 +58,8 @@ def _word_counts(index: Index, start: int, sizes: np.ndarray) -> list[WordCount 
     if not index.holds_text:
         return [None] * len(sizes)
     lengths = document_lengths(index.norms[0, start : start + len(sizes)], sizes)
-    return [WordCount(length, index.method.language) for length in lengths.tolist()]
+    analysis = msgspec.structs.asdict(index.method.analysis or Analysis())
+    return [WordCount(length, **analysis) for length in lengths.tolist()]
 
 
 def _stored_contents(index: Index) -> Iterator[str]:

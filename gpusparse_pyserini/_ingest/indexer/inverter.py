@@ -1,8 +1,8 @@
 """Inverting batches of documents into the posting lists of an index."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from itertools import compress
 
 import numpy as np
@@ -20,49 +20,69 @@ from .transposer import Transposer
 _log = logging.getLogger(__name__)
 
 
+class _Field:
+    """The postings and the norms of one field, until they are written."""
+
+    def __init__(self, transposer: Transposer) -> None:
+        self.transposer = transposer
+        self.norms = bytearray()
+        self.posting_count = self.filled_count = 0
+
+    def add(self, batch: Documents, docs: np.ndarray, lengths: np.ndarray | None) -> None:
+        """`docs` has a number for each document of the batch, and `lengths` a length for each that is indexed."""
+        self.transposer.add(batch.tokens, docs.take(batch.rows), batch.weights)
+        self.posting_count += len(batch.rows)
+        if lengths is not None:
+            self.filled_count += int(np.count_nonzero(np.bincount(batch.rows)))
+            self.norms += length_codes(lengths).data
+
+
 class Inverter:
     """Call `add` any number of times, and then `finish`."""
 
-    def __init__(self, writer: IndexWriter, transposer: Transposer) -> None:
-        self.writer, self._transposer = writer, transposer
-        self.doc_count = self.posting_count = 0
+    def __init__(self, writer: IndexWriter, transposers: Mapping[str, Transposer], caps_norms: bool) -> None:
+        self.writer, self._caps_norms = writer, caps_norms
+        self._fields = {name: _Field(transposer) for name, transposer in transposers.items()}
+        self.doc_count = 0
         self.left_out: dict[str, int] = {}  # for each docid that is not indexed: the indexed documents before it
         self._counts_words = False
-        self._left_out_count = self._filled_count = 0
+        self._left_out_count = 0
         self._first_left_out = ""
 
-    def add(self, batch: Documents, is_indexed: np.ndarray) -> None:
-        """Add a batch whose tokens are terms and whose weights are whole. Only indexed documents may have postings."""
+    @property
+    def posting_count(self) -> int:
+        return self._fields[CONTENTS].posting_count
+
+    def add(self, batch: Documents, is_indexed: np.ndarray, /, **others: Documents) -> None:
+        """Add a batch whose tokens are terms and whose weights are whole. Only indexed documents may have postings.
+
+        `others` has the same documents' postings in each field but `contents`.
+        """
         if self.doc_count and self._counts_words != (batch.lengths is not None):
             raise InputError(f"{batch.place(0)}: vectors for BM25 and for impact search are mixed. Index them apart.")
+        self._counts_words = batch.lengths is not None
         docs = self.doc_count - 1 + np.cumsum(is_indexed)
-        self.doc_count, self.posting_count = int(docs[-1]) + 1, self.posting_count + len(batch.rows)
+        self.doc_count = int(docs[-1]) + 1
         check_doc_count(self.doc_count)
-        self._transposer.add(batch.tokens, docs.astype(np.int32).take(batch.rows), batch.weights)
+        for name, postings in {CONTENTS: batch, **others}.items():
+            lengths = self._lengths(postings)
+            self._fields[name].add(postings, docs.astype(np.int32), None if lengths is None else lengths[is_indexed])
         self.writer.add_documents(StringTable.of(compress(batch.docids, is_indexed)))
         self.writer.store.add(compress(batch.stored, is_indexed))
-        if batch.lengths is not None:
-            self._counts_words = True
-            self._filled_count += int(np.count_nonzero(np.bincount(batch.rows)))
-            self.writer.add_lengths(length_codes(batch.lengths[is_indexed]))
         for row in np.flatnonzero(~is_indexed).tolist():
             self.left_out[batch.docids[row]] = int(docs[row]) + 1
             self._left_out_count += 1
             self._first_left_out = self._first_left_out or f"{batch.docids[row]!r} ({batch.place(row)})"
 
     def finish(self, terms: StringTable) -> None:
-        """Write the posting lists. `terms[n]` is the text of the term that the batches numbered n."""
-        sizes, token_count = self._transposer.finish(), 0
-        with progress_bar("Writing", self.posting_count, "postings") as progress:
-            for first, last, docs, weights in self._transposer.postings():
-                used = first + np.flatnonzero(sizes[first:last])
-                total_freqs = sums_of_rows(weights, sizes[used]) if self._counts_words else None
-                self.writer.add_postings(docs, weights)
-                self.writer.add_terms(terms.take(used), sizes[used], total_freqs=total_freqs)
-                token_count += 0 if total_freqs is None else int(total_freqs.sum())
-                progress.update(len(docs))
-        if self._counts_words and token_count:
-            self.writer.end_field(CONTENTS, self._filled_count, token_count)
+        """Write the posting lists. `terms[n]` is the text of the term that the batches numbered n, in any field."""
+        total = sum(field.posting_count for field in self._fields.values())
+        with progress_bar("Writing", total, "postings") as progress:
+            for name, field in self._fields.items():
+                if field.posting_count or name == CONTENTS:
+                    self._write(name, field, terms, progress.update)
+                elif self.doc_count:
+                    _log.warning(f"No document has a term in the field `{name}`, so it is not indexed.")
 
     def report(self) -> None:
         if self._left_out_count:
@@ -71,11 +91,35 @@ class Inverter:
                 f"index. Documents left out: {self._left_out_count:,}. The first is {self._first_left_out}."
             )
 
+    def _lengths(self, batch: Documents) -> np.ndarray | None:
+        if not self._caps_norms:
+            return batch.lengths
+        lengths = np.bincount(batch.rows, minlength=len(batch.docids)) if batch.lengths is None else batch.lengths
+        return lengths.clip(max=1)
+
+    def _write(self, name: str, field: _Field, terms: StringTable, advance: Callable[[int], object]) -> None:
+        sizes, token_count = field.transposer.finish(), 0
+        for first, last, docs, weights in field.transposer.postings():
+            used = first + np.flatnonzero(sizes[first:last])
+            total_freqs = sums_of_rows(weights, sizes[used]) if field.norms else None
+            self.writer.add_postings(docs, weights)
+            self.writer.add_terms(terms.take(used), sizes[used], total_freqs=total_freqs)
+            token_count += 0 if total_freqs is None else int(total_freqs.sum())
+            advance(len(docs))
+        if field.norms:
+            self.writer.add_lengths(np.frombuffer(field.norms, np.uint8))
+            self.writer.end_field(name, field.filled_count, token_count)
+
 
 @contextmanager
-def inverting(writer: IndexWriter) -> Iterator[Inverter]:
-    with writer.scratch_file() as scratch:
-        inverter = Inverter(writer, Transposer(scratch, writer.sizes.run_postings))
+def inverting(writer: IndexWriter, fields: Iterable[str] = (), caps_norms: bool = False) -> Iterator[Inverter]:
+    """`fields` are those beside `contents`. `caps_norms` writes norms of at most 1, as Anserini's -impact does."""
+    with ExitStack() as scratch:
+        transposers = {
+            name: Transposer(scratch.enter_context(writer.scratch_file()), writer.sizes.run_postings)
+            for name in (CONTENTS, *sorted(fields))
+        }
+        inverter = Inverter(writer, transposers, caps_norms)
         yield inverter
     inverter.report()
 

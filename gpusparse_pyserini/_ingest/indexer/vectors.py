@@ -35,8 +35,8 @@ def index_vectors(
         if undoes_scales and batch.scales is not None:
             batch = replace(batch, weights=batch.weights / batch.scales[batch.rows])
         inverter.add(*splitting.apply(rounding.apply(batch)))
-        if batch.language:
-            inverter.writer.method = Method(scale, language=batch.language)
+        if batch.analysis:
+            inverter.writer.method = Method.of(batch.analysis, scale)
     inverter.finish(vocabulary.terms)
     rounding.report()
     splitting.report()
