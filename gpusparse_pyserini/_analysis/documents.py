@@ -1,4 +1,4 @@
-"""Counting the terms of documents with Lucene's analyzers, through conversion/TermCounter.java."""
+"""Counting the terms of documents."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,8 @@ from .._index.strings import StringTable
 from .._java.bridge import java_class, java_errors
 from .._util.arrays import starts_of
 from .._util.errors import GpuSparseError
-from .queries import Recipe, java_analyzer
+from .documents_loops import count_terms
+from .queries import Recipe, builtin_analyzer, java_analyzer
 
 _END_OF_TEXT = b"\xff"
 
@@ -25,14 +26,23 @@ class Counts(NamedTuple):
 
 class TermCounter:
     def __init__(self, recipe: Recipe) -> None:
-        try:
-            self._helper = java_class("TermCounter")()
-        except GpuSparseError as error:
-            raise GpuSparseError(f"Texts for BM25 are analysed by Lucene. {error}") from error
-        self._analyzer = java_analyzer(recipe)
+        self._builtin = builtin_analyzer(recipe)
+        if not self._builtin:
+            try:
+                self._helper = java_class("TermCounter")()
+            except GpuSparseError as error:
+                raise GpuSparseError(f"Lucene analyses this language or stemmer. {error}") from error
+            self._analyzer = java_analyzer(recipe)
 
     def count(self, texts: list[str]) -> Counts:
         """Threads may call this at the same time."""
+        if not self._builtin:
+            return self._count_in_java(texts)
+        (lengths, sizes), postings, terms = count_terms(self._builtin, StringTable.of(texts))
+        return Counts(lengths, sizes, postings[:, 0], postings[:, 1], StringTable(*terms))
+
+    def _count_in_java(self, texts: list[str]) -> Counts:
+        """Through conversion/TermCounter.java."""
         joined = _END_OF_TEXT.join([*map(str.encode, texts), b""])
         with java_errors("Lucene cannot analyse a document"):
             answer = self._helper.count(self._analyzer, joined, pass_by_reference=False).tostring()

@@ -1,4 +1,4 @@
-"""Turning text queries into terms with Lucene's analyzers, many at a time, and reading Anserini's query generators."""
+"""Choosing an analyzer, turning text queries into terms with it, and reading Anserini's query generators."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from .._index.fields import CONTENTS, Field
 from .._index.manifest import Analysis
-from .._index.vocabulary import split_at_whitespace
 from .._java.bridge import java_class, java_errors, split_strings
 from .._java.jvm import refuse_after_fork
 from .._query.batch import Vector
 from .._query.similarity import Bm25
 from .._util.errors import GpuSparseError, InputError
+from .builtin import WHITESPACE_ANALYZER, Analyzer, english_analyzer
 
 _WITHOUT_JAVA = "Or give terms that are analysed already: as lists, or to the search command with --pretokenized."
 
@@ -90,21 +90,33 @@ def _counted(query: Any) -> Vector:
 
 def analyze(analyzer: Recipe | Any, texts: list[str]) -> list[list[str]]:
     """The terms of each text, in order."""
-    if not texts:
-        return []  # without starting Java
-    if isinstance(analyzer, Recipe) and analyzer.language is None:
-        return list(map(split_at_whitespace, texts))
-    in_java = java_analyzer(analyzer) if isinstance(analyzer, Recipe) else analyzer
     try:
-        with java_errors("Lucene cannot analyse a query"):
-            terms = _helper().analyze(in_java, texts, pass_by_reference=False).tostring()
+        if builtin := isinstance(analyzer, Recipe) and builtin_analyzer(analyzer):
+            return [builtin.terms(text.encode()) for text in texts]
+        return _analyze_in_java(analyzer, texts) if texts else []
     except UnicodeEncodeError as error:
-        raise InputError(f"The query {error.object[:80]!r} is not valid Unicode. Decode its source again.") from None
-    return split_strings(terms)
+        raise InputError(f"The text {error.object[:80]!r} is not valid Unicode. Decode its source again.") from None
+
+
+def _analyze_in_java(analyzer: Recipe | Any, texts: list[str]) -> list[list[str]]:
+    in_java = java_analyzer(analyzer) if isinstance(analyzer, Recipe) else analyzer
+    with java_errors("Lucene cannot analyse a query"):
+        return split_strings(_helper().analyze(in_java, texts, pass_by_reference=False).tostring())
+
+
+@lru_cache(64)
+def builtin_analyzer(recipe: Recipe) -> Analyzer | None:
+    """None if the recipe needs Lucene."""
+    if recipe.language is None:
+        return WHITESPACE_ANALYZER
+    if recipe.language == "en" and recipe.stemmer != "krovetz":
+        return english_analyzer(recipe.stopwords, recipe.stemmer is not None)
+    return None
 
 
 @lru_cache(64)
 def java_analyzer(recipe: Recipe) -> Any:
+    """Lucene's own analyzer, also where there is a built-in one."""
     if recipe.language is None:
         return java_class("org.apache.lucene.analysis.core.WhitespaceAnalyzer")()
     if recipe.language == "th" and not java_class("org.apache.lucene.analysis.th.ThaiTokenizer").DBBI_AVAILABLE:
@@ -131,7 +143,7 @@ def _load_helper() -> Any:
     try:
         return java_class("QueryAnalyzer")()
     except GpuSparseError as error:
-        raise GpuSparseError(f"Text queries are analysed by Lucene. {error} {_WITHOUT_JAVA}") from error
+        raise GpuSparseError(f"Lucene analyses this language or stemmer. {error} {_WITHOUT_JAVA}") from error
 
 
 _PACKAGE = "io.anserini.search.query."

@@ -12,11 +12,11 @@ from .strings import StringTable
 from .vocabulary_loops import add_strings, mark_odd_tokens
 
 # Java's Character.isWhitespace, which leaves out the no-break spaces.
-_SPACES = [*range(9, 14), *range(28, 33), 0x1680, *range(0x2000, 0x2007), 0x2008, 0x2009, 0x200A]
-_SPACES += [0x2028, 0x2029, 0x205F, 0x3000]
-_WHITESPACE = re.compile(f"[{''.join(map(chr, _SPACES))}]+")
+JAVA_SPACES = [*range(9, 14), *range(28, 33), 0x1680, *range(0x2000, 0x2007), 0x2008, 0x2009, 0x200A]
+JAVA_SPACES += [0x2028, 0x2029, 0x205F, 0x3000]
+_WHITESPACE = re.compile(f"[{''.join(map(chr, JAVA_SPACES))}]+")
 JAVA_BLANKS = "".join(map(chr, range(33)))  # what Java's trim removes
-_IS_ODD_CHARACTER = np.bincount([*_SPACES, *map(ord, JAVA_BLANKS)]).astype(np.uint8)  # by code point
+_IS_ODD_CHARACTER = np.bincount([*JAVA_SPACES, *map(ord, JAVA_BLANKS)]).astype(np.uint8)  # by code point
 _MAX_TERM_UNITS = 255  # of UTF-16
 
 
