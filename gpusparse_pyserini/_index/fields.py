@@ -44,6 +44,10 @@ class Field:
         """Each term's place in `terms`."""
         return dict(zip(self.terms.tolist(), range(len(self.terms)), strict=True))
 
+    def term_id(self, term: str) -> int | None:
+        place = int(self.terms.rows_of(StringTable.of([term]))[0])
+        return None if place < 0 else self.first_term + place
+
 
 def split_into_fields(terms: StringTable, names: list[str], statistics: np.ndarray) -> dict[str, Field]:
     """An index's fields by name. If `names` is empty, the only field is `contents`, and its counts are 0."""

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._util.arrays import gather_rows, starts_of
+from .._util.arrays import distinct, gather_rows, is_among, starts_of
 from .._util.errors import InputError
-from .similarity import Similarity, TextScoring
+from .similarity import Similarity
 
 MAX_QUERY_TERMS = 1 << 18  # more could overflow the GPU's 32-bit sums at any scale
 WEIGHT_LIMIT = 2**31  # every weight of a query or a document is below it
+NO_CLAUSE = -1  # as in formula.pxd
 
 Vector = Mapping[str, Any]  # a query's weight for each of its terms
 
@@ -28,37 +29,56 @@ class DocSet:
     docs: np.ndarray
     is_allowed: bool
 
+    def admits(self, docs: np.ndarray) -> np.ndarray:
+        return is_among(docs, self.docs) == self.is_allowed
+
+
+def within_both(first: DocSet | None, second: DocSet | None) -> DocSet | None:
+    """The filter that admits a document if both of these do."""
+    if first is None or second is None:
+        return first or second
+    if not first.is_allowed and not second.is_allowed:
+        return DocSet(distinct(np.concatenate([first.docs, second.docs])), is_allowed=False)
+    shortest, other = sorted((first, second), key=lambda each: (not each.is_allowed, len(each.docs)))
+    return DocSet(shortest.docs[other.admits(shortest.docs)], is_allowed=True)
+
 
 @dataclass(frozen=True)
 class QueryBatch:
-    """Query q has the terms and weights at `starts[q] : starts[q + 1]`. No query repeats a term."""
+    """Query q has the terms and weights at `starts[q] : starts[q + 1]`."""
 
     starts: np.ndarray  # int64 [queries + 1]
     terms: np.ndarray  # int32 [entries], term ids
     weights: np.ndarray  # float32 [entries]
     filters: Sequence[DocSet | None] | None = None  # one for each query
-    scoring: TextScoring | None = None  # None for impact search
+    similarity: Similarity | None = None  # None for impact search
+    # int32 [entries], if there are any clauses. The scores of neighbouring entries that have the same number, other
+    # than NO_CLAUSE, are summed and rounded to float32 before they are added to the rest.
+    clauses: np.ndarray | None = None
+    repeats_terms: bool = False  # whether a query may have a term twice, in different clauses
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    @property
-    def similarity(self) -> Similarity | None:
-        return self.scoring.similarity if self.scoring else None
-
     def take(self, rows: np.ndarray) -> "QueryBatch":
         """The batch of the queries with these numbers."""
         starts, entries = gather_rows(self.starts, rows)
-        filters = self.filters and [self.filters[row] for row in rows]
-        return QueryBatch(starts, self.terms[entries], self.weights[entries], filters, self.scoring)
+        return self._part(starts, entries, self.filters and [self.filters[row] for row in rows])
 
     def slice(self, start: int, stop: int) -> "QueryBatch":
         """The batch of the queries from `start` up to `stop`."""
         if stop - start == len(self):
             return self
         starts, entries = self.starts[start : stop + 1], slice(self.starts[start], self.starts[stop])
-        filters = self.filters and self.filters[start:stop]
-        return QueryBatch(starts - starts[0], self.terms[entries], self.weights[entries], filters, self.scoring)
+        return self._part(starts - starts[0], entries, self.filters and self.filters[start:stop])
+
+    def each_clause(self) -> np.ndarray:
+        return np.full(len(self.terms), NO_CLAUSE, np.int32) if self.clauses is None else self.clauses
+
+    def _part(self, starts: np.ndarray, entries: Any, filters: Sequence[DocSet | None] | None) -> "QueryBatch":
+        terms, weights = self.terms[entries], self.weights[entries]
+        clauses = None if self.clauses is None else self.clauses[entries]
+        return QueryBatch(starts, terms, weights, filters, self.similarity, clauses, self.repeats_terms)
 
 
 @dataclass(frozen=True)
@@ -77,18 +97,25 @@ class UnweighedBatch:
 
     def slice(self, start: int, stop: int) -> QueryBatch:
         batch = self.weigh(self.vectors[start:stop])
-        return replace(batch, filters=self.filters[start:stop]) if self.filters else batch
+        if not self.filters:
+            return batch
+        filters = self.filters[start:stop]
+        return replace(batch, filters=list(map(within_both, filters, batch.filters)) if batch.filters else filters)
 
 
 def join_batches(batches: Sequence[QueryBatch]) -> QueryBatch:
-    """The queries of several batches, which have the same scoring, as one."""
+    """The queries of several batches, which have the same similarity, as one."""
     if len(batches) == 1:
         return batches[0]
     lengths = [stop - start for batch in batches for start, stop in pairwise(batch.starts.tolist())]
     terms = np.concatenate([batch.terms for batch in batches])
     weights = np.concatenate([batch.weights for batch in batches])
     filters = [doc_set for batch in batches for doc_set in batch.filters or [None] * len(batch)]
-    return QueryBatch(starts_of(lengths), terms, weights, filters if any(filters) else None, batches[0].scoring)
+    joined = QueryBatch(starts_of(lengths), terms, weights, filters if any(filters) else None, batches[0].similarity)
+    if all(batch.clauses is None for batch in batches):
+        return joined
+    clauses = np.concatenate([batch.each_clause() for batch in batches])
+    return replace(joined, clauses=clauses, repeats_terms=any(batch.repeats_terms for batch in batches))
 
 
 def not_a_query(query: Any) -> InputError:

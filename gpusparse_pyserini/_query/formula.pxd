@@ -15,7 +15,7 @@ ctypedef struct Formula:
     int kind
     const float* weights
     const int32_t* fields
-    const int32_t* is_clause
+    const int32_t* clauses  # or NULL
     const double* by_length
     const double* smoothing
     const uint8_t* norms
@@ -24,7 +24,7 @@ ctypedef struct Formula:
 ctypedef struct Scorer:  # for one entry of a batch
     int kind
     float weight
-    int32_t clause  # its field, if that is summed and rounded on its own. A clause's entries stand together
+    int32_t clause  # as in `QueryBatch.clauses`
     double smoothing
     const uint8_t* norms
     const double* by_length
@@ -37,12 +37,13 @@ cdef inline Formula formula_of(index, formula) except *:
     if terms.kind == IMPACT:
         return Formula(IMPACT, &weights[0], NULL, NULL, NULL, NULL, NULL, 0)
     cdef const int32_t[::1] fields = terms.fields
-    cdef const int32_t[::1] is_clause = formula.is_clause
+    cdef const int32_t[::1] clauses = formula.clauses
     cdef const double[::1] by_length = terms.by_length
     cdef const double[::1] smoothing = terms.smoothing
     cdef const uint8_t[:, ::1] norms = index.norms
+    cdef const int32_t* any_clauses = &clauses[0] if clauses.shape[0] else NULL
     return Formula(
-        terms.kind, &weights[0], &fields[0], &is_clause[0], &by_length[0], &smoothing[0], &norms[0, 0], norms.shape[1]
+        terms.kind, &weights[0], &fields[0], any_clauses, &by_length[0], &smoothing[0], &norms[0, 0], norms.shape[1]
     )
 
 
@@ -53,7 +54,7 @@ cdef inline Scorer scorer_of(Formula formula, int64_t entry) noexcept nogil:
     return Scorer(
         formula.kind,
         formula.weights[entry],
-        field if formula.is_clause[field] else NO_CLAUSE,
+        formula.clauses[entry] if formula.clauses else NO_CLAUSE,
         formula.smoothing[entry] if formula.kind == QLD else 0,
         formula.norms + field * formula.doc_count,
         formula.by_length + field * 256,

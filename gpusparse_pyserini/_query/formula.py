@@ -26,7 +26,7 @@ class Formula(NamedTuple):
 
     terms: TermFormula  # for each of its entries
     weights: np.ndarray  # float32 [entries]
-    is_clause: np.ndarray = _NO_INTEGERS  # [fields]
+    clauses: np.ndarray  # int32 [entries], or empty if there are none
 
 
 def kind_of(similarity: Similarity | None) -> int:
@@ -46,8 +46,5 @@ def term_formula(index: Index, similarity: Similarity | None, terms: np.ndarray)
 
 
 def batch_formula(index: Index, queries: QueryBatch) -> Formula:
-    terms = term_formula(index, queries.similarity, queries.terms)
-    if queries.scoring is None:
-        return Formula(terms, queries.weights)
-    is_clause = [number in queries.scoring.clauses for number in range(len(index.fields))]
-    return Formula(terms, queries.weights, np.array(is_clause, np.int32))
+    clauses = _NO_INTEGERS if queries.clauses is None else queries.clauses
+    return Formula(term_formula(index, queries.similarity, queries.terms), queries.weights, clauses)

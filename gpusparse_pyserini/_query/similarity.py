@@ -4,7 +4,6 @@ What depends on a query's term or a document's length is worked out here. `term_
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -60,13 +59,6 @@ class Qld:
 
 
 Similarity = Bm25 | Qld
-
-
-class TextScoring(NamedTuple):
-    """How a batch of text queries is scored."""
-
-    similarity: Similarity
-    clauses: frozenset[int] = frozenset()  # the numbers of the fields whose sums are rounded before they are added
 
 
 def idf(field: Field, doc_freqs: np.ndarray) -> np.ndarray:

@@ -116,7 +116,7 @@ class Pipeline:
         if options.reranker:
             return options.reranker.score(queries, docids)
         batch, engine = self.batch(queries, options), self.engine
-        if not batch.scoring and (engine.is_on_cpu or os.getpid() == self._process):
+        if batch.similarity is None and (engine.is_on_cpu or os.getpid() == self._process):
             scores = engine.score(batch, starts, docs)
         else:  # the mapped index is enough, and a text query has few lists to search in it
             scores = pair_scores(self.index, batch, starts, docs)

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,24 @@ import numpy as np
 from .._analysis.queries import recorded_recipe, term_counts
 from .._index.fields import CONTENTS, Field
 from .._index.index import Index
-from .._query.batch import WEIGHT_LIMIT, QueryBatch, UnweighedBatch, Vector, bad_weight, check_term_counts
-from .._query.similarity import TextScoring
+from .._query.batch import (
+    NO_CLAUSE,
+    WEIGHT_LIMIT,
+    DocSet,
+    QueryBatch,
+    UnweighedBatch,
+    Vector,
+    bad_weight,
+    check_term_counts,
+    join_batches,
+    within_both,
+)
+from .._query.boolean import Query, Term
+from .._query.similarity import Similarity
 from .._query.vectors import flatten_vectors
 from .._util.arguments import Coefficient, checked_float
-from .._util.arrays import starts_of
-from .._util.errors import FirstWarnings, InputError
+from .._util.arrays import distinct, starts_of
+from .._util.errors import FirstWarnings, InputError, Unsupported
 from .feedback.expansion import Expansion
 from .feedback.methods import Rocchio
 from .options import SearchOptions
@@ -42,6 +55,8 @@ class TextModel:
 
     def prepare(self, queries: Sequence[Any], options: SearchOptions) -> tuple[UnweighedBatch, Expansion | None]:
         """The batch of some queries, and how feedback expands it."""
+        if any(map(isinstance, queries, repeat(Query))):
+            return self._prepare_built(queries, options), None
         weigh = partial(self._weigh, options, self._boosts(options.fields) if options.fields else self._contents_only)
         vectors = originals = query_counts(self.index, options.analyzer, queries)
         if (feedback := options.feedback) is None:
@@ -55,13 +70,17 @@ class TextModel:
         """From Pyserini's argument `fields`, the index's fields that it names, with their boosts."""
         if not isinstance(fields, Mapping):
             raise InputError(f"`fields` must be a dict such as {{'contents': 1, 'title': 0.5}}, not {fields!r}.")
-        if "id" in fields:
-            raise InputError("The field `id` cannot be searched. Look a docid up with `searcher.doc`.")
-        known = self.index.fields
-        for name in fields.keys() - known.keys():
-            self._warn(name, f"The field {name!r} matches nothing: the index has terms only in {', '.join(known)}.")
+        for name in fields:
+            self._field(name)
         boosts = {name: checked_float(f"The boost of the field {name!r}", fields[name], Coefficient) for name in fields}
-        return {field: np.float32(boosts[name]) for name, field in known.items() if name in boosts}
+        return {field: np.float32(boosts[name]) for name, field in self.index.fields.items() if name in boosts}
+
+    def _field(self, name: str) -> Field | None:
+        if name == "id":
+            raise InputError("The field `id` cannot be searched. Look a docid up with `searcher.doc`.")
+        if name not in (known := self.index.fields):
+            self._warn(name, f"The field {name!r} matches nothing: the index has terms only in {', '.join(known)}.")
+        return known.get(name)
 
     def _weigh(self, options: SearchOptions, boosts: Boosts, vectors: Sequence[Vector]) -> QueryBatch:
         """The batch of each vector's terms, in each of the fields that has them."""
@@ -87,9 +106,57 @@ class TextModel:
         order = owners.argsort(kind="stable")  # which keeps a field's terms together
         starts = starts_of(np.bincount(owners, minlength=len(vectors)))
         check_term_counts(starts)
-        # Lucene merges the fields of boost 1 into one sum.
-        clauses = frozenset(field.number for field, boost in boosts.items() if boost != 1)
-        return QueryBatch(starts, terms[order], weights[order], scoring=TextScoring(similarity, clauses))
+        terms, clauses = terms[order], None
+        if boosted := [field.number for field, boost in boosts.items() if boost != 1]:  # Lucene merges the others
+            numbers = index.field_numbers(terms)
+            clauses = np.where(np.isin(numbers, boosted), numbers, np.int32(NO_CLAUSE))
+        return QueryBatch(starts, terms, weights[order], None, similarity, clauses)
+
+    def _prepare_built(self, queries: Sequence[Any], options: SearchOptions) -> UnweighedBatch:
+        """`prepare` where some of the queries come from `querybuilder`."""
+        if options.feedback or options.fields or options.query_side:
+            raise Unsupported(
+                "A query from querybuilder cannot be searched with feedback, `fields` or query-side BM25. "
+                "Give its text, or search it without those."
+            )
+
+        def weigh(query: Any) -> QueryBatch:
+            if isinstance(query, Query):
+                return self._weigh_built(query, options.similarity)
+            return self.prepare([query], options)[0].whole()
+
+        return UnweighedBatch(queries, lambda some: join_batches(list(map(weigh, some))))
+
+    def _weigh_built(self, query: Query, similarity: Similarity) -> QueryBatch:
+        """The batch of one query. Its required and excluded terms become its filter."""
+        index, (must, should, required, excluded) = self.index, query.clauses()
+        entries = [
+            (id_, similarity.term_weights(index.fields[term.field], np.float32(boost), index.doc_freqs[id_]), clause)
+            for clause, boosts in enumerate((must, should))
+            for term, boost in boosts.items()
+            if (id_ := self._term_id(term)) is not None
+        ]
+        terms, weights, clauses = np.array(entries, np.float64).reshape(-1, 3).T
+        check_term_counts(starts := starts_of([len(entries)]))
+        doc_sets = [DocSet(docs, True) for docs in sorted(map(self._docs_with, required), key=len)]
+        if excluded:
+            doc_sets.append(DocSet(distinct(np.concatenate(list(map(self._docs_with, excluded)))), False))
+        return QueryBatch(
+            starts,
+            terms.astype(np.int32),
+            weights.astype(np.float32),
+            [reduce(within_both, doc_sets, None)] if doc_sets else None,
+            similarity,
+            clauses.astype(np.int32) if must and should else None,
+            repeats_terms=not must.keys().isdisjoint(should),
+        )
+
+    def _term_id(self, term: Term) -> int | None:
+        return (field := self._field(term.field)) and field.term_id(term.text)
+
+    def _docs_with(self, term: Term) -> np.ndarray:
+        term_id = self._term_id(term)
+        return np.empty(0, np.int32) if term_id is None else self.index.postings.of_term(term_id)[0]
 
 
 def query_counts(index: Index, analyzer: Any, queries: Sequence[Any]) -> list[Vector]:

@@ -90,6 +90,13 @@ def distinct(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
 
 
+def is_among(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """Whether each value is in `ascending`. `np.isin` would read all of that, however few the values are."""
+    if not len(ascending):
+        return np.zeros(len(values), bool)
+    return ascending.take(ascending.searchsorted(values), mode="clip") == values
+
+
 def pack_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """An int64 for each pair. They sort by `first`, then by `second`."""
     return (first.astype(np.int64, copy=False) << 32) + second

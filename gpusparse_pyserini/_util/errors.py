@@ -16,6 +16,10 @@ class InputError(GpuSparseError, ValueError):
     """An argument or a file holds something that cannot be used."""
 
 
+class Unsupported(GpuSparseError, NotImplementedError):
+    """A call asks for something that this package does not do."""
+
+
 def brief_reason(error: Exception) -> str:
     """Another library's message, cut to fit within one sentence of ours."""
     return str(error).strip().partition("\n")[0].rstrip(".")

@@ -44,7 +44,7 @@ def search(index, queries, scoring, int64_t row, doc_set, docs, int64_t tile_siz
     cdef bint is_allowed = doc_set.is_allowed, is_filtered = is_allowed or listed.shape[0]
     cdef int64_t i, added, first = queries.starts[row], count = queries.starts[row + 1] - first, stop_doc = docs.stop
     tile_size = min(tile_size, len(docs))
-    cdef double[::1] sums = np.empty(tile_size * (2 if any(scoring.is_clause) else 1))
+    cdef double[::1] sums = np.empty(tile_size * (2 if formula.clauses else 1))
     sums[:] = -0.0
     cdef uint8_t[::1] room = np.empty(count * sizeof(QueryTerm), np.uint8)
     cdef QueryTerm* terms = <QueryTerm*>&room[0]

@@ -1,6 +1,8 @@
 """Scores of chosen (query, document) pairs, by searching each term's posting list, without a forward index."""
 
+from collections import defaultdict
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,23 +19,32 @@ _FEWEST_PAIRS, _MOST_PAIRS = 256, 1 << 13  # in a task. Each holds the GIL as it
 
 
 def pair_scores(index: Index, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
-    """The float32 [pairs] scores, where query q is paired with the int32 `docs[starts[q] : starts[q + 1]]`."""
+    """The float32 [pairs] scores, where query q is paired with the int32 `docs[starts[q] : starts[q + 1]]`.
+
+    A document that the query's filter rules out scores 0.
+    """
     owners, scores = np.repeat(np.arange(len(queries)), np.diff(starts)), np.empty(len(docs), np.float32)
     score_some = partial(score_pairs, index, queries, batch_formula(index, queries), owners, docs, scores)
     per_task = min(max(_FEWEST_PAIRS, len(docs) // (8 * core_count())), _MOST_PAIRS)
     parallel_map(score_some, bounded_ranges(len(docs), per_task))
+    for query, (start, stop) in enumerate(pairwise(starts) if queries.filters else ()):
+        scores[start:stop] *= _admitted(queries, query, docs[start:stop])
     return scores
 
 
 def term_shares(index: Index, query: QueryBatch, doc: int) -> dict[str, float]:
     """What each matching term of one query adds to a document's score, largest first."""
     formula = batch_formula(index, query)
-    shares = {
-        _term_name(index, term): share
-        for entry, term in enumerate(query.terms)
-        if (share := entry_share(index, formula, entry, term, doc)) is not None
-    }
+    shares = defaultdict[str, float](float)
+    for entry, term in enumerate(query.terms if _admitted(query, 0, np.array([doc])) else ()):
+        if (share := entry_share(index, formula, entry, term, doc)) is not None:
+            shares[_term_name(index, term)] += share
     return dict(sorted(shares.items(), key=lambda share: -share[1]))
+
+
+def _admitted(queries: QueryBatch, query: int, docs: np.ndarray) -> np.ndarray | bool:
+    doc_set = queries.filters and queries.filters[query]
+    return doc_set.admits(docs) if doc_set else True
 
 
 def _term_name(index: Index, term: int) -> str:

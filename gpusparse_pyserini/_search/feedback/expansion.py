@@ -11,7 +11,6 @@ from ..._index.forward import DocumentRows
 from ..._index.index import Index
 from ..._query.batch import QueryBatch, Vector, join_batches
 from ..._query.keys import NO_HIT, key_score, key_tie_rank
-from ..._query.similarity import TextScoring
 from ..._query.vectors import flatten_vectors
 from ..._util.arrays import distinct, even_ranges, starts_of
 from ..._util.threads import parallel_map
@@ -61,7 +60,7 @@ class Expander:
             return expanded
         # For text, the expanded weights are boosts of terms in `contents`.
         weights = similarity.term_weights(self._index.contents, expanded.weights, self._index.doc_freqs[expanded.terms])
-        return replace(expanded, weights=weights, scoring=TextScoring(similarity))
+        return replace(expanded, weights=weights, similarity=similarity)
 
     def terms(self, query: QueryBatch, k: int, expansion: Expansion, search: Search, rows: Rows) -> dict[str, float]:
         """One query's expanded terms, largest weight first, with those of its own that the index lacks."""

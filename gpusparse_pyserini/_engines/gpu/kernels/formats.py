@@ -21,16 +21,14 @@ MAX_QUANTISED = 255
 LEVELS = MAX_QUANTISED + 1 - (1 << SHARED_BITS)
 
 # A request is a batch of queries as one int32 array. The host sends a header for the batch, a header for each query,
-# the queries' terms, their weights, the documents that their filters list, and the clauses. `plan_queries` appends the
-# entries, and writes the values that are marked as planned. A "place" is an index into the request.
+# the queries' terms, their weights, for text their clauses, and the documents that their filters list. `plan_queries`
+# appends the entries, and writes the values that are marked as planned. A "place" is an index into the request.
 HEADER = 11  # the length of a header
 
 # The batch's header:
 QUERY_COUNT = 0
-TERM_COUNT = 1  # of all queries, which is how far each weight lies after its term
+TERM_COUNT = 1  # of all queries, which is how far each weight lies after its term, and each clause after its weight
 CHUNK_COUNT = 2  # planned
-FIRST_CLAUSE = 3  # the place of `TextScoring.clauses`, in ascending order
-CLAUSE_COUNT = 4
 
 # A query's header:
 FIRST_TERM = 0  # the place of its terms

@@ -43,7 +43,7 @@ def clear_table(table: tl.tuple, BLOCK: tl.constexpr) -> None:
 
 @triton.jit
 def insert(table: tl.tuple, terms: tl.tensor, weights: tl.tensor, mask: tl.tensor) -> None:
-    """Add distinct terms."""
+    """Add terms. If one is added twice, `look_up` finds only one of its weights."""
     tl.atomic_or(_bitmap_words(table, terms), 1 << (terms >> LANE_BITS & 31), mask, "relaxed")
     at, held = _home(table, terms), tl.where(mask, terms.to(tl.int64) << 32 | weights.to(tl.int32, bitcast=True), -1)
     while tl.max(held) >= 0:

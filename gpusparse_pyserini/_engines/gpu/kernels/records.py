@@ -7,7 +7,6 @@ from . import formats
 
 # A kernel may only read globals that are constexpr. formats.py explains these.
 HEADER, QUERY_COUNT, CHUNK_COUNT = map(tl.constexpr, (formats.HEADER, formats.QUERY_COUNT, formats.CHUNK_COUNT))
-FIRST_CLAUSE, CLAUSE_COUNT = map(tl.constexpr, (formats.FIRST_CLAUSE, formats.CLAUSE_COUNT))
 TERM_COUNT, FIRST_TERM, OWN_TERMS = map(tl.constexpr, (formats.TERM_COUNT, formats.FIRST_TERM, formats.OWN_TERMS))
 FIRST_ENTRY, ENTRY_COUNT = map(tl.constexpr, (formats.FIRST_ENTRY, formats.ENTRY_COUNT))
 SEARCH_STEPS, FLOOR, FILTER_NUMBER = map(tl.constexpr, (formats.SEARCH_STEPS, formats.FLOOR, formats.FILTER_NUMBER))

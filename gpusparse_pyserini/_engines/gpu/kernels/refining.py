@@ -6,22 +6,18 @@ import triton.language as tl
 from .hash_table import bitmap_of, is_present, look_up, may_have, table_of
 from .primitives import any_in_warp, from_lane, load_packet, lowest_bit
 from .records import (
-    CLAUSE_COUNT,
-    ENTRY,
-    ENTRY_COUNT,
-    FIRST_CLAUSE,
-    FIRST_ENTRY,
     FIRST_LISTED,
+    FIRST_TERM,
     LISTED_COUNT,
     MAX_ACCUMULATOR,
     NEEDS_ORDER,
+    OWN_TERMS,
     QUERY_COUNT,
     REPORT,
     SCALE,
     SHORTLISTED,
     SKIPPED,
-    TERM,
-    WEIGHT,
+    TERM_COUNT,
     header,
     least_accumulator,
     set_state,
@@ -190,16 +186,15 @@ def _score_in_order(
     """`_score` for any formula, which adds in the order of the query's terms. It reads the rows once for each term."""
     total, in_clause, matches = tl.zeros(doc.shape, tl.float64), tl.zeros(doc.shape, tl.float64), tl.zeros_like(doc)
     clause = tl.full([], _NO_CLAUSE, tl.int32)
-    for number in range(header(request, query, ENTRY_COUNT)):
-        entry = request + header(request, query, FIRST_ENTRY) + number * ENTRY
-        term, query_weight = tl.load(entry + TERM), tl.load(entry + WEIGHT).to(tl.float32, bitcast=True)
+    terms, term_count = request + header(request, query, FIRST_TERM), tl.load(request + TERM_COUNT)
+    for number in range(header(request, query, OWN_TERMS)):
+        term, query_weight = tl.load(terms + number), tl.load(terms + term_count + number).to(tl.float32, bitcast=True)
         weight = _weight_in(row, term, PER_PACKET, PTX)
         score = term_score(formula, query_weight, term, doc, tl.maximum(weight, 1), KIND)
         score = tl.where(weight > 0, score, 0.0).to(tl.float64)
         matches += (weight > 0).to(tl.int32)
         if KIND != IMPACT:
-            field, clauses = tl.load(formula[0] + term), request + tl.load(request + FIRST_CLAUSE)
-            own_clause = tl.where(_is_among(clauses, tl.load(request + CLAUSE_COUNT), field), field, _NO_CLAUSE)
+            own_clause = tl.load(terms + 2 * term_count + number)
             if own_clause != clause:
                 total, in_clause, clause = total + _rounded(in_clause), tl.zeros_like(in_clause), own_clause
         if clause == _NO_CLAUSE:

@@ -10,7 +10,6 @@ from ..kernels import formats
 
 cdef int64_t HEADER = formats.HEADER, ENTRY = formats.ENTRY, CHUNKS = formats.CHUNKS, SUBLIST = formats.SUBLIST
 cdef int64_t QUERY_COUNT = formats.QUERY_COUNT, TERM_COUNT = formats.TERM_COUNT, CHUNK_COUNT = formats.CHUNK_COUNT
-cdef int64_t FIRST_CLAUSE = formats.FIRST_CLAUSE, CLAUSE_COUNT = formats.CLAUSE_COUNT
 cdef int64_t FIRST_TERM = formats.FIRST_TERM, OWN_TERMS = formats.OWN_TERMS, FIRST_ENTRY = formats.FIRST_ENTRY
 cdef int64_t FLOOR = formats.FLOOR, TABLE_START = formats.TABLE_START, HASH_BITS = formats.HASH_BITS
 cdef int64_t FIRST_LISTED = formats.FIRST_LISTED, LISTED_COUNT = formats.LISTED_COUNT
@@ -25,27 +24,27 @@ cdef class Request:
     """A range of a batch's queries, for one shard. `floors` is float32 [the batch's queries]."""
 
     cdef readonly int64_t kind, queries, sent_length, length, chunk_count, table_length
-    cdef int64_t _first_query, _term_count
+    cdef int64_t _first_query, _term_count, _first_listed
     cdef const int64_t[::1] _starts
-    cdef const int32_t[::1] _terms, _listed
+    cdef const int32_t[::1] _terms, _clauses, _listed
     cdef const int32_t[:, ::1] _spans
     cdef const float[::1] _weights, _floors
-    cdef bint _is_filtered
-    cdef list _clauses
+    cdef bint _is_text, _is_filtered
 
     def __init__(self, layout, queries, part, floors, restrictions):
         self._starts, self._terms, self._weights = queries.starts, queries.terms, queries.weights
         self._floors, self._first_query, self.queries = floors, part.start, len(part)
         cdef int64_t query, at, last_query = self._first_query + self.queries
         self._term_count = self._starts[last_query] - self._starts[self._first_query]
-        self.sent_length = (1 + self.queries) * HEADER + 2 * self._term_count
+        self.kind, self._is_text = kind_of(queries.similarity), queries.similarity is not None
+        if self._is_text:
+            self._clauses = queries.each_clause()
+        self._first_listed = (1 + self.queries) * HEADER + (3 if self._is_text else 2) * self._term_count
+        self.sent_length = self._first_listed
         self._is_filtered = restrictions is not None
         if self._is_filtered:
             self._listed, self._spans = restrictions.listed, restrictions.spans
             self.sent_length += self._listed.shape[0]
-        self.kind = kind_of(queries.similarity)
-        self._clauses = sorted(queries.scoring.clauses) if queries.scoring else []
-        self.sent_length += len(self._clauses)
         self.length = self.sent_length + self._term_count * ENTRY
         cdef const int32_t[:, ::1] lists = layout.terms
         for at in range(self._starts[self._first_query], self._starts[last_query]):
@@ -56,16 +55,15 @@ cdef class Request:
     def write(self, int32_t[::1] out):
         """Write the first `sent_length` places of an int32 array."""
         cdef int64_t i, query, earlier, table = 0, first = self._starts[self._first_query]
-        cdef int64_t first_term = (1 + self.queries) * HEADER, first_listed = first_term + 2 * self._term_count
+        cdef int64_t first_term = (1 + self.queries) * HEADER
         cdef int32_t* header
         out[QUERY_COUNT], out[TERM_COUNT], out[CHUNK_COUNT] = self.queries, self._term_count, 0
         memcpy(&out[first_term], &self._terms[first], self._term_count * sizeof(int32_t))
         memcpy(&out[first_term + self._term_count], &self._weights[first], self._term_count * sizeof(float))
+        if self._is_text:
+            memcpy(&out[first_term + 2 * self._term_count], &self._clauses[first], self._term_count * sizeof(int32_t))
         if self._is_filtered:
-            memcpy(&out[first_listed], &self._listed[0], self._listed.shape[0] * sizeof(int32_t))
-        out[FIRST_CLAUSE], out[CLAUSE_COUNT] = self.sent_length - len(self._clauses), len(self._clauses)
-        for i in range(len(self._clauses)):
-            out[out[FIRST_CLAUSE] + i] = self._clauses[i]
+            memcpy(&out[self._first_listed], &self._listed[0], self._listed.shape[0] * sizeof(int32_t))
         for i in range(self.queries):
             query, header = self._first_query + i, &out[(1 + i) * HEADER]
             earlier = self._starts[query] - first
@@ -75,7 +73,7 @@ cdef class Request:
             header[TABLE_START], header[HASH_BITS] = table, self._hash_bits(query)
             header[FIRST_LISTED], header[LISTED_COUNT], header[FILTER_NUMBER] = 0, 0, -1
             if self._is_filtered:
-                header[FIRST_LISTED] = first_listed + self._spans[i, 0]
+                header[FIRST_LISTED] = self._first_listed + self._spans[i, 0]
                 header[LISTED_COUNT], header[FILTER_NUMBER] = self._spans[i, 1], self._spans[i, 2]
             table += _table_length(header[HASH_BITS])
 

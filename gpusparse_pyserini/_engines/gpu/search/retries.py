@@ -38,7 +38,8 @@ def start_search(
             return lambda: wait().keys
         lengths = [len(each.docs) for each in doc_sets if not tuning.needs_bits(each)]
         excluded = next_power_of_two(max(lengths, default=0)) if any(lengths) else 0  # few values, so few graphs
-    sizes = sizes_for(shard, tuning, len(queries), k, excluded)
+    # A group adds each list once, so queries that repeat a term are sized as a lone one, which is never grouped.
+    sizes = sizes_for(shard, tuning, 1 if queries.repeats_terms else len(queries), k, excluded)
     wait = launcher.start(shard, queries, floors, sizes)
     return lambda: _until_exact(launcher, shard, queries, floors, sizes, wait())
 
