@@ -1,16 +1,14 @@
-"""Choosing an analyzer, turning text queries into terms with it, and reading Anserini's query generators."""
+"""Choosing an analyzer, and turning text queries into terms with it."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from .._index.fields import CONTENTS, Field
 from .._index.manifest import Analysis
 from .._java.bridge import java_class, java_errors, split_strings
 from .._java.jvm import refuse_after_fork
 from .._query.batch import Vector
-from .._query.similarity import Bm25
 from .._util.errors import GpuSparseError, InputError
 from .builtin import WHITESPACE_ANALYZER, Analyzer, english_analyzer
 
@@ -74,6 +72,15 @@ def analyzed(analyzer: Any, vector: Vector) -> dict[str, float]:
     return totals
 
 
+def first_term(analyzer: Any, word: str) -> str:
+    """The term that Anserini looks up for a word."""
+    if not is_analyzer(analyzer) or not isinstance(word, str):
+        raise InputError(f"Give a word and an analyzer from `get_lucene_analyzer`, not {word!r} and {analyzer!r}.")
+    if not (terms := analyze(analyzer, [word])[0]):
+        raise InputError(f"The analyzer leaves no term of {word!r}, which may be a stop word. Leave it out.")
+    return terms[0]
+
+
 def _counted(query: Any) -> Vector:
     if isinstance(query, list | tuple):
         try:
@@ -84,7 +91,7 @@ def _counted(query: Any) -> Vector:
     if isinstance(query, Mapping):
         return query
     if type(query).__name__.startswith("org.apache.lucene."):
-        raise InputError("A Lucene query object cannot be searched here. Give its text or its terms, or use Pyserini.")
+        raise InputError("A Java query cannot be searched here. Import querybuilder from gpusparse_pyserini instead.")
     raise InputError(f"A query must be text, a list of terms or a dict of term weights, not {type(query).__name__}.")
 
 
@@ -144,27 +151,3 @@ def _load_helper() -> Any:
         return java_class("QueryAnalyzer")()
     except GpuSparseError as error:
         raise GpuSparseError(f"Lucene analyses this language or stemmer. {error} {_WITHOUT_JAVA}") from error
-
-
-_PACKAGE = "io.anserini.search.query."
-
-
-def query_side_bm25(generator: Any, contents: Field) -> Bm25 | None:
-    """The BM25 with which a generator weighs a query's terms, or None if it counts them. A Bm25 stands for itself."""
-    if generator is None or isinstance(generator, Bm25):
-        return generator
-    name = type(generator).__name__.removeprefix(_PACKAGE)
-    if name == "BagOfWordsQueryGenerator":
-        return None
-    if name != "QuerySideBm25QueryGenerator":
-        raise InputError(
-            f"The query generator {name} is not supported: its scores are no sum over a query's terms. "
-            "Give a BagOfWordsQueryGenerator or a QuerySideBm25QueryGenerator, or use Pyserini."
-        )
-    reader = generator.indexReader
-    if (reader.getDocCount(CONTENTS), reader.getSumTotalTermFreq(CONTENTS)) != (
-        contents.doc_count,
-        contents.token_count,
-    ):
-        raise InputError("The query generator reads another index. Make it with `searcher.index_reader.reader`.")
-    return Bm25(generator.k1, generator.b)

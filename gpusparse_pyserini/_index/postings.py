@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._util.arrays import balanced_ranges
+from .._util.arrays import balanced_ranges, sums_of_rows
 from .._util.threads import parallel_map
 from . import postings_loops
 
@@ -49,6 +49,12 @@ class Postings:
     def sizes(self, terms: np.ndarray | None = None) -> np.ndarray:
         """The int64 number of postings of each of these terms, or of every term."""
         return np.diff(self._starts) if terms is None else self._starts[terms + 1] - self._starts[terms]
+
+    def weight_sums(self) -> np.ndarray:
+        """The int64 sum of each list's weights."""
+        sums = self.sizes()
+        sums[sums > 0] = sums_of_rows(self._weights, sums[sums > 0])
+        return sums
 
     def parts_in(self, docs: range) -> ListParts:
         parts = ListParts(*np.empty((3, len(self._starts) - 1), np.int32))

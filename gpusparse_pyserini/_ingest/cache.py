@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from .._index.folder import is_index, read_folder
 from .._index.index import Index, open_index, verify_index
+from .._index.manifest import Source
 from .._index.writer import writing_index
 from .._java.exporter import copy_lucene
 from .._java.lucene_folder import holds_source, is_lucene_index, lucene_source
@@ -29,9 +30,27 @@ def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False) -
         index = open_index(folder, verify)
     except OSError as error:
         raise GpuSparseError(f"Cannot open {folder}: {error}. Nothing was changed, so try again.") from error
-    if needs_lengths and not index.has_lengths:
+    return require_lengths(index) if needs_lengths else index
+
+
+def require_lengths(index: Index) -> Index:
+    if not index.has_lengths:
         raise _no_lengths(index)
     return index
+
+
+def unconverted_source(folder: Path, needs_lengths: bool = False) -> Source | None:
+    """The Lucene index in a folder, if `load_index` would first have to convert it."""
+    with suppress(OSError):  # which `load_index` reports
+        if not is_index(folder) and is_lucene_index(folder) and not _open_if_current(folder, False, needs_lengths):
+            return lucene_source(folder)
+    return None
+
+
+def check_unchanged(index: Index, opened: Source) -> None:
+    """Raise an error unless a conversion that was put off is of the commit that the user opened."""
+    if index.source.fingerprint != opened.fingerprint:
+        raise GpuSparseError(f"The Lucene index {opened.path} has changed since it was opened. Open it again.")
 
 
 def verified(index: Index, folder: Path, needs_lengths: bool) -> Index:

@@ -75,9 +75,10 @@ class Document:
 class StoredDocuments:
     """An index's stored fields. If only its Lucene source has them, the first use starts Java and opens that."""
 
-    def __init__(self, index: Index) -> None:
-        self._source = index.source
-        self._index = None if index.store is None else index  # every hit holds this, and need not hold postings
+    def __init__(self, origin: Index | Source) -> None:
+        self._source = origin.source if isinstance(origin, Index) else origin
+        # Every hit holds this, and need not hold postings.
+        self._index = origin if isinstance(origin, Index) and origin.store is not None else None
         self._searcher: Any = None
         self._lock = threading.Lock()
 

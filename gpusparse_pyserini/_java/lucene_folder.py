@@ -24,6 +24,10 @@ def holds_source(folder: Path, source: Source) -> bool:
     return lucene_source(folder).fingerprint == source.fingerprint
 
 
+def has_several_segments(source: Source) -> bool:
+    return source.kind == "lucene" and len(list(Path(source.path or "").glob("_*.si"))) > 1
+
+
 def _commit_files(folder: Path) -> list[Path]:
     # `glob` would hide an error such as too many open files, and the index would seem to have changed.
     paths = folder.iterdir() if folder.is_dir() else []

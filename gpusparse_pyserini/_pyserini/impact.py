@@ -36,7 +36,7 @@ class GpuImpactSearcher(Searcher):
     """Pyserini's `LuceneImpactSearcher`, with the same results, on the GPU. Safe across threads.
 
     Args:
-        index_dir: A converted index, or a Lucene impact index, which is converted once into a cache.
+        index_dir: A converted index, or a Lucene impact index, which its first search converts into a cache.
         query_encoder: None for pre-encoded text or dicts of weights; the name or folder of a SPLADE, uniCOIL or
             SLIM model; a JSONL table; a `SparseEncoder`; or an object whose `encode(query)` returns a dict of weights.
         min_idf: Query terms count only if their idf is above this. By default, Pyserini's 0 for an index from Lucene,
@@ -58,7 +58,6 @@ class GpuImpactSearcher(Searcher):
             column. By default, that of the matrix or model that the index was made from, or of `query_encoder`.
 
     Attributes:
-        num_docs: The number of documents.
         query_encoder: The loaded encoder. You may assign another.
         min_idf: The argument, or the index's default. You may assign another.
     """
@@ -94,7 +93,9 @@ class GpuImpactSearcher(Searcher):
         tokens = None if vocabulary is None else StringTable.of(column_tokens(vocabulary))
         options = SearchOptions(fractional_weights=fractional_weights, vocabulary=tokens)
         super().__init__(index_dir, prebuilt_index_name, placement, options)
-        self.min_idf = self._pipeline.index.default_min_idf if min_idf is None else min_idf
+        if min_idf is None:
+            min_idf = 0 if self._awaits_conversion else self._pipeline.index.default_min_idf
+        self.min_idf = min_idf
 
     @classmethod
     def from_vectors(

@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._analysis.queries import query_side_bm25, recipe_for
+from .._analysis.queries import recipe_for
 from .._engines.placement import Placement
-from .._java.bridge import import_pyserini, java_class
+from .._java.bridge import java_class
 from .._java.catalogue import fetch_index, print_indexes
-from .._java.documents import Document, source_folder
+from .._java.documents import Document
+from .._query.boolean import Query
 from .._query.results import SearchArrays
 from .._query.similarity import Bm25, Qld
 from .._search.feedback.methods import Rm3, Rocchio
@@ -23,7 +24,9 @@ from .._search.run import FilterOption, Run
 from .._util import public
 from .._util.arguments import checked_positive
 from .._util.errors import InputError
+from .generators import query_side_bm25
 from .java_face import JavaTextSearcher
+from .reader import LuceneIndexReader
 from .searcher import FeedbackOption, Searcher, check_analyzer, refuse_python_feedback
 
 _HITS_FOR_FEEDBACK_TERMS = 10
@@ -35,20 +38,16 @@ Fields = Mapping[str, float] | None
 class GpuLuceneSearcher(Searcher):
     """Pyserini's `LuceneSearcher`, with the same results: BM25 or query likelihood. Safe across threads.
 
-    A query is text, which Lucene analyses. Or it is a list of analysed terms, or a dict of their weights, and then it
-    needs no Java.
+    A query is text, a list of analysed terms, a dict of their weights, or one that `querybuilder` made.
 
     Args:
-        index_dir: A Lucene index, which is converted once into a cache, or a converted index of text.
+        index_dir: A Lucene index, which its first search converts into a cache, or a converted index of text.
         prebuilt_index_name: The name of the prebuilt index in `index_dir`, if it is one.
-        index_reader: Pyserini's `LuceneIndexReader` for the index, if you have one. No search uses it.
+        index_reader: A `LuceneIndexReader` for the index, if you have one. No search uses it.
         device: "cpu", "cuda", "cuda:1", "cuda:0,cuda:1" or "all". By default, a GPU if there is one.
         gpu_memory: The most to use on each GPU, in bytes or as "8G". What does not fit is streamed.
         shards: How many ranges of documents to cut the index into. By default, as few as will do.
         ray_address: A Ray cluster to spread the shards over, or "local" to start one.
-
-    Attributes:
-        num_docs: The number of documents.
     """
 
     rm3 = rocchio = None  # in Pyserini, the feedback of `use_python=True`
@@ -84,10 +83,8 @@ class GpuLuceneSearcher(Searcher):
 
     @cached_property
     def index_reader(self) -> Any:
-        """Pyserini's `LuceneIndexReader` on the Lucene index."""
-        index = self._pipeline.index
-        folder = source_folder(index.source, index.store is not None)
-        return import_pyserini("index.lucene").LuceneIndexReader(str(folder))
+        """A `LuceneIndexReader` on the same index."""
+        return LuceneIndexReader(self._origin if self._awaits_conversion else self._pipeline.index)
 
     @cached_property
     def object(self) -> JavaTextSearcher:
@@ -276,4 +273,20 @@ class GpuLuceneSearcher(Searcher):
         return self._call_options(query_side=query_side, fields=fields, **changes)
 
 
-LuceneSearcher = GpuLuceneSearcher  # so that a script changes only the module that it imports from
+class LuceneSimilarities:
+    """Ways of scoring, for `LuceneIndexReader.compute_query_document_score`."""
+
+    @staticmethod
+    def bm25(k1: float = 0.9, b: float = 0.4) -> Bm25:
+        """BM25."""
+        return Bm25(k1, b)
+
+    @staticmethod
+    def qld(mu: float = 1000) -> Qld:
+        """Query likelihood, with Dirichlet smoothing."""
+        return Qld(mu)
+
+
+# Pyserini's names, so that a script changes only the package that it imports from.
+LuceneSearcher = SimpleSearcher = GpuLuceneSearcher
+JQuery, JScoredDoc = Query, Hit

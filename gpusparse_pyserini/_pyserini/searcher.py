@@ -4,16 +4,18 @@ import gc
 import os
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from .._analysis.queries import is_analyzer, is_java_analyzer
 from .._engines.placement import Placement
 from .._index.index import Index
+from .._ingest.cache import unconverted_source
 from .._java.documents import Document, StoredDocuments
 from .._search.feedback.methods import Rm3, Rocchio
 from .._search.hits import Hit, PairHit, checked_qids, hit_class
-from .._search.opening import Kind, map_index
+from .._search.opening import DeferredPipeline, Kind, map_index
 from .._search.options import Feedback, SearchOptions
 from .._search.pipeline import Pipeline
 from .._search.run import FilterOption, Run, retrieve
@@ -21,7 +23,7 @@ from .._util.errors import GpuSparseError, InputError, closed_searcher
 
 FeedbackOption = bool | Mapping[str, Any] | None
 
-_MADE_BY_OPENING = ("_pipeline", "_stored", "_hit_class")
+_MADE_BY_OPENING = ("_pipeline", "_stored", "_hit_class", "num_docs")
 
 
 class Searcher:
@@ -42,6 +44,11 @@ class Searcher:
         self._placement, self._options = placement, options
         self._methods_set: frozenset[type] = frozenset()  # as in Pyserini, a method that another replaced still counts
         self._open(index_dir if isinstance(index_dir, Index) else Path(index_dir))
+
+    @cached_property
+    def num_docs(self) -> int:
+        """The number of documents, deleted ones included."""
+        return cast(DeferredPipeline, self._pipeline).num_docs or self._documents.java_searcher().get_total_num_docs()
 
     def unset_rm3(self) -> None:
         """Turn feedback off."""
@@ -85,7 +92,8 @@ class Searcher:
 
     def __repr__(self) -> str:
         where = "in memory" if self.index_dir is None else repr(os.fspath(self.index_dir))
-        return f"<{type(self).__name__}: {where}, {self.num_docs:,} documents, {self._pipeline}>"
+        count = "" if self._awaits_conversion else f"{self.num_docs:,} documents, "
+        return f"<{type(self).__name__}: {where}, {count}{self._pipeline}>"
 
     def __copy__(self) -> Self:
         """A searcher with settings of its own, on the same engine."""
@@ -107,6 +115,10 @@ class Searcher:
         self._open(self._origin)
 
     @property
+    def _awaits_conversion(self) -> bool:
+        return isinstance(self._pipeline, DeferredPipeline) and self._pipeline.num_docs is None
+
+    @property
     def _documents(self) -> StoredDocuments:
         if self._stored is None or self._pipeline.is_closed:  # a copy of the searcher may have closed the pipeline
             raise closed_searcher()
@@ -120,12 +132,16 @@ class Searcher:
         """Raise an error if this searcher does not suit the index."""
 
     def _open(self, origin: Path | Index) -> None:
-        mapped = map_index(origin, self._kind)
-        self._check_index(mapped.index)
-        self._pipeline = mapped.open(self._placement)
+        if isinstance(origin, Path) and (lucene := unconverted_source(origin, self._kind == "text")):
+            # Many programs only fetch documents, which Lucene serves at once.
+            self._pipeline = cast(Pipeline, DeferredPipeline(lucene, self._kind, self._placement))
+            self._stored = StoredDocuments(lucene)
+        else:
+            mapped = map_index(origin, self._kind)
+            self._check_index(mapped.index)
+            self._pipeline = mapped.open(self._placement)
+            self._stored, self.num_docs = StoredDocuments(self._pipeline.index), self._pipeline.index.num_docs
         self._origin: Path | Index = origin if isinstance(origin, Index) else origin.absolute()
-        self.num_docs = self._pipeline.index.num_docs
-        self._stored = StoredDocuments(self._pipeline.index)
         self._hit_class = hit_class(self._hit_base, self._stored)
 
     def _batch_search(self, queries: Any, qids: Any, options: SearchOptions) -> dict[Any, list[Hit]]:

@@ -16,6 +16,22 @@ from .hits_loops import make_hits
 _FEW_HITS = 64  # whose docids are not worth fetching in bulk
 
 
+def _added_attribute(name: str, is_stored: bool = False) -> property:
+    """An attribute that a script may set. Until then, one that `is_stored` is the document's field of that name."""
+
+    def get(hit: "Hit") -> Any:
+        if name in (added := astuple(hit)[3] or {}):
+            return added[name]
+        if not is_stored:
+            raise AttributeError(f"'Hit' object has no attribute {name!r}")
+        return (document := hit.lucene_document) and document.get(name)
+
+    def put(hit: "Hit", value: Any) -> None:
+        hit._added = (astuple(hit)[3] or {}) | {name: value}  # noqa: SLF001
+
+    return property(get, put, doc=f"The stored field `{name}`, fetched now. None if it is not stored.")
+
+
 @public
 class Hit(msgspec.Struct, gc=False, omit_defaults=True):  # built in C and untracked, since batches make millions
     """One retrieved document. Like Pyserini's, it can be changed, hashed and given further attributes."""
@@ -34,6 +50,8 @@ class Hit(msgspec.Struct, gc=False, omit_defaults=True):  # built in C and untra
             raise GpuSparseError("This hit does not know its index. Call `searcher.doc(hit.lucene_docid)`.")
         document = self._documents.by_id(self.lucene_docid)
         return document and document.lucene_document()
+
+    raw, contents = _added_attribute("raw", is_stored=True), _added_attribute("contents", is_stored=True)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A new name becomes a property of the class. A `__getattr__` would slow the reading of every field."""
@@ -71,18 +89,6 @@ class PairHit(Hit):
 # Pickles find it through its public base, and so name no private module.
 PairHit.__qualname__ = "Hit._Pair"
 Hit._Pair = public(PairHit)  # type: ignore[attr-defined]  # noqa: SLF001
-
-
-def _added_attribute(name: str) -> property:
-    def get(hit: Hit) -> Any:
-        if name not in (added := astuple(hit)[3] or {}):
-            raise AttributeError(f"'Hit' object has no attribute {name!r}")
-        return added[name]
-
-    def put(hit: Hit, value: Any) -> None:
-        hit._added = (astuple(hit)[3] or {}) | {name: value}  # noqa: SLF001
-
-    return property(get, put)
 
 
 def hit_class(base: type[Hit], documents: StoredDocuments) -> type[Hit]:

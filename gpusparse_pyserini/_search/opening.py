@@ -1,14 +1,17 @@
 """Opening an index for searching. This is the one place that decides between impact search and text search."""
 
 import logging
+import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from .._engines.choice import open_engine
 from .._engines.placement import Placement
 from .._index.index import Index
-from .._ingest.cache import load_index, verified
+from .._index.manifest import Source
+from .._ingest.cache import check_unchanged, load_index, verified
+from .._util.errors import closed_searcher
 from .impact_model import ImpactModel
 from .pipeline import Pipeline
 from .scheduler import BatchSizes
@@ -54,3 +57,33 @@ def map_index(origin: Path | Index, kind: Kind | None = None) -> MappedIndex:
             origin,
         )
     return MappedIndex(index, kind or ("text" if index.holds_text else "impact"), folder)
+
+
+class DeferredPipeline:
+    """Stands for the Pipeline of a Lucene index that is not converted yet. The first use converts it and opens that."""
+
+    def __init__(self, source: Source, kind: Kind, placement: Placement) -> None:
+        self._source, self._kind, self._placement = source, kind, placement
+        self._lock = threading.Lock()
+        self._opened: Pipeline | None = None
+        self.is_closed = False
+        self.num_docs: int | None = None  # until it is opened
+
+    def __getattr__(self, name: str) -> Any:
+        with self._lock:
+            if self.is_closed:
+                raise closed_searcher()
+            if self._opened is None:
+                mapped = map_index(Path(self._source.path or ""), self._kind)
+                check_unchanged(mapped.index, self._source)
+                self._opened, self.num_docs = mapped.open(self._placement), mapped.index.num_docs
+        return getattr(self._opened, name)
+
+    def close(self) -> None:
+        with self._lock:
+            self.is_closed = True
+        if self._opened is not None:
+            self._opened.close()
+
+    def __str__(self) -> str:
+        return str(self._opened or ("closed" if self.is_closed else "not converted yet"))

@@ -130,14 +130,14 @@ class TextModel:
     def _weigh_built(self, query: Query, similarity: Similarity) -> QueryBatch:
         """The batch of one query. Its required and excluded terms become its filter."""
         index, (must, should, required, excluded) = self.index, query.clauses()
-        entries = [
-            (id_, similarity.term_weights(index.fields[term.field], np.float32(boost), index.doc_freqs[id_]), clause)
+        kept = [
+            (term_id, similarity.term_weights(field, np.array(boost, np.float32), index.doc_freqs[term_id]), clause)
             for clause, boosts in enumerate((must, should))
             for term, boost in boosts.items()
-            if (id_ := self._term_id(term)) is not None
+            if (field := self._field(term.field)) and (term_id := field.term_id(term.text)) is not None
         ]
-        terms, weights, clauses = np.array(entries, np.float64).reshape(-1, 3).T
-        check_term_counts(starts := starts_of([len(entries)]))
+        terms, weights, clauses = np.array(kept, np.float64).reshape(-1, 3).T
+        check_term_counts(starts := starts_of([len(kept)]))
         doc_sets = [DocSet(docs, True) for docs in sorted(map(self._docs_with, required), key=len)]
         if excluded:
             doc_sets.append(DocSet(distinct(np.concatenate(list(map(self._docs_with, excluded)))), False))
@@ -151,11 +151,8 @@ class TextModel:
             repeats_terms=not must.keys().isdisjoint(should),
         )
 
-    def _term_id(self, term: Term) -> int | None:
-        return (field := self._field(term.field)) and field.term_id(term.text)
-
     def _docs_with(self, term: Term) -> np.ndarray:
-        term_id = self._term_id(term)
+        term_id = field.term_id(term.text) if (field := self._field(term.field)) else None
         return np.empty(0, np.int32) if term_id is None else self.index.postings.of_term(term_id)[0]
 
 

@@ -41,7 +41,7 @@ class FirstWarnings:
             self._log.warning(message)
 
 
-_PIP_NAMES = {"jnius_config": "pyjnius", "pytrec_eval": "pytrec-eval-terrier"}
+_PIP_NAMES = {"jnius_config": "pyjnius", "pytrec_eval": "pytrec-eval-terrier", "sklearn": "scikit-learn"}
 
 
 def import_optional(module: str, feature: str) -> ModuleType:

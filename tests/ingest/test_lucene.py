@@ -31,8 +31,9 @@ def lucene(original, tmp_path, monkeypatch):
 
 
 def cache_entry(lucene):
-    """Open a searcher, and return the only index in the cache."""
-    GpuImpactSearcher(lucene, device="cpu").close()
+    """Search once, and return the only index in the cache."""
+    with GpuImpactSearcher(lucene, device="cpu") as searcher:
+        searcher.search("x")
     (entry,) = Path(os.environ["GPUSPARSE_CACHE"]).glob("[!.]*/")
     return entry
 

@@ -188,7 +188,7 @@ def test_what_cannot_be_given_exactly_is_refused(pair, tmp_path):
     other = build_text_index(tmp_path / "other", DOCUMENTS[:9])
     elsewhere = generator("QuerySideBm25", 1, 1, pyserini("index.lucene").LuceneIndexReader(str(other)).reader)
     for attempt, message in [
-        (lambda: ours.search(pyserini("search.lucene.querybuilder").get_term_query("wind")), "Lucene query object"),
+        (lambda: ours.search(pyserini("search.lucene.querybuilder").get_term_query("wind")), "A Java query cannot"),
         (lambda: ours.search("wind", 9, generator("DisjunctionMax", 0.1)), "DisjunctionMaxQueryGenerator is not"),
         (lambda: ours.search("wind", 9, generator("Sdm")), "SdmQueryGenerator is not supported"),
         (lambda: ours.search("wind", 9, elsewhere), "reads another index"),

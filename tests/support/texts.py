@@ -14,13 +14,14 @@ from gpusparse_pyserini._index.strings import StringTable
 from gpusparse_pyserini._index.writer import writing_index
 from gpusparse_pyserini._query.similarity import Bm25, Qld
 from gpusparse_pyserini._search.options import SearchOptions
+from gpusparse_pyserini.search.lucene import JQuerySideBm25QueryGenerator
 from support.reference import triples
 
 _STEMS = [first + last for last in ("alk", "ank", "ell", "ill", "ock", "ump", "ust") for first in "bdjlmprstw"]
 WORDS = ["the", "solar", "of", "Wind's", "潮汐", "naïve", "3.5", "😀"] + [
     stem + ending for ending in ("", "ing", "s") for stem in _STEMS
 ]
-QUERY_SIDE = Bm25(1.2, 0.75)  # stands for Anserini's generator, which needs Java
+QUERY_SIDE = JQuerySideBm25QueryGenerator(1.2, 0.75)
 
 
 def random_text(rng, length):
@@ -79,5 +80,6 @@ def _write_field(writer, name, token_lists, is_deleted):
 def by_brute_force(folder, queries, k, bm25=(0.9, 0.4), query_side=None, fields=None):
     """The hits for each list of terms or dict of weights, as triples. `bm25` is k1 and b, or None for QLD."""
     index = open_index(folder)
+    query_side = query_side and Bm25(query_side.k1, query_side.b)
     options = SearchOptions(similarity=Bm25(*bm25) if bm25 else Qld(), query_side=query_side, fields=fields)
     return [triples(text_brute_force(index, Counter(query), k, options)) for query in queries]
