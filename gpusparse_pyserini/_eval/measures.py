@@ -110,7 +110,7 @@ def _other_spelling(argument: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _parameters(name: str, text: str) -> tuple[str, ...]:
-    """A measure's sorted parameters, from text such as 10,100. trec_eval's C code checks none of them itself."""
+    """A measure's parameters, from text such as 10,100. trec_eval's C code checks none of them itself."""
     pattern = _PARAMETERS.get(name)
     if pattern is None:
         raise InputError(f"The measure {name} takes no parameters here. Give just {name}.")
@@ -118,4 +118,6 @@ def _parameters(name: str, text: str) -> tuple[str, ...]:
     if not all(map(pattern.fullmatch, parts)):
         example = "10,100" if pattern is _CUTOFF else "0.25,0.5"
         raise InputError(f"Cannot read the cutoffs of {name}.{text}. Write them as in {name}.{example}.")
-    return tuple(f"{value:.{0 if pattern is _CUTOFF else 2}f}" for value in sorted(set(map(float, parts))))
+    given = dict.fromkeys(map(float, parts))
+    values = given if name == JUDGED else sorted(given)  # trec_eval sorts them, and Pyserini does not
+    return tuple(f"{value:.{0 if pattern is _CUTOFF else 2}f}" for value in values)

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from support.commands import call
+from gpusparse_pyserini.eval import trec_eval as our_module
+from support.commands import call, spawn
 from support.lucene import java_home, pyserini
 from support.trec_eval import extract_trec_eval
 
@@ -97,17 +98,40 @@ def test_the_nfcorpus_run(check, shared_data, nfcorpus_run, flags):
 
 
 @pytest.mark.parametrize(
-    ("flags", "is_msmarco"),
-    [("-c -m judged.3,10 -m map", False), ("-M 5 -remove-unjudged -m map -m num_q", False), ("-c -M 10", True)],
+    ("words", "keywords", "is_msmarco"),
+    [
+        ("name -c -m judged.10,3 -m map", {}, False),
+        ("name -M 5 -remove-unjudged -m map -m num_q", {}, False),
+        ("name -c -M 10", {}, True),
+        ("-m judged.5 -c -q -l 2 -m ndcg_cut.10 -m P.5", {"return_per_query_results": True}, False),
+        ("-c -q -m recall.5,100", {"query_id": "7"}, False),
+        ("name -m judged.5", {}, False),
+    ],
 )
-def test_what_pyserini_adds_to_trec_eval(tmp_path, capsys, monkeypatch, flags, is_msmarco):
+def test_what_pyserini_adds_to_trec_eval(tmp_path, capsys, monkeypatch, words, keywords, is_msmarco):
     qrels, run = write_tied_run(tmp_path, 0)
     for path in (qrels, run):  # pandas would split at the no-break space
         path.write_text(path.read_text("utf-8").replace("\u00a0", ""), "utf-8")
     if is_msmarco:
         run.write_text(re.sub(r" Q0 (\S+) (\S+) .*", r"\t\1\t\2", run.read_text("utf-8")), "utf-8")
     monkeypatch.setenv("PATH", str(java_home() / "bin"), prepend=":")
-    pyserini("eval.trec_eval").trec_eval(["trec_eval", *flags.split(), str(qrels), str(run)])
-    expected = [line for line in capsys.readouterr().out.splitlines() if "\t" in line]
-    call("eval", *flags.split(), qrels, run)
-    assert capsys.readouterr().out.splitlines() == expected != []
+    ours, theirs = (
+        (module.trec_eval([*words.split(), str(qrels), str(run)], **keywords), capsys.readouterr().out)
+        for module in (our_module, pyserini("eval.trec_eval"))
+    )
+    assert ours == theirs
+    if is_msmarco:
+        assert spawn("eval.trec_eval", *words.split()[1:], qrels, run).stdout == theirs[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "error", "message"),
+    [
+        ("name -q -N 5", ValueError, "-N/--Number_docs_in_coll: this flag of trec_eval is not supported"),
+        ("name -q -m relstring", ValueError, "Unknown measure 'relstring'"),
+        ("name -m map", AssertionError, "need -q"),
+    ],
+)
+def test_the_function_refuses_by_name(tmp_path, words, error, message):
+    with pytest.raises(error, match=message):
+        our_module.trec_eval([*words.split(), *write_tied_run(tmp_path, 0)], "7")

@@ -24,7 +24,7 @@ _ADVICE = (
     "A run has `qid Q0 docid rank score tag` on every line, or `qid docid rank score`, or `qid docid rank`. "
     "Ranks and scores are numbers, such as 1234.5. A header row can name other columns."
 )
-_NO_TAG = "TEMPRUN"  # as Pyserini calls such a run
+NO_TAG = "TEMPRUN"  # as Pyserini calls such a run
 _TREC = {"qid": 0, "docid": 2, "rank": 3, "score": 4}
 _SHORT = {"qid": 0, "docid": 1, "rank": 2, "score": 3}
 
@@ -45,7 +45,7 @@ def read_run_file(path: Path, block_bytes: int = BLOCK_BYTES) -> RunFile:
     is_worth_a_try = sample and not named and path.is_file()  # a pipe cannot be read twice
     plain = read_plain_run(path, places | both, sample[0], block_bytes) if is_worth_a_try else None
     rankings, last_row = plain or _read_hits(path, rows, places | both, len(sample[0]) if sample else 0)
-    run = RunFile(str(path), last_row[places["tag"]] if "tag" in places else _NO_TAG, rankings)
+    run = RunFile(str(path), last_row[places["tag"]] if "tag" in places else NO_TAG, rankings)
     if "rank" in places and "score" in places:
         _check_not_reversed(run)
         return run
