@@ -2,21 +2,17 @@
 
 import importlib.util
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from .._formats.datasets import dataset_qrels, dataset_topics, is_dataset_id
+from .._formats.named_sets import fixed_order
 from .._formats.runs.qrels import Qrels, read_qrels_file
-from .._formats.text import input_path
+from .._formats.text import Progress, input_path
 from .._formats.topics.reader import Topic, TopicSet, open_named_set, open_topics_file
-from .._java.catalogue import (
-    could_be_a_name,
-    fetch_kilt_topics,
-    fetch_qrels,
-    fetch_topics,
-    fixed_order,
-)
+from .._java.catalogue import fetch_kilt_topics, is_bare_name
+from .._pyserini.topics import get_qrels_file, named_topics
 from .._util.errors import InputError
 
 _FILE_ENDINGS = (".tsv", ".txt", ".gz", ".json", ".jsonl", ".trec", ".qrels", ".csv", ".xml", ".bz2", ".xz", ".zst")
@@ -27,28 +23,18 @@ def open_topics(source: str, topics_format: str = "default") -> TopicSet:
     is_file_name = source.endswith(_FILE_ENDINGS) or source == "-"
     if not is_file_name and topics_format == "default" and is_dataset_id(source):
         return TopicSet(Topic(*item) for item in dataset_topics(source).items())
-    if is_file_name or not could_be_a_name(source):
+    if is_file_name or not is_bare_name(source):
         return open_topics_file(input_path(source), topics_format)
     if topics_format == "kilt":
         return open_topics_file(fetch_kilt_topics(source), topics_format)
-    fetched = fetch_topics(source)
-    topic_set = open_named_set(fetched) if isinstance(fetched, Path) else _titles(source, fetched)
+    progress = Progress()
+    topic_set = open_named_set(source, named_topics(source, progress), progress)
     places = {qid: place for place, qid in enumerate(fixed_order(source))}
 
     def order(qids: Collection[str]) -> list[str]:
         return sorted(qids, key=lambda qid: places.get(qid, len(places)))
 
     return replace(topic_set, order=order) if places else topic_set
-
-
-def _titles(name: str, records: dict[str, dict[str, Any]]) -> TopicSet:
-    for qid, record in records.items():
-        if record.get("title") is None:
-            raise InputError(
-                f"Topic {qid} of {name} has no `title`, only {', '.join(record) or 'nothing'}. "
-                "Write the field to search with to a topics file."
-            )
-    return TopicSet((Topic(qid, record["title"]) for qid, record in records.items()), records=records)
 
 
 QRELS_FORMS = "a file, one of Pyserini's names (dl19-passage) or an ir_datasets id (beir/nfcorpus/test)"
@@ -59,12 +45,10 @@ def load_qrels(source: str) -> Qrels:
     path = input_path(source)
     if path.exists() and not path.is_dir():
         return read_qrels_file(path, source)
-    if is_dataset_id(source):  # first, since it needs no Java
+    if is_dataset_id(source):
         return Qrels(source, dataset_qrels(source))
-    if could_be_a_name(source) and not source.endswith(_FILE_ENDINGS) and (named := fetch_qrels(source)):
-        return read_qrels_file(named, source)
-    missing = [package for package in ("pyserini", "ir_datasets") if not importlib.util.find_spec(package)]
-    raise InputError(
-        f"Found no qrels called {source}. Give {QRELS_FORMS}."
-        + (f" Names and ids need `pip install {' '.join(missing)}`." if missing else "")
-    )
+    if is_bare_name(source) and not source.endswith(_FILE_ENDINGS):
+        with suppress(FileNotFoundError):
+            return read_qrels_file(Path(get_qrels_file(source)), source)
+    remedy = "" if importlib.util.find_spec("ir_datasets") else " Ids need `pip install ir_datasets`."
+    raise InputError(f"Found no qrels called {source}. Give {QRELS_FORMS}.{remedy}")

@@ -1,4 +1,4 @@
-"""Indexes, corpora, topics and qrels that Pyserini knows by name. It downloads them into its own cache."""
+"""What only Pyserini knows by name: indexes, corpora, and the newest topics and qrels. It downloads them itself."""
 
 import difflib
 import os
@@ -14,7 +14,7 @@ from .._util.errors import GpuSparseError, InputError
 from .._util.progress import is_progress_shown
 from .bridge import has_pyserini, import_pyserini, java_class, java_errors
 
-_TSV_READERS = ("TsvIntTopicReader", "TsvStringTopicReader")
+READER_PACKAGE = "io.anserini.search.topicreader."
 # The archives of the prebuilt indexes that Lucene 8 wrote. The catalogue gives no version.
 _LUCENE_8 = re.compile(
     r"lucene-index[.-](cord19|covid|enwiki|zhwiki|wikipedia-(dpr|kilt)).*[.-]20[12][018]|index-cast2019"
@@ -24,8 +24,13 @@ IndexKind = Literal["impact", "text"]
 
 
 def could_be_a_name(text: str) -> bool:
-    """Whether to look `text` up in Pyserini's catalogues: it is no file, and does not look like a path."""
-    return bool(text) and not os.path.lexists(text) and os.sep not in text and has_pyserini()
+    """Whether to look `text` up in Pyserini's catalogues."""
+    return is_bare_name(text) and has_pyserini()
+
+
+def is_bare_name(text: str) -> bool:
+    """Whether `text` is no file, and does not look like a path."""
+    return bool(text) and not os.path.lexists(text) and os.sep not in text
 
 
 def index_folder(given: str, kind: IndexKind) -> str:
@@ -56,23 +61,33 @@ def fetch_corpus(name: str) -> str:
         return util.download_encoded_corpus(name)
 
 
-def fetch_topics(name: str) -> Path | dict[str, dict[str, Any]]:
-    """The file of a set in TSV, which we can stream, or else each topic's fields by qid as Anserini reads them."""
-    catalogue = import_pyserini("search._base")
-    with downloading(name), java_errors(f"Anserini could not download the topics {name}"):
-        load_names = getattr(catalogue, "_get_topics_mapping", None)  # from Pyserini 2.4 on
-        names = load_names() if load_names else catalogue.topics_mapping
-        if name in names:
-            return _tsv_file(catalogue, names[name]) or {
-                str(qid): fields for qid, fields in catalogue.get_topics(name).items()
-            }
-    raise unknown_name(name, "a file", "topics", names)
+def fetch_topics(name: str, known: Collection[str]) -> dict[int | str, dict[str, str]]:
+    """Ask Pyserini for topics whose name is not among the `known`, of which the error offers the closest."""
+    if has_pyserini():
+        search = import_pyserini("search")
+        with downloading(name), java_errors(f"Anserini could not download the topics {name}"):
+            try:
+                return search.get_topics(name)
+            except ValueError as error:
+                if not str(error).endswith("Not Found"):
+                    raise
+    raise unknown_name(name, "a file", "topics", known)
 
 
-def fixed_order(name: str) -> list[str]:
-    """The qids of the few sets that Pyserini does not sort, such as msmarco-passage-dev-subset and its encodings."""
-    orders = import_pyserini("query_iterator_order_info").QUERY_IDS
-    return list(map(str, orders.get(Path(name).stem.replace("_", "-"), ())))
+def read_with_anserini(reader_class: str, path: Path) -> list[tuple[int | str, dict[str, str]]]:
+    """Each topic's id and fields, from one of Anserini's readers."""
+    if not has_pyserini():
+        raise GpuSparseError(f"Reading {path} with {reader_class} needs Pyserini. Run `pip install pyserini`.")
+    if not path.exists():  # Anserini would try to download it
+        raise InputError(f"{path} does not exist. Check the path.")
+    file = java_class("java.io.File")(str(path)).toPath()
+    try:
+        with java_errors(f"{reader_class} cannot read {path}"):
+            topics = java_class(reader_class)(file).read()
+    except GpuSparseError as error:
+        raise InputError(f"{error}. Check the reader's name, and the file's format.") from error
+    pairs = zip(topics.keySet().toArray(), topics.values().toArray(), strict=True)
+    return [(qid, {name: topic.get(name) for name in topic.keySet().toArray()}) for qid, topic in pairs]
 
 
 def fetch_kilt_topics(name: str) -> Path:
@@ -83,12 +98,14 @@ def fetch_kilt_topics(name: str) -> Path:
         return Path(queries.KiltQueryIterator.download_kilt_topics(name))
 
 
-def fetch_qrels(name: str) -> Path | None:
-    """Pyserini's copy of the qrels with this name, or None if it knows none."""
-    search = import_pyserini("search")
-    with downloading(name), java_errors(f"Anserini could not download the qrels {name}"), suppress(FileNotFoundError):
-        return Path(search.get_qrels_file(name))
-    return None
+def fetch_qrels(name: str, known: Collection[str]) -> str:
+    """As `fetch_topics`, for the path of qrels."""
+    if has_pyserini():
+        search = import_pyserini("search")
+        problem = f"Anserini could not download the qrels {name}"
+        with downloading(name), java_errors(problem), suppress(FileNotFoundError):
+            return search.get_qrels_file(name)
+    raise FileNotFoundError(str(unknown_name(name, "a file", "qrels", known)))
 
 
 def print_indexes(kind: IndexKind) -> None:
@@ -99,6 +116,7 @@ def print_indexes(kind: IndexKind) -> None:
 def unknown_name(name: str, path_kind: str, catalogue: str, names: Collection[str]) -> InputError:
     close = difflib.get_close_matches(str(name), names, 3)
     advice = f"The closest names are {', '.join(close)}." if close else "Check the spelling."
+    advice += "" if has_pyserini() else " The newest names need `pip install pyserini`."
     return InputError(f"{name} does not exist as {path_kind}, and is not among Pyserini's {catalogue}. {advice}")
 
 
@@ -128,16 +146,3 @@ def _download_bars() -> Iterator[Any]:
 def _indexes(kind: IndexKind) -> dict[str, dict[str, Any]]:
     catalogue = import_pyserini("prebuilt_index_info")
     return catalogue.IMPACT_INDEX_INFO if kind == "impact" else catalogue.TF_INDEX_INFO
-
-
-def _tsv_file(catalogue: Any, entry: Any) -> Path | None:
-    """Download the file of an entry in the catalogue of topics, if it is TSV."""
-    if isinstance(entry, dict):  # from Pyserini 2.4 on
-        if not entry["reader_class"].endswith(_TSV_READERS):
-            return None
-        url = catalogue.TOPICS_BASE_URL + entry["path"]
-        return catalogue._download_and_cache(url, entry["path"], catalogue._get_topics_cache_path())  # noqa: SLF001
-    if not entry.readerClass.getName().endswith(_TSV_READERS):
-        return None
-    path = java_class("java.io.File")(entry.path).toPath()
-    return Path(java_class("io.anserini.search.topicreader.TopicReader").getTopicPath(path).toString())

@@ -80,14 +80,13 @@ def test_data_sets_that_cannot_serve_are_explained(datasets):
         call("eval", "toy/typo", "run")
 
 
-@pytest.mark.pyserini
 def test_pyserinis_name_for_qrels(tmp_path):
     cache = tmp_path / ".cache/pyserini"
     (cache / "topics-and-qrels").mkdir(parents=True)
     (cache / "topics-and-qrels/qrels.dl19-passage.txt").write_text("1 Q0 b 1\n")
     (tmp_path / "run").write_text("1 Q0 a 1 2 x\n1 Q0 b 2 1 x\n")
-    env = {"HOME": str(tmp_path), "PYSERINI_CACHE": str(cache), "JAVA_TOOL_OPTIONS": f"-Duser.home={tmp_path}"}
-    result = spawn("eval", "-m", "map", "dl19-passage", tmp_path / "run", env=env)
+    env = {"HOME": str(tmp_path), "PYSERINI_CACHE": str(cache)}
+    result = spawn("eval.trec_eval", "-m", "map", "dl19-passage", tmp_path / "run", env=env)
     assert result.stdout.split() == ["map", "all", "0.5000"], result.stderr
 
 

@@ -183,11 +183,12 @@ def write_named_topics(name, text):
 def test_a_name_is_normalised_before_its_fixed_order_is_looked_up(tmp_path, monkeypatch):
     """Pyserini 2.4 does so, and has such names for the encoded sets. Earlier ones fail on them."""
     monkeypatch.chdir(tmp_path)
-    names, name = pyserini("search._base").topics_mapping, "msmarco-passage-dev-subset"
+    name = "msmarco-passage-dev-subset"
     qids = list(map(str, pyserini("query_iterator_order_info").QUERY_IDS[name][:9]))
-    write_named_topics(name, "".join(f"{qid}\tx\n" for qid in sorted(qids)))
+    names = pyserini("search._base").topics_mapping
+    monkeypatch.setitem(names, "msmarco_passage_dev_subset", names[name])  # a name that only Pyserini has
     for spelling in ("msmarco_passage_dev_subset", f"{name}.splade-v3"):
-        monkeypatch.setitem(names, spelling, names[name])
+        write_named_topics(spelling, "".join(f"{qid}\tx\n" for qid in sorted(qids)))
         assert list(topics_of(spelling)) == qids != sorted(qids, key=int)
 
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ..._index.vocabulary import JAVA_BLANKS
 from ..._util.errors import FirstWarnings, InputError
 from ..cells import Rows, has_digit
 from ..tables import Shape, Table, plain_name, read_table
@@ -35,16 +34,6 @@ def parse_table(path: Path, lines: Lines) -> Iterator[Entry]:
         _log.info("%s has questions and answers with no ids. As in Pyserini, they are numbered from 0.", path)
         return (Entry(number, str(place), cells[0]) for place, (number, cells) in enumerate(table.rows))
     return _first_two_columns(path, table)
-
-
-def parse_as_anserini(path: Path, lines: Lines) -> Iterator[Entry]:
-    """Parse the TSV file of one of Pyserini's named sets: an id, a tab, and a query in which quotes are text."""
-    for number, line in lines:
-        qid, tab, rest = line.strip(JAVA_BLANKS).partition("\t")
-        if not tab:
-            raise _too_few_columns(f"{path}, line {number}", "\t")
-        qid = str(int(qid)) if qid.isdecimal() else qid  # as Pyserini's `get_topics` does
-        yield Entry(number, qid, rest.partition("\t")[0].strip(JAVA_BLANKS))
 
 
 def _is_header(names: list[str]) -> bool:

@@ -1,9 +1,9 @@
 """Reading a topics file. Its content tells its format, whatever its name."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from ..._query.batch import Vector
 from ..._util.errors import InputError
 from ..json_objects import starts_json
 from ..text import Head, Lines, Progress, peek, read_lines
-from .delimited import TSV_ADVICE, parse_as_anserini, parse_table
+from .delimited import TSV_ADVICE, parse_table
 from .fields import Entry
 from .json_topics import parse_json, parse_kilt, parse_raw_jsonl
 from .order import run_order
@@ -55,10 +55,25 @@ def open_topics_file(path: Path, topics_format: str = "default") -> TopicSet:
     return TopicSet(chain([first], topics), sorted if records else run_order, records, progress)
 
 
-def open_named_set(path: Path) -> TopicSet:
-    """Open the TSV file behind one of Pyserini's names. Its format is known, so nothing is guessed or unquoted."""
-    progress = Progress()
-    return TopicSet(_checked(path, parse_as_anserini(path, read_lines(path, progress)), {}), progress=progress)
+def open_named_set(name: str, read: Iterable[tuple[int | str, dict[str, str]]], progress: Progress) -> TopicSet:
+    """The titles of a set with one of Pyserini's names, from each topic's id and fields. The first is read at once."""
+    records: dict[str, dict[str, Any]] = {}
+
+    def topic(key: int | str, fields: dict[str, str]) -> Topic:
+        qid = str(int(key) if str(key).isdecimal() else key)  # as Pyserini's `get_topics` does
+        if fields.get("title") is None:
+            raise InputError(
+                f"Topic {qid} of {name} has no `title`, only {', '.join(fields) or 'nothing'}. "
+                "Write the field to search with to a topics file."
+            )
+        if len(fields) > 1:
+            records[qid] = fields
+        return Topic(qid, fields["title"])
+
+    topics = starmap(topic, read)
+    if not (first := next(topics, None)):
+        raise InputError(f"The file of {name} is empty. Remove it from Pyserini's cache, to download it again.")
+    return TopicSet(chain([first], topics), records=records, progress=progress)
 
 
 def _parser_for(head: Head, topics_format: str) -> Callable[[Path, Lines], Iterator[Entry]]:
