@@ -99,7 +99,8 @@ class Index:
         source = self.source
         if (source.origin or source.kind) == "update":  # an update that did not record the first source
             return source.path is not None and self.method.model is None
-        return source.path is not None and (source.origin or source.kind) != "corpus"
+        kind = source.origin or source.kind
+        return kind == "anserini" or (source.path is not None and kind != "corpus")
 
     @property
     def default_min_idf(self) -> int:

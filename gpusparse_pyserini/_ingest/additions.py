@@ -49,7 +49,7 @@ def index_additions(given: Any, request: Request, old: Index, output: Path, scra
     if len(old.fields) > 1:
         raise InputError(
             f"{old} has the fields {', '.join(old.fields)}, and documents can be added only to an index with one. "
-            "Add them to the Lucene index, and convert that again."
+            "Append them with a LuceneIndexer that has -fields, or index the whole collection again."
         )
     collection, writer = _opened(given, request.options, old), IndexWriter(scratch, request.options.sizes)
     options = (_for_bm25 if old.holds_text else _for_impact)(request, old, collection)

@@ -3,7 +3,7 @@
 import logging
 import pickle
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO, TypeVar
 
 import numpy as np
@@ -24,15 +24,19 @@ def with_fit_ids(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Yield the batches, and raise an error for an id that a run file would change or could not hold."""
     warn = FirstWarnings(_log)
     for batch in batches:
-        for row, docid in () if are_plain(batch.docids) else enumerate(batch.docids):
-            if _UNFIT.search(docid):
-                raise InputError(
-                    f"{batch.place(row)}: the id {docid[:80]!r} cannot stand in a run. Give one that is not blank, has "
-                    "no whitespace around it, and has no control character."
-                )
-            if len(docid.split()) > 1:
-                warn("spaces", f"{batch.place(row)}: the id {docid[:80]!r} has spaces, which a TREC run cannot hold.")
+        check_ids(batch.docids, batch.place, warn)
         yield batch
+
+
+def check_ids(docids: Sequence[str], place: Callable[[int], str], warn: Callable[[str, str], None]) -> None:
+    for row, docid in () if are_plain(docids) else enumerate(docids):
+        if _UNFIT.search(docid):
+            raise InputError(
+                f"{place(row)}: the id {docid[:80]!r} cannot stand in a run. Give one that is not blank, has no "
+                "whitespace around it, and has no control character."
+            )
+        if len(docid.split()) > 1:
+            warn("spaces", f"{place(row)}: the id {docid[:80]!r} has spaces, which a TREC run cannot hold.")
 
 
 def are_plain(docids: Iterable[str]) -> bool:

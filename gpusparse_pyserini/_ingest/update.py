@@ -76,7 +76,7 @@ def update_index(
 
 def update(folder: Path, add: Any, deletions: Deletions, request: Request) -> None:
     with locking(folder):
-        _store_lucenes_documents(open_index(folder, verify=False))
+        store_lucenes_documents(open_index(folder, verify=False))
         before = open_index(folder, verify=False)
     with scratch_folder(folder) as scratch:
         # Encoding may take hours, so it runs without the lock.
@@ -100,7 +100,7 @@ def _check_updatable(folder: Path) -> None:
     read_folder(folder, check)
 
 
-def _store_lucenes_documents(index: Index) -> None:
+def store_lucenes_documents(index: Index) -> None:
     """Copy Lucene's stored documents into the index. `doc` reads them from Lucene only until the first update."""
     if index.store is not None or not can_read_lucene(index.source):
         return
@@ -112,6 +112,10 @@ def _store_lucenes_documents(index: Index) -> None:
         pass
     except InputError as error:
         raise InputError(f"{index} was not updated, since it would lose its stored documents. {error}") from error
+
+
+def updated_source(old: Index) -> Source:
+    return Source("update", old.source.path, origin=old.source.origin or old.source.kind)
 
 
 def _apply(
@@ -133,8 +137,7 @@ def _apply(
     deleted, emptied = remove(deletions.find(old)), remove(old.find_docs(additions.emptied)[0])
     replaced = remove(old.find_docs(new.docids.take(np.flatnonzero(additions.is_kept)))[0])
     if (added := int(additions.is_kept.sum())) or deleted or emptied:
-        source = Source("update", old.source.path, origin=old.source.origin or old.source.kind)
-        with rewriting_index(old, source, sizes=sizes) as writer:
+        with rewriting_index(old, updated_source(old), sizes=sizes) as writer:
             writer.method = method
             if (columns := _columns(old, new)) is not None:
                 writer.set_columns(columns)

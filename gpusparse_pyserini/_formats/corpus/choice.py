@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple
 
 from ..._util.errors import InputError
@@ -48,7 +48,9 @@ class Choice(NamedTuple):
 
     def report_skipped(self, folder: Path, entries: list[Entry], what: str) -> None:
         if skipped := [entry.path for entry in entries if entry.path not in self.paths]:
-            _log.warning(f"Files in {folder} that hold no {what} are skipped ({len(skipped):,}): {_some(skipped)}.")
+            _log.warning(
+                f"Files in {folder} that hold no {what} are skipped ({len(skipped):,}): {some_paths(skipped)}."
+            )
 
 
 def choose_vectors(entries: list[Entry]) -> Choice:
@@ -69,7 +71,7 @@ def choose_corpus(folder: Path, entries: list[Entry]) -> Choice:
     if rivals:
         raise InputError(
             f"{folder} could be a corpus of {len(prose):,} .txt and .md files, or of the records in "
-            f"{_some(sorted(entry.path for entry in rivals))}. Give a file, or a folder that holds one kind."
+            f"{some_paths(sorted(entry.path for entry in rivals))}. Give a file, or a folder that holds one kind."
         )
     return Choice({entry.path for entry in prose}, is_prose=True)
 
@@ -83,12 +85,12 @@ def _may_hold_records(entry: Entry) -> bool:
 
 def _with_similar_names(evident: list[Entry], entries: list[Entry]) -> set[PurePosixPath]:
     """The `evident` files and those named like them. The latter may be damaged parts, which must not be skipped."""
-    names = {_without_digits(entry.path) for entry in evident}
+    names = {without_digits(entry.path) for entry in evident}
     paths = (entry.path for entry in entries if evident)
-    return {path for path in paths if _without_digits(path) in names or re.search(r"\.(json|parquet)", path.name)}
+    return {path for path in paths if without_digits(path) in names or re.search(r"\.(json|parquet)", path.name)}
 
 
-def _without_digits(path: PurePosixPath) -> str:
+def without_digits(path: PurePath) -> str:
     return re.sub(r"\d", "", path.name)
 
 
@@ -96,5 +98,5 @@ def _size(entries: Iterable[Entry]) -> int:
     return sum(entry.size for entry in entries)
 
 
-def _some(paths: list[PurePosixPath]) -> str:
+def some_paths(paths: Sequence[PurePath]) -> str:
     return ", ".join(map(str, paths[:_NAMES_SHOWN])) + ", ..." * (len(paths) > _NAMES_SHOWN)

@@ -22,7 +22,7 @@ from .table import table_records
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 _JSON_ADVICE = 'Write each document as {"id": "d1", "contents": "its text"}.'
 _ROWS_AT_A_TIME, _PARQUET_BUFFER_BYTES = 1024, 1 << 20
-_INDEXED_TAGS = ("text", "headline", "title", "hl", "head", "ttl", "dd", "date", "lp", "leadpara")  # by Anserini
+INDEXED_TAGS = ("text", "headline", "title", "hl", "head", "ttl", "dd", "date", "lp", "leadpara")  # by Anserini
 _TREC_END = re.compile(r"(?<=</DOC>)", re.IGNORECASE)
 _TAG = re.compile(r"<(/?)([a-zA-Z]\w*)[^<>]*>|<!--[^<>]*-->")
 
@@ -75,7 +75,7 @@ def _trec_fields(block: str) -> dict[str, str]:
     open_tags: list[str] = []
     for text, slash, tag in zip(*[iter([*_TAG.split(block), None, None])] * 3, strict=True):
         if text.strip():
-            is_indexed = any(each in _INDEXED_TAGS for each in open_tags)
+            is_indexed = any(each in INDEXED_TAGS for each in open_tags)
             pieces.setdefault("contents" if is_indexed else [*open_tags, "", ""][1], []).append(html.unescape(text))
         if tag and not slash:
             open_tags.append(tag.lower())

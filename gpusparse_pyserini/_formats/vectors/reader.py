@@ -50,7 +50,7 @@ _Entry = tuple[int, tuple[_Document, str]]  # a document's line number, then the
 
 
 def read_vectors(
-    files: Iterable[InputFile], vocabulary: Vocabulary, store: bool, sizes: StepSizes
+    files: Iterable[InputFile], vocabulary: Vocabulary, store: bool, sizes: StepSizes, remedy: str = _REMEDY
 ) -> Iterator[Documents]:
     """The documents of these files in batches. Their tokens are numbered by `vocabulary`."""
     parser = VectorParser(vocabulary, sizes.token_cache_bits)
@@ -58,9 +58,9 @@ def read_vectors(
     for file in files:
         name, stream = file.name, file.stream
         refuse_unsupported(name, stream)
-        entries = read_objects(name, lines_of(name, stream), lambda raw: (decode(raw), raw), _REMEDY)
+        entries = read_objects(name, lines_of(name, stream), lambda raw: (decode(raw), raw), remedy)
         for batch in _batches(entries, sizes.vector_bytes):
-            yield _as_arrays(name, batch, parser)
+            yield _as_arrays(name, batch, parser, remedy)
 
 
 def _batches(entries: Iterable[_Entry], batch_bytes: int) -> Iterator[list[_Entry]]:
@@ -78,11 +78,11 @@ def _batches(entries: Iterable[_Entry], batch_bytes: int) -> Iterator[list[_Entr
         yield batch
 
 
-def _as_arrays(name: str, batch: list[_Entry], parser: VectorParser) -> Documents:
+def _as_arrays(name: str, batch: list[_Entry], parser: VectorParser, remedy: str) -> Documents:
     lines, pairs = zip(*batch, strict=True)
     documents, place = [document for document, _ in pairs], Places(f"{name}, line", lines)
     vectors = [bytes(document.vector) for document in documents]
-    rows, tokens, weights = parser.parse(vectors) or _decode_each(vectors, parser.vocabulary, place)
+    rows, tokens, weights = parser.parse(vectors) or _decode_each(vectors, parser.vocabulary, place, remedy)
     arrays = Documents([str(document.id) for document in documents], rows, tokens, weights, place)
     arrays = replace(arrays, scales=np.array([document.gpusparse_scale for document in documents], float))
     if isinstance(documents[0], _StoredDocument):
@@ -94,7 +94,7 @@ def _as_arrays(name: str, batch: list[_Entry], parser: VectorParser) -> Document
 
 
 def _decode_each(
-    vectors: Sequence[bytes], vocabulary: Vocabulary, place: Places
+    vectors: Sequence[bytes], vocabulary: Vocabulary, place: Places, remedy: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows, tokens and weights, for vectors that `VectorParser` declines. An error names a bad vector's line."""
     decoded = []
@@ -102,9 +102,7 @@ def _decode_each(
         try:
             decoded.append(_VECTOR.decode(vector))
         except msgspec.DecodeError as error:
-            raise InputError(
-                f"{place(row)}: the vector is not tokens and their weights ({error}). {_REMEDY}"
-            ) from error
+            raise InputError(f"{place(row)}: the vector is not tokens and their weights ({error}). {remedy}") from error
     rows = np.repeat(np.arange(len(decoded)), list(map(len, decoded)))
     weights = np.fromiter(chain.from_iterable(map(dict.values, decoded)), np.float64, len(rows))
     return rows, vocabulary.numbers(chain.from_iterable(decoded)), weights
