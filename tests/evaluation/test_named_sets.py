@@ -16,7 +16,7 @@ import pytest
 
 from gpusparse_pyserini import GpuSparseError, read_qrels
 from gpusparse_pyserini._formats.named_sets import named_sets
-from gpusparse_pyserini._pyserini.topics import get_qrels, get_qrels_file, get_topics, get_topics_with_reader
+from gpusparse_pyserini.search import get_qrels, get_qrels_file, get_topics, get_topics_with_reader
 from support.commands import ROOT, run_python
 from support.lucene import pyserini
 from support.topics import topics_of
@@ -112,7 +112,7 @@ def test_the_usual_sets_need_no_pyserini_and_the_others_say_so():
 import sys
 sys.modules["pyserini"] = sys.modules["jnius"] = None
 from gpusparse_pyserini import read_topics
-from gpusparse_pyserini._pyserini.topics import get_qrels, get_topics
+from gpusparse_pyserini.search import get_qrels, get_topics
 for call, name in [(each, name) for name in sys.argv[1:] for each in (get_topics, get_qrels, read_topics)][:7]:
     try:
         print(call(name))
@@ -197,7 +197,7 @@ def test_random_topics_are_pyserinis(name, write, prefixes):
     for seed, count in enumerate([1, 12, 13, 60, 200]):
         rng = random.Random(seed)
         text = "".join(write(rng, rng.choice(prefixes) + str(rng.randrange(1, 10**seed + 9))) for _ in range(count))
-        path = save(Path(file).resolve(), text.replace("\n", "\r\n") if seed % 2 else text)
+        path = save(Path(file).resolve(), text.replace("\n", ["\n", "\r\n", "\r"][seed % 3]))
         expected = pyserini("search").get_topics_with_reader(reader, str(path))
         assert in_order(get_topics(name)) == in_order(get_topics_with_reader(reader, path)) == in_order(expected) != []
         assert topics_of(name).keys() == set(map(str, expected))

@@ -1,6 +1,7 @@
 """Reading topics as Anserini's usual readers do, with every field. The format is known, so nothing is guessed."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -139,7 +140,8 @@ def _fields(**fields: str) -> Fields:
 
 def _every_line(path: Path, progress: Progress | None) -> Lines:
     with open_binary(path, progress) as file:
-        yield from lines_of(path, file, "\n")
+        for number, saved in lines_of(path, file, "\n"):
+            yield from ((number, line) for line in io.StringIO(saved, newline=""))  # a lone CR ends a line too
 
 
 READERS: dict[str, Callable[[Path, Progress | None], Records]] = {
