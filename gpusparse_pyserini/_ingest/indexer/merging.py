@@ -146,7 +146,8 @@ def _norms(index: Index, name: str) -> np.ndarray:
 def _tie_order(old: Part, new: Part) -> np.ndarray:
     """Merge the parts' tie orders. Sorting all docids again would take longer than merging the postings."""
     docids, old_order, added = old.index.docids, old.index.tie_order, new.index.docids.take(new.index.tie_order)
-    equals = np.bincount(docids.find(added, old_order)[1], minlength=len(added))  # which come before the new one
-    places = docids.places(added, old_order) + equals
+    # With a zero byte at its end, a new docid sorts just after the old ones that equal it.
+    ended = StringTable(np.insert(added.text, added.starts[1:], 0), added.starts + np.arange(len(added) + 1))
+    places = docids.places(ended, old_order)
     order = np.insert(old.numbers[old_order], places, new.numbers[new.index.tie_order])
     return order[order >= 0]
