@@ -35,4 +35,4 @@ def _english_arrays() -> tuple[np.ndarray, ...]:
     is_accepting = np.bincount(tables["accepting"], minlength=len(transitions)).astype(np.uint8)
     lower_case = np.arange(max(tables["upper"]) + 1, dtype=np.int32)
     lower_case[tables["upper"]] = tables["lower"]
-    return classes, transitions, is_accepting, lower_case
+    return classes, transitions.T.copy(), is_accepting, lower_case

@@ -2,11 +2,11 @@
 
 cimport cython
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from .._index.strings_loops cimport Strings, first_slot, row_from_slot, strings_of
 from .porter_loops cimport porter_stem
-from .unicode cimport read_utf8, utf16_size, utf16_to_utf8, write_utf16
+from .utf8 cimport last_size, read_utf8, utf16_size, write_utf8
 
 cdef enum:  # two states of the tokenizer
     DEAD_END = 0
@@ -70,7 +70,7 @@ cdef class English(Analyzer):
     """Anserini's DefaultEnglishAnalyzer."""
 
     cdef const uint8_t[::1] classes, is_accepting
-    cdef const uint8_t[:, ::1] transitions
+    cdef const uint8_t[:, ::1] transitions  # by class and state
     cdef const int32_t[::1] lower_case  # by code point, up to the last capital
     cdef object stopword_table  # which keeps `stopwords` alive
     cdef Strings stopwords
@@ -92,7 +92,7 @@ cdef class English(Analyzer):
             cursor, stop, state, units = start, start, START, 0
             while cursor < end:
                 code = read_utf8(&cursor)
-                state = self.transitions[state, self.classes[code]]
+                state = self.transitions[self.classes[code], state]
                 units += utf16_size(code)
                 if state == DEAD_END or units > MOST_UNITS:
                     break
@@ -104,19 +104,19 @@ cdef class English(Analyzer):
         return Span(end, end)
 
     cdef Span term_of(self, Span token, char* room) noexcept nogil:
-        cdef uint16_t[MOST_UNITS] units
-        cdef int count = 0
-        cdef int32_t code
+        cdef int size = 0, units = 0
+        cdef int32_t code = 0, before_last = 0
         while token.start < token.stop:
-            code = read_utf8(&token.start)
-            count += write_utf16(self.lower_case[code] if code < self.lower_case.shape[0] else code, units + count)
-        if count > 2 and units[count - 1] == c"s" and units[count - 2] in (c"'", 0x2019, 0xFF07):  # a possessive
-            count -= 2
-        cdef int size = utf16_to_utf8(units, count, room)
+            before_last, code = code, read_utf8(&token.start)
+            size += write_utf8(self.lower_case[code] if code < self.lower_case.shape[0] else code, room + size)
+            units += utf16_size(code)
+        if code in (c"s", c"S") and before_last in (c"'", 0x2019, 0xFF07):  # a possessive
+            size -= 1 + last_size(room + size - 1)
+            units -= 2
         if self._is_stopword(room, size):
-            return Span(room, room)
-        if self.stems:
-            size = utf16_to_utf8(units, porter_stem(units, count), room)
+            size = 0
+        elif self.stems and units > 2:
+            size = porter_stem(room, size)
         return Span(room, room + size)
 
     cdef bint _is_stopword(self, const char* text, int size) noexcept nogil:

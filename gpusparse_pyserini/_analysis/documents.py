@@ -1,5 +1,6 @@
 """Counting the terms of documents."""
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from .._index.strings import StringTable
 from .._java.bridge import java_class, java_errors
 from .._util.arrays import starts_of
 from .._util.errors import GpuSparseError
-from .documents_loops import count_terms
+from .documents_loops import Counter
 from .queries import Recipe, builtin_analyzer, java_analyzer
 
 _END_OF_TEXT = b"\xff"
@@ -26,7 +27,7 @@ class Counts(NamedTuple):
 
 class TermCounter:
     def __init__(self, recipe: Recipe) -> None:
-        self._builtin = builtin_analyzer(recipe)
+        self._builtin, self._per_thread = builtin_analyzer(recipe), threading.local()
         if not self._builtin:
             try:
                 self._helper = java_class("TermCounter")()
@@ -38,8 +39,10 @@ class TermCounter:
         """Threads may call this at the same time."""
         if not self._builtin:
             return self._count_in_java(texts)
-        (lengths, sizes), postings, terms = count_terms(self._builtin, StringTable.of(texts))
-        return Counts(lengths, sizes, postings[:, 0], postings[:, 1], StringTable(*terms))
+        if not hasattr(self._per_thread, "counter"):
+            self._per_thread.counter = Counter(self._builtin)
+        lengths, sizes, places, counts, *terms = self._per_thread.counter.count(StringTable.of(texts))
+        return Counts(lengths, sizes, places, counts, StringTable(*terms))
 
     def _count_in_java(self, texts: list[str]) -> Counts:
         """Through conversion/TermCounter.java."""

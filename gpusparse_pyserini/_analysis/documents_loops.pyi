@@ -3,6 +3,6 @@ import numpy as np
 from .._index.strings import StringTable
 from .builtin_loops import Analyzer
 
-def count_terms(
-    analyzer: Analyzer, table: StringTable
-) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]: ...
+class Counter:
+    def __init__(self, analyzer: Analyzer) -> None: ...
+    def count(self, table: StringTable) -> tuple[np.ndarray, ...]: ...

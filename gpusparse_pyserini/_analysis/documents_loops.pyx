@@ -1,167 +1,160 @@
 """The compiled part of documents.py."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memcmp, memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from .._index.strings_loops cimport Strings, fnv_hash, strings_of, text_at
+from .._index.strings_loops cimport Strings, first_slot, row_from_slot, size_at, strings_of, text_at
 from .builtin_loops cimport MOST_BYTES, Analyzer, Span
 
 cdef enum:
-    STOPPED = -1  # in the place of a term's number
-    SHORT = 7  # the most bytes of a string that is its own key
+    STOPPED = 0  # the number of the empty term, which stop words become
+    CACHE_BITS = 15
+    KEY_BYTES = 16
 
-ctypedef struct Posting:
+ctypedef struct CachedToken:
+    uint64_t[2] key  # its bytes and then zeros, with its size in the last byte
     int32_t term
-    int32_t count
 
-ctypedef struct Slot:
-    uint64_t key  # 0 if the slot is empty
-    int32_t number
-
-
-def count_terms(Analyzer analyzer, table):
-    """For a StringTable of texts: each one's length and number of terms, the postings, and the terms' arrays."""
-    cdef Strings texts = strings_of(table)
-    documents = np.zeros((2, texts.count), np.int32)
-    cdef int32_t[::1] lengths = documents[0], sizes = documents[1]
-    cdef _Counter counter = _Counter(analyzer)
-    cdef int64_t row, first
-    with nogil:
-        for row in range(texts.count):
-            first = counter.posting_count
-            lengths[row] = counter.add(text_at(texts, row), text_at(texts, row + 1))
-            sizes[row] = counter.posting_count - first
-    terms = counter.terms.text.to_array(np.uint8), counter.terms.starts.to_array(np.int64)
-    return documents, counter.postings.to_array(np.int32).reshape(-1, 2), terms
+cdef uint64_t[KEY_BYTES][2] KEY_MASKS  # for each size of token
+for token_size in range(KEY_BYTES):
+    memset(KEY_MASKS[token_size], 0xFF, token_size)
 
 
 @cython.final
-cdef class _Counter:
-    """Gathers the postings of one text after another. It makes a term of each distinct token only once."""
+cdef class Counter:
+    """Counts the terms of batches of texts, for one thread. It keeps its memory from one batch to the next."""
 
     cdef Analyzer analyzer
-    cdef _Numbering tokens, terms
-    cdef _Buffer term_of_token  # int32 [tokens]
-    cdef _Buffer latest_posting  # int64 [terms]
-    cdef _Buffer postings
-    cdef int64_t posting_count
+    cdef CachedToken[1 << CACHE_BITS] cache  # so that a frequent token is lowercased and stemmed once in a batch
+    cdef _Numbering terms
+    cdef _Buffer counts  # int32 [terms], in the present text
+    cdef _Buffer present  # int32 [terms + 1]: first come the present text's terms
+    cdef _Buffer places, posting_counts  # int32 [postings]
 
     def __init__(self, analyzer):
-        self.analyzer, self.tokens, self.terms = analyzer, _Numbering(), _Numbering()
-        self.term_of_token, self.latest_posting, self.postings = _Buffer(), _Buffer(), _Buffer()
+        self.analyzer, self.terms, self.counts, self.present = analyzer, _Numbering(), _Buffer(), _Buffer()
+        self.places, self.posting_counts = _Buffer(), _Buffer()
 
-    cdef int32_t add(self, const char* start, const char* end) except -1 nogil:
-        """Returns the text's length in terms."""
-        cdef int64_t first = self.posting_count
-        cdef int64_t* latest
-        cdef int32_t term, length = 0
-        cdef Span token = self.analyzer.next_token(start, end)
+    def count(self, table):
+        """For a StringTable of texts: the arrays of `Counts`, and then the text and the starts of its terms."""
+        cdef Strings texts = strings_of(table)
+        documents = np.zeros((2, texts.count), np.int32)
+        cdef int32_t[::1] lengths = documents[0], sizes = documents[1]
+        cdef int64_t row
+        cdef int32_t term_count
+        with nogil:
+            self._clear()
+            for row in range(texts.count):
+                term_count = self._count_text(texts, row)
+                self._add_postings(term_count, &lengths[row], &sizes[row])
+        postings = self.places.to_array(np.int32), self.posting_counts.to_array(np.int32)
+        return *documents, *postings, self.terms.text.to_array(np.uint8), self.terms.starts.to_array(np.int64)[1:]
+
+    cdef int _clear(self) except -1 nogil:
+        cdef const char* nothing = ""
+        memset(self.cache, 0, sizeof(self.cache))
+        self.counts.size = self.present.size = self.places.size = self.posting_counts.size = 0
+        self.terms.clear()
+        self.present.append(0)
+        return self._number(Span(nothing, nothing))
+
+    cdef int32_t _count_text(self, Strings texts, int64_t row) except -1 nogil:
+        """Fill `counts` and `present`, and return the number of distinct terms."""
+        cdef const char* end = text_at(texts, row + 1)
+        cdef Span token = self.analyzer.next_token(text_at(texts, row), end)
+        cdef int32_t term, term_count = 0
         while token.start < end:
-            term = self._term(token)
-            if term != STOPPED:
-                latest = <int64_t*>self.latest_posting.data + term
-                if latest[0] < first:
-                    latest[0] = self.posting_count
-                    (<Posting*>self.postings.extend(sizeof(Posting)))[0] = Posting(term, 0)
-                    self.posting_count += 1
-                (<Posting*>self.postings.data)[latest[0]].count += 1
-                length += 1
+            term = self._term(token, text_at(texts, texts.count))
+            self.present.ints()[term_count] = term  # with no branch, which would often be mispredicted
+            term_count += self.counts.ints()[term] == 0
+            self.counts.ints()[term] += 1
             token = self.analyzer.next_token(token.stop, end)
-        return length
+        return term_count
 
-    cdef inline int32_t _term(self, Span token) except -2 nogil:
-        cdef int32_t token_count = self.tokens.count, number = self.tokens.add(token)
-        if number < token_count:
-            return (<int32_t*>self.term_of_token.data)[number]
+    cdef int _add_postings(self, int32_t term_count, int32_t* length, int32_t* size) except -1 nogil:
+        cdef int32_t at, term
+        for at in range(term_count):
+            term = self.present.ints()[at]
+            if term != STOPPED:
+                self.places.append(term - 1)
+                self.posting_counts.append(self.counts.ints()[term])
+                length[0] += self.counts.ints()[term]
+                size[0] += 1
+            self.counts.ints()[term] = 0
+        return 0
+
+    cdef inline int32_t _term(self, Span token, const char* end_of_batch) except -1 nogil:
         cdef char[MOST_BYTES] room
-        cdef Span text = self.analyzer.term_of(token, room)
-        cdef int32_t term_count = self.terms.count, term = self.terms.add(text) if text.start < text.stop else STOPPED
-        if term == term_count:
-            (<int64_t*>self.latest_posting.extend(sizeof(int64_t)))[0] = -1
-        (<int32_t*>self.term_of_token.extend(sizeof(int32_t)))[0] = term
-        return term
+        cdef uint64_t size = token.stop - token.start
+        if size >= KEY_BYTES or end_of_batch - token.start < KEY_BYTES:
+            return self._number(self.analyzer.term_of(token, room))
+        cdef uint64_t[2] key
+        memcpy(key, token.start, KEY_BYTES)
+        cdef uint64_t low = key[0] & KEY_MASKS[size][0], high = key[1] & KEY_MASKS[size][1] | size << 56
+        cdef CachedToken* cached = &self.cache[(low + 31 * high) * 0x9E3779B97F4A7C15ULL >> 64 - CACHE_BITS]
+        if cached.key[0] != low or cached.key[1] != high:
+            cached.key[0], cached.key[1], cached.term = low, high, self._number(self.analyzer.term_of(token, room))
+        return cached.term
+
+    cdef int32_t _number(self, Span term) except -1 nogil:
+        cdef int32_t count = self.terms.count, number = self.terms.add(term.start, term.stop - term.start)
+        if number == count:
+            self.counts.append(0)
+            self.present.append(0)
+        return number
 
 
 @cython.final
 cdef class _Numbering:
-    """Numbers strings in the order of first sight. Unlike a Vocabulary it grows without the GIL, and favours speed."""
+    """Numbers strings in the order of first sight. Unlike a Vocabulary, it takes one at a time, without the GIL."""
 
     cdef _Buffer text, starts  # as in a StringTable
-    cdef Slot* slots
-    cdef int bits  # of a slot's place
+    cdef _Buffer slots  # int32, a hash table of the numbers
+    cdef int64_t slot_count
     cdef int32_t count
 
     def __init__(self):
-        self.text, self.starts = _Buffer(), _Buffer()
+        self.text, self.starts, self.slots, self.slot_count = _Buffer(), _Buffer(), _Buffer(), 16
+
+    cdef int clear(self) except -1 nogil:
+        self.text.size = self.starts.size = self.count = 0
         (<int64_t*>self.starts.extend(sizeof(int64_t)))[0] = 0
-        self._rehash(8)
+        return self._rehash()
 
-    def __dealloc__(self):
-        free(self.slots)
-
-    cdef inline int32_t add(self, Span string) except -1 nogil:
-        """The number of a string that is not empty."""
-        cdef int64_t size = string.stop - string.start
-        cdef uint64_t key = _key(string.start, size), place = self._first_place(key)
-        while self.slots[place].key:
-            if self.slots[place].key == key and (size <= SHORT or self._is(self.slots[place].number, string)):
-                return self.slots[place].number
-            place = self._next_place(place)
-        self.slots[place] = Slot(key, self.count)
-        memcpy(self.text.extend(size), string.start, size)
+    cdef int32_t add(self, const char* text, int64_t size) except -1 nogil:
+        cdef int64_t slot = first_slot(text, size, self.slot_count)
+        cdef int32_t number = row_from_slot(self._strings(), self.slots.ints(), self.slot_count, slot, text, size)
+        if number >= 0:
+            return number
+        memcpy(self.text.extend(size), text, size)
         (<int64_t*>self.starts.extend(sizeof(int64_t)))[0] = self.text.size
+        self._insert(self.count, slot)
         self.count += 1
-        if self.count >> self.bits - 1:
-            self._rehash(self.bits + 2)
+        if self.count > self.slot_count // 4:
+            self.slot_count *= 2
+            self._rehash()
         return self.count - 1
 
-    cdef inline bint _is(self, int32_t number, Span string) noexcept nogil:
-        cdef const int64_t* start = <int64_t*>self.starts.data + number
-        cdef int64_t size = string.stop - string.start
-        return start[1] - start[0] == size and not memcmp(self.text.data + start[0], string.start, size)
+    cdef inline Strings _strings(self) noexcept nogil:
+        return Strings(self.text.data, <int64_t*>self.starts.data, self.count)
 
-    cdef inline uint64_t _first_place(self, uint64_t key) noexcept nogil:
-        return key * 0x9E3779B97F4A7C15ULL >> 64 - self.bits
+    cdef inline void _insert(self, int32_t number, int64_t slot) noexcept nogil:
+        while self.slots.ints()[slot] >= 0:
+            slot = slot + 1 & self.slot_count - 1
+        self.slots.ints()[slot] = number
 
-    cdef inline uint64_t _next_place(self, uint64_t place) noexcept nogil:
-        return place + 1 & (1ULL << self.bits) - 1
-
-    cdef int _rehash(self, int bits) except -1 nogil:
-        cdef Slot* old = self.slots
-        cdef Slot* slots = <Slot*>calloc(1ULL << bits, sizeof(Slot))
-        if not slots:
-            with gil:
-                raise MemoryError
-        cdef uint64_t at, place, old_size = 1ULL << self.bits if old else 0
-        self.slots, self.bits = slots, bits
-        for at in range(old_size):
-            if old[at].key:
-                place = self._first_place(old[at].key)
-                while slots[place].key:
-                    place = self._next_place(place)
-                slots[place] = old[at]
-        free(old)
+    cdef int _rehash(self) except -1 nogil:
+        cdef Strings strings = self._strings()
+        cdef int32_t row
+        self.slots.size = 0
+        memset(self.slots.extend(self.slot_count * sizeof(int32_t)), -1, self.slot_count * sizeof(int32_t))
+        for row in range(self.count):
+            self._insert(row, first_slot(text_at(strings, row), size_at(strings, row), self.slot_count))
         return 0
-
-
-cdef inline uint64_t _key(const char* text, int64_t size) noexcept nogil:
-    """A short string's bytes, or a longer one's hash, above a byte with the size."""
-    cdef const uint8_t* bytes = <const uint8_t*>text
-    cdef uint32_t head, tail
-    cdef uint64_t key
-    if size > SHORT:
-        key = fnv_hash(text, size)
-    elif size >= 4:  # two reads that overlap, since a loop's end would often be mispredicted
-        memcpy(&head, text, 4)
-        memcpy(&tail, text + size - 4, 4)
-        key = head | <uint64_t>tail << 8 * (size - 4)
-    else:
-        key = bytes[0] | bytes[size >> 1] << 8 | bytes[size - 1] << 16
-    return key << 8 | min(size, 255)
 
 
 @cython.final
@@ -174,17 +167,31 @@ cdef class _Buffer:
     def __dealloc__(self):
         free(self.data)
 
+    cdef inline int32_t* ints(self) noexcept nogil:
+        return <int32_t*>self.data
+
+    cdef inline int append(self, int32_t value) except -1 nogil:
+        (<int32_t*>self.extend(sizeof(int32_t)))[0] = value
+        return 0
+
     cdef inline char* extend(self, int64_t size) except NULL nogil:
         """Add some bytes at the end, and return their address. All earlier addresses become invalid."""
-        cdef void* moved
-        if self.size + size > self.room:
-            moved = realloc(self.data, 2 * (self.size + size))
-            if not moved:
-                with gil:
-                    raise MemoryError
-            self.data, self.room = <char*>moved, 2 * (self.size + size)
+        if self.size + size >= self.room:
+            self._grow(2 * (self.size + size) + 1)
         self.size += size
         return self.data + self.size - size
 
+    cdef int _grow(self, int64_t room) except -1 nogil:
+        cdef void* moved = realloc(self.data, room)
+        if not moved:
+            with gil:
+                raise MemoryError
+        self.data, self.room = <char*>moved, room
+        return 0
+
     cdef to_array(self, dtype):
-        return np.frombuffer(bytearray(self.data[: self.size]) if self.size else bytearray(), dtype)
+        array = np.empty(self.size, np.uint8)
+        cdef uint8_t[::1] copy = array
+        if self.size:
+            memcpy(&copy[0], self.data, self.size)
+        return array.view(dtype)

@@ -1,4 +1,1 @@
-from libc.stdint cimport uint16_t
-
-
-cdef int porter_stem(uint16_t* units, int size) noexcept nogil
+cdef int porter_stem(char* letters, int size) noexcept nogil

@@ -1,26 +1,54 @@
 """Porter's stemmer, as Lucene has it. The steps are numbered as in Porter's "An algorithm for suffix stripping".
 
-Unlike the paper, Lucene leaves words of two letters alone, and has the rules BLI -> BLE and LOGI -> LOG. It counts
-UTF-16 units as letters, and whatever is not a vowel of English as a consonant.
+Unlike the paper, Lucene has the rules BLI -> BLE and LOGI -> LOG. Whatever is not a vowel of English is a consonant.
+Lucene's letters are UTF-16 units, so a character of four bytes counts as two different consonants.
 """
 
-from libc.stdint cimport uint16_t
-from libc.string cimport strlen
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcmp, strcpy, strlen
+
+from .utf8 cimport last_size
 
 ctypedef struct Word:
-    uint16_t* units
+    char* letters
     int size
 
+ctypedef struct Rule:
+    uint64_t suffix, mask  # for a word's last eight bytes as a big-endian number
+    int size  # of the suffix. A step ends with a rule of zeros, which matches any word
+    char[8] replacement
 
-cdef int porter_stem(uint16_t* units, int size) noexcept nogil:
-    """Stem a word in lower case in place, and return its new size, which is no larger."""
-    cdef Word word = Word(units, size)
-    if size > 2:
-        _step_1(&word)
-        _step_2(&word)
-        _step_3(&word)
-        _step_4(&word)
-        _step_5(&word)
+cdef Rule[24] STEP_2, STEP_3, STEP_4
+
+# Each rule is a suffix and its replacement. Only the first that matches is tried.
+_fill(
+    STEP_2,
+    b"ational:ate tional:tion enci:ence anci:ance izer:ize bli:ble alli:al entli:ent eli:e ousli:ous ization:ize "
+    b"ation:ate ator:ate alism:al iveness:ive fulness:ful ousness:ous aliti:al iviti:ive biliti:ble logi:log",
+)
+_fill(STEP_3, b"icate:ic ative: alize:al iciti:ic ical:ic ful: ness:")
+_fill(STEP_4, b"al: ance: ence: er: ic: able: ible: ant: ement: ment: ent: ou: ism: ate: iti: ous: ive: ize:")
+
+
+cdef _fill(Rule* rules, bytes text):
+    for at, rule in enumerate(text.split()):
+        suffix, replacement = rule.split(b":")
+        rules[at].suffix, rules[at].mask = int.from_bytes(suffix, "big"), (1ULL << 8 * len(suffix)) - 1
+        rules[at].size = len(suffix)
+        strcpy(rules[at].replacement, replacement)
+
+
+cdef int porter_stem(char* letters, int size) noexcept nogil:
+    """Stem a word of lower-case UTF-8 in place, and return its new size, which is no larger."""
+    cdef Word word = Word(letters, size)
+    _step_1(&word)
+    _apply(STEP_2, &word, 0)
+    _apply(STEP_3, &word, 0)
+    if _ends(&word, "sion") or _ends(&word, "tion"):  # the one rule of step 4 that looks before its suffix
+        _replace(&word, 3, "", 1)
+    else:
+        _apply(STEP_4, &word, 1)
+    _step_5(&word)
     return word.size
 
 
@@ -32,47 +60,20 @@ cdef inline void _step_1(Word* word) noexcept nogil:
         word.size -= 1
 
     cdef int stem = word.size - (2 if _ends(word, "ed") else 3 if _ends(word, "ing") else 0)
-    if not _replace(word, "eed", "ee") and stem < word.size and _has_vowel(word, stem):
+    if _ends(word, "eed"):
+        _replace(word, 3, "ee", 0)
+    elif stem < word.size and _has_vowel(word, stem):
         word.size = stem
         if _ends(word, "at") or _ends(word, "bl") or _ends(word, "iz"):
             _append(word, "e")
         elif _ends_in_double_consonant(word):
-            word.size -= not (_ends(word, "l") or _ends(word, "s") or _ends(word, "z"))
+            if word.letters[stem - 1] not in (c"l", c"s", c"z"):
+                word.size -= last_size(word.letters + stem)
         elif _measure(word, stem) == 1 and _ends_in_short_syllable(word, stem):
             _append(word, "e")
 
     if _ends(word, "y") and _has_vowel(word, word.size - 1):
-        word.units[word.size - 1] = c"i"
-
-
-cdef inline bint _step_2(Word* word) noexcept nogil:
-    return (
-        _replace(word, "ational", "ate") or _replace(word, "tional", "tion") or _replace(word, "enci", "ence")
-        or _replace(word, "anci", "ance") or _replace(word, "izer", "ize") or _replace(word, "bli", "ble")
-        or _replace(word, "alli", "al") or _replace(word, "entli", "ent") or _replace(word, "eli", "e")
-        or _replace(word, "ousli", "ous") or _replace(word, "ization", "ize") or _replace(word, "ation", "ate")
-        or _replace(word, "ator", "ate") or _replace(word, "alism", "al") or _replace(word, "iveness", "ive")
-        or _replace(word, "fulness", "ful") or _replace(word, "ousness", "ous") or _replace(word, "aliti", "al")
-        or _replace(word, "iviti", "ive") or _replace(word, "biliti", "ble") or _replace(word, "logi", "log")
-    )
-
-
-cdef inline bint _step_3(Word* word) noexcept nogil:
-    return (
-        _replace(word, "icate", "ic") or _replace(word, "ative", "") or _replace(word, "alize", "al")
-        or _replace(word, "iciti", "ic") or _replace(word, "ical", "ic") or _replace(word, "ful", "")
-        or _replace(word, "ness", "")
-    )
-
-
-cdef inline bint _step_4(Word* word) noexcept nogil:
-    return (
-        _drop(word, "al") or _drop(word, "ance") or _drop(word, "ence") or _drop(word, "er") or _drop(word, "ic")
-        or _drop(word, "able") or _drop(word, "ible") or _drop(word, "ant") or _drop(word, "ement")
-        or _drop(word, "ment") or _drop(word, "ent") or _drop(word, "ou") or _drop(word, "ism") or _drop(word, "ate")
-        or _drop(word, "iti") or _drop(word, "ous") or _drop(word, "ive") or _drop(word, "ize")
-        or (_ends(word, "sion") or _ends(word, "tion")) and _drop(word, "ion")
-    )
+        word.letters[word.size - 1] = c"i"
 
 
 cdef inline void _step_5(Word* word) noexcept nogil:
@@ -84,56 +85,50 @@ cdef inline void _step_5(Word* word) noexcept nogil:
         word.size -= 1
 
 
-cdef inline bint _replace(Word* word, const char* suffix, const char* by) noexcept nogil:
-    """Whether the word has the suffix. It is replaced only if the rest has a measure above 0."""
-    if not _ends(word, suffix):
-        return False
-    if _measure(word, word.size - strlen(suffix)) > 0:
-        word.size -= strlen(suffix)
-        _append(word, by)
-    return True
+cdef void _apply(const Rule* rule, Word* word, int measure_above) noexcept nogil:
+    cdef uint64_t ending = 0
+    cdef int at
+    for at in range(max(0, word.size - 8), word.size):
+        ending = ending << 8 | <uint8_t>word.letters[at]
+    while ending & rule.mask != rule.suffix:
+        rule += 1
+    if rule.size:
+        _replace(word, rule.size, rule.replacement, measure_above)
 
 
-cdef inline bint _drop(Word* word, const char* suffix) noexcept nogil:
-    """Whether the word has the suffix. It is dropped only if the rest has a measure above 1."""
-    if not _ends(word, suffix):
-        return False
-    if _measure(word, word.size - strlen(suffix)) > 1:
-        word.size -= strlen(suffix)
-    return True
+cdef void _replace(Word* word, int suffix_size, const char* replacement, int measure_above) noexcept nogil:
+    """Replace a suffix, if the rest of the word has a high enough measure."""
+    if _measure(word, word.size - suffix_size) > measure_above:
+        word.size -= suffix_size
+        _append(word, replacement)
 
 
 cdef inline bint _ends(const Word* word, const char* suffix) noexcept nogil:
-    cdef int back, size = strlen(suffix)
-    if size > word.size:
-        return False
-    for back in range(1, size + 1):
-        if word.units[word.size - back] != suffix[size - back]:
-            return False
-    return True
+    cdef int size = strlen(suffix)
+    return size <= word.size and not memcmp(word.letters + word.size - size, suffix, size)
 
 
 cdef inline void _append(Word* word, const char* suffix) noexcept nogil:
     cdef size_t at
     for at in range(strlen(suffix)):
-        word.units[word.size] = suffix[at]
+        word.letters[word.size] = suffix[at]
         word.size += 1
 
 
-cdef inline bint _is_vowel(uint16_t letter, bint follows_consonant) noexcept nogil:
+cdef inline bint _is_vowel(char letter, bint follows_consonant) noexcept nogil:
     return letter in (c"a", c"e", c"i", c"o", c"u") or letter == c"y" and follows_consonant
 
 
 cdef bint _is_vowel_at(const Word* word, int at) noexcept nogil:
-    return _is_vowel(word.units[at], at > 0 and word.units[at] == c"y" and not _is_vowel_at(word, at - 1))
+    return _is_vowel(word.letters[at], at > 0 and word.letters[at] == c"y" and not _is_vowel_at(word, at - 1))
 
 
 cdef int _measure(const Word* word, int size) noexcept nogil:
-    """How often a consonant follows a vowel in the first `size` letters."""
+    """How often a consonant follows a vowel in the first `size` bytes."""
     cdef int at, measure = 0
     cdef bint is_vowel, was_vowel = False
     for at in range(size):
-        is_vowel = _is_vowel(word.units[at], at > 0 and not was_vowel)
+        is_vowel = _is_vowel(word.letters[at], at > 0 and not was_vowel)
         measure += was_vowel and not is_vowel
         was_vowel = is_vowel
     return measure
@@ -142,22 +137,29 @@ cdef int _measure(const Word* word, int size) noexcept nogil:
 cdef bint _has_vowel(const Word* word, int size) noexcept nogil:
     cdef int at
     for at in range(size):
-        if _is_vowel(word.units[at], at > 0):
+        if _is_vowel(word.letters[at], at > 0):
             return True
     return False
 
 
 cdef bint _ends_in_double_consonant(const Word* word) noexcept nogil:
-    cdef int last = word.size - 1
-    return last > 0 and word.units[last] == word.units[last - 1] and not _is_vowel_at(word, last)
+    cdef int size = last_size(word.letters + word.size), last = word.size - size
+    return (
+        size < 4
+        and last >= size
+        and not memcmp(word.letters + last - size, word.letters + last, size)
+        and not _is_vowel_at(word, last)
+    )
 
 
 cdef bint _ends_in_short_syllable(const Word* word, int size) noexcept nogil:
-    """Whether the first `size` letters end in a consonant, a vowel, and a consonant other than w, x or y."""
+    """Whether the first `size` bytes end in a consonant, a vowel, and a consonant other than w, x or y."""
+    cdef int last = size - last_size(word.letters + size) if size else 0
     return (
-        size > 2
-        and not _is_vowel_at(word, size - 3)
-        and _is_vowel_at(word, size - 2)
-        and not _is_vowel_at(word, size - 1)
-        and word.units[size - 1] not in (c"w", c"x", c"y")
+        last >= 2
+        and size - last < 4
+        and not _is_vowel_at(word, last - 2)
+        and _is_vowel_at(word, last - 1)
+        and not _is_vowel_at(word, last)
+        and word.letters[last] not in (c"w", c"x", c"y")
     )

@@ -29,17 +29,13 @@ cdef inline object string_at(Strings strings, int64_t row):
     return PyUnicode_DecodeUTF8(text_at(strings, row), size_at(strings, row), "replace")  # Lucene allows any bytes
 
 
-cdef inline uint64_t fnv_hash(const char* text, int64_t size) noexcept nogil:
+cdef inline int64_t first_slot(const char* text, int64_t size, int64_t slot_count) noexcept nogil:
+    """Where a hash table's search for a string starts, by its FNV-1a hash. `slot_count` is a power of two."""
     cdef uint64_t hashed = 0xCBF29CE484222325ULL
     cdef int64_t at
     for at in range(size):
         hashed = (hashed ^ <uint8_t>text[at]) * 0x100000001B3ULL
-    return hashed ^ hashed >> 32
-
-
-cdef inline int64_t first_slot(const char* text, int64_t size, int64_t slot_count) noexcept nogil:
-    """Where a hash table's search for a string starts. `slot_count` is a power of two."""
-    return fnv_hash(text, size) & slot_count - 1
+    return (hashed ^ hashed >> 32) & slot_count - 1
 
 
 cdef inline int32_t row_from_slot(
