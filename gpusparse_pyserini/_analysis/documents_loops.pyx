@@ -12,7 +12,7 @@ from .builtin_loops cimport MOST_BYTES, Analyzer, Span
 
 cdef enum:
     STOPPED = 0  # the number of the empty term, which stop words become
-    CACHE_BITS = 15
+    CACHE_BITS = 14
     KEY_BYTES = 16
 
 ctypedef struct CachedToken:

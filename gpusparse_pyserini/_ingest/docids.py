@@ -48,12 +48,13 @@ def are_plain(docids: Iterable[str]) -> bool:
 def with_distinct_ids(batches: Iterable[Batch], spool: BinaryIO) -> Iterator[Batch]:
     """Yield the batches, and then raise an error if two documents share an id, unless their texts are equal.
 
-    Only a hash of each id stays in memory. The rest waits in `spool`, which is read only if hashes repeat.
+    Only a hash of each id stays in memory. The rest waits in `spool`, which is read only if hashes repeat. The ids
+    must have passed `with_fit_ids`.
     """
     hashes = [np.empty(0, np.int64)]
     for batch in batches:
         digests = _hashes(zip(batch.titles, batch.bodies, strict=True)) if isinstance(batch, Texts) else None
-        pickle.dump((batch.docids, digests, batch.place), spool)
+        pickle.dump(("\n".join(batch.docids), digests, batch.place), spool)
         hashes.append(_hashes(batch.docids))
         yield batch
     ordered = np.concatenate(hashes)
@@ -63,7 +64,8 @@ def with_distinct_ids(batches: Iterable[Batch], spool: BinaryIO) -> Iterator[Bat
     spool.seek(0)
     firsts: dict[str, tuple[int | None, str]] = {}
     for own in hashes[1:]:
-        docids, digests, place = pickle.load(spool)
+        joined, digests, place = pickle.load(spool)
+        docids = joined.split("\n")
         for row in np.flatnonzero(suspects.take(suspects.searchsorted(own), mode="clip") == own).tolist():
             digest = None if digests is None else int(digests[row])
             if (first := firsts.get(docids[row])) and (digest is None or digest != first[0]):

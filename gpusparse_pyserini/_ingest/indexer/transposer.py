@@ -13,6 +13,9 @@ from ..._util.arrays import balanced_ranges, starts_of
 from .transposer_loops import append_lists, count_terms, sort_by_term
 
 _INT32_BYTES = 4
+# Runs start at an eighth of the longest, and grow to a quarter of all postings so far. Short runs stay in the
+# processor's cache and leave little to sort at the end. Long ones keep a large collection's runs few.
+_FIRST_RUN_SHARE, _LATER_RUN_SHARE = 8, 4
 
 
 class _Run(NamedTuple):
@@ -26,7 +29,8 @@ class Transposer:
     """Sorts postings by term. Call `add` any number of times, then `finish`, then `postings`."""
 
     def __init__(self, scratch: BinaryIO, run_postings: int) -> None:
-        self._scratch, self._run_postings = scratch, run_postings
+        self._scratch, self._longest_run = scratch, run_postings
+        self._run_postings = -(-run_postings // _FIRST_RUN_SHARE)
         self._buffer = np.empty((3, run_postings), np.int32)
         self._buffered = 0
         self._runs: list[_Run] = []
@@ -43,6 +47,8 @@ class Transposer:
             self._buffered += count
             if self._buffered == self._run_postings:
                 self._write_run()
+                wanted = int(self._lengths.sum()) // _LATER_RUN_SHARE
+                self._run_postings = min(max(self._run_postings, wanted), self._longest_run)
 
     def finish(self) -> np.ndarray:
         """End the input, and return the int64 [terms] size of each posting list."""

@@ -5,6 +5,11 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from ..._util.loops cimport prefetch
+
+cdef enum:
+    AHEAD = 16  # how many postings ahead to prefetch, for each of two dependent addresses
+
 
 def count_terms(const int32_t[::1] terms, int64_t term_count):
     """`np.bincount`, which would first copy the terms to twice their size."""
@@ -21,11 +26,13 @@ def sort_by_term(const int32_t[::1] terms, const int32_t[::1] docs, const int32_
     """The int32 [postings, 2] documents and weights in term order. `cursors` starts as each term's offset."""
     ordered = np.empty((terms.shape[0], 2), np.int32)
     cdef int32_t[:, ::1] pairs = ordered
-    cdef int64_t at
+    cdef int64_t at, place, last = terms.shape[0] - 1
     with nogil:
         for at in range(terms.shape[0]):
-            pairs[cursors[terms[at]], 0], pairs[cursors[terms[at]], 1] = docs[at], weights[at]
-            cursors[terms[at]] += 1
+            prefetch(&cursors[terms[min(at + 2 * AHEAD, last)]])
+            prefetch(&pairs[cursors[terms[min(at + AHEAD, last)]], 0])
+            place = cursors[terms[at]]
+            pairs[place, 0], pairs[place, 1], cursors[terms[at]] = docs[at], weights[at], place + 1
     return ordered
 
 
