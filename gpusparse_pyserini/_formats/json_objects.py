@@ -1,17 +1,18 @@
 """The JSON objects in a file: one on each line, spread over several lines, or listed in an array."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice, starmap
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from .._util.errors import InputError
-from .text import TEXT_LIMITS, Block, Lines, Name, TextLimits
+from .text import TEXT_LIMITS, Block, LineBlocks, Lines, Name, TextLimits
 
 Object = TypeVar("Object")
 
@@ -19,6 +20,7 @@ _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))')
 _SEPARATORS = re.compile(r"[\s,\[\]]*")
 _BYTE_OFFSET = re.compile(r" \(byte (\d+)\)")
 _EXCERPT = 30
+_BLOCK_CHARACTERS = 1 << 16  # whose objects fit in a core's cache
 _DECODE_ERRORS = (ValueError, RecursionError, msgspec.DecodeError)
 
 
@@ -87,6 +89,34 @@ def read_objects(
     except _Invalid as error:
         number, problem = error.args
         raise InputError(f"{path}, line {number}: {problem}. {remedy}") from error
+
+
+class FileObjects(Generic[Object]):
+    """`read_objects` of an open file, with each object's text. It is quicker while each line has one object.
+
+    `decode` must refuse all but objects, and text with a lone surrogate, as msgspec's decoders of dicts do.
+    """
+
+    def __init__(self, name: Name, file: io.BufferedReader, decode: Callable[[str], Object], remedy: str) -> None:
+        self._name, self._decode, self._remedy, self._lines = name, decode, remedy, LineBlocks(name, file)
+
+    def __iter__(self) -> Iterator[tuple[int, Object, str]]:
+        return chain(chain.from_iterable(starmap(zip, self.blocks())), self.rest())
+
+    def blocks(self, characters: int = _BLOCK_CHARACTERS) -> Iterator[tuple[list[int], list[Object], list[str]]]:
+        """Yield many numbers, objects and texts at a time, up to the first block with a line that is no object."""
+        for first, lines in self._lines.read(characters):
+            try:
+                objects = list(map(self._decode, lines))
+            except _DECODE_ERRORS:
+                return
+            yield list(range(first, first + len(lines))), objects, list(map(str.strip, lines))
+
+    def rest(self) -> Iterator[tuple[int, Object, str]]:
+        """Yield each number, object and text after the `blocks`."""
+        objects = read_objects(self._name, self._lines.rest(), lambda text: (self._decode(text), text), self._remedy)
+        for number, (decoded, text) in objects:
+            yield number, decoded, text
 
 
 class _Invalid(Exception):

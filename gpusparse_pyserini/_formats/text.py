@@ -8,7 +8,8 @@ from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import chain, count
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -19,6 +20,7 @@ from .._util.errors import InputError
 MAX_LINE_CHARACTERS = 64 << 20
 _BUFFER_BYTES = 1 << 20
 _HEAD_LINES, _HEAD_CHARACTERS = 100, 1 << 22
+_LINE = re.compile(r".*\n|.+")
 PARQUET_START = re.compile(rb"PAR1(?![\t-\r -~])")
 _UNSUPPORTED = {
     PARQUET_START: "a Parquet file, which is read only as a corpus of texts",
@@ -109,15 +111,51 @@ def lines_of(
 
     If `newline` is given, only that ends a line, and every line is yielded as it was saved: blank or not, with its end.
     """
-    number, last_filled, blanks, longest = 1, 0, 0, limits.characters
+    return _checked_lines(name, _saved_lines(_as_text(file, newline), limits), 0, newline, limits)
+
+
+class LineBlocks:
+    """A file's lines, many at a time, for a reader that checks them itself. They may be blank, or have bad bytes.
+
+    Call `rest` after the last block, or as soon as a block needs the checks of `lines_of`.
+    """
+
+    def __init__(self, name: Name, file: io.BufferedReader) -> None:
+        self._name, self._text = name, _as_text(file, None)
+        self._block, self._lines_before = "", 0
+
+    def read(self, characters: int) -> Iterator[tuple[int, list[str]]]:
+        """Yield the number of each block's first line, and its lines."""
+        while self._text.encoding.startswith("utf-8"):  # reading any other can fail, which must name a line
+            self._block = self._text.read(characters)
+            self._block += self._text.readline(MAX_LINE_CHARACTERS + 1)
+            if not 0 < len(self._block) <= MAX_LINE_CHARACTERS:
+                return
+            lines = self._block.removesuffix("\n").split("\n")
+            yield self._lines_before + 1, lines
+            self._lines_before += len(lines)
+
+    def rest(self) -> Lines:
+        """`lines_of`, from the start of the latest block."""
+        saved = chain(map(re.Match.group, _LINE.finditer(self._block)), _saved_lines(self._text, TEXT_LIMITS))
+        return _checked_lines(self._name, saved, self._lines_before, None, TEXT_LIMITS)
+
+
+def _as_text(file: io.BufferedReader, newline: str | None) -> io.TextIOWrapper:
     # Escaping bad bytes, rather than failing on the block that holds them, lets us name the line.
     text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape", newline)
     text._CHUNK_SIZE = _BUFFER_BYTES  # type: ignore[attr-defined]  # noqa: SLF001 - 8 KB slows long lines by half
+    return text
+
+
+def _saved_lines(text: io.TextIOWrapper, limits: TextLimits) -> Iterator[str]:
+    return iter(partial(text.readline, limits.characters + 1), "")
+
+
+def _checked_lines(name: Name, lines: Iterator[str], before: int, newline: str | None, limits: TextLimits) -> Lines:
+    number, last_filled, blanks, longest = before, before, 0, limits.characters
     try:
-        for number in count(1):
-            saved = text.readline(longest + 1)
-            if not saved:
-                return
+        for number, saved in enumerate(lines, before + 1):
             line = saved.removesuffix("\n")
             if len(line) > longest:
                 raise _past_limit(name, number, f"longer than the limit of {longest:,} characters")
@@ -132,10 +170,9 @@ def lines_of(
             elif newline:
                 yield number, saved
     except UnicodeError as error:
-        near = "" if isinstance(error, UnicodeEncodeError) else "near "  # decoding runs ahead of the lines
-        raise InputError(
-            f"{name}, {near}line {number}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8."
-        ) from error
+        is_exact = isinstance(error, UnicodeEncodeError)  # decoding runs ahead of the lines
+        place = f"line {number}" if is_exact else f"near line {number + 1}"
+        raise InputError(f"{name}, {place}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from error
 
 
 def peek(lines: Lines) -> tuple[Head, Lines]:

@@ -13,7 +13,7 @@ import msgspec
 import pyarrow as pa
 
 from ..._util.errors import InputError, brief_reason
-from ..json_objects import read_objects
+from ..json_objects import FileObjects
 from ..text import Block, Lines, lines_of, refuse_unsupported
 from .files import TREC_START, InputFile, Kind
 from .roles import Reading, Record
@@ -26,7 +26,7 @@ INDEXED_TAGS = ("text", "headline", "title", "hl", "head", "ttl", "dd", "date", 
 _TREC_END = re.compile(r"(?<=</DOC>)", re.IGNORECASE)
 _TAG = re.compile(r"<(/?)([a-zA-Z]\w*)[^<>]*>|<!--[^<>]*-->")
 
-Records = tuple[str, Iterator[Record], bool]  # the arguments of `TextReader.batches`
+Records = tuple[str, Iterable[Record], bool]  # the arguments of `TextReader.batches`
 
 
 def read_records(file: InputFile, reading: Reading) -> Records:
@@ -36,8 +36,9 @@ def read_records(file: InputFile, reading: Reading) -> Records:
     refuse_unsupported(file.name, file.stream)
     if kind == Kind.OTHER:
         return f"{file.name}, line", table_records(file, reading), True
-    read = _json_records if kind == Kind.JSON else _trec_records
-    return f"{file.name}, line", read(file.name, lines_of(file.name, file.stream)), False
+    if kind == Kind.JSON:
+        return f"{file.name}, line", FileObjects(file.name, file.stream, _OBJECT.decode, _JSON_ADVICE), False
+    return f"{file.name}, line", _trec_records(file.name, lines_of(file.name, file.stream)), False
 
 
 def prose_records(files: Iterable[InputFile]) -> Iterator[Record]:
@@ -47,11 +48,6 @@ def prose_records(files: Iterable[InputFile]) -> Iterator[Record]:
         for number, line in lines_of(file.name, file.stream, newline="\n"):
             whole.add(number, line)
         yield str(file.relative), {"id": str(file.relative), "contents": whole.text("")}, None
-
-
-def _json_records(name: str, lines: Lines) -> Iterator[Record]:
-    for number, (fields, raw) in read_objects(name, lines, lambda raw: (_OBJECT.decode(raw), raw), _JSON_ADVICE):
-        yield number, fields, raw
 
 
 def _trec_records(name: str, lines: Lines) -> Iterator[Record]:

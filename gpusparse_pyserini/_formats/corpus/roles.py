@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Integral, Real
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import msgspec
 
 from ..._index.documents import Texts
 from ..._util.errors import InputError
-from ..json_objects import whole_characters
+from ..json_objects import FileObjects, whole_characters
 from ..tables import names_among, plain_name
 
 _log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ ID_FLAG, TEXT_FLAG = "--id-field (id_field in Python)", "--text-fields (text_fie
 QUOTINGS = ("csv", "none")
 
 _CHARACTERS_PER_RECORD = 64  # so that a batch of empty texts ends too
+_BLOCKS_PER_BATCH = 16
 _PANDAS_INDEX = ("", "__index_level_0__")
 _MOST_LAYOUTS, _MOST_REPORTS, _NAMES_SHOWN = 1000, 5, 12
 
@@ -80,6 +82,9 @@ class TextReader:
 
     def batches(self, origin: str, records: Iterable[Record], is_table: bool = False) -> Iterator[Texts]:
         """`origin`, such as "a.tsv, line", is for messages. In a table, ids are trimmed and blank rows are skipped."""
+        if isinstance(records, FileObjects):
+            yield from self._from_blocks(origin, records.blocks(self._batch_characters // _BLOCKS_PER_BATCH))
+            records = records.rest()
         batch, size = Texts(origin), 0
         for number, fields, raw in records:
             self._count += 1
@@ -111,6 +116,32 @@ class TextReader:
     def finish(self, corpus: object) -> None:
         if self._count and self._unseen:
             raise InputError(f"No document of {corpus} has the field `{min(self._unseen)}`. Correct {TEXT_FLAG}.")
+
+    def _from_blocks(self, origin: str, blocks: Iterable[tuple[list[Any], list[Fields], list[str]]]) -> Iterator[Texts]:
+        batch, size = Texts(origin), 0
+        for numbers, records, raws in blocks:
+            whole = self._by_columns(origin, numbers, records, raws)
+            for part in [whole] if whole else self.batches(origin, zip(numbers, records, raws, strict=True)):
+                for column in ("numbers", "docids", "titles", "bodies", "raws"):
+                    getattr(batch, column).extend(getattr(part, column))
+            if (size := size + sum(map(len, raws))) >= self._batch_characters:
+                yield batch
+                batch, size = Texts(origin), 0
+        if batch.docids:
+            yield batch
+
+    def _by_columns(self, origin: str, numbers: list[Any], records: list[Fields], raws: list[str]) -> Texts | None:
+        """The quick way to a batch of JSON objects. None unless they share a known layout, and fill it with strings."""
+        names = set(map(tuple, records))
+        if len(names) > 1 or not (layout := self._layouts.get(names.pop())) or not layout.docid:
+            return None
+        columns = [list(map(field.get, records)) for field in (layout.docid, layout.body, *layout.titles)]
+        docids, bodies, *title_parts = columns
+        if set(map(type, chain(*columns))) != {str} or not all(map(str.strip, docids)):
+            return None
+        self._count += len(records)
+        titles: list[Any] = list(map("\n".join, zip(*title_parts, strict=True))) or [None] * len(records)
+        return Texts(origin, numbers, docids, titles, bodies, raws if self._keeps_raw else [])
 
     def _new_layout(self, fields: Fields, place: str) -> _Layout:
         *titles, body = texts = self._text_fields(fields, place)
