@@ -117,7 +117,7 @@ def builtin_analyzer(recipe: Recipe) -> Analyzer | None:
     if recipe.language is None:
         return WHITESPACE_ANALYZER
     if recipe.language == "en" and recipe.stemmer != "krovetz":
-        return english_analyzer(recipe.stopwords, recipe.stemmer is not None)
+        return english_analyzer(recipe.stopwords, recipe.stemmer == "porter")
     return None
 
 
