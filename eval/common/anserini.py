@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from eval.common.timing import Cost, run_python
+from gpusparse_pyserini._java.jvm import jvm_settings
 
 _SCRIPT = """
 import sys, time
@@ -14,6 +15,13 @@ wall, processor = time.perf_counter(), time.process_time()
 indexer.main(sys.argv[1:])
 print(time.perf_counter() - wall, time.process_time() - processor)
 """
+
+
+def index_command(java_options: list[str], source: Path, index: Path, *flags: object) -> list[object]:
+    """The indexer as a Java program, which spares it Pyserini's imports."""
+    jvm = jvm_settings()
+    java = [jvm.home / "bin/java", *jvm.options, *java_options, "-cp", ":".join(jvm.classpath)]
+    return [*java, "io.anserini.index.IndexCollection", "-input", source, "-index", index, "-quiet", *flags]
 
 
 def index_with_anserini(source: Path, index: Path, *flags: object) -> Cost:

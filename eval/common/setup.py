@@ -1,6 +1,7 @@
 """What the benchmarks share: their flags, collections, engine, comparison and results file."""
 
 import argparse
+import compileall
 import json
 import platform
 import subprocess
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+import gpusparse_pyserini
 from eval.synthetic.vectors import MS_MARCO_DOCS
 from gpusparse_pyserini import SearchArrays
 from gpusparse_pyserini._engines.placement import Placement
@@ -40,6 +42,11 @@ def arguments_without_topics(description: str | None) -> argparse.ArgumentParser
     parser.add_argument("--docs", type=int, default=MS_MARCO_DOCS, help="of the full-size collections")
     parser.add_argument("--output", type=Path, required=True, help="the JSON file to write")
     return parser
+
+
+def compile_package() -> None:
+    """Write the package's bytecode, as pip does. Under PYTHONDONTWRITEBYTECODE each command would compile it anew."""
+    compileall.compile_dir(gpusparse_pyserini.__path__[0], quiet=2)
 
 
 def collection(args: argparse.Namespace, size: int, kind: str = "independent") -> Path:

@@ -80,6 +80,16 @@ def test_indexing_for_bm25_is_timed(run_script, output, tmp_path):
     assert rows_of(output)[-1]["job"] == "export --vectors"
 
 
+@pytest.mark.pyserini
+def test_a_given_corpus_is_indexed_and_its_first_result_is_timed(run_script, output, tmp_path):
+    corpus = tmp_path / "corpus.jsonl"
+    corpus.write_text("".join(json.dumps({"id": str(n), "contents": f"memory {n}"}) + "\n" for n in range(9)))
+    run_script("indexing.bm25", "--corpus", corpus, "--output", output, "--work-dir", tmp_path, "--repeats", 1)
+    assert [row["docs"] for row in rows_of(output)] == [9, 9, 9]
+    run_script("indexing.first_result", "--index", tmp_path / "bm25", "--output", output, "--repeats", 1)
+    assert [row["system"] for row in rows_of(output)] == ["ours"]
+
+
 def test_every_baseline_is_timed_on_the_chosen_collection(run_script, small, output, work_dir):
     run_script("search.engine", *small, "--collections", "topical")
     rows = rows_of(output)
