@@ -63,7 +63,8 @@ class LuceneIndexer:
 
     Args:
         index_dir: A folder that is new, empty, or holds a converted index. A Lucene index is never written to.
-        args: Flags of the index command, such as `["-index", "folder", "-storeRaw"]`.
+        args: Flags of the index command, such as `["-index", "folder", "-storeRaw"]`. Replacing an index that
+            `update_index` has changed needs `-overwrite` among them.
         append: Add to the index in the folder, if there is one. As in Pyserini, documents with one id are all kept.
         threads: Has no effect, since all cores are used.
     """

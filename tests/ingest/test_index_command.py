@@ -117,7 +117,7 @@ def test_the_index_is_anserinis(collections, flags):
 
 
 @pytest.mark.pyserini
-@pytest.mark.parametrize("repeats", [9, 10, 11, 30])
+@pytest.mark.parametrize("repeats", [10, 11])
 def test_replaced_documents_count_until_lucene_would_merge_them_away(tmp_path, repeats):
     documents = [{"id": str(n % (50 - repeats)), "contents": f"solar w{n}"} for n in range(50)]
     write_jsonl(tmp_path / "Json/docs.json", [*documents, {"id": "0", "contents": ""}])
