@@ -14,7 +14,10 @@ from unittest import mock
 from gpusparse_pyserini._cli.runner import COMMANDS
 
 PACKAGE = "gpusparse_pyserini"
-MODULES = [PACKAGE, f"{PACKAGE}.pyterrier", f"{PACKAGE}.beir", f"{PACKAGE}.mteb"]
+PYSERINIS_PATHS = (
+    "search search.lucene search.lucene.querybuilder index.lucene analysis eval.trec_eval vectorizer pyclass"
+)
+MODULES = [PACKAGE, *(f"{PACKAGE}.{path}" for path in f"{PYSERINIS_PATHS} pyterrier beir mteb".split())]
 PAGE = Path(__file__).with_name("reference.md")
 
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Raises):\n((?: {4}.*\n?)+)", re.MULTILINE)
@@ -31,7 +34,7 @@ def reference() -> str:
         "## Commands",
         f"`gpusparse NAME` is short for `python -m {PACKAGE}.NAME`.",
         *(block for name in COMMANDS for block in _command(name)),
-        *(block for module in modules for block in _module(module)),
+        *(block for module in modules for block in _module(module, modules[: modules.index(module)])),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -68,39 +71,41 @@ def _row(action: argparse.Action) -> str:
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
-def _module(module: ModuleType) -> Iterator[str]:
+def _module(module: ModuleType, earlier: list[ModuleType]) -> Iterator[str]:
+    """A module's names. One that an earlier module has too is described only there."""
+    described = {name for each in earlier for name in each.__all__}
     yield f"## `{module.__name__}`"
     yield _docstring(module)
-    for name in module.__all__:
+    for name in (name for name in module.__all__ if name not in described):
         value = getattr(module, name)
         yield f"### {name}"
-        if value.__name__ != name:
+        if value.__name__ != name and value.__name__ in {*described, *module.__all__}:
             yield f"Another name for {_link(value.__name__)}."
         elif inspect.isclass(value):
-            yield from _class(value, module)
+            yield from _class(name, value, module)
         else:
             yield f"`{name}{_signature(value)}`"
             yield _docstring(value)
 
 
-def _class(cls: type, module: ModuleType) -> Iterator[str]:
+def _class(name: str, cls: type, module: ModuleType) -> Iterator[str]:
     """A class with its members. Those of a public base class are left to that class's entry."""
     public_bases = [base for base in cls.__mro__[1:] if base.__name__ in module.__all__]
     described_elsewhere = {each for base in public_bases for each in base.__mro__}
     owners = [each for each in cls.__mro__ if each.__module__.startswith(PACKAGE) and each not in described_elsewhere]
     names = {name for owner in owners for name in (*vars(owner), *inspect.get_annotations(owner))}
     if "__init__" in names:
-        yield f"`{cls.__name__}{_signature(cls.__init__)}`"
+        yield f"`{name}{_signature(cls.__init__)}`"
     yield _docstring(cls)
     if public_bases:
         yield f"It also has the members of {_link(public_bases[0].__name__)}."
     members = {name: getattr(cls, name, None) for name in sorted(names) if not name.startswith("_")}
-    if attributes := [name for name, member in members.items() if not _can_have_docstring(member)]:
-        yield f"Attributes: {', '.join(f'`{name}`' for name in attributes)}."
-    for name, member in members.items():
-        if name not in attributes:
-            yield f"#### `{cls.__name__}.{name}{_signature(member) if callable(member) else ''}`"
-            yield _docstring(*(getattr(owner, name) for owner in owners if name in vars(owner)))
+    if attributes := [each for each, member in members.items() if not _can_have_docstring(member)]:
+        yield f"Attributes: {', '.join(f'`{each}`' for each in attributes)}."
+    for each, member in members.items():
+        if each not in attributes:
+            yield f"#### `{name}.{each}{_signature(member) if callable(member) else ''}`"
+            yield _docstring(*(getattr(owner, each) for owner in owners if each in vars(owner)))
 
 
 def _can_have_docstring(member: Any) -> bool:

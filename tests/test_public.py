@@ -22,7 +22,7 @@ PUBLIC = {
         close() doc(docid) doc_by_field(field, q) encode(query) explain(query, docid)
         from_prebuilt_index(prebuilt_index_name, query_encoder=None, min_idf=0, encoder_type='pytorch', **options)
         from_vectors(vectors, *, scale=None, vocabulary=None, docids=None, store=False, **options)
-        idf is_using_rm3() is_using_rocchio() list_prebuilt_indexes() object
+        idf is_using_rm3() is_using_rocchio() list_prebuilt_indexes() num_docs object
         retrieve(topics, k=1000, *, rm3=None, rocchio=None, min_idf=None, filter=None) score(queries, docids)
         search(q, k=10, fields=None, *, filter=None) search_arrays(queries, k=10, *, filter=None)
         set_analyzer(analyzer) set_language(language)
@@ -40,7 +40,7 @@ PUBLIC = {
         close() doc(docid) doc_by_field(field, q) explain(query, docid, *, query_generator=None, fields=None)
         from_prebuilt_index(prebuilt_index_name, verbose=False, **options)
         get_feedback_terms(q) get_similarity() index_reader is_using_rm3() is_using_rocchio() list_prebuilt_indexes()
-        object
+        num_docs object
         retrieve(topics, k=1000, *, rm3=None, rocchio=None, k1=None, b=None, qld=None, mu=None, query_generator=None,
             fields=None, filter=None)
         rm3 rocchio score(queries, docids, *, query_generator=None, fields=None)
@@ -55,7 +55,7 @@ PUBLIC = {
         unset_rm3() unset_rocchio()
     """,
     "GpuSparseError": "",
-    "Hit": "docid lucene_docid lucene_document score",
+    "Hit": "contents docid lucene_docid lucene_document raw score",
     "Run": """
         __init__(scores) save(path, *, format='trec', tag=None)
         shaped(*, remove_query=False, remove_duplicates=False, max_passage=False, max_passage_hits=100,
@@ -71,7 +71,8 @@ PUBLIC = {
 FUNCTIONS = {
     "convert_index": """(source, output, *, scale=None, vocabulary=None, docids=None, encoder=None, bm25=False,
         language=None, store=False, device=None, max_length=None, fp16=False, pretokenized=False, id_field=None,
-        text_fields=None, quoting=None, repeated_ids=None, corpus=None, overwrite=False)""",
+        text_fields=None, quoting=None, repeated_ids=None, corpus=None, overwrite=False, stemmer=None,
+        keep_stopwords=False, stopwords=None)""",
     "evaluate": "(qrels, run, measures, *, per_query=False)",
     "export_index": "(index_dir, *, vectors=None, ciff=None)",
     "read_qrels": "(source)",
@@ -80,7 +81,21 @@ FUNCTIONS = {
     "show_progress": "(shown)",
     "update_index": """(index_dir, *, add=None, delete=None, scale=None, vocabulary=None, docids=None, encoder=None,
         language=None, device=None, pretokenized=False, id_field=None, text_fields=None, quoting=None,
-        allow_other_model=False)""",
+        allow_other_model=False, stemmer=None, keep_stopwords=False, stopwords=None)""",
+}
+PYSERINIS_PATHS = {
+    "analysis": "Analyzer JAnalyzer JAnalyzerUtils JDefaultEnglishAnalyzer JWhiteSpaceAnalyzer get_lucene_analyzer",
+    "eval.trec_eval": "trec_eval",
+    "index": "Document IndexReader IndexTerm LuceneIndexReader Posting",
+    "index.lucene": "Document IndexReader IndexTerm JacksonObjectMapper LuceneIndexReader LuceneIndexer Posting",
+    "pyclass": "autoclass cast",
+    "search": """LuceneImpactSearcher LuceneSearcher SimpleSearcher get_qrels get_qrels_file get_topics
+        get_topics_with_reader""",
+    "search.lucene": """JBagOfWordsQueryGenerator JQuery JQueryGenerator JQuerySideBm25QueryGenerator JScoredDoc
+        LuceneImpactSearcher LuceneSearcher LuceneSimilarities SlimSearcher""",
+    "search.lucene.querybuilder": """JBooleanClauseOccur JBoostQuery JTerm JTermQuery get_boolean_query_builder
+        get_boost_query get_term_query""",
+    "vectorizer": "BM25Vectorizer TfidfVectorizer Vectorizer",
 }
 DEVICE_FLAGS = "--device --gpu-memory --ray-address --shards"
 TEXT_FLAGS = "--b --bm25 --bm25qs --fields --k1 --language --qld --stopwords"
@@ -90,12 +105,16 @@ MODEL_FLAGS = """--encoded-corpus --encoder --exact-encoding --fractional-weight
     --rocchio-bottom-fb-terms --rocchio-gamma --rocchio-top-fb-docs --rocchio-top-fb-terms --rocchio-use-negative
     --allow-other-model --no-exact-encoding --no-fractional-weights"""
 CORPUS_FLAGS = "--id-field --quoting --text-fields"
+ANALYSIS_FLAGS = "--keep-stopwords --stemmer --stopwords"
 FLAGS = {
+    "index": """--collection --fields --generator --impact --index --input --keepStopwords --language --optimize
+        --overwrite --pretokenized --stemmer --stopwords --storeContents --storeDocvectors --storePositions --storeRaw
+        --threads --uniqueDocid""",
     "convert": f"""--bm25 --ciff --corpus --device --encoder --fp16 --index --language --max-length --output --scale
-        --store --vectors {CORPUS_FLAGS} --overwrite --pretokenized --repeated-ids""",
+        --store --vectors {CORPUS_FLAGS} --overwrite --pretokenized --repeated-ids {ANALYSIS_FLAGS}""",
     "export": "--ciff --index --vectors",
     "update": f"""--add --allow-other-model --delete --device --encoder --index --language --pretokenized --scale
-        {CORPUS_FLAGS}""",
+        {CORPUS_FLAGS} {ANALYSIS_FLAGS}""",
     "info": "--index",
     "search": f"""{DEVICE_FLAGS} {MODEL_FLAGS} {TEXT_FLAGS} --batch-size --hits --index --max-passage
         --max-passage-delimiter --max-passage-hits --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r
@@ -119,7 +138,7 @@ def described(name, member):
 
 def test_the_public_modules_and_names():
     modules = {path.stem for path in PACKAGE.iterdir() if path.name[0] not in "_." and path.name != "py.typed"}
-    assert modules == {*FLAGS, "beir", "mteb", "pyterrier"}
+    assert modules == {*FLAGS, "analysis", "beir", "mteb", "pyclass", "pyterrier", "vectorizer"}
     names = {name for name in dir(gpusparse_pyserini) if not name.startswith("_")} - modules
     assert names == set(gpusparse_pyserini.__all__) == {*PUBLIC, *FUNCTIONS, "LuceneImpactSearcher", "LuceneSearcher"}
     assert {getattr(gpusparse_pyserini, name).__module__ for name in names} == {"gpusparse_pyserini"}
@@ -150,6 +169,40 @@ for hits, [pair], arrays, run, only_b in (old, pickle.loads(pickle.dumps(old))):
     assert done.stdout == f"{hits} <DocFilter: allow 1 docids>\n" * 2, done.stderr
 
 
+@pytest.mark.slow
+def test_pyserinis_paths_have_their_names_and_start_nothing():
+    script = """
+import importlib, sys
+for path in sys.argv[1:]:
+    module = importlib.import_module(f"gpusparse_pyserini.{path}")
+    print(*(name for name in module.__all__ if getattr(module, name)))
+print(*sys.modules.keys() & {"cuda", "jnius", "pyserini", "torch", "triton"}, end="")
+"""
+    done = run_python("-c", script, *PYSERINIS_PATHS)
+    assert list(map(str.split, done.stdout.splitlines())) == list(map(str.split, PYSERINIS_PATHS.values())), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("statement", "theirs"),
+    [
+        ("from gpusparse_pyserini.search.faiss import FaissSearcher", "search.faiss"),
+        ("from gpusparse_pyserini import encode", "encode"),
+        ("from gpusparse_pyserini.search.lucene import LuceneFusionSearcher", "search.lucene.LuceneFusionSearcher"),
+    ],
+)
+def test_what_only_pyserini_has_says_so(statement, theirs):
+    with pytest.raises(ImportError, match=f"Keep Pyserini's pyserini.{theirs} for this"):
+        exec(statement)
+
+
+@pytest.mark.slow
+def test_pyserinis_commands_run_by_their_paths_or_say_that_they_are_missing():
+    for path in ("search.lucene", "index.lucene", "eval.trec_eval"):
+        assert run_python("-m", f"gpusparse_pyserini.{path}", "--version").stdout.startswith("gpusparse_pyserini 0.")
+    missing = run_python("-m", "gpusparse_pyserini.search.faiss")
+    assert (missing.returncode, "Traceback" in missing.stderr, "Keep Pyserini's" in missing.stderr) == (1, False, True)
+
+
 def test_the_pyterrier_transformer():
     pytest.importorskip("pyterrier")
     from gpusparse_pyserini import pyterrier
@@ -172,5 +225,5 @@ def test_the_adapters_for_mteb_and_beir():
 def test_the_flags(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         call(command, "--help")
-    usage = capsys.readouterr().out.partition("\n\n")[0].partition(f".{command}")[2]
-    assert set(re.findall(r"(?<![\w-])-[\w.-]+", usage)) == {"-h", "--quiet", "--version", *FLAGS[command].split()}
+    usage = capsys.readouterr().out.partition("\n\n")[0].partition("[-h]")[2]
+    assert set(re.findall(r"(?<![\w-])-[\w.-]+", usage)) == {"--quiet", "--version", *FLAGS[command].split()}

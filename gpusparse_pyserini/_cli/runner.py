@@ -21,6 +21,7 @@ from .._util.errors import GpuSparseError
 COMMANDS = {
     "search": "search an index for a set of topics, and write the run",
     "convert": "make an index from a Lucene index, texts, JSON vectors or a CIFF file",
+    "index": "index a collection with Anserini's flags, as Pyserini's index.lucene does",
     "update": "add documents to an index, and delete them from it",
     "export": "write an index as JSON vectors or CIFF, for other engines",
     "serve": "answer searches over HTTP, as Pyserini's server and Search-R1's do",

@@ -33,7 +33,7 @@ def size_java_for_indexing() -> None:
 
 
 def java_class(name: str) -> Any:
-    """One of Java's, Lucene's or Anserini's classes, or of ours in conversion/."""
+    """The Java class with this full name, such as one of Lucene's or Anserini's."""
     start_jvm(*_jvm_options)
     return importlib.import_module("jnius").autoclass(name)
 

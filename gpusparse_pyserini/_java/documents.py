@@ -109,8 +109,8 @@ class StoredDocuments:
         return next((self.by_id(doc) for doc in _docs_with(self._index, field, value)), None)
 
     def has_texts(self) -> bool:
-        """Whether the index stores its documents, or else its Lucene source does, to judge by the first."""
-        return self._index is not None or (self._source.kind == "lucene" and any(self.texts([0])))
+        """Whether the index stores texts, or else its Lucene source does, to judge by the first document."""
+        return (self._index is not None or self._source.kind == "lucene") and any(self.texts([0]))
 
     def texts(self, docs: Sequence[int]) -> list[StoredFields]:
         """The stored fields of documents that exist, by their numbers. From Lucene, only `contents` and `raw`."""

@@ -19,6 +19,8 @@ class Occur(Enum):
 
 @dataclass(frozen=True)
 class Term:
+    """An analysed term in a field."""
+
     field: str
     text: str
 
@@ -39,24 +41,21 @@ class Clauses(NamedTuple):
 class Query:
     """A query that `querybuilder` made."""
 
-    def clauses(self) -> Clauses:
-        raise NotImplementedError
-
     def toString(self) -> str:
+        """The query in Lucene's notation."""
         return str(self)
 
 
 @dataclass(frozen=True)
 class TermQuery(Query):
+    """A query for one `JTerm`."""
+
     term: Term
     boost: float = 1
 
     def __post_init__(self) -> None:
         if not isinstance(self.term, Term):
             raise InputError(f"A term query takes a JTerm of gpusparse_pyserini's querybuilder, not {self.term!r}.")
-
-    def clauses(self) -> Clauses:
-        return Clauses({}, {self.term: self.boost}, [], [])
 
     def __str__(self) -> str:
         plain = f"{self.term.field}:{self.term.text}"
@@ -66,17 +65,6 @@ class TermQuery(Query):
 @dataclass(frozen=True)
 class BooleanQuery(Query):
     parts: tuple[tuple[TermQuery, Occur], ...]
-
-    def clauses(self) -> Clauses:
-        """Lucene's rewriting decides which boosts and scores are added first, and so how a score is rounded."""
-        should, must, must_not, filters = ([query for query, own in self.parts if own is occur] for occur in Occur)
-        required = list(dict.fromkeys(query.term for query in must + filters))
-        promoted = {TermQuery(query.term) for query in filters}.difference(must).intersection(should)
-        must_boosts = _summed_boosts(must + [query for query in should if query in promoted])
-        should_boosts = _summed_boosts([query for query in should if query not in promoted])
-        if required and not must_boosts:  # a document that only passes the filters is a hit, with the score 0
-            should_boosts.setdefault(required[0], 0)
-        return Clauses(must_boosts, should_boosts, required, [query.term for query in must_not])
 
     def __str__(self) -> str:
         return " ".join(f"{occur.value}{query}" for query, occur in self.parts)
@@ -99,6 +87,19 @@ class BooleanQueryBuilder:
 
     def build(self) -> BooleanQuery:
         return BooleanQuery(tuple(self._parts))
+
+
+def clauses_of(query: Query) -> Clauses:
+    """Lucene's rewriting decides which boosts and scores are added first, and so how a score is rounded."""
+    parts: Any = query.parts if isinstance(query, BooleanQuery) else [(query, Occur.SHOULD)]
+    should, must, must_not, filters = ([each for each, own in parts if own is occur] for occur in Occur)
+    required = list(dict.fromkeys(each.term for each in must + filters))
+    promoted = {TermQuery(each.term) for each in filters}.difference(must).intersection(should)
+    must_boosts = _summed_boosts(must + [each for each in should if each in promoted])
+    should_boosts = _summed_boosts([each for each in should if each not in promoted])
+    if required and not must_boosts:  # a document that only passes the filters is a hit, with the score 0
+        should_boosts.setdefault(required[0], 0)
+    return Clauses(must_boosts, should_boosts, required, [each.term for each in must_not])
 
 
 def boosted(query: Any, boost: float) -> TermQuery:

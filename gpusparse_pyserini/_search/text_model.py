@@ -23,7 +23,7 @@ from .._query.batch import (
     join_batches,
     within_both,
 )
-from .._query.boolean import Query, Term
+from .._query.boolean import Query, Term, clauses_of
 from .._query.similarity import Similarity
 from .._query.vectors import flatten_vectors
 from .._util.arguments import Coefficient, checked_float
@@ -129,7 +129,7 @@ class TextModel:
 
     def _weigh_built(self, query: Query, similarity: Similarity) -> QueryBatch:
         """The batch of one query. Its required and excluded terms become its filter."""
-        index, (must, should, required, excluded) = self.index, query.clauses()
+        index, (must, should, required, excluded) = self.index, clauses_of(query)
         kept = [
             (term_id, similarity.term_weights(field, np.array(boost, np.float32), index.doc_freqs[term_id]), clause)
             for clause, boosts in enumerate((must, should))

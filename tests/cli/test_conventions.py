@@ -16,7 +16,7 @@ from support.commands import call, run_python, search_flags, spawn, wait_until
 from support.indexes import TOY, write_topics
 from support.sources import as_jsonl
 
-COMMANDS = ["convert", "eval", "export", "info", "search", "serve", "update", "verify"]
+COMMANDS = ["convert", "eval", "export", "index", "info", "search", "serve", "update", "verify"]
 VERSION = f"gpusparse_pyserini {gpusparse_pyserini.__version__}\n"
 
 
