@@ -3,6 +3,7 @@
 import argparse
 import logging
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 from .._index.index import open_index
@@ -10,6 +11,7 @@ from .._ingest.convert import convert_index
 from .._ingest.options import REPEATED_IDS, STEMMERS
 from .._java.bridge import size_java_for_indexing
 from .._util.errors import InputError
+from .._util.threads import brief_turns
 from .flags import Group, add_corpus_flags, corpus_keywords, new_parser, parse, positive_integer
 
 _log = logging.getLogger(__name__)
@@ -24,7 +26,8 @@ def main(argv: list[str]) -> None:
     keywords = ("scale", "encoder", "bm25", "store", "device", "max_length", "fp16", "repeated_ids", "overwrite")
     options = {name: getattr(args, name) for name in (*keywords, *ANALYSIS_KEYWORDS)}
     source, *corpus = (name for name in (args.index, args.vectors, args.ciff, args.corpus) if name is not None)
-    convert_index(source, args.output, corpus=corpus[0] if corpus else None, **options, **corpus_keywords(args))
+    with brief_turns() if args.bm25 else nullcontext():
+        convert_index(source, args.output, corpus=corpus[0] if corpus else None, **options, **corpus_keywords(args))
     _log.info(f"Wrote {size_of(args.output)} to {args.output} in {time.perf_counter() - start:.1f} s.")
 
 

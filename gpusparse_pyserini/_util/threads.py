@@ -1,6 +1,7 @@
 """Running work on several threads."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_SIDE_BY_SIDE = 32
+_BRIEF_TURN_SECONDS = 0.0002
 
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -73,6 +75,17 @@ def in_background(work: Callable[[], Result]) -> Iterator[Future[Result]]:
         future = submit(thread, lambda _: work(), None)
         yield future
         future.result()
+
+
+@contextmanager
+def brief_turns() -> Iterator[None]:
+    """Hand the GIL on sooner. By default a thread waits 5 ms after each NumPy call while another one runs Python."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_BRIEF_TURN_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def submit(pool: ThreadPoolExecutor, work: Callable[[Item], Result], item: Item) -> Future[Result]:

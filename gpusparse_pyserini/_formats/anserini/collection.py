@@ -16,8 +16,8 @@ from ..._util.atomic import real_path
 from ..._util.errors import InputError
 from ..corpus.choice import some_paths, without_digits
 from ..corpus.files import InputFile
-from ..json_objects import decode_leniently, read_objects
-from ..text import lines_of, refuse_unsupported
+from ..json_objects import FileObjects, decode_leniently
+from ..text import refuse_unsupported
 from ..vectors.reader import read_vectors
 from .documents import KEYS, CollectionClass, Document, Generator, Schema, decode_record
 from .trec import open_packed, trec_documents
@@ -47,7 +47,7 @@ class CollectionFiles:
                 for number, docid, raw in trec_documents(name, stream, generator.warn):
                     yield generator.of_trec(f"{name}, line {number}", docid, raw)
             else:
-                for number, record in read_objects(name, lines_of(name, stream), decode_record, generator.remedy):
+                for number, record, _ in FileObjects(name, stream, decode_record, generator.remedy):
                     yield generator.of_json(f"{name}, line {number}", record)
 
     def vectors(self, vocabulary: Vocabulary, sizes: StepSizes) -> Iterator[Documents]:

@@ -13,7 +13,7 @@ from ..._index.fields import CONTENTS
 from ..._index.manifest import Analysis, Method
 from ..._index.vocabulary import JAVA_BLANKS, Vocabulary
 from ..._util.progress import progress_bar
-from ..._util.threads import streamed_map
+from ..._util.threads import in_background, streamed_map
 from .inverter import Inverter
 
 _BATCHES_AHEAD = 2  # how many analysed batches may wait for the thread that sorts
@@ -46,7 +46,9 @@ def index_words(batches: Iterable[Texts], analysis: Analysis, inverter: Inverter
     with ThreadPoolExecutor(1) as sorting, progress_bar("Analysing", None, "documents") as progress:
         for count in streamed_map(add, streamed_map(analyse, batches), sorting, _BATCHES_AHEAD):
             progress.update(count)
-    inverter.finish(vocabulary.terms)
+    with in_background(inverter.writer.docids().byte_order) as tie_order:
+        inverter.finish(vocabulary.terms)
+    inverter.writer.set_tie_order(tie_order.result())
 
 
 def _field_counts(counter: TermCounter, field: list[str | None], contents: list[str]) -> Counts:
