@@ -43,7 +43,7 @@ def get_lucene_analyzer(
         return Recipe(code, tokenizer=os.fspath(huggingFaceTokenizer))
     if code not in (known := [*_LANGUAGES.split(), TWEET, HUGGING_FACE]):
         raise InputError(f"There is no analyzer for the language {language!r}. Choose from {', '.join(known)}.")
-    return Recipe(code)
+    return Recipe("zh" if code == "ko" else code)  # CJKAnalyzer, also where Anserini 2 has another for Korean
 
 
 class Analyzer:
