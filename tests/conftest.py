@@ -4,17 +4,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-import torch
 from hypothesis import HealthCheck, Phase, settings
 
 from support.commands import ROOT, call
+from support.devices import HAS_GPU
 from support.indexes import TOY, write_index
 from support.interpreter import speed_up_the_interpreter
 from support.judged import QRELS, RUN
 from support.lucene import java_home
 from support.skips import NO_DATA, NO_GPU
 
-if not torch.cuda.is_available() and importlib.util.find_spec("triton"):
+if not HAS_GPU and importlib.util.find_spec("triton"):
     os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel is defined
     speed_up_the_interpreter()
 
@@ -40,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+    if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip(NO_GPU)
     if item.get_closest_marker("pyserini") and not importlib.util.find_spec("pyserini"):
         pytest.skip("needs Pyserini")

@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ import torch
 import gpusparse_pyserini
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuLuceneSearcher, SearchArrays
 
-K, BATCH = 1000, 500
+K, LARGE_K, BATCH = 1000, 10_000, 500
 SINGLE_K, SINGLE_QUERIES = 10, 100
 THREADS, THREADED_QUERIES = 32, 1024
 SMALL_GPU = "5G"
@@ -60,11 +61,11 @@ def all_cases(impact: Path, text: Path, queries: dict[str, list]) -> Iterator[Ca
     splade, batch = queries["splade-pp"], queries["splade-pp"][:BATCH]
     yield opening_case(impact)
     with GpuImpactSearcher(impact) as searcher:
-        yield from memory_cases("", searcher, splade)
         yield from search_cases("", searcher, splade)
         yield arrays_case("search_arrays, batch 32", searcher, splade[:32])
         yield arrays_case("search_arrays, uniCOIL", searcher, queries["unicoil"])
         yield arrays_case("search_arrays, BRIGHT", searcher, queries["bright"])
+        yield timed_case(f"search_arrays, k={LARGE_K}", partial(searcher.search_arrays, batch[:100], LARGE_K), 100)
         yield from filter_cases(searcher, batch)
         yield score_case("score", searcher, batch)
         yield from feedback_cases("", searcher, batch)
@@ -72,7 +73,6 @@ def all_cases(impact: Path, text: Path, queries: dict[str, list]) -> Iterator[Ca
         fractional = [{term: weight / 51.2 for term, weight in query.items()} for query in batch]
         yield arrays_case("search_arrays, fractional weights", searcher, fractional)
     with GpuImpactSearcher(impact, gpu_memory=SMALL_GPU) as searcher:
-        yield from memory_cases(f"gpu_memory {SMALL_GPU}: ", searcher, splade)
         yield arrays_case(f"gpu_memory {SMALL_GPU}: search_arrays", searcher, batch)
     with GpuLuceneSearcher(text) as searcher:
         yield from search_cases("BM25: ", searcher, queries["text"])
@@ -92,23 +92,11 @@ def opening_case(folder: Path) -> Case:
 
 
 def forget_cached_memory() -> None:
-    """torch keeps freed GPU and pinned memory, which would spare the next opening the time to allocate it."""
+    """torch keeps the memory that release 0.1.0 frees, which would spare its next opening the time to allocate."""
     gc.collect()
     torch.cuda.empty_cache()
     if torch.cuda.is_available() and (free_pinned := getattr(torch._C, "_host_emptyCache", None)):  # noqa: SLF001
         free_pinned()
-
-
-def memory_cases(prefix: str, searcher: Searcher, queries: list) -> Iterator[Case]:
-    """The searcher must not have searched yet."""
-    if torch.cuda.is_available():
-        forget_cached_memory()
-        held = torch.cuda.memory_allocated()
-        torch.cuda.reset_peak_memory_stats()
-        searcher.search_arrays(queries, K)
-        peak = torch.cuda.max_memory_reserved()
-        yield Case(f"{prefix}GPU memory of the index", "GB", None, lambda _: held / 1e9)
-        yield Case(f"{prefix}peak GPU memory", "GB", None, lambda _: peak / 1e9)
 
 
 def search_cases(prefix: str, searcher: Searcher, queries: list) -> Iterator[Case]:
@@ -139,11 +127,12 @@ def filter_cases(searcher: Searcher, queries: list) -> Iterator[Case]:
     def excluding_the_best() -> list[DocFilter]:
         return [DocFilter(exclude=docids) for docids in best]
 
-    search = partial(searcher.search_arrays, queries, K)
+    search, some_allowed = partial(searcher.search_arrays, queries, K), [allowing(20_000) for _ in range(50)]
     for name, call in {
         "each query excludes its top 10": partial(search, filter=excluding_the_best()),
         "each query excludes its top 10, new filters": lambda: search(filter=excluding_the_best()),
         "each query allows a random 1,000": partial(search, filter=[allowing(1000) for _ in queries]),
+        "each query allows a random 20,000": partial(search, filter=list(islice(cycle(some_allowed), len(queries)))),
         "one filter allows a random 10%": partial(search, filter=allowing(searcher.num_docs // 10)),
     }.items():
         yield timed_case(f"search_arrays, {name}", call, len(queries))

@@ -18,5 +18,6 @@ if __name__ == "__main__":
     index, topics_dir = map(Path, sys.argv[1:])
     searcher, queries = GpuImpactSearcher(index), read_queries(topics_dir, "splade-pp")[:500]
     searcher.search_arrays(queries, 1000)  # compiles
+    torch.cuda.init()
     with torch.cuda.profiler.profile():
         searcher.search_arrays(queries, 1000)

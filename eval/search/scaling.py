@@ -11,6 +11,7 @@ from eval.common.setup import Results, agree, arguments, batch_of, collection, o
 from eval.common.timing import clocked, summary, timed
 from eval.synthetic.vectors import read_queries
 from gpusparse_pyserini import GpuImpactSearcher
+from gpusparse_pyserini._engines.gpu.load.memory import gpu_bytes_needed
 from gpusparse_pyserini._eval.brute_force import brute_force
 from gpusparse_pyserini._query.results import decode_keys
 
@@ -34,15 +35,16 @@ def compare_budgets(folder: Path, queries: list[dict], budget: str, results: Res
     for limit in (None, budget):
         loads, searches = [], []
         for _ in range(4):  # the first compiles
-            torch.cuda.reset_peak_memory_stats()
+            free = torch.cuda.mem_get_info()[0]
             load, searcher = clocked(lambda: GpuImpactSearcher(folder, gpu_memory=limit))
             with searcher:
                 search, answers[limit] = clocked(lambda: searcher.search_arrays(queries, K))
+                held = free - torch.cuda.mem_get_info()[0]
             loads.append(load)
             searches.append(search)
         totals = np.add(loads, searches).tolist()
         times = {"load": summary(loads[1:]), "search": summary(searches[1:]), "total": summary(totals[1:])}
-        results.add(measure="seconds", budget=limit, **times, peak_gigabytes=torch.cuda.max_memory_reserved() / 1e9)
+        results.add(measure="seconds", budget=limit, **times, gigabytes=held / 1e9)
     if not agree(answers[None], answers[budget]):
         raise SystemExit("The streamed index gave other hits.")
 
@@ -60,7 +62,7 @@ def measure_cost(folder: Path, queries: list[dict], results: Results) -> None:
         sizes = {
             "docs": index.num_docs,
             "postings": len(index.postings),
-            "gigabytes": torch.cuda.memory_allocated() / 1e9,
+            "gigabytes": gpu_bytes_needed(index)[0] / 1e9,
         }
         results.add(measure="cost", **sizes, postings_per_query=read // len(queries), ps_per_posting=time)
 

@@ -38,7 +38,7 @@ def command_cost(index: Path, query_count: int, runs: int, *flags: str) -> dict[
 
 def analysis_speed(topics_dir: Path) -> dict[str, float]:
     texts = list(islice(cycle(texts_of(read_queries(topics_dir, "deepimpact"))), _TEXTS_PER_CALL))
-    term_counts(ENGLISH, texts[:1])  # starts Java
+    term_counts(ENGLISH, texts[:1])  # loads the tables
     return summary([len(texts) / seconds(lambda: term_counts(ENGLISH, texts)) for _ in range(60)])
 
 

@@ -17,6 +17,7 @@ import tempfile
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -30,13 +31,18 @@ from gpusparse_pyserini._java.jvm import find_anserini_jar
 from gpusparse_pyserini._util.machine import core_count
 
 TORCH_START = f"import torch; torch.zeros(1, device={DEVICE!r})"
-OPENING = f"""{TORCH_START}
+OPENING = """
 import sys, time
 from gpusparse_pyserini import GpuImpactSearcher
 for _ in range(2):
     start = time.perf_counter()
     with GpuImpactSearcher(sys.argv[1]):
         print(time.perf_counter() - start)
+"""
+ONE_SEARCH = """
+import sys
+from gpusparse_pyserini import GpuImpactSearcher
+assert GpuImpactSearcher(sys.argv[1], device="cuda").search({"cancer": 2, "diet": 1})
 """
 EVAL_FLAGS = ["-c", "-m", "recip_rank", "-m", "map", "-m", "recall.1000", "-m", "ndcg_cut.10"]
 
@@ -51,10 +57,23 @@ def main(args: argparse.Namespace) -> None:
         nfcorpus = shutil.copytree(args.data / "nfcorpus/index.lucene9", scratch / "nfcorpus")
         measure_search("NFCorpus", nfcorpus, args.data / "nfcorpus/topics.splade-v3.tsv.gz", scratch, args, results)
         if DEVICE == "cuda":
+            measure_script(nfcorpus, args, results)
             index = collection(args, args.docs)
             measure_search("dev", index, args.topics_dir / TOPICS_FILES["splade-pp"], scratch, args, results)
             measure_opening(index, args.runs, results)
             measure_eval(scratch / "run", args.trec_eval or extract_trec_eval(scratch), args.runs, results)
+
+
+def start_torch() -> tuple[Cost, str]:
+    return run_python("-c", TORCH_START)
+
+
+def pythons(args: argparse.Namespace) -> dict[str, Callable[..., tuple[Cost, str]]]:
+    """A way to run Python with each version of the package, by the prefix of its jobs' names."""
+    if not args.release:
+        return {"": run_python}
+    path = os.pathsep.join([str(args.release), os.environ.get("PYTHONPATH", "")])
+    return {"": run_python, "the release's ": partial(run_program, "env", f"PYTHONPATH={path}", sys.executable, "-P")}
 
 
 def measure_search(
@@ -62,15 +81,18 @@ def measure_search(
 ) -> None:
     flags = ["--index", index, "--topics", topics, "--impact", "--output"]
 
-    def search() -> tuple[Cost, str]:
-        (scratch / "run").unlink(missing_ok=True)
-        return run_python("-m", "gpusparse_pyserini.search", *flags, scratch / "run")
+    def search(python: Callable[..., tuple[Cost, str]], is_first: bool, run: Path) -> tuple[Cost, str]:
+        if is_first:
+            shutil.rmtree(scratch / "caches", ignore_errors=True)
+        run.unlink(missing_ok=True)
+        return python("-m", "gpusparse_pyserini.search", *flags, run)
 
-    def first_search() -> tuple[Cost, str]:
-        shutil.rmtree(scratch / "caches", ignore_errors=True)
-        return search()
-
-    jobs = {"first search": first_search, "search": search, "torch's start": lambda: run_python("-c", TORCH_START)}
+    jobs: dict[str, Job] = {"torch's start": start_torch}
+    for version, python in pythons(args).items():
+        run = scratch / ("theirs" if version else "run")
+        jobs[f"{version}first search"], jobs[f"{version}search"] = (
+            partial(search, python, each, run) for each in (True, False)
+        )
     if not is_index(index):
         os.environ.setdefault("OPENAI_API_KEY", "unused")  # Pyserini 1.6 cannot be imported without one
         tuned = ["--threads", core_count(), "--batch-size", 128]
@@ -78,8 +100,15 @@ def measure_search(
         jobs["Pyserini"] = lambda: run_python("-m", "pyserini.search.lucene", *flags, scratch / "theirs", *tuned)
     outputs = take_turns(name, jobs, args.runs, results)
     results.add(measure=f"{name}: the last search's log", log=outputs["search"].strip().rpartition("searching on ")[2])
-    if "Pyserini" in jobs and not filecmp.cmp(scratch / "run", scratch / "theirs", shallow=False):
-        sys.exit("The run is not Pyserini's.")
+    if (scratch / "theirs").exists() and not filecmp.cmp(scratch / "run", scratch / "theirs", shallow=False):
+        sys.exit("The run is not Pyserini's, or not the release's.")
+
+
+def measure_script(index: Path, args: argparse.Namespace, results: Results) -> None:
+    jobs = {f"{version}script": partial(python, "-c", ONE_SEARCH, index) for version, python in pythons(args).items()}
+    for job in jobs.values():
+        job()  # compiles
+    take_turns("NFCorpus on the GPU", jobs | {"torch's start": start_torch}, args.runs, results)
 
 
 def measure_opening(index: Path, runs: int, results: Results) -> None:
@@ -130,6 +159,7 @@ def extract_trec_eval(folder: Path) -> Path:
 if __name__ == "__main__":
     parser = arguments_without_topics(__doc__)
     parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--release", type=Path, help="a built checkout of an earlier commit, to time beside this one")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--trec-eval", type=Path, help="the binary (default: the one in Anserini's jar)")
     main(parser.parse_args())

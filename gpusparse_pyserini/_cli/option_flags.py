@@ -128,7 +128,7 @@ def add_text_flags(parser: argparse.ArgumentParser) -> None:
     add("--fields", nargs="+", metavar="NAME=BOOST", help="the fields to search (default: contents=1)")
     add("--language", metavar="CODE", help="analyse queries as this language, such as zh (default: the index's, or en)")
     add("--stopwords", metavar="FILE", help="analyse queries as English with these stop words, one on each line")
-    add("--pretokenized", action="store_true", help="only split queries at whitespace, which needs no Java")
+    add("--pretokenized", action="store_true", help="only split queries at whitespace")
 
 
 def given_flags(parser: argparse.ArgumentParser, args: argparse.Namespace, flags: tuple[str, ...]) -> list[str]:

@@ -72,7 +72,7 @@ def run_main(main: Callable[[list[str]], int | None], argv: list[str] | None = N
 
 
 def _collect_garbage_seldom() -> None:
-    """Importing torch makes objects that last, and going through them again and again slows the start and the exit."""
+    """Imports make objects that last, and going through them again and again slows the start and the exit."""
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
 

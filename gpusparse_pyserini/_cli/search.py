@@ -3,7 +3,6 @@
 import argparse
 import logging
 import os
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -27,7 +26,7 @@ from .._java.classifiers import ClassifierRescorer
 from .._java.documents import source_folder
 from .._search.impact_model import check_encoder
 from .._search.job import Ordered, Stopwatch, in_run_order, tokenized, with_records, write_run
-from .._search.job_start import GPU_START_SECONDS, TopicEncoder, texts_take_under
+from .._search.job_start import GPU_START_SECONDS, TopicEncoder, seconds_to_open, texts_take_under
 from .._search.opening import MappedIndex, map_index
 from .._search.options import SearchOptions
 from .._search.scheduler import BatchSizes
@@ -71,8 +70,8 @@ def main(argv: list[str], sizes: BatchSizes = BatchSizes(), gpu_start_seconds: f
             where = placement(args)
             job = _impact_job(args, topic_set, sizes) if args.impact else _text_job(args, topic_set)
             where, finish_topics = _suited(where, job, gpu_start_seconds), job.finish_topics
-            # Neither a model nor Java survives a fork.
-            if job.encoder and where.may_start_a_gpu and "torch" not in sys.modules and not args.onnx_encoder:
+            has_model = args.encoder or args.onnx_encoder or args.tokenizer  # which would not survive a fork
+            if job.encoder and not has_model and where.device_names != "cpu":
                 finish_topics = stack.enter_context(job.encoder.finishing_in_a_child())
             pipeline = stack.enter_context(closing(job.mapped.open(where, sizes)))
         with watch.timing("encoding" if args.impact else "reading"):
@@ -130,7 +129,7 @@ def _impact_job(args: argparse.Namespace, topic_set: TopicSet, sizes: BatchSizes
 
 def _suited(where: Placement, job: _Job, gpu_start_seconds: float) -> Placement:
     """What the flags ask for, or else the engine that suits the job."""
-    if where.may_start_a_gpu and where.is_left_to_us and job.takes_under(gpu_start_seconds):
+    if where.is_left_to_us and job.takes_under(seconds_to_open(job.mapped.index, gpu_start_seconds)):
         _log.info("The CPU will finish this job before a GPU could start. To use one anyway, add --device cuda.")
         return replace(where, device="cpu")
     return where

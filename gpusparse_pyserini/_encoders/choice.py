@@ -92,7 +92,8 @@ def _kind_and_name(name: str) -> tuple[str | None, str]:
 
 def _model_encoder(kind: str, model: Any, options: EncoderOptions) -> Any:
     """Make the encoder of one of the kinds in _CLASSES. Its module is imported only now, since it imports torch."""
-    import_optional("sentence_transformers" if kind == _SPARSE_ENCODER else "transformers", f"A {kind} model")
+    for package in ("torch", "sentence_transformers" if kind == _SPARSE_ENCODER else "transformers"):
+        import_optional(package, f"A {kind} model")
     module, class_name = _CLASSES[kind]
     return getattr(importlib.import_module(f".{module}", __package__), class_name)(model, options)
 

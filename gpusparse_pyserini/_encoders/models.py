@@ -17,11 +17,11 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from .._query.batch import Vector
 from .._util.arrays import ceil_div, starts_of
 from .._util.child import in_new_python
-from .._util.devices import named_gpus
 from .._util.errors import GpuSparseError, InputError, brief_reason
 from .._util.machine import core_count
 from .base import DocumentEncoder, EncoderOptions, Prepare, Prepared, vocabulary_of
 from .batches import batches_by_length, outputs_alone, run_batches, without_tf32
+from .devices import torch_gpus
 from .tokenizing import tokenize
 
 # The logits have a float for each token and each word of the vocabulary: 500 MB for 4,096 tokens with BERT.
@@ -155,7 +155,7 @@ def load_tokenizer(name: str) -> Any:
 def torch_device(options: EncoderOptions) -> torch.device:
     """The first GPU that the searcher's `device` names, or else the CPU. The engine reports one that is unusable."""
     with suppress(GpuSparseError):
-        if gpus := named_gpus(options.device):
+        if gpus := torch_gpus(options.device):
             return gpus[0]
     return torch.device("cpu")
 

@@ -15,12 +15,13 @@ import numpy as np
 import torch
 
 from .._util.arrays import next_power_of_two, round_up, starts_of
-from .._util.devices import usable_gpus
+from .._util.devices import unless_unusable
 from .._util.errors import GpuSparseError
 from .._util.matrices import Csr
 from .._util.threads import streamed_map
 from .base import DocumentEncoder, quantized
 from .batches import batches_by_length, run_batches
+from .devices import torch_gpus
 from .models import running_model
 
 _log = logging.getLogger(__name__)
@@ -57,7 +58,9 @@ class Workers:
         # Everything that a text's weights depend on. A checkpoint is reused only if this is unchanged.
         settings = [self.fingerprint, fp16, scale, encoder.document_length, self.tokens, encoder.model, prompts]
         self.settings = repr(settings)
-        devices = usable_gpus(device, "encoding") or [torch.device("cpu")]
+        devices = [torch.device("cpu")]
+        with unless_unusable(device, "encoding"):
+            devices = torch_gpus(device) or devices
         self._replicas = queue.SimpleQueue[_Replica]()
         for each in devices:
             for replica in _replicas(encoder.model, each, fp16):

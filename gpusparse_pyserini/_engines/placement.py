@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from .._util.arguments import Positive, checked
-from .._util.devices import DEVICE_NAMES, has_driver
+from .._util.devices import DEVICE_NAMES
 from .._util.errors import InputError
 
 _SIZE = re.compile(r"(\d+\.?\d*) *([KMGT]?)(?:i?B)?", re.IGNORECASE | re.ASCII)
@@ -35,11 +35,6 @@ class Placement:
     def is_left_to_us(self) -> bool:
         """Whether none of the options asks for a GPU, a CPU or a cluster."""
         return self.device is None and self.gpu_memory is None and self.ray_address is None
-
-    @property
-    def may_start_a_gpu(self) -> bool:
-        """Whether opening an engine here could take the time to start torch and CUDA."""
-        return self.device_names != "cpu" and has_driver()
 
     @property
     def device_names(self) -> str:

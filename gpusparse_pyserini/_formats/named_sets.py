@@ -5,10 +5,8 @@ import logging
 import os
 import re
 from functools import cache
-from http.client import HTTPException
 from pathlib import Path
 from typing import Literal, NamedTuple
-from urllib.request import urlopen
 
 from .._util.atomic import replacing_file, write_errors
 from .._util.errors import GpuSparseError, brief_reason
@@ -53,6 +51,9 @@ def fetch_file(kind: Literal["topics", "qrels"], file: str) -> Path:
 
 
 def _download(url: str, target: Path) -> Path:
+    from http.client import HTTPException  # these two would slow the start of every search
+    from urllib.request import urlopen
+
     _log.info("Downloading %s", url)
     try:
         with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from xopen import xopen
 
-from .._util.atomic import real_path, replacing_file, write_errors
+from .._util.atomic import real_path, replacing_file, start_syncing, write_errors
 from .._util.errors import InputError
 
 STANDARD_OUTPUT = Path("/dev/stdout")
@@ -32,13 +32,15 @@ def open_output(path: Path, sources: Iterable[Path] = ()) -> Iterator[Write]:
         raise InputError(f"{path} is a folder. Give the output a file name.")
     with nullcontext(path) if is_stream(path) else replacing_file(path, sources) as destination, ExitStack() as files:
         with write_errors(path):
-            file = files.enter_context(_open_for_appending(destination))
+            file = plain = files.enter_context(_open_for_appending(destination))
             if path.suffix in _COMPRESSED_ENDINGS:
                 file = files.enter_context(xopen(file, "wb", threads=0, format=path.suffix[1:]))
 
         def write(data: Any) -> None:
             with write_errors(path):
                 file.write(data)
+                if file is plain and destination != path:
+                    start_syncing(file, len(data))
 
         try:
             yield write

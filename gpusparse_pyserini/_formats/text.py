@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from xopen import xopen
+from zlib_ng import gzip_ng
 
 from .._util.errors import InputError
 
 MAX_LINE_CHARACTERS = 64 << 20
 _BUFFER_BYTES = 1 << 20
+_GZIP_START = b"\x1f\x8b"
 _HEAD_LINES, _HEAD_CHARACTERS = 100, 1 << 22
 _LINE = re.compile(r".*\n|.+")
 PARQUET_START = re.compile(rb"PAR1(?![\t-\r -~])")
@@ -77,7 +79,9 @@ def unpacked(name: Name, packed: Any, progress: Progress | None = None) -> Itera
     """Unpack an open file if it is compressed. The result's `peek` gives the first megabyte."""
     with ExitStack() as stack:
         with _reading(name):
-            file = stack.enter_context(xopen(packed, "rb", threads=0))
+            # Only topics have a `progress`. Encoded ones repeat, which zlib-ng unpacks in a third of the time.
+            is_gzipped_topics = progress and packed.peek(2).startswith(_GZIP_START)
+            file = stack.enter_context(gzip_ng.open(packed) if is_gzipped_topics else xopen(packed, "rb", threads=0))
         yield io.BufferedReader(_CheckedReader(name, file, packed, progress), _BUFFER_BYTES)
 
 

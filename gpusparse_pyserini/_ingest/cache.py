@@ -17,6 +17,7 @@ from .._java.exporter import copy_lucene
 from .._java.lucene_folder import holds_source, is_lucene_index, lucene_source
 from .._util.access import keep_as_private
 from .._util.errors import GpuSparseError, InputError
+from .._util.machine import cache_folder
 from .recognition import not_an_index
 
 _log = logging.getLogger(__name__)
@@ -101,10 +102,8 @@ def _convert_into_cache(lucene_folder: Path, verify: bool, needs_lengths: bool) 
 
 def _cache_entry(lucene_folder: Path) -> Path:
     """The cache's folder for a Lucene index. It depends only on the path, so a changed index replaces its entry."""
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cache = Path(os.environ.get("GPUSPARSE_CACHE") or caches / "gpusparse_pyserini")
     path = lucene_folder.resolve()
-    return cache / f"{path.name[:50]}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
+    return cache_folder() / f"{path.name[:50]}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
 
 
 def _open_if_current(lucene_folder: Path, verify: bool, needs_lengths: bool) -> Index | None:

@@ -108,7 +108,8 @@ def tokenized(topic_set: TopicSet, tokenizer_name: str) -> TopicSet:
 
 def token_splitter(tokenizer_name: str) -> Callable[[Any], Any]:
     """A function that puts spaces between a text's tokens, and leaves any other query as it is."""
-    import_optional("transformers", "--tokenizer")
+    for package in ("torch", "transformers"):
+        import_optional(package, "--tokenizer")
     from .._encoders.models import load_tokenizer
 
     tokenizer = load_tokenizer(tokenizer_name)

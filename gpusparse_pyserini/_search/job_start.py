@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._encoders.base import encode_queries
+from .._encoders.tokens import TokenCounter
 from .._engines.cpu.engine import estimated_seconds
 from .._formats.topics.reader import TopicSet
 from .._index.fields import CONTENTS
@@ -12,14 +13,16 @@ from .._index.index import Index
 from .._query.batch import Vector
 from .._query.vectors import flatten_vectors
 from .._util.child import in_child_process
+from .._util.machine import core_count
 from .._util.progress import progress_bar
 from .job import Ordered, in_run_order
 from .options import SearchOptions
 from .scheduler import Room, steps
 from .text_model import query_counts
 
-GPU_START_SECONDS = 4  # a little less than importing torch and starting CUDA take
-_SAMPLED_QUERIES = 256
+GPU_START_SECONDS = 0.6  # to start CUDA and to leave it, with the kernels in the cache
+_LOADING_SECONDS_PER_POSTING = 16e-9  # on one core, to lay an index out and send it to a GPU
+_SAMPLED_QUERIES, _COUNTED_CHARACTERS = 256, 1 << 20
 
 
 class TopicEncoder:
@@ -27,6 +30,8 @@ class TopicEncoder:
 
     def __init__(self, topic_set: TopicSet, encoder: Any, room: Room) -> None:
         self._topic_set, self._vectors = topic_set, dict[str, Vector]()
+        if isinstance(encoder, TokenCounter):  # which needs no batch, and is quicker on text that is still in the cache
+            room = room._replace(characters=_COUNTED_CHARACTERS)
         self._steps = self._encoded_steps(encoder, room)
 
     def takes_under(self, seconds: float, index: Index, options: SearchOptions) -> bool:
@@ -48,7 +53,10 @@ class TopicEncoder:
 
     @contextmanager
     def finishing_in_a_child(self) -> Iterator[Callable[[], Ordered]]:
-        """Give a `finish` whose work another process does during the block, while importing torch holds the GIL."""
+        """Give a `finish` whose work another process does during the block, which opens the engine.
+
+        Encoded topics can take as long to read as an index takes to load. On two threads, each would wait for the GIL.
+        """
         with in_child_process(lambda: (self.finish(), self._topic_set.records)) as wait:
 
             def finish() -> Ordered:
@@ -64,6 +72,11 @@ class TopicEncoder:
             self._vectors.update(zip((topic.qid for topic in topics), vectors, strict=True))
             topics.clear()  # or its text would be held while the next step is read
             yield vectors
+
+
+def seconds_to_open(index: Index, gpu_start_seconds: float) -> float:
+    """How much longer a GPU engine takes to open than the CPU's."""
+    return gpu_start_seconds + len(index.postings) * _LOADING_SECONDS_PER_POSTING / core_count()
 
 
 def texts_take_under(seconds: float, index: Index, topics: Ordered, options: SearchOptions) -> bool:

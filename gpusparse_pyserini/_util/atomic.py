@@ -12,12 +12,14 @@ import hashlib
 import os
 import shutil
 import socket
+import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import takewhile
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
@@ -27,6 +29,7 @@ from .errors import GpuSparseError, InputError
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _SECONDS_TO_LOCK = 60
+_WORTH_SYNCING_BYTES = 1 << 18
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _UNSUPPORTED = (errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)  # by a file system
 
@@ -89,6 +92,12 @@ def sync(path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         stack.callback(os.close, descriptor)
         os.fsync(descriptor)
+
+
+def start_syncing(file: BinaryIO, last_bytes: int) -> None:
+    """Have Linux start writing a file's last bytes to the disk, so that `sync` has less to wait for."""
+    if sys.platform == "linux" and last_bytes >= _WORTH_SYNCING_BYTES:
+        os.posix_fadvise(file.fileno(), file.tell() - last_bytes, last_bytes, os.POSIX_FADV_DONTNEED)
 
 
 def hidden_paths(path: Path, ending: str) -> list[Path]:

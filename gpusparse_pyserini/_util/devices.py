@@ -1,30 +1,19 @@
-"""Which GPUs the option `device` stands for, and whether they can be used.
+"""Which GPUs the option `device` stands for, and why one cannot be used."""
 
-cuda-bindings is imported only where NVIDIA's driver is installed, and torch only where that lists a GPU.
-"""
-
-import ctypes
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .errors import GpuSparseError, InputError, brief_reason
-from .threads import in_background
-
-if TYPE_CHECKING:
-    import torch
+from .errors import GpuSparseError, InputError
 
 _log = logging.getLogger(__name__)
 
 DEVICE_NAMES = re.compile(r"cpu|all|cuda(:\d+)?(,cuda(:\d+)?)*", re.ASCII)
-_OLDEST_CAPABILITY = (7, 0)
-_OLDEST_DRIVER = (12, 0)  # the CUDA version from which cuda-bindings can call a driver
-_NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
+_OLDEST_CAPABILITY = 70
 
 
 class UnusableGpu(GpuSparseError):
@@ -34,25 +23,30 @@ class UnusableGpu(GpuSparseError):
 class NoGpu(UnusableGpu):
     """The machine has no GPU, which needs no explanation unless the user asked for one."""
 
+    def __str__(self) -> str:
+        return "NVIDIA's driver is missing, or finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
 
-def named_gpus(device: Any) -> list["torch.device"]:
-    """The GPUs that `device` names, where None names the current one. Raises UnusableGpu if torch cannot use them."""
+
+def named_gpus(device: Any) -> list[int]:
+    """The numbers of the GPUs that `device` names. None names the first, or the current one if torch has started."""
     names = "cuda" if device is None else str(device).replace(" ", "")
     if names == "cpu":
         return []
-    if "torch" in sys.modules or _has_old_driver():
-        return _ask_torch(names)
-    if not _gpu_count():  # torch would take seconds to say so
-        raise _no_gpu()
-    with _context_made_meanwhile(int(names.partition(",")[0][5:] or 0)):
-        return _ask_torch(names)
+    present, current = _gpu_count(), torch_cuda.current_device() if (torch_cuda := started_torch()) else 0
+    numbers = list(range(present)) if names == "all" else [int(name[5:] or current) for name in names.split(",")]
+    if max(numbers) >= present:
+        raise InputError(f"There is no cuda:{max(numbers)}. Give a device from cuda:0 to cuda:{present - 1}.")
+    for number in numbers:
+        if (capability := capability_of(number)) < _OLDEST_CAPABILITY:
+            raise UnusableGpu(f"cuda:{number} has compute capability {capability / 10}, and 7.0 is needed.")
+    return numbers
 
 
-def usable_gpus(device: Any, job: str, start: Callable[[], object] = lambda: None) -> list["torch.device"]:
-    """Find `named_gpus` and call `start`. An unusable GPU is an error if the user asked for it, or else a warning."""
+@contextmanager
+def unless_unusable(device: Any, job: str) -> Iterator[None]:
+    """If the block finds a GPU unusable, that is an error if the user asked for it. Otherwise it is a warning."""
     try:
-        if gpus := named_gpus(device):
-            start()
+        yield
     except UnusableGpu as error:
         if device is not None:
             names = str(device).replace(" ", "")
@@ -62,127 +56,67 @@ def usable_gpus(device: Any, job: str, start: Callable[[], object] = lambda: Non
             if isinstance(error, NoGpu)
             else f"The {job} runs on the CPU, since {error}"
         )
-        return []
-    return gpus
 
 
-def _ask_torch(names: str) -> list["torch.device"]:
-    import torch
-
-    if not torch.cuda.is_available():
-        if _gpu_count() or _has_old_driver():
-            raise _unseen_by_torch(torch.__version__, torch.version.cuda)
-        raise _no_gpu()
-    if torch.version.hip is not None:
-        raise UnusableGpu("torch has an AMD GPU, and only NVIDIA's are supported.")
-    with _starting_cuda():
-        present, current = torch.cuda.device_count(), torch.cuda.current_device()
-    numbers = range(present) if names == "all" else [int(name[5:] or current) for name in names.split(",")]
-    if max(numbers) >= present:
-        raise InputError(f"There is no cuda:{max(numbers)}. Give a device from cuda:0 to cuda:{present - 1}.")
-    for number in numbers:
-        with _starting_cuda():
-            capability = torch.cuda.get_device_capability(number)
-        if capability < _OLDEST_CAPABILITY:
-            raise UnusableGpu(
-                f"cuda:{number} has compute capability {capability[0]}.{capability[1]}, and 7.0 is needed."
-            )
-        with _starting_cuda():
-            torch.zeros(1, device=torch.device("cuda", number))  # a GPU may be listed, yet busy or unknown to torch
-    return [torch.device("cuda", number) for number in numbers]
+def started_torch() -> ModuleType | None:
+    """`torch.cuda`, if the program has started CUDA through it."""
+    torch_cuda: Any = sys.modules.get("torch.cuda")
+    return torch_cuda if getattr(torch_cuda, "is_initialized", bool)() else None  # a thread may be importing it
 
 
-def _no_gpu() -> UnusableGpu:
-    """The error that says why the driver lists no GPU."""
-    if cuda := _cuda():
-        (status,), statuses = cuda.cuInit(0), cuda.CUresult
-        if status not in (statuses.CUDA_SUCCESS, statuses.CUDA_ERROR_STUB_LIBRARY, statuses.CUDA_ERROR_NO_DEVICE):
-            problem = (cuda.cuGetErrorString(status)[1] or b"").decode(errors="replace")
-            return UnusableGpu(f"NVIDIA's driver cannot start (error {int(status)}: {problem}). Check `nvidia-smi`.")
-    return NoGpu("NVIDIA's driver is missing, or finds no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
-
-
-def _unseen_by_torch(torch_version: str, torch_cuda: str | None) -> UnusableGpu:
-    """The error that says why torch finds no GPU, although a driver is installed."""
-    if torch_cuda is None:
-        return UnusableGpu(f"torch {torch_version} is built without CUDA. Install a CUDA build of it.")
-    major, minor = _driver_version()
-    if major >= int(torch_cuda.partition(".")[0]):
-        return UnusableGpu(f"torch {torch_version} cannot start CUDA. Call `torch.cuda.init()` to see why.")
-    return UnusableGpu(
-        f"NVIDIA's driver is too old: it supports CUDA {major}.{minor}, and torch {torch_version} is built for "
-        f"{torch_cuda}. Update the driver, or install a torch for CUDA {major}."
-    )
-
-
-def has_driver() -> bool:
-    """Whether NVIDIA's driver is installed. This starts nothing, so it is quick, and a fork may follow."""
-    return _library() is not None
+def capability_of(number: int) -> int:
+    """A GPU's compute capability, as 90 for 9.0."""
+    return 10 * _attribute(number, "COMPUTE_CAPABILITY_MAJOR") + _attribute(number, "COMPUTE_CAPABILITY_MINOR")
 
 
 def least_shared_memory() -> int:
     """The fewest bytes of shared memory that a multiprocessor of this machine's GPUs has, or 0 if it has none."""
-    if not (cuda := _cuda()):
-        return 0
-    attribute = cuda.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR
-    return min((cuda.cuDeviceGetAttribute(attribute, number)[1] or 0 for number in range(_gpu_count())), default=0)
+    with suppress(UnusableGpu):
+        return min(_attribute(number, "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR") for number in range(_gpu_count()))
+    return 0
+
+
+def driver_version() -> tuple[int, int]:
+    """The newest CUDA that the driver supports."""
+    return divmod(_started_driver().cuDriverGetVersion()[1] // 10, 100)
+
+
+def describe_status(status: Any) -> str:
+    """One of the driver's errors, by its number and the driver's own words."""
+    from cuda.bindings import driver as cuda
+
+    return f"error {int(status)}: {(cuda.cuGetErrorString(status)[1] or b'unknown').decode(errors='replace')}"
 
 
 def _gpu_count() -> int:
-    cuda = _cuda()
-    return 0 if not cuda or cuda.cuInit(0)[0] else cuda.cuDeviceGetCount()[1] or 0
+    if not (count := _started_driver().cuDeviceGetCount()[1]):
+        raise NoGpu
+    return count
 
 
-@contextmanager
-def _context_made_meanwhile(number: int) -> Iterator[None]:
-    """Make a GPU's context on another thread, for torch to find ready. A failure is left for torch to report."""
-    from cuda.bindings import driver as cuda
-
-    with in_background(lambda: cuda.cuDevicePrimaryCtxRetain(number)[0]) as status:
-        try:
-            yield
-        finally:
-            if status.result() == cuda.CUresult.CUDA_SUCCESS:
-                cuda.cuDevicePrimaryCtxRelease(number)
+def _attribute(number: int, name: str) -> int:
+    cuda = _started_driver()
+    return cuda.cuDeviceGetAttribute(getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), number)[1]
 
 
-def _cuda() -> ModuleType | None:
-    """NVIDIA's driver API, or None if the driver is missing, a stub or too old. Its functions return a status first."""
-    if _driver_version() < _OLDEST_DRIVER:
-        return None
-    from cuda.bindings import driver
-
-    return driver
-
-
-def _has_old_driver() -> bool:
-    """Whether there may be a GPU behind a driver that is too old for cuda-bindings to ask."""
-    library = _library()
-    return library is not None and (0, 0) < _driver_version() < _OLDEST_DRIVER and library.cuInit(0) != _NO_DEVICE
-
-
-def _driver_version() -> tuple[int, int]:
-    """The newest CUDA that the driver supports, or (0, 0) if the driver is missing or a stub.
-
-    cuda-bindings cannot ask this of a stub or of a driver for CUDA 11, and takes 70 ms to import.
-    """
-    library, version = _library(), ctypes.c_int()
-    if library is None or library.cuDriverGetVersion(ctypes.byref(version)):
-        return 0, 0
-    return divmod(version.value // 10, 100)
-
-
-@cache
-def _library() -> ctypes.CDLL | None:
+def _started_driver() -> ModuleType:
+    """NVIDIA's driver API, whose functions return a status first. Raises UnusableGpu if it cannot start."""
     try:
-        return ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
+        from cuda.bindings import driver as cuda
 
-
-@contextmanager
-def _starting_cuda() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, AssertionError) as error:
-        raise UnusableGpu(f"CUDA cannot start: {brief_reason(error)}.") from error
+        (status,), statuses = cuda.cuInit(0), cuda.CUresult
+    except ImportError as error:
+        raise (
+            NoGpu() if sys.platform != "linux" else UnusableGpu(f"{error}. Run `pip install cuda-bindings`.")
+        ) from error
+    except RuntimeError as error:  # the library is missing, is a stub, or lacks the function that CUDA 12 added
+        if "cuGetProcAddress_v2" in str(error):
+            raise UnusableGpu("NVIDIA's driver is too old: CUDA 12 is needed. Update it to 525 or newer.") from error
+        raise NoGpu from error
+    if status in (statuses.CUDA_ERROR_STUB_LIBRARY, statuses.CUDA_ERROR_NO_DEVICE):
+        raise NoGpu
+    if status == statuses.CUDA_ERROR_NOT_INITIALIZED:
+        raise UnusableGpu("CUDA cannot start in a fork of a process that used it. Use multiprocessing's spawn method.")
+    if status:
+        raise UnusableGpu(f"NVIDIA's driver cannot start ({describe_status(status)}). Check `nvidia-smi`.")
+    return cuda

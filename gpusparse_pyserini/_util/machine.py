@@ -16,6 +16,12 @@ from .errors import GpuSparseError
 _ROOT = "/"  # of the file system that has /proc and /sys
 
 
+def cache_folder() -> Path:
+    """Where converted Lucene indexes and compiled kernels are kept."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("GPUSPARSE_CACHE") or caches / "gpusparse_pyserini")
+
+
 def core_count(root: str = _ROOT) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([cores, *_core_quotas(root)])

@@ -2,12 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gpusparse_pyserini._engines.gpu.search.launcher import Launcher
+from support.indexes import random_collection, write_index
+
 
 @pytest.fixture
 def attempts(monkeypatch):
     """The sizes of each attempt that the GPU engine makes."""
-    from gpusparse_pyserini._engines.gpu.search.launcher import Launcher
-
     seen, start = [], Launcher.start
     monkeypatch.setattr(Launcher, "start", lambda *arguments: seen.append(arguments[-1]) or start(*arguments))
     return seen
@@ -25,3 +26,8 @@ def in_threads():
             threads.shutdown(wait=False, cancel_futures=True)
 
     return in_threads
+
+
+@pytest.fixture(scope="session")
+def large_index(tmp_path_factory):
+    return write_index(tmp_path_factory.mktemp("large"), random_collection(8, 150_000))

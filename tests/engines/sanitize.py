@@ -1,9 +1,10 @@
 """Run every kernel on a small index with tiles of the default size, for compute-sanitizer to watch:
 
-PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck python tests/engines/sanitize.py
+compute-sanitizer --tool memcheck python tests/engines/sanitize.py
 compute-sanitizer --tool racecheck python tests/engines/sanitize.py
 """
 
+import math
 import sys
 import tempfile
 from collections import Counter
@@ -12,12 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from gpusparse_pyserini._engines.base import Engine
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
-from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
+from gpusparse_pyserini._engines.gpu.engine import GpuEngine
 from gpusparse_pyserini._engines.gpu.load.memory import lay_out_shards
+from gpusparse_pyserini._engines.gpu.runtime.buffer import Buffer
+from gpusparse_pyserini._engines.gpu.runtime.gpu import Gpu
+from gpusparse_pyserini._engines.gpu.search.attempt import Attempt
 from gpusparse_pyserini._engines.gpu.search.sizes import SLOTS_PER_THREAD, Tuning
 from gpusparse_pyserini._index.index import Index, open_index
 from gpusparse_pyserini._query.batch import DocSet
@@ -34,7 +37,8 @@ DOCS = 40_000
 def impact_answers(index: Index, engine: Engine) -> list[np.ndarray]:
     queries = random_queries(2, 7) + random_queries(3, 3, weights=[0.3, 0]) + [{"t0": 2**30, "t1": 1e-3}]
     batch, docs = impact_batch(index, queries, 0), np.arange(0, DOCS, 3, dtype=np.int32)
-    filters = [DocSet(docs, True), DocSet(docs[:50], True), DocSet(docs[:50], False), *[None] * (len(batch) - 3)]
+    filters = [DocSet(docs, True), DocSet(docs[:50], True), DocSet(docs[:50], False), DocSet(docs, False)]
+    filters += [None] * (len(batch) - len(filters))
     searches = [
         (batch, 10),
         (replace(batch, filters=filters), 10),
@@ -52,15 +56,25 @@ def text_answers(index: Index, engine: Engine) -> list[np.ndarray]:
     return [engine.search(text_batch(index, queries, each, boosts), 10) for each in (Bm25(), Qld())]
 
 
+def allocate_each_array_by_itself(gpu: Gpu) -> None:
+    """In one shared buffer, the sanitizer would not see a kernel stray from one array into the next."""
+
+    def new(attempt: Attempt, dtype: type, *shape: int) -> Buffer:
+        return gpu.allocate(math.prod(shape) * np.dtype(dtype).itemsize).at(0, dtype, *shape)
+
+    Attempt._new = new
+
+
 def check(folder: Path, answers: Callable[[Index, Engine], list[np.ndarray]]) -> None:
-    index, device = open_index(folder), torch.device("cuda", 0)
+    index, gpu = open_index(folder), Gpu(0)
+    allocate_each_array_by_itself(gpu)
     expected = answers(index, CpuEngine(index, range(DOCS)))
     [layout] = lay_out_shards(index, range(DOCS), dense_lists=6)  # so that some lists are sparse
-    usual = Tuning(ptx_capability(device), layout.tile_size, layout.tile_size // SLOTS_PER_THREAD)
+    usual = Tuning(gpu.capability, layout.tile_size, layout.tile_size // SLOTS_PER_THREAD)
     # Queries form groups, programs take several groups, and keys are sorted unless they are very few.
     tuning = replace(usual, shared_pairs=0, row_cost=1, programs=2, counted_pairs=100_000)
     for holds_rows in (True, False):
-        engine = GpuEngine(index, [replace(layout, holds_rows=holds_rows)], device, tuning=tuning)
+        engine = GpuEngine(index, [replace(layout, holds_rows=holds_rows)], gpu, tuning=tuning)
         if not all(map(np.array_equal, answers(index, engine), expected)):
             raise SystemExit("The GPU and the CPU disagree.")
 

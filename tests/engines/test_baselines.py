@@ -7,15 +7,18 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 from gpusparse_pyserini._index.index import open_index
 from support import reference
 from support.commands import ROOT, run_python
-from support.engines import DEVICE, impact_batch
+from support.devices import HAS_GPU
+from support.engines import impact_batch
 from support.indexes import random_collection, random_queries, write_index
 
 pytestmark = pytest.mark.slow
 
+DEVICE = torch.device("cuda" if HAS_GPU else "cpu")
 POINTERS = {
     "*i64": "starts cuts slots rows",
     "*i32": "docs terms counts kept_docs",

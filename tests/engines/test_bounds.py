@@ -8,11 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import GpuImpactSearcher
+from gpusparse_pyserini._engines.gpu.search.attempt import Attempt
+from gpusparse_pyserini._engines.gpu.search.launcher import Launcher
 from gpusparse_pyserini._index.manifest import Source
 from gpusparse_pyserini._index.strings import StringTable
 from gpusparse_pyserini._index.writer import writing_index
+from support.devices import HAS_GPU, read
 from support.engines import (
-    DEVICE,
     DOCUMENT_WEIGHTS,
     ENGINES,
     EXAMPLES,
@@ -25,16 +27,22 @@ from support.indexes import random_collection, random_queries
 
 gpu_engines = pytest.mark.parametrize("engine", ENGINES[1:])
 
-MOST_TERMS = 128 if DEVICE.type == "cuda" else 8  # of a query in a pair; the interpreter is too slow for the true limit
+MOST_TERMS = 128 if HAS_GPU else 8  # of a query in a pair; the interpreter is too slow for the true limit
 
 
 @pytest.fixture
 def grouping(monkeypatch):
     """A function that gives the sizes of the last groups that were formed, and the queries that skipped a list."""
-    from gpusparse_pyserini._engines.gpu.kernels.records import SKIPPED
-    from gpusparse_pyserini._engines.gpu.search.attempt import Attempt
+    from gpusparse_pyserini._engines.gpu.kernels.records import SKIPPED  # once the interpreter is chosen
 
-    seen, form_groups = [], Attempt._form_groups
+    seen, read_back, form_groups, start = [], [], Attempt._form_groups, Launcher.start
+
+    def start_and_read(launcher, shard, queries, floors, sizes):
+        """The next attempt overwrites this one's arrays."""
+        finish = start(launcher, shard, queries, floors, sizes)
+        if sizes.group_size > 1:
+            read_back[:] = [read(launcher.staging.gpu, buffer) for buffer in seen[-1]]
+        return finish
 
     def watched(attempt, *arguments):
         groups, members = form_groups(attempt, *arguments)
@@ -42,12 +50,13 @@ def grouping(monkeypatch):
         return groups, members
 
     def last():
-        (count, *_), *groups = seen[-1][0].tolist()
+        (count, *_), *groups = read_back[0].tolist()
         groups = [[query for query in group if query >= 0] for group in groups[:count]]
-        skipped = seen[-1][1][: sum(map(len, groups)), SKIPPED.value].tolist()
+        skipped = read_back[1][: sum(map(len, groups)), SKIPPED.value].tolist()
         return sorted(map(len, groups)), [query for query, bound in enumerate(skipped) if bound]
 
     monkeypatch.setattr(Attempt, "_form_groups", watched)
+    monkeypatch.setattr(Launcher, "start", start_and_read)
     return last
 
 
@@ -101,7 +110,7 @@ def test_a_skipped_list_can_decide_the_order(tmp_path, grouping, attempts, engin
 
 
 @gpu_engines
-@settings(max_examples=EXAMPLES if DEVICE.type == "cuda" else 2)
+@settings(max_examples=EXAMPLES if HAS_GPU else 2)
 @given(
     seed=st.integers(0, 1000),
     document_weights=st.sampled_from(DOCUMENT_WEIGHTS),

@@ -6,24 +6,24 @@ import numpy as np
 import pytest
 
 from gpusparse_pyserini._engines.gpu.kernels.formats import QUANTISED_SHIFTS, SLOT_SHIFTS
+from gpusparse_pyserini._engines.gpu.load.building import Builder
 from gpusparse_pyserini._engines.gpu.load.layout import lay_out
+from gpusparse_pyserini._engines.gpu.load.shard import Shard
+from gpusparse_pyserini._engines.gpu.runtime.staging import Staging
 from gpusparse_pyserini._index.forward import Rows
 from gpusparse_pyserini._index.index import open_index
-from support.engines import DEVICE
+from support.devices import HAS_GPU, new_gpu, read
 from support.indexes import random_collection, write_index
 
-pytestmark = pytest.mark.gpu if DEVICE.type == "cuda" else pytest.mark.slow
+pytestmark = pytest.mark.gpu if HAS_GPU else pytest.mark.slow
 
 
 def built(index, layout, room):
-    import torch
-
-    from gpusparse_pyserini._engines.gpu.load.building import Builder
-    from gpusparse_pyserini._engines.gpu.load.shard import Shard
-
-    shard = Shard(layout, torch.full([layout.nbytes], 255, dtype=torch.uint8, device=DEVICE))
-    Builder(index, [layout], DEVICE, room).fill(shard)
-    return {name: part.tolist() for name, part in shard.parts.items()}
+    with new_gpu() as gpu:
+        gpu.fill(buffer := gpu.allocate(layout.nbytes), 255)
+        shard = Shard(layout, buffer)
+        Builder(index, [layout], Staging(gpu, max(room, 1000)), room).fill(shard)
+    return {name: read(gpu, part).tolist() for name, part in shard.parts.items()}
 
 
 def packet_at(parts, number):

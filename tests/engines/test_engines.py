@@ -3,12 +3,12 @@
 import random
 
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError
 from support import reference
+from support.devices import free_bytes
 from support.engines import (
     DOCUMENT_WEIGHTS,
     ENGINES,
@@ -111,6 +111,18 @@ def test_a_large_batch_sorts_its_keys(tmp_path, engine, size):
     assert_exact(searcher, collection, [{"t0": 3}, {"t0": 0.3, "t2": 7}], 6)
 
 
+@pytest.mark.parametrize("engine", ENGINES[1:])
+@pytest.mark.parametrize(("size", "k", "block_keys"), [(30, 30, 8), (150, 41, 64), (45, 45, 64), (400, 4, 8)])
+def test_many_keys_are_selected_by_a_merge_sort(tmp_path, attempts, engine, size, k, block_keys):
+    """Runs are whole, cut at k, or alone in their pair. The filter turns some keys into NO_HIT."""
+    collection = random_collection(9, size, terms=3, weights=[1, 2] if k > 4 else [1])
+    searcher = open_searcher(tmp_path, collection, engine, block_keys=block_keys)
+    queries, excluded = [{"t0": 3, "t1": 1, "t2": 1}, {"t2": 0.3}], {docid for docid, _ in collection[:9]}
+    expected = [reference.search(collection, query, k, lambda docid: docid not in excluded) for query in queries]
+    assert search_all(searcher, queries, k, filter=DocFilter(exclude=excluded)) == expected
+    assert any(sizes.needs_merging(engine_of(searcher)._loaded[1].tuning) for sizes in attempts)
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_default_tile(tmp_path, engine):
     """Slots use all 14 bits, sublists have many chunks, and a filter uses whole words."""
@@ -180,23 +192,9 @@ def test_threads_with_their_own_k_and_filters_on_the_gpu(large_index, in_threads
 @pytest.mark.gpu
 def test_batches_of_many_shapes_stay_within_the_budget(large_index):
     cpu, queries = GpuImpactSearcher(large_index, min_idf=-1, device="cpu"), random_queries(9, 40, 12)
-    torch.cuda.empty_cache()
-    before = torch.cuda.memory_reserved()
+    before = free_bytes()
     with GpuImpactSearcher(large_index, min_idf=-1, gpu_memory="128M") as gpu:
         for k in range(900, 980):
             batch = queries[: 1 + k % 20]
             assert gpu.search_arrays(batch, k).scores.tobytes() == cpu.search_arrays(batch, k).scores.tobytes()
-        assert torch.cuda.memory_reserved() - before <= 128 << 20
-
-
-@pytest.fixture(scope="module")
-def large_index(tmp_path_factory):
-    return write_index(tmp_path_factory.mktemp("large"), random_collection(8, 150_000))
-
-
-def test_without_a_gpu(toy_index, caplog, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert GpuImpactSearcher(toy_index).search("z")[0].docid == "é"
-    assert caplog.messages == ["No GPU found, so the search runs on the CPU."]
-    with pytest.raises(GpuSparseError, match="finds no GPU"):
-        GpuImpactSearcher(toy_index, device="cuda")
+        assert before - free_bytes() <= 128 << 20

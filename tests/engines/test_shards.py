@@ -2,7 +2,6 @@
 
 import gc
 import logging
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -15,7 +14,8 @@ from gpusparse_pyserini._engines.multi.groups import SplitDocuments, SplitQuerie
 from gpusparse_pyserini._engines.placement import Placement, parse_size
 from support import reference
 from support.commands import call
-from support.engines import DEVICE, ENGINES, index_of, set_engine, use_engine
+from support.devices import free_bytes, gpu_memory_taken, new_gpu
+from support.engines import ENGINES, index_of, set_engine, use_engine
 from support.indexes import random_collection, random_queries, write_index, write_topics
 
 # Few distinct scores, so that ties cross every edge; and some rare terms, which feedback may add.
@@ -103,7 +103,7 @@ def test_several_gpus(index, shards, kind):
     searcher = GpuImpactSearcher(index, device="cpu")
     placement = Placement(gpu_memory="1G", shards=shards)
     layouts = lay_out_shards(index_of(searcher), range(searcher.num_docs), shards or 1)
-    engine = open_gpu_engine(index_of(searcher), layouts, [DEVICE] * 2, placement)
+    engine = open_gpu_engine(index_of(searcher), layouts, [new_gpu(), new_gpu()], placement)
     set_engine(searcher, engine)
     assert isinstance(engine, kind)
     assert search(searcher) == EXPECTED
@@ -116,42 +116,40 @@ def test_device_names(index, device):
 
 
 @pytest.mark.gpu
-def test_the_reported_size_is_what_the_gpu_holds_and_close_frees_it(index):
+def test_the_reported_size_is_what_the_gpu_holds_and_close_frees_it(large_index):
+    def search_once():
+        with GpuImpactSearcher(large_index) as searcher:
+            held = free_bytes()
+            searcher.search_arrays(["t0 t1"] * 50, 1000)
+            return held, gpu_bytes_needed(index_of(searcher))[0]
+
+    search_once()  # loaded kernels stay
     gc.collect()  # or an earlier test's searcher might be freed meanwhile
-    before = torch.cuda.memory_allocated()
+    before = free_bytes()
     gc.disable()  # `close` must not leave it to the collector
     try:
-        with GpuImpactSearcher(index) as searcher:
-            assert 0 <= torch.cuda.memory_allocated() - before - gpu_bytes_needed(index_of(searcher))[0] < 512
-            assert_like_the_cpu(searcher, index)
-        assert torch.cuda.memory_allocated() == before
+        held, reported = search_once()
+        assert free_bytes() == before
     finally:
         gc.enable()
+    assert abs(before - held - reported) <= 2 << 20  # the driver's unit
 
 
 @pytest.mark.gpu
 def test_running_out_of_gpu_memory_shrinks_the_batch_or_says_what_is_needed(tmp_path):
-    collection = [(str(number), {"x": 1 + number % 3}) for number in range(200_000)]
-    searcher = GpuImpactSearcher(write_index(tmp_path, collection), min_idf=-1)
-    expected = searcher.search_arrays(["x"] * 200, 20_000).lucene_docids
-    total = torch.cuda.get_device_properties(0).total_memory
-    try:
-        torch.cuda.empty_cache()
-        torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + (70 << 20)) / total)
+    collection = [(str(number), {"x": 1 + number % 3}) for number in range(400_000)]
+    index = write_index(tmp_path, collection)
+    with GpuImpactSearcher(index, min_idf=-1) as roomy:
+        expected = roomy.search_arrays(["x"] * 200, 20_000).lucene_docids
+    with GpuImpactSearcher(index, min_idf=-1) as searcher, gpu_memory_taken(leaving=70 << 20):
         assert np.array_equal(searcher.search_arrays(["x"] * 200, 20_000).lucene_docids, expected)
-        torch.cuda.empty_cache()
-        torch.cuda.set_per_process_memory_fraction(0.0)
-        leftovers = []  # of blocks that torch cannot give back, since they are partly in use
-        with suppress(torch.OutOfMemoryError):
-            while True:
-                leftovers.append(torch.empty(1_100_000, dtype=torch.uint8, device="cuda"))
-        with pytest.raises(GpuSparseError, match=r"needs [\d,]+ bytes of GPU memory, and [\d,]+ are free"):
-            searcher.search_arrays([{"x": 0}] * 100, 200_000)
-        with suppress(GpuSparseError):
-            searcher.search("x")  # with no room to record a graph
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
-    assert [hit.lucene_docid for hit in searcher.search("x")] == expected[:10].tolist()
+    with GpuImpactSearcher(index, min_idf=-1) as searcher:
+        with (
+            gpu_memory_taken(),
+            pytest.raises(GpuSparseError, match=r"needs [\d,]+ bytes of GPU memory, and [\d,]+ are"),
+        ):
+            searcher.search_arrays([{"x": 0}] * 100, 400_000)
+        assert [hit.lucene_docid for hit in searcher.search("x")] == expected[:10].tolist()
 
 
 @pytest.mark.parametrize(("text", "size"), [("8G", 8 << 30), ("1.5 GiB", 3 << 29), ("512mb", 1 << 29), (4096, 4096)])

@@ -9,11 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, LuceneSearcher
+from gpusparse_pyserini._engines.gpu.load.building import Builder
 from gpusparse_pyserini._index.fields import CONTENTS
 from gpusparse_pyserini._index.manifest import Source
 from gpusparse_pyserini._index.strings import StringTable
 from gpusparse_pyserini._index.writer import writing_index
-from support.engines import DEVICE, ENGINES, assert_same_arrays, engine_of, search_all, searchers_batch, use_engine
+from support.devices import HAS_GPU
+from support.engines import ENGINES, assert_same_arrays, engine_of, search_all, searchers_batch, use_engine
 from support.texts import QUERY_SIDE, WORDS, by_brute_force, random_documents, write_text_index
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's, for a parameter of 0
@@ -35,12 +37,12 @@ def on_the_cpu(index):
 
 
 @gpu_engines
-@settings(max_examples=150 if DEVICE.type == "cuda" else 3)
+@settings(max_examples=150 if HAS_GPU else 3)
 @given(
     queries=st.lists(
         st.dictionaries(st.sampled_from(WORDS[:40]), st.sampled_from(WEIGHTS), min_size=1, max_size=6),
         min_size=1,
-        max_size=9 if DEVICE.type == "cuda" else 2,
+        max_size=9 if HAS_GPU else 2,
     ),
     k=st.sampled_from([7, 1, 1000]),
     bm25=st.tuples(st.sampled_from([4.46, 0, 0.9, 1e7]), st.sampled_from([1, 0, 0.4])) | st.none(),
@@ -101,8 +103,6 @@ def test_streamed_shards_are_quantised_again(tmp_path, engine, caplog):
 
 @gpu_engines
 def test_an_interrupted_change_of_similarity_leaves_no_wrong_impacts(index, engine, monkeypatch):
-    from gpusparse_pyserini._engines.gpu.load.building import Builder
-
     def interrupt(*arguments):
         raise KeyboardInterrupt
 

@@ -5,7 +5,7 @@ import random
 import struct
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gpusparse_pyserini._formats.anserini.documents import decode_record
@@ -41,6 +41,7 @@ def random_markup(rng, depth=3):
 
 
 @given(st.dictionaries(TEXTS, VALUES, max_size=4))
+@example({"least": 5e-324, "next": 1e-323, "round": 2e23})
 def test_json_is_printed_as_jackson_prints_it(record):
     text = json.dumps(record)
     node = java_class("com.fasterxml.jackson.databind.ObjectMapper")().readTree(text)

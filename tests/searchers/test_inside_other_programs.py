@@ -7,7 +7,7 @@ import pickle
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ import torch
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher
 from support import reference
 from support.commands import run_python
-from support.engines import DEVICE, ENGINES, use_engine
+from support.devices import HAS_GPU, free_bytes
 from support.indexes import TOY, random_collection, random_queries, write_index
 from support.lucene import build_lucene_index
 from support.models import save_small_masked_model, save_small_unicoil, texts
@@ -34,7 +34,7 @@ def index(tmp_path_factory):
 
 
 def assert_exact(searcher, k=9):
-    """Through a graph, and, with a filter, without one."""
+    """With and without a filter."""
     expected = [reference.search(COLLECTION, query, k) for query in QUERIES[:2]]
     for options in ({}, {"filter": DocFilter(exclude=["absent"])}):
         assert list(map(triples, searcher.batch_search(QUERIES[:2], [1, 2], k, **options).values())) == expected
@@ -51,10 +51,8 @@ def torch_setting(set_value, value, usual):
 
 MODES = {
     "inference mode": torch.inference_mode,
-    "autocast": lambda: torch.autocast(DEVICE.type),
-    "default device": lambda: torch_setting(
-        torch.set_default_device, "cuda" if DEVICE.type == "cuda" else "meta", None
-    ),
+    "autocast": lambda: torch.autocast("cuda" if HAS_GPU else "cpu"),
+    "default device": lambda: torch_setting(torch.set_default_device, "cuda" if HAS_GPU else "meta", None),
     "default type": lambda: torch_setting(torch.set_default_dtype, torch.float64, torch.float32),
     "deterministic": lambda: torch_setting(torch.use_deterministic_algorithms, True, False),
 }
@@ -72,12 +70,43 @@ def test_torchs_modes_change_no_hit(index, mode, options):
     assert_exact(outside, 20)
 
 
-@pytest.mark.parametrize("engine", ENGINES[1:])
-def test_an_index_that_is_opened_in_inference_mode_can_be_streamed(tmp_path, engine):
-    collection = random_collection(11, 420, terms=30, weights=[1, 2])
-    with torch.inference_mode():
-        searcher = use_engine(GpuImpactSearcher(write_index(tmp_path, collection), device="cpu"), engine, budget=8900)
-        assert triples(searcher.search({"t1": 1})) == reference.search(collection, {"t1": 1}, 10)
+@pytest.mark.gpu
+def test_memory_that_torch_has_cached_is_taken_back(index):
+    def fill_torchs_cache():
+        held = []
+        for bits in range(37, 20, -1):
+            with suppress(torch.OutOfMemoryError):
+                while True:
+                    held.append(torch.empty(1 << bits, dtype=torch.uint8, device="cuda"))
+        assert free_bytes() < 64 << 20
+
+    fill_torchs_cache()
+    with GpuImpactSearcher(index, device="cuda") as searcher:
+        fill_torchs_cache()
+        assert len(searcher.search_arrays(["t0 t1"] * 2000, 2000)) == 2000  # which needs a larger workspace
+        assert_exact(searcher)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("torch_is_first", [True, False])
+def test_torch_may_start_before_or_after_and_shares_the_context(index, torch_is_first):
+    script = f"""
+import sys
+from cuda.bindings import driver
+from gpusparse_pyserini import GpuImpactSearcher
+if {torch_is_first}:
+    import torch
+    torch.ones(1, device="cuda")
+searcher = GpuImpactSearcher({str(index)!r}, device="cuda")
+hits = searcher.search("t1")
+print("torch" in sys.modules, bool(int(driver.cuCtxGetCurrent()[1])))
+import torch
+rows = torch.eye(3, device="cuda") * 2
+print(GpuImpactSearcher.from_vectors(rows, device="cuda").search(rows[1])[0].score, searcher.search("t1") == hits)
+print(int(driver.cuCtxGetCurrent()[1]) == int(driver.cuDevicePrimaryCtxRetain(0)[1]), rows.sum().item())
+"""
+    done = run_python("-c", script)
+    assert done.stdout == f"{torch_is_first} {torch_is_first}\n4.0 True\nTrue 6.0\n", done.stderr
 
 
 @pytest.mark.slow

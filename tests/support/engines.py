@@ -4,37 +4,36 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from gpusparse_pyserini import GpuImpactSearcher
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
+from gpusparse_pyserini._engines.gpu.engine import GpuEngine
+from gpusparse_pyserini._engines.gpu.load.memory import lay_out_shards
+from gpusparse_pyserini._engines.gpu.search.sizes import Tuning
 from gpusparse_pyserini._search.impact_model import ImpactModel
 from gpusparse_pyserini._search.options import SearchOptions
 from gpusparse_pyserini._search.pipeline import Pipeline
 from gpusparse_pyserini._search.scheduler import BatchSizes, Room
 from gpusparse_pyserini._search.text_model import TextModel
 from support import reference
+from support.devices import HAS_GPU, new_gpu
 from support.indexes import write_index
 
 ENGINES = ["cpu", pytest.param("portable", marks=pytest.mark.slow), pytest.param("ptx", marks=pytest.mark.gpu)]
 
-DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")  # Triton's interpreter
-EXAMPLES = 60 if torch.cuda.is_available() else 10  # the interpreter is slow
+EXAMPLES = 60 if HAS_GPU else 10  # the interpreter is slow
 
 DOCUMENT_WEIGHTS = [[1], [1, 2], range(1, 300), [254, 255, 256, 1023, 1024], [1, 65_536, 2**24 + 1, 2**31 - 1]]
 QUERY_WEIGHTS = [[1], range(1, 4000), [0, 0, 3], [1, 65_535, 65_536, 2**30], [0.1, 0.75, 1 / 3, 2.5], [1e-30, 1e-28]]
 
 
 def gpu_engine(index, name="portable", docs=None, budget=1 << 30, shards=1, **changes):
-    from gpusparse_pyserini._engines.gpu.engine import GpuEngine, ptx_capability
-    from gpusparse_pyserini._engines.gpu.load.memory import lay_out_shards
-    from gpusparse_pyserini._engines.gpu.search.sizes import Tuning
-
-    ptx = ptx_capability(DEVICE) if name == "ptx" else 0
+    gpu = new_gpu()
+    ptx, refining_threads = gpu.capability if name == "ptx" else 0, 128 if HAS_GPU else 2048  # few programs are quick
     small = {"tile": 128, "threads": 32, "programs": 2, "sample_size": 512, "block_keys": 128, "most_excluded": 20}
-    tuning = replace(Tuning(ptx, **small, shared_pairs=0, row_cost=1), **changes)
+    tuning = replace(Tuning(ptx, **small, refining_threads=refining_threads, shared_pairs=0, row_cost=1), **changes)
     layouts = lay_out_shards(index, docs or range(index.num_docs), shards, tuning.tile, tuning.dense_lists)
-    return GpuEngine(index, layouts, DEVICE, budget, tuning)
+    return GpuEngine(index, layouts, gpu, budget, tuning)
 
 
 def index_of(searcher):

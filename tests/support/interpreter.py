@@ -1,4 +1,4 @@
-"""Speeding up Triton's interpreter, which runs the kernels where there is no GPU.
+"""Setting up and speeding up Triton's interpreter, which runs the kernels where there is no GPU.
 
 The interpreter spends most of its time on working out types, and little on arithmetic. Each change here keeps a result
 that Triton would work out again, or drops work that has no effect. Triton's own rules of arithmetic still apply.
@@ -17,6 +17,9 @@ def speed_up_the_interpreter():
 
     # Triton checks each operation for overflow, and its interpreter then ignores the result.
     interpreter.interpreter_builder.options = replace(interpreter.interpreter_builder.options, sanitize_overflow=False)
+    # It would copy torch's tensors to the host and back. Our arguments are addresses there.
+    interpreter.GridExecutor._init_args_hst = lambda _, arguments, keywords: (arguments, keywords)
+    interpreter.GridExecutor._restore_args_dev = lambda *_: None
     _patch_the_language_once(interpreter)
     _launch_one_kernel_at_a_time(interpreter)
     _remember_types(interpreter, tl)

@@ -80,7 +80,7 @@ def test_the_cache_follows_its_lucene_index(tmp_path, monkeypatch):
     lucene = build_lucene_index(tmp_path / "lucene", TOY)
     for mode in (0o750, 0o700):
         lucene.chmod(mode)
-        GpuImpactSearcher(lucene, device="cpu")
+        GpuImpactSearcher(lucene, device="cpu").search("x")
         assert [modes(entry) for entry in cache.iterdir() if entry.is_dir()] == [{mode, mode & 0o666}]
 
 

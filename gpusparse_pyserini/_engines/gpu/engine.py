@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
-import torch
 
 from ..._index.forward import DocumentRows, join_rows
 from ..._index.index import Index
@@ -20,12 +19,16 @@ from ..base import Engine
 from .load.layout import Layout
 from .load.memory import SEARCH_BYTES, fitting_layouts
 from .load.residency import Shards
-from .runtime.device import free_bytes, on_device, outside_inference_mode, ptx_capability, release_unused_memory
+from .runtime.buffer import OutOfGpuMemory
+from .runtime.gpu import Gpu
+from .runtime.staging import Staging
 from .search.attempt import usual_calls
 from .search.forward import read_rows, score_pairs
 from .search.launcher import Launcher
 from .search.retries import start_search
 from .search.sizes import SLOTS_PER_THREAD, Tuning
+
+_USABLE_SHARE = 0.95  # of the free memory, since kernels and graphs need some too
 
 
 class GpuEngine(Engine):
@@ -33,30 +36,29 @@ class GpuEngine(Engine):
         self,
         index: Index,
         layouts: list[Layout],
-        device: torch.device,
+        gpu: Gpu,
         budget: int | None = None,
         tuning: Tuning | None = None,
     ) -> None:
         """Load the shards with these layouts, or smaller shards of their documents if they must be streamed."""
         tile = layouts[0].tile_size
-        tuning = tuning or Tuning(ptx_capability(device), tile, tile // SLOTS_PER_THREAD)
+        tuning = tuning or Tuning(gpu.capability, tile, tile // SLOTS_PER_THREAD)
         self._lock = threading.Lock()
-        self._index, self._device, self._process = index, device, os.getpid()
-        index_room, self._search_room = share_memory(device, budget)
+        self._index, self._gpu, self._process = index, gpu, os.getpid()
+        index_room, self._search_room = share_memory(gpu, sum(layout.nbytes for layout in layouts), budget)
         layouts = fitting_layouts(index, layouts, index_room, tuning.most_pinned, tuning.dense_lists)
         similarity = Bm25() if index.holds_text else None
         search_calls = partial(usual_calls, tuning=tuning, kind=kind_of(similarity))
-        with on_device(self._device), outside_inference_mode():
+        with gpu:
             try:
-                shards = Shards(layouts, device, index_room)
+                shards = Shards(layouts, staging := Staging(gpu, self._search_room), index_room)
                 shards.fill(index, self._search_room, similarity, search_calls)
-            except torch.OutOfMemoryError:
+            except OutOfGpuMemory:
                 raise GpuSparseError(
-                    f"{device} ran out of memory: the index needs {sum(layout.nbytes for layout in layouts):,} bytes "
-                    f"and {free_bytes(device):,} are free. Set --gpu-memory below that, and it will be streamed."
+                    f"{gpu} ran out of memory: the index needs {sum(layout.nbytes for layout in layouts):,} bytes "
+                    f"and {gpu.free_bytes():,} are free. Set --gpu-memory below that, and it will be streamed."
                 ) from None
-            self._loaded: tuple[Shards, Launcher] | None = shards, Launcher(shards, tuning, self._search_room)
-        release_unused_memory(self._device)
+        self._loaded: tuple[Shards, Launcher] | None = shards, Launcher(shards, staging, tuning, self._search_room)
         if len(shards.resident) == len(layouts) == 1:
             self.part_size = max(tuning.part_queries, tuning.part_pairs // max(1, len(layouts[0].docs)))
 
@@ -100,10 +102,9 @@ class GpuEngine(Engine):
             return
         with self._lock:
             self._loaded = None
-        release_unused_memory(self._device)
 
     def __str__(self) -> str:
-        return str(self._device)
+        return str(self._gpu)
 
     @contextmanager
     def _searching(self, queries: QueryBatch | None = None) -> Iterator[tuple[Shards, Launcher]]:
@@ -113,7 +114,7 @@ class GpuEngine(Engine):
                 "A GPU searcher cannot be used after a fork, since CUDA cannot. Start the workers with "
                 "multiprocessing's spawn method, or make the searcher with device='cpu'."
             )
-        with self._lock, on_device(self._device), outside_inference_mode():
+        with self._lock, self._gpu:
             if self._loaded is None:
                 raise closed_searcher()
             if queries is not None and self._loaded[0].quantised_for != queries.similarity:
@@ -124,18 +125,18 @@ class GpuEngine(Engine):
         launcher.release_memory()
         try:
             shards.requantise(self._index, self._search_room, similarity)
-        except torch.OutOfMemoryError:
+        except OutOfGpuMemory:
             raise GpuSparseError(
-                f"{self._device} ran out of memory for a change of scoring: {free_bytes(self._device):,} bytes are "
+                f"{self._gpu} ran out of memory for a change of scoring: {self._gpu.free_bytes():,} bytes are "
                 "free. Free some, or leave more room with a smaller --gpu-memory."
             ) from None
 
 
-def share_memory(device: torch.device, budget: int | None) -> tuple[int, int]:
-    """Split a device's free memory, or the budget if that is less, into (bytes for the index, bytes for searching)."""
-    limits = [] if budget is None else [budget]
-    if device.type == "cuda":
-        limits.append(int(free_bytes(device) * 0.95))  # kernels and torch need some too
-    total = min(limits)
+def share_memory(gpu: Gpu, index_bytes: int, budget: int | None) -> tuple[int, int]:
+    """Split a GPU's free memory, or the budget if that is less, into (bytes for the index, bytes for searching)."""
+    wanted = budget or max(index_bytes + SEARCH_BYTES, 8 * SEARCH_BYTES)
+    with gpu:
+        total = int(gpu.free_bytes(int(wanted / _USABLE_SHARE)) * _USABLE_SHARE)
+    total = min(total, budget or total)
     for_search = min(SEARCH_BYTES, total // 8)
     return total - for_search, for_search

@@ -38,8 +38,10 @@ def _string(text: str) -> str:
 
 
 def _double(number: float) -> str:
-    """Java's `Double.toString`. It has Python's digits, and other bounds for writing an exponent."""
+    """Java's `Double.toString`. It has Python's digits but at least two, and other bounds for writing an exponent."""
     if number == 0 or 1e-3 <= abs(number) < 1e7:
         return repr(number)
     digits, exponent = f"{Decimal(repr(number)).normalize():e}".split("e")
-    return f"{digits}{'' if '.' in digits else '.0'}E{int(exponent)}"
+    if "." not in digits:
+        digits, exponent = f"{number:.1e}".split("e")
+    return f"{digits}E{int(exponent)}"

@@ -1,4 +1,4 @@
-"""The formats that the host and the kernels share: a packed posting list, and a request. This imports no Triton."""
+"""The formats that the host and the kernels share: packed lists, requests and records. This imports no Triton."""
 
 # Document d of a shard is in tile d % tiles, at slot d // tiles. A list's postings in one tile are a sublist, which is
 # stored as 16-byte packets of six postings. Each 64-bit half of a packet holds three 14-bit slots, and in its top bytes
@@ -52,3 +52,16 @@ CHUNKS = 3  # in the list's longest sublist
 MAX_IMPACT = 4  # float32 bits
 LENGTH = 5  # the list's postings
 RANK = 6  # the list's rank by length
+
+# The lengths of the records that records.py describes, which the host allocates.
+STATE = 7
+GROUP = 12
+MAX_GROUP_SIZE = 4
+REPORT = 32  # it fills a cache line, so that atomic adds for different queries do not wait on each other
+COUNT, START, STOP = 4, 8, 12  # where the kernels' `counts`, `starts` and `stops` begin in a report
+
+# The sizes that kernels' arrays and grids follow from.
+FEATURES = 1024  # of a query, for forming groups. Two queries seldom share a shorter list, and gain little if they do
+GROUP_BITS = 11  # of a group's number
+ROW_LANE_BITS = 3  # 8 threads share a row, and read a cache line of it at a time
+RANKED_KEYS = 16  # that one program of `rank_keys` ranks at a time

@@ -8,12 +8,13 @@ it, or 0. The dot product of two queries' features is then the cost that they sh
 import triton
 import triton.language as tl
 
+from . import formats
 from .records import GROUP_SIZE, MAX_GROUP_SIZE, state
 
-FEATURES = tl.constexpr(1024)  # two queries seldom share a shorter list, and gain little if they do
+FEATURES = tl.constexpr(formats.FEATURES)
 MAX_FEATURE = tl.constexpr(45)  # features are whole, so their products add up exactly, to less than 2**19
 
-_GROUP_BITS = tl.constexpr(11)
+_GROUP_BITS = tl.constexpr(formats.GROUP_BITS)
 MOST_GROUPS = tl.constexpr(1 << _GROUP_BITS.value)
 _JITTER = tl.constexpr(32)
 
@@ -36,7 +37,7 @@ def _features_of(features: tl.tensor, first: tl.tensor, last: tl.tensor, columns
     return tl.maximum(tl.load(at + first[:, None] * FEATURES), tl.load(at + last[:, None] * FEATURES)).to(tl.float16)
 
 
-@triton.jit(do_not_specialize=["size", "width"])
+@triton.jit
 def compare_groups(
     members: tl.tensor,
     states: tl.tensor,
@@ -73,7 +74,7 @@ def compare_groups(
     tl.store(suitors + left, 0, left < count)
 
 
-@triton.jit(do_not_specialize=["width"])
+@triton.jit
 def match_groups(
     members: tl.tensor, gains: tl.tensor, width: tl.tensor, suitors: tl.tensor, BLOCK: tl.constexpr
 ) -> None:
@@ -97,7 +98,7 @@ def match_groups(
             group = count
 
 
-@triton.jit(do_not_specialize=["size"])
+@triton.jit
 def join_groups(members: tl.tensor, suitors: tl.tensor, size: tl.tensor, joined: tl.tensor) -> None:
     """Merge the groups that chose each other, and write all groups' members to `joined`. The grid is [1]."""
     count, group = tl.load(members), tl.arange(0, MOST_GROUPS)

@@ -25,11 +25,9 @@ from .tiles import narrow_to_tile
 _PART_BITS = tl.constexpr(16)
 _PART_MASK = tl.constexpr((1 << 16) - 1)
 _NONE = tl.constexpr(1 << 30)
-_BATCH = ["first_sublist", "is_sparse"]
-_STEP = ["list_count", "list_steps", "skipped", "count"]
 
 
-@triton.jit(do_not_specialize=[*_BATCH, *_STEP, "first_doc", "tiles", "tile_steps", "doc_count", "term_bits"])
+@triton.jit
 def visit_postings(
     packets: tl.tensor,
     offsets: tl.tensor,
@@ -118,7 +116,7 @@ def _append_to_rows(
     tl.atomic_or(half + 1, rest.to(tl.int64), mask & (rest != 0), "relaxed")
 
 
-@triton.jit(do_not_specialize=[*_BATCH, "histogram_count"])
+@triton.jit
 def assign_banks(
     packets: tl.tensor,
     offsets: tl.tensor,

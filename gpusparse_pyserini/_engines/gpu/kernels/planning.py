@@ -59,7 +59,7 @@ _SINGLE_FACTORS = tl.constexpr((2**31 - 1) // MAX_QUANTISED.value - 1)  # the la
 _EXACT_RANGE = tl.constexpr(2.0**28)  # float64 adds float32 values exactly while their sum is within this of the least
 
 
-@triton.jit(do_not_specialize=["sparse_lists", "max_chunks"])
+@triton.jit
 def plan_queries(
     lists: tl.tensor,
     sparse_lists: tl.tensor,
@@ -136,7 +136,7 @@ def _write_entries(
     return count, tl.sum(chunks), search_steps
 
 
-@triton.jit(do_not_specialize=["max_chunks", "tiles"])
+@triton.jit
 def plan_groups(
     request: tl.tensor,
     states: tl.tensor,

@@ -16,7 +16,7 @@ ENTRY, TERM, WEIGHT, SUBLIST = map(tl.constexpr, (formats.ENTRY, formats.TERM, f
 CHUNKS, MAX_IMPACT, LENGTH, RANK = map(tl.constexpr, (formats.CHUNKS, formats.MAX_IMPACT, formats.LENGTH, formats.RANK))
 
 # A query's state is float64.
-STATE = tl.constexpr(7)  # its length
+STATE = tl.constexpr(formats.STATE)  # its length
 SCALE = tl.constexpr(0)  # an accumulator times this bounds what the accumulated lists add to a score
 SKIPPED = tl.constexpr(1)  # the most that the skipped lists add to a score
 THRESHOLD = tl.constexpr(2)  # the score from which every document must be a candidate
@@ -26,18 +26,17 @@ NEEDS_ORDER = tl.constexpr(5)  # whether the order of its terms can change a flo
 SHORTLISTED = tl.constexpr(6)  # the least accumulator of the candidates on its first shortlist
 
 # A group's record is int32. In each word of a tile, member m has the accumulator that starts at bit m << LOG_WIDTH.
-GROUP = tl.constexpr(12)  # its length
+GROUP = tl.constexpr(formats.GROUP)  # its length
 CHUNKS_START, CHUNKS_STOP, STEPS = map(tl.constexpr, range(3))  # STEPS is the members' largest SEARCH_STEPS
 LOG_WIDTH = tl.constexpr(3)  # 5, 4 or 3, for one, two or four members
 TOP_BITS = tl.constexpr(4)  # a word with the top bit of each accumulator set
 BIASES = tl.constexpr(5)  # a word that, when added, carries into the top bit of each candidate's accumulator
 MEMBERS = tl.constexpr(8)  # up to MAX_GROUP_SIZE queries
-MAX_GROUP_SIZE = tl.constexpr(4)
+MAX_GROUP_SIZE = tl.constexpr(formats.MAX_GROUP_SIZE)
 MAX_ACCUMULATOR = tl.constexpr(2**31 - 1)
 
-# A query's report is int32. It fills a cache line, so that atomic adds for different queries do not wait on each other.
-REPORT = tl.constexpr(32)  # its length
-COUNT, START, STOP = 4, 8, 12  # where the kernels' `counts`, `starts` and `stops` begin; the float64 `missed` is first
+# A query's report is int32, but starts with the float64 `missed`.
+REPORT = tl.constexpr(formats.REPORT)  # its length
 
 _MARGIN = tl.constexpr(1 + 2.0**-20)  # covers Lucene's rounding of each weight, each product and the sum
 _LEAST_NORMAL = tl.constexpr(2.0**-126)  # float32 rounds a smaller weight's products as coarsely as this one's

@@ -3,6 +3,7 @@
 import triton
 import triton.language as tl
 
+from . import formats
 from .hash_table import bitmap_of, is_present, look_up, may_have, table_of
 from .primitives import any_in_warp, from_lane, load_packet, lowest_bit
 from .records import (
@@ -27,15 +28,15 @@ from .scoring import IMPACT, bits_of, impact_score, pack_key, score_bits_of, ter
 from .selection import lower_bound_of_best
 from .tiles import ACCUMULATOR_SHIFT
 
-_ROW_LANE_BITS = tl.constexpr(3)
-ROW_LANES = tl.constexpr(1 << _ROW_LANE_BITS.value)  # threads that share a row, and read a cache line of it at a time
+_ROW_LANE_BITS = tl.constexpr(formats.ROW_LANE_BITS)
+ROW_LANES = tl.constexpr(1 << _ROW_LANE_BITS.value)
 
 _PACKETS = tl.constexpr(4)  # that a thread reads at a time
 _COPIED_VALUES = tl.constexpr(128)  # int64 values that `copy_rows` moves at a time, two to a packet
 _NO_CLAUSE = tl.constexpr(-1)
 
 
-@triton.jit(do_not_specialize=["capacity", "rank", "is_first"])
+@triton.jit
 def shortlist(
     request: tl.tensor,
     states: tl.tensor,
@@ -84,7 +85,7 @@ def shortlist(
     tl.store(missed + query * (REPORT // 2), float("inf"), tl.load(counts + query * REPORT) > capacity)
 
 
-@triton.jit(do_not_specialize=["term_bits", "doc_count", "width"])
+@triton.jit
 def refine(
     rows: tl.tensor,
     row_starts: tl.tensor,

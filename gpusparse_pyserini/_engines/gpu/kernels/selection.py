@@ -3,9 +3,10 @@
 import triton
 import triton.language as tl
 
+from . import formats
 from .records import QUERY_COUNT, REPORT
 
-RANKED_KEYS = tl.constexpr(16)  # that one program of `rank_keys` ranks at a time
+RANKED_KEYS = tl.constexpr(formats.RANKED_KEYS)
 
 _COMPARED_KEYS = tl.constexpr(256)
 
@@ -27,7 +28,7 @@ def lower_bound_of_best(values: tl.tensor, wanted: tl.tensor, BITS: tl.constexpr
     return low
 
 
-@triton.jit(do_not_specialize=["width", "k"])
+@triton.jit
 def keep_best(
     request: tl.tensor,
     keys: tl.tensor,
@@ -65,7 +66,7 @@ def _keep_best(keys: tl.tensor, count: tl.tensor, best: tl.tensor, k: tl.tensor,
     tl.store(best + place, 0, (place >= tl.sum(is_kept)) & (place < k))
 
 
-@triton.jit(do_not_specialize=["k"])
+@triton.jit
 def sort_keys(request: tl.tensor, keys: tl.tensor, best: tl.tensor, k: tl.tensor, BLOCK: tl.constexpr) -> None:
     """Write the [queries, k] `keys` to `best` in descending order. The grid is [queries]."""
     query, place = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
@@ -75,7 +76,7 @@ def sort_keys(request: tl.tensor, keys: tl.tensor, best: tl.tensor, k: tl.tensor
     tl.store(best + query * k + place, tl.sort(key, descending=True), place < k)
 
 
-@triton.jit(do_not_specialize=["width", "k"])
+@triton.jit
 def rank_keys(
     request: tl.tensor, keys: tl.tensor, width: tl.tensor, counts: tl.tensor, best: tl.tensor, k: tl.tensor
 ) -> None:
@@ -99,3 +100,65 @@ def rank_keys(
         rank = tl.sum(larger, 1)
         tl.store(best + rank, key, (key > 0) & (rank < k))
         tl.store(best + place, 0, (place >= tl.sum(hits)) & (place < k))
+
+
+@triton.jit
+def sort_runs(
+    request: tl.tensor,
+    keys: tl.tensor,
+    width: tl.tensor,
+    counts: tl.tensor,
+    best: tl.tensor,
+    k: tl.tensor,
+    RUN: tl.constexpr,
+) -> None:
+    """Start a merge sort, which serves any k: sort each RUN of the `keys` in place, and fill `best` with NO_HIT.
+
+    k is at most `width`. The grid is [runs, queries].
+    """
+    query, first = tl.program_id(1).to(tl.int64), tl.program_id(0).to(tl.int64) * RUN
+    if query >= tl.load(request + QUERY_COUNT):
+        return
+    count, place = tl.minimum(tl.load(counts + query * REPORT), width), first + tl.arange(0, RUN)
+    tl.store(best + query * k + place, 0, place < k)
+    if first < count:
+        key = tl.load(keys + query * width + place, place < count, 0)
+        tl.store(keys + query * width + place, tl.sort(key, descending=True), place < count)
+
+
+@triton.jit
+def merge_runs(
+    request: tl.tensor,
+    keys: tl.tensor,
+    width: tl.tensor,
+    counts: tl.tensor,
+    span: tl.tensor,
+    merged: tl.tensor,
+    merged_width: tl.tensor,
+    k: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
+    """Merge each pair of sorted runs, which start `span` keys apart, and write the best k where the pair starts.
+
+    A key's rank is its place in its own run plus its place in the other, which it finds by binary search. The grid is
+    [runs * the blocks in a run's best k, queries].
+    """
+    query, length = tl.program_id(1).to(tl.int64), tl.minimum(span, k)
+    if query >= tl.load(request + QUERY_COUNT):
+        return
+    keys, count = keys + query * width, tl.minimum(tl.load(counts + query * REPORT), width)
+    run = (tl.program_id(0) // tl.cdiv(length, BLOCK)).to(tl.int64)
+    first = tl.program_id(0) % tl.cdiv(length, BLOCK) * BLOCK
+    own_count = tl.minimum(count - run * span, length)
+    if first < own_count:
+        place, others = first + tl.arange(0, BLOCK), keys + (run ^ 1) * span
+        key = tl.load(keys + run * span + place, place < own_count, 0)
+        bound = key - (run & 1)  # of equal keys, which are NO_HIT, those of the first run go first
+        before = tl.zeros_like(place)
+        remaining = tl.minimum(tl.maximum(count - (run ^ 1) * span, 0), length).to(place.dtype)
+        while remaining > 0:
+            half = (remaining + 1) // 2
+            before += tl.where(tl.load(others + before + half - 1) > bound, half, 0)
+            remaining -= half
+        rank = place + before
+        tl.store(merged + query * merged_width + (run & -2) * span + rank, key, (place < own_count) & (rank < k))

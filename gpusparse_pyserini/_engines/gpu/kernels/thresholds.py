@@ -50,7 +50,7 @@ def _sorted_pairs(first: tl.tensor, second: tl.tensor) -> tl.tuple:
     return (pairs >> 32).to(tl.int32).to(tl.float32, bitcast=True), pairs.to(tl.int32).to(tl.float32, bitcast=True)
 
 
-@triton.jit(do_not_specialize=["sample_size", "rank"])
+@triton.jit
 def choose_thresholds(
     request: tl.tensor,
     states: tl.tensor,
@@ -79,7 +79,7 @@ def choose_thresholds(
     tl.store(counts + query * REPORT, 0)
 
 
-@triton.jit(do_not_specialize=["sample_size", "rank", "low_rank", "max_group_size", "docs", "tiles", "row_costs"])
+@triton.jit
 def choose_group_sizes(
     request: tl.tensor,
     states: tl.tensor,

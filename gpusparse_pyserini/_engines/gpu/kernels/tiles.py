@@ -38,7 +38,7 @@ ACCUMULATOR_SHIFT = tl.constexpr(32)  # a candidate is an int64: its accumulator
 _LOADS = tl.constexpr(4)  # in flight for each thread; their chunks' sizes fill an int32, a byte each
 
 
-@triton.jit(do_not_specialize=["sparse_lists", "tiles", "max_chunks", "capacity"])
+@triton.jit
 def bound_tiles(
     packets: tl.tensor,
     offsets: tl.tensor,

@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ...._index.index import Index
 from ...._query.formula import IMPACT, term_formula
@@ -14,15 +13,15 @@ from ...._util.arrays import bounded_ranges, ceil_div, even_ranges, round_up, st
 from ...._util.machine import core_count
 from ...._util.threads import parallel_map
 from ..kernels.formats import LANES
-from ..kernels.packing import assign_banks, visit_postings
-from ..runtime.pinned import STEP_BYTES, Staging
-from ..runtime.toolchain import KernelCall
+from ..runtime.buffer import Buffer
+from ..runtime.calls import POINTER_ALIGNMENT, Constant, KernelCall
+from ..runtime.staging import STEP_BYTES, Staging
 from .layout import Layout, list_tasks
 from .layout_loops import SublistCounter
 from .shard import Shard
 
 _HISTOGRAM_BYTES = 8 * LANES + 8 + 8  # a histogram, its sublist's shape, and at most one list
-GPU_BLOCKS = (512, 16)  # the postings that one program visits, and the histograms in which it assigns banks
+_GPU_BLOCKS = (512, 16)  # the postings that one program visits, and the histograms in which it assigns banks
 _INTERPRETER_BLOCKS = (4096, 256)  # larger, since the interpreter is slow with many programs
 _MAX_HISTOGRAMS = 1 << 19  # in a batch of lists
 _POSTINGS_PER_TASK = 1 << 18
@@ -44,14 +43,14 @@ class Builder:
         self,
         index: Index,
         layouts: list[Layout],
-        device: torch.device,
+        staging: Staging,
         room: int,
         similarity: Similarity | None = None,
-        blocks: tuple[int, int] | None = None,
     ) -> None:
-        self._index, self._device, self._weight_dtype = index, device, index.postings.weight_dtype
+        self._index, self._weight_dtype = index, index.postings.weight_dtype
+        self._gpu, self._staging = staging.gpu, staging
         self._formula = term_formula(index, similarity, np.arange(len(index.terms)))
-        self._blocks = blocks or (GPU_BLOCKS if device.type == "cuda" else _INTERPRETER_BLOCKS)
+        self._blocks = _GPU_BLOCKS if self._gpu.capability else _INTERPRETER_BLOCKS
         histograms = [_histograms_by_list(layout) for layout in layouts]
         count = min(room // 2 // _HISTOGRAM_BYTES, _MAX_HISTOGRAMS, max(int(each.sum()) for each in histograms))
         self._histogram_count = max(count, *(int(each.max(initial=1)) for each in histograms))
@@ -59,24 +58,22 @@ class Builder:
         posting_bytes = 4 + self._weight_dtype.itemsize
         self._posting_count = max(1024, min(min(room // 2, STEP_BYTES) // posting_bytes, largest)) // 16 * 16
 
-        empty = partial(torch.empty, device=device)
-        self._histograms = empty(self._histogram_count * LANES, dtype=torch.int64)
-        self._shapes = empty(self._histogram_count, dtype=torch.int64)
-        self._lists = empty(self._histogram_count, 2, dtype=torch.int32)
-        self._postings = empty(self._posting_count * posting_bytes, dtype=torch.uint8)
-        self._staging = Staging(device, len(self._postings))
+        self._histograms = self._gpu.allocate(8 * LANES * self._histogram_count).view(np.int64)
+        self._shapes = self._gpu.allocate(8 * self._histogram_count).view(np.int64)
+        self._lists = self._gpu.allocate(8 * self._histogram_count).view(np.int32)
+        self._postings = self._gpu.allocate(self._posting_count * posting_bytes)
 
     def fill(self, shard: Shard) -> None:
         """Enqueue the work that writes a shard's arrays. The host fills any rows that stay in its memory."""
         layout, parts = shard.layout, shard.parts
-        self._staging.copy(parts["offsets"], layout.offsets)
-        self._staging.copy(parts["row_starts"], layout.row_starts.astype(np.int32))
-        self._staging.copy(parts["packet_tiles"], self._packet_tiles(layout))
+        self._staging.upload(parts["offsets"], layout.offsets)
+        self._staging.upload(parts["row_starts"], layout.row_starts.astype(np.int32))
+        self._staging.upload(parts["packet_tiles"], self._packet_tiles(layout))
         if layout.holds_rows:
-            parts["rows"].zero_()
-            parts["tie_ranks"].zero_()  # this array counts each row's entries until all are placed
+            self._gpu.fill(parts["rows"])
+            self._gpu.fill(parts["tie_ranks"])  # this array counts each row's entries until all are placed
         self._write_impacts(shard, layout.holds_rows)
-        self._staging.copy(parts["tie_ranks"], self._index.tie_ranks[layout.docs.start : layout.docs.stop])
+        self._staging.upload(parts["tie_ranks"], self._index.tie_ranks[layout.docs.start : layout.docs.stop])
 
     def fill_on_host(self, on_host: Shard, passing: Shard) -> None:
         """Fill a shard in host memory, by way of one with the same layout on the GPU."""
@@ -88,7 +85,7 @@ class Builder:
         self._write_impacts(shard, with_rows=False)
 
     def requantise_on_host(self, on_host: Shard, passing: Shard) -> None:
-        self._staging.copy(passing.buffer, on_host.buffer.numpy())
+        self._staging.upload(passing.buffer, on_host.buffer.numpy())
         self.requantise(passing)
         self._staging.fetch(on_host.buffer.numpy(), passing.buffer)
 
@@ -99,8 +96,8 @@ class Builder:
         return [*visits, self._assign_banks(shard, batch)]
 
     def _write_impacts(self, shard: Shard, with_rows: bool) -> None:
-        shard.parts["packets"].zero_()
-        self._staging.copy(shard.parts["terms"], shard.layout.terms.ravel())
+        self._gpu.fill(shard.parts["packets"])
+        self._staging.upload(shard.parts["terms"], shard.layout.terms.ravel())
         if self._formula.kind != IMPACT:
             self._write_formula(shard)
         for batch in self._batches(shard.layout):
@@ -108,10 +105,10 @@ class Builder:
 
     def _write_formula(self, shard: Shard) -> None:
         docs = shard.layout.docs
-        self._staging.copy(shard.parts["norms"], self._index.norms[:, docs.start : docs.stop].ravel())
-        self._staging.copy(shard.parts["fields"], self._formula.fields)
-        self._staging.copy(shard.parts["by_length"], self._formula.by_length)
-        self._staging.copy(shard.parts["smoothing"], self._formula.smoothing)
+        self._staging.upload(shard.parts["norms"], self._index.norms[:, docs.start : docs.stop].ravel())
+        self._staging.upload(shard.parts["fields"], self._formula.fields)
+        self._staging.upload(shard.parts["by_length"], self._formula.by_length)
+        self._staging.upload(shard.parts["smoothing"], self._formula.smoothing)
 
     def _packet_tiles(self, layout: Layout) -> np.ndarray:
         sparse_lists = layout.lists[: layout.sparse_lists]
@@ -143,17 +140,17 @@ class Builder:
 
     def _pack(self, shard: Shard, batch: _ListBatch, with_rows: bool) -> None:
         lists = np.stack([batch.starts[:-1], batch.lists["term"]], 1, dtype=np.int32)
-        self._lists[: len(lists)].copy_(torch.from_numpy(lists), True)
-        self._histograms[: batch.histograms * LANES].zero_()
+        self._gpu.copy(self._lists, Buffer.of(lists))  # staging it would leave the postings only one of the two turns
+        self._gpu.fill(self._histograms[: batch.histograms * LANES])
         steps = bounded_ranges(int(batch.starts[-1]), self._posting_count)
         for place in (False, True):
             if place:
-                self._assign_banks(shard, batch).launch()
+                self._gpu.launch(self._assign_banks(shard, batch))
             for start, stop in steps:
                 if not place or len(steps) > 1:
                     fill = partial(self._copy_postings, batch, start, stop)
                     self._staging.send(self._postings[: self._split(stop - start)[1]], fill)
-                self._visit(shard, batch, (start, stop), place, with_rows).launch()
+                self._gpu.launch(self._visit(shard, batch, (start, stop), place, with_rows))
 
     def _copy_postings(self, batch: _ListBatch, start: int, stop: int, out: np.ndarray) -> None:
         """Write the documents, and then the weights, of a batch's postings from `start` up to `stop`."""
@@ -181,10 +178,10 @@ class Builder:
             batch.histograms.bit_length(),
         )
         lists = (self._lists, len(batch.lists), (len(batch.lists) - 1).bit_length())
-        weights = self._postings[middle:].view(torch.uint16 if self._weight_dtype.itemsize == 2 else torch.int32)
-        postings = (self._postings.view(torch.int32), weights, start, stop - start)
+        weights = self._postings[middle:].view(self._weight_dtype)
+        postings = (self._postings.view(np.int32), weights, start, stop - start)
         scoring = (shard.parts["terms"], *shard.formula(self._formula.kind))
-        rows = shard.rows if with_rows and place else (None, None, None, 0, 0)
+        rows = shard.rows if with_rows and place else (None, None, None, 0, Constant(0))
         arguments = (
             *self._shared_arguments(shard, batch),
             *tiles,
@@ -192,14 +189,14 @@ class Builder:
             *postings,
             *scoring,
             *rows,
-            place,
-            self._blocks[0],
+            Constant(place),
+            Constant(self._blocks[0]),
         )
-        return KernelCall(visit_postings, (ceil_div(stop - start, self._blocks[0]), 1), arguments, {})
+        return KernelCall("packing.visit_postings", (ceil_div(stop - start, self._blocks[0]), 1), arguments, {})
 
     def _assign_banks(self, shard: Shard, batch: _ListBatch) -> KernelCall:
-        arguments = (*self._shared_arguments(shard, batch), batch.histograms, self._blocks[1])
-        return KernelCall(assign_banks, (ceil_div(batch.histograms, self._blocks[1]), 1), arguments, {})
+        arguments = (*self._shared_arguments(shard, batch), batch.histograms, Constant(self._blocks[1]))
+        return KernelCall("packing.assign_banks", (ceil_div(batch.histograms, self._blocks[1]), 1), arguments, {})
 
     def _shared_arguments(self, shard: Shard, batch: _ListBatch) -> tuple:
         """The first arguments of both kernels."""
@@ -208,7 +205,7 @@ class Builder:
 
     def _split(self, count: int) -> tuple[int, int]:
         """Where the weights of `count` postings start and end in their bytes, aligned for the kernels."""
-        middle = round_up(4 * count, 16)
+        middle = round_up(4 * count, POINTER_ALIGNMENT)
         return middle, middle + self._weight_dtype.itemsize * count
 
 

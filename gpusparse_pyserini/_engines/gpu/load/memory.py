@@ -1,4 +1,4 @@
-"""Cutting an index into shards that fit in GPU memory, together or in turns. This needs neither torch nor a GPU."""
+"""Cutting an index into shards that fit in GPU memory, together or in turns. This needs no GPU."""
 
 from dataclasses import replace
 from itertools import accumulate

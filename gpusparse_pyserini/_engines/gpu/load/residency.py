@@ -3,19 +3,17 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import accumulate
-
-import torch
 
 from ...._index.forward import fill_rows
 from ...._index.index import Index
 from ...._query.similarity import Similarity
+from ...._util.errors import GpuSparseError
 from ...._util.machine import large_bytes
-from ...._util.threads import in_background, submit
-from ..runtime.device import side_stream, synchronize
-from ..runtime.pinned import STEP_BYTES, Staging, pinned_bytes
-from ..runtime.toolchain import KernelCall, load_side_by_side
+from ...._util.threads import submit
+from ..runtime.buffer import Buffer, OutOfGpuMemory
+from ..runtime.calls import KernelCall
+from ..runtime.staging import Staging
 from .building import Builder
 from .layout import Layout
 from .memory import STREAM_BUFFERS, resident_count
@@ -28,54 +26,54 @@ _NOT_QUANTISED = object()
 class Shards:
     """An index's shards. Iterating gives each in GPU memory, and a streamed one is valid until the next is taken."""
 
-    def __init__(self, layouts: list[Layout], device: torch.device, room: int) -> None:
+    def __init__(self, layouts: list[Layout], staging: Staging, room: int) -> None:
         """Allocate the shards. They are empty until `fill` is called."""
         resident = resident_count(layouts, room)
         assert resident is not None
         streamed = layouts[resident:]
-        self.device = device
+        self._staging, self._gpu = staging, (gpu := staging.gpu)
         self.quantised_for: object = _NOT_QUANTISED  # a similarity, or None for impact search
-        self.resident = [self._shard(layout, self._bytes(layout.nbytes)) for layout in layouts[:resident]]
+        self.resident = [self._shard(layout, gpu.allocate(layout.nbytes)) for layout in layouts[:resident]]
         ends = list(accumulate((layout.nbytes for layout in streamed), initial=0))
-        buffer = torch.from_numpy(large_bytes(ends[-1], "Streaming the index"))
+        buffer = Buffer.of(large_bytes(ends[-1], "Streaming the index"))
         self.on_host = [self._shard(layout, buffer[start:]) for layout, start in zip(streamed, ends, strict=False)]
-        self._buffers = [self._bytes(max(layout.nbytes for layout in streamed)) for _ in streamed[:STREAM_BUFFERS]]
+        self._buffers = [gpu.allocate(max(layout.nbytes for layout in streamed)) for _ in streamed[:STREAM_BUFFERS]]
+        self._streaming = Staging(gpu.beside())  # whose copies overlap the kernels
         if not layouts[0].holds_rows:
-            _log.info("The documents' rows do not fit on %s, so they stay in host memory.", device)
+            _log.info("The documents' rows do not fit on %s, so they stay in host memory.", gpu)
         if streamed:
-            _log.info("%d of the index's %d shards will be streamed through %s.", len(streamed), len(layouts), device)
+            _log.info("%d of the index's %d shards will be streamed through %s.", len(streamed), len(layouts), gpu)
 
     def fill(
         self, index: Index, room: int, similarity: Similarity | None, search_calls: Callable[[Shard], list[KernelCall]]
     ) -> None:
-        """Build every shard on the GPU, using `room` further bytes there. The `search_calls` compile meanwhile."""
+        """Build every shard on the GPU, using `room` further bytes there. The `search_calls` are loaded too."""
         passing = [each.on(self._buffers[0]) for each in self.on_host]
         shards = self.resident + passing
-        builder = Builder(index, [shard.layout for shard in shards], self.device, room, similarity)
-        later_calls = search_calls(shards[0])
-        later_calls += builder.kernel_calls(shards[0], with_rows=False) if similarity else []
-        with in_background(partial(load_side_by_side, later_calls, self.device)):
-            load_side_by_side(builder.kernel_calls(shards[0], shards[0].layout.holds_rows), self.device)
-            for shard in self.resident:
-                builder.fill(shard)
-            for shard, on_host in zip(passing, self.on_host, strict=True):
-                builder.fill_on_host(on_host, shard)
-            for shard in shards:
-                if not shard.layout.holds_rows:
-                    fill_rows(index, shard.layout.docs, shard.host_rows())
-        synchronize(self.device)
+        builder = Builder(index, [shard.layout for shard in shards], self._staging, room, similarity)
+        calls = builder.kernel_calls(shards[0], shards[0].layout.holds_rows) + search_calls(shards[0])
+        self._gpu.load(calls + (builder.kernel_calls(shards[0], with_rows=False) if similarity else []))
+        for shard in self.resident:
+            builder.fill(shard)
+        for shard, on_host in zip(passing, self.on_host, strict=True):
+            builder.fill_on_host(on_host, shard)
+        for shard in shards:
+            if not shard.layout.holds_rows:
+                fill_rows(index, shard.layout.docs, shard.host_rows())
+        self._gpu.wait()
         self.quantised_for = similarity
 
     def requantise(self, index: Index, room: int, similarity: Similarity | None) -> None:
         """Quantise every shard's impacts for another similarity. If that is interrupted, they are valid for none."""
         self.quantised_for = _NOT_QUANTISED
-        synchronize(self.device)  # a search that another thread has started may still be running
-        builder = Builder(index, [each.layout for each in self.resident + self.on_host], self.device, room, similarity)
+        builder = Builder(
+            index, [each.layout for each in self.resident + self.on_host], self._staging, room, similarity
+        )
         for shard in self.resident:
             builder.requantise(shard)
         for on_host in self.on_host:
             builder.requantise_on_host(on_host, on_host.on(self._buffers[0]))
-        synchronize(self.device)
+        self._gpu.wait()
         self.quantised_for = similarity
 
     def __iter__(self) -> Iterator[Shard]:
@@ -83,23 +81,26 @@ class Shards:
 
     def _with_streaming(self) -> Iterator[Shard]:
         with ThreadPoolExecutor(1) as copier:
-            upload = partial(self._upload, Staging(self.device, min(STEP_BYTES, len(self._buffers[0]))))
-            upcoming = submit(copier, upload, 0)
+            upcoming = submit(copier, self._upload, 0)
             yield from self.resident
             for number in range(1, len(self.on_host)):
-                current, upcoming = upcoming.result(), submit(copier, upload, number)
+                current, upcoming = upcoming.result(), submit(copier, self._upload, number)
                 yield current
             yield upcoming.result()
 
-    def _upload(self, staging: Staging, number: int) -> Shard:
+    def _upload(self, number: int) -> Shard:
         source = self.on_host[number]
         shard = source.on(self._buffers[number % STREAM_BUFFERS])
-        with side_stream(self.device):
-            staging.copy(shard.buffer, source.buffer.numpy())
+        with self._streaming.gpu as gpu:
+            self._streaming.upload(shard.buffer, source.buffer.numpy())
+            gpu.wait()
         return shard
 
-    def _shard(self, layout: Layout, buffer: torch.Tensor) -> Shard:
-        return Shard(layout, buffer, None if layout.holds_rows else pinned_bytes(layout.row_bytes, self.device))
-
-    def _bytes(self, count: int) -> torch.Tensor:
-        return torch.empty(count, dtype=torch.uint8, device=self.device)
+    def _shard(self, layout: Layout, buffer: Buffer) -> Shard:
+        try:
+            return Shard(layout, buffer, None if layout.holds_rows else self._gpu.allocate_pinned(layout.row_bytes))
+        except OutOfGpuMemory:
+            raise GpuSparseError(
+                f"The documents' rows do not fit on {self._gpu}, and {layout.row_bytes:,} bytes of host memory cannot "
+                "be pinned for them. Free some of either, or use --device cpu."
+            ) from None

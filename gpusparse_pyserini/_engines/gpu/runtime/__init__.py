@@ -1,1 +1,1 @@
-"""The GPU as a device: its streams and memory, calls to NVIDIA's driver, and compiling and launching kernels."""
+"""The GPU as a device, through NVIDIA's driver: its memory and streams, and compiling and launching kernels."""

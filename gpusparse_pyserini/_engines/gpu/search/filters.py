@@ -5,14 +5,16 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import torch
 
 from ...._query.batch import DocSet
-from ...._util.arrays import starts_of
+from ...._util.arrays import bounded_ranges, ceil_div, round_up, starts_of
 from ..load.layout import Layout
+from ..runtime.buffer import Buffer
+from ..runtime.calls import POINTER_ALIGNMENT, Constant, KernelCall
+from ..runtime.staging import Staging
 from .sizes import Tuning
 
-_DOCS_PER_STEP = 1 << 19
+_DOCS_PER_STEP, _DOCS_PER_PROGRAM = 1 << 19, 1024
 _NO_DOCS = np.empty(0, np.int32)
 
 
@@ -21,15 +23,15 @@ class Restrictions(NamedTuple):
 
     listed: np.ndarray  # int32: the documents of each short filter, numbered within the shard
     spans: np.ndarray  # int32 [queries, 3]: the start and the count of its part of `listed`, and its bitmap or -1
-    bits: torch.Tensor | None  # int32 [long filters, tiles, tile size / 32]: whether each slot may be returned
+    long: list[DocSet]  # the filter of each bitmap
 
 
 class ShardFilters:
     """Makes Restrictions, and keeps the bits of the last long filter that was alone in its batch."""
 
-    def __init__(self, device: torch.device, tuning: Tuning) -> None:
-        self._device, self._tuning = device, tuning
-        self._kept: WeakKeyDictionary[Layout, tuple[DocSet, torch.Tensor]] = WeakKeyDictionary()
+    def __init__(self, staging: Staging, tuning: Tuning) -> None:
+        self._staging, self._tuning = staging, tuning
+        self._kept: WeakKeyDictionary[Layout, tuple[DocSet, Buffer]] = WeakKeyDictionary()
 
     def long_ones(self, filters: Sequence[DocSet | None]) -> list[DocSet]:
         """The distinct filters that need bits in an attempt on the tiles."""
@@ -42,29 +44,30 @@ class ShardFilters:
         listed, starts = _within(layout, [_NO_DOCS] * len(long) + short)
         spans = np.stack([starts[:-1], np.diff(starts), np.arange(len(numbers))], 1, dtype=np.int32)
         spans[len(long) :, 2] = -1
-        return Restrictions(listed, spans[[numbers[each] for each in filters]], self._bits(long, layout))
+        return Restrictions(listed, spans[[numbers[each] for each in filters]], long)
 
-    def _bits(self, doc_sets: list[DocSet], layout: Layout) -> torch.Tensor | None:
-        if len(doc_sets) != 1:
-            return self._build(doc_sets, layout) if doc_sets else None
-        if layout not in self._kept or self._kept[layout][0] is not doc_sets[0]:
-            self._kept[layout] = doc_sets[0], self._build(doc_sets, layout)
-        return self._kept[layout][1]
+    def kept_bits(self, doc_set: DocSet, layout: Layout) -> Buffer:
+        kept, bits = self._kept.pop(layout, (None, None))  # so that an interrupted change leaves nothing half written
+        bits = bits or self._staging.gpu.allocate(4 * layout.filter_words).at(0, np.int32, 1, layout.filter_words)
+        if kept is not doc_set:
+            self.write_bits(bits, [doc_set], layout)
+        self._kept[layout] = doc_set, bits
+        return bits
 
-    def _build(self, doc_sets: list[DocSet], layout: Layout) -> torch.Tensor:
-        docs, starts = _within(layout, [each.docs for each in doc_sets])
+    def write_bits(self, bits: Buffer, doc_sets: list[DocSet], layout: Layout) -> None:
+        """Enqueue the work that sets, in each filter's row of `bits`, the bit of each slot that may be returned."""
+        gpu, (docs, starts) = self._staging.gpu, _within(layout, [each.docs for each in doc_sets])
+        for number, each in enumerate(doc_sets):
+            gpu.fill(bits[number : number + 1], 0 if each.is_allowed else 0xFF)
         numbers = np.repeat(np.arange(len(doc_sets), dtype=np.int32), np.diff(starts))
-        words = torch.zeros(len(doc_sets), layout.tiles, layout.tile_size // 32, dtype=torch.int32, device=self._device)
-        for start in range(0, len(docs), _DOCS_PER_STEP):
-            doc, number = (
-                torch.from_numpy(each[start : start + _DOCS_PER_STEP]).to(self._device) for each in (docs, numbers)
-            )
-            tile, slot = doc % layout.tiles, doc // layout.tiles
-            word = (number.long() * layout.tiles + tile) * words.shape[2] + slot // 32
-            words.view(-1).index_add_(0, word, 1 << slot % 32)  # no document is listed twice, so adding sets its bit
-        flips = [0 if each.is_allowed else -1 for each in doc_sets]
-        words ^= torch.tensor(flips, dtype=torch.int32, device=self._device)[:, None, None]
-        return words
+        for start, stop in bounded_ranges(len(docs), _DOCS_PER_STEP):
+            count = stop - start
+            half = round_up(4 * count, POINTER_ALIGNMENT)
+            with self._staging.turn(2 * half) as pinned:  # which the kernel reads across the bus
+                lists = pinned.at(0, np.int32, count), pinned.at(half, np.int32, count)
+                lists[0].numpy()[:], lists[1].numpy()[:] = docs[start:stop], numbers[start:stop]
+                arguments = (*lists, count, bits, layout.tiles, layout.tile_size // 32, Constant(_DOCS_PER_PROGRAM))
+                gpu.launch(KernelCall("filters.flip_bits", (ceil_div(count, _DOCS_PER_PROGRAM), 1), arguments, {}))
 
 
 def _within(layout: Layout, lists: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,18 +1,13 @@
 """`Engine.rows` and `Engine.score` for one shard, whether its forward index is on the GPU or on the host."""
 
 import numpy as np
-import torch
 
 from ...._index.forward import DocumentRows, Rows
 from ...._query.batch import DocSet, QueryBatch
 from ...._query.keys import key_score
 from ...._util.arrays import ceil_div, gather_ranges, starts_of
-from ..kernels.refining import copy_rows
 from ..load.shard import Shard
-from ..runtime.device import current_stream
-from ..runtime.driver import wait_for_stream
-from ..runtime.pinned import host_tensor
-from ..runtime.toolchain import KernelCall
+from ..runtime.calls import KernelCall
 from .launcher import Launcher
 from .sizes import listed_sizes
 
@@ -28,12 +23,13 @@ def read_rows(launcher: Launcher, shard: Shard, docs: np.ndarray) -> DocumentRow
         return shard.host_rows().take(own).unpacked()
     firsts, rows = layout.row_starts[own], shard.parts["rows"]
     starts = starts_of(layout.row_starts[own + 1] - firsts)
-    spans, packets = (host_tensor(shape, torch.int64, rows.is_cuda) for shape in [(len(starts), 2), (starts[-1], 2)])
-    if starts[-1]:
+    staging = launcher.staging
+    packets = staging.for_results(np.int64, int(starts[-1]), 2)
+    with staging.turn(16 * len(starts)) as pinned:
+        spans = pinned.at(0, np.int64, len(starts), 2)
         spans.numpy()[:, 0], spans.numpy()[:-1, 1] = starts, firsts
-        KernelCall(copy_rows, (len(own), 1), (rows, spans, packets), {"num_warps": 2}).launch()
-        if rows.is_cuda:
-            wait_for_stream(current_stream(rows.device.index))
+        staging.gpu.launch(KernelCall("refining.copy_rows", (len(own), 1), (rows, spans, packets), {"num_warps": 2}))
+    staging.gpu.wait()
     return Rows(layout.row_format, starts, packets.numpy()).unpacked()
 
 

@@ -13,7 +13,7 @@ from ..load.layout import DENSE_LISTS, Layout
 SLOTS_PER_THREAD = 32
 MOST_QUERIES = 2048  # in one attempt
 
-_MOST_BLOCKS = 32  # of keys, beyond which torch selects sooner than one program
+_MOST_BLOCKS = 32  # of keys, beyond which a merge sort selects sooner than one program
 _LOOSE_ROOM = 3  # times the usual capacity, for a group, whose looser bounds are planned to fill half of that at most
 
 
@@ -25,6 +25,7 @@ class Tuning:
     tile: int
     threads: int  # that share a tile
     dense_lists: int = DENSE_LISTS
+    refining_threads: int = 128  # in each program of `refine`
     programs: int = 8192  # enough to load the GPU evenly; with more work than that, each takes several queries
     sample_size: int = 4096  # accumulators, one from each thread of the sampled tiles
     deviations: float = 4.5  # how far an estimated threshold errs toward too many candidates
@@ -40,7 +41,7 @@ class Tuning:
 
     @property
     def most_ordered(self) -> int:
-        """The largest k for our own selection kernels."""
+        """The largest k that one program selects."""
         return self.block_keys * 6 // 10
 
     @property
@@ -74,14 +75,14 @@ class Sizes(NamedTuple):
     low_rank: int = 1  # the rank in the sample down to which a group's loose bounds may let documents through
     shortlisted: int = 0  # candidates that are refined first, to rule others out; or 0, to refine all at once
 
-    def needs_torch(self, tuning: Tuning) -> bool:
-        """Whether there are too many keys for our own selection kernels."""
+    def needs_merging(self, tuning: Tuning) -> bool:
+        """Whether a query has too many keys for one program to select from."""
         return self.k > tuning.most_ordered or (self.k > 0 and self.capacity > _MOST_BLOCKS * tuning.block_keys)
 
     def bytes_per_query(self, tuning: Tuning) -> int:
-        """The GPU memory for one query's candidates, shortlist, sample, best k, and table and plan of usual sizes."""
-        shortlist = self.capacity if self.shortlisted else 0
-        return 8 * (self.capacity + shortlist) + 4 * self.sampled_tiles * tuning.threads + 40 * self.k + 24_000
+        """The GPU memory for one query's arrays of keys, its sample, and a table and plan of usual sizes."""
+        key_arrays = 1 + bool(self.shortlisted) + self.needs_merging(tuning)
+        return 8 * self.capacity * key_arrays + 4 * self.sampled_tiles * tuning.threads + 16 * self.k + 24_000
 
 
 @lru_cache(256)
@@ -101,7 +102,7 @@ def first_sizes(docs: int, k: int, excluded: int, group_size: int, rows_on_host:
         likely = -math.log1p(-rank / sample_size) * sample_size
         needed = int((likely + tuning.deviations * (math.sqrt(likely) + 1.5)) * tiles / sampled * 1.25)
         sizes = Sizes(k, max(min(max(needed, tuning.usual_capacity), docs), k), False, True, sampled, rank)
-    if depth > tuning.most_ordered or sizes.needs_torch(tuning):
+    if depth > tuning.most_ordered or sizes.needs_merging(tuning):
         return sizes
     if group_size > 1 and sizes.sampled_tiles:
         capacity = max(min(_LOOSE_ROOM * sizes.capacity, docs, _MOST_BLOCKS * tuning.block_keys), k)
