@@ -111,7 +111,7 @@ def _invert(fill: Fill, plan: Plan, writer: IndexWriter) -> Inverter:
 
 def _fill_with_words(documents: Iterable[Document], plan: Plan, inverter: Inverter) -> None:
     texts = in_batches(documents, plan.schema, plan.sizes.text_characters)
-    index_words(with_fit_ids(texts), plan.analysis or Analysis(language="en"), inverter)
+    index_words(with_fit_ids(texts), plan.analysis, inverter)
 
 
 def _fill_with_vectors(files: CollectionFiles, inverter: Inverter) -> None:

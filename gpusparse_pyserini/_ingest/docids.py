@@ -11,6 +11,7 @@ import numpy as np
 from .._index.documents import Documents, Texts
 from .._index.index import Index
 from .._index.strings import StringTable
+from .._util.arrays import is_among
 from .._util.errors import FirstWarnings, InputError
 
 _log = logging.getLogger(__name__)
@@ -66,7 +67,7 @@ def with_distinct_ids(batches: Iterable[Batch], spool: BinaryIO) -> Iterator[Bat
     for own in hashes[1:]:
         joined, digests, place = pickle.load(spool)
         docids = joined.split("\n")
-        for row in np.flatnonzero(suspects.take(suspects.searchsorted(own), mode="clip") == own).tolist():
+        for row in np.flatnonzero(is_among(own, suspects)).tolist():
             digest = None if digests is None else int(digests[row])
             if (first := firsts.get(docids[row])) and (digest is None or digest != first[0]):
                 raise InputError(

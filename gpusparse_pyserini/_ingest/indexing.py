@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._index.documents import Texts
-from .._index.manifest import Analysis, Method, Model, Source
+from .._index.manifest import Method, Model, Source
 from .._index.strings import StringTable
 from .._index.vocabulary import Vocabulary
 from .._index.writer import IndexWriter
@@ -55,7 +55,7 @@ def index_collection(
         else:
             texts = checked_texts(collection, options, writer, rules.needs_ids)
             if options.bm25:
-                index_words(texts, options.analysis or Analysis(language="en"), inverter)
+                index_words(texts, options.analysis, inverter)
             else:
                 index_with_model(collection, texts, options, inverter, output, rules.check_model)
     return inverter

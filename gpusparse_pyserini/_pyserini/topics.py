@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .._formats.named_sets import fetch_file, named_sets
 from .._formats.text import Progress, read_lines
-from .._formats.topics.anserini import READERS, Fields, in_hash_order
+from .._formats.topics.anserini import READERS, Fields, as_id, in_hash_order
 from .._java.catalogue import READER_PACKAGE, fetch_qrels, fetch_topics, read_with_anserini
 from .._util.errors import InputError
 
@@ -64,7 +64,7 @@ def get_qrels(collection_name: str) -> dict[Id, dict[Id, str]]:
         if len(cells := line.split()) != 4:
             raise InputError(f"{path}, line {number} is not `qid 0 docid grade`. Remove the file to download it again.")
         qid, _, docid, grade = cells
-        qrels.setdefault(_as_id(qid), {})[_as_id(docid)] = grade
+        qrels.setdefault(as_id(qid), {})[as_id(docid)] = grade
     return qrels
 
 
@@ -84,8 +84,4 @@ def _read(reader_class: str, path: Path, progress: Progress | None = None) -> It
 def _in_pyserinis_order(topics: Iterable[tuple[Id, Fields]]) -> dict[Id, Fields]:
     """Anserini sorts the topics, and then hands them over in a HashMap."""
     by_id = {str(qid): fields for qid, fields in sorted(topics, key=lambda topic: topic[0])}
-    return {_as_id(qid): by_id[qid] for qid in in_hash_order(by_id)}
-
-
-def _as_id(text: str) -> Id:
-    return int(text) if text.isdecimal() else text
+    return {as_id(qid): by_id[qid] for qid in in_hash_order(by_id)}

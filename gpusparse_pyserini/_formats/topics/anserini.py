@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..._index.vocabulary import JAVA_BLANKS
+from ..._index.vocabulary import JAVA_BLANKS, JAVA_SPACES
 from ..._util.errors import InputError
 from ..text import Lines, Progress, lines_of, open_binary, read_lines
 from .delimited import TSV_ADVICE
@@ -16,9 +16,12 @@ from .delimited import TSV_ADVICE
 Fields = dict[str, str]
 Records = Iterator[tuple[int | str, Fields]]  # each topic's id and fields, in the order of the file
 
-_AROUND_CELLS = (
-    JAVA_BLANKS + "\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2008\u2009\u200a\u2028\u2029\u205f\u3000"
-)
+_AROUND_CELLS = JAVA_BLANKS + "".join(map(chr, JAVA_SPACES))
+
+
+def as_id(text: str) -> int | str:
+    """Pyserini makes an integer of an id of digits."""
+    return int(text) if text.isdecimal() else text
 
 
 def in_hash_order(keys: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ from ..._query.batch import Vector
 from ..._util.errors import InputError
 from ..json_objects import starts_json
 from ..text import Head, Lines, Progress, peek, read_lines
+from .anserini import as_id
 from .delimited import TSV_ADVICE, parse_table
 from .fields import Entry
 from .json_topics import parse_json, parse_kilt, parse_raw_jsonl
@@ -60,7 +61,7 @@ def open_named_set(name: str, read: Iterable[tuple[int | str, dict[str, str]]], 
     records: dict[str, dict[str, Any]] = {}
 
     def topic(key: int | str, fields: dict[str, str]) -> Topic:
-        qid = str(int(key) if str(key).isdecimal() else key)  # as Pyserini's `get_topics` does
+        qid = str(as_id(str(key)))
         if fields.get("title") is None:
             raise InputError(
                 f"Topic {qid} of {name} has no `title`, only {', '.join(fields) or 'nothing'}. "

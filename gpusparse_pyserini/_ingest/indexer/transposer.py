@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from ..._util.arrays import balanced_ranges, starts_of
+from ..._util.arrays import balanced_ranges, ceil_div, starts_of
 from .transposer_loops import append_lists, count_terms, sort_by_term
 
 _INT32_BYTES = 4
@@ -30,7 +30,7 @@ class Transposer:
 
     def __init__(self, scratch: BinaryIO, run_postings: int) -> None:
         self._scratch, self._longest_run = scratch, run_postings
-        self._run_postings = -(-run_postings // _FIRST_RUN_SHARE)
+        self._run_postings = ceil_div(run_postings, _FIRST_RUN_SHARE)
         self._buffer = np.empty((3, run_postings), np.int32)
         self._buffered = 0
         self._runs: list[_Run] = []

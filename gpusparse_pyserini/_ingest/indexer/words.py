@@ -21,8 +21,9 @@ _BATCHES_AHEAD = 2  # how many analysed batches may wait for the thread that sor
 _Analysed = tuple[Texts, np.ndarray, dict[str, Counts]]  # whether each document has any text, and each field's counts
 
 
-def index_words(batches: Iterable[Texts], analysis: Analysis, inverter: Inverter) -> None:
+def index_words(batches: Iterable[Texts], analysis: Analysis | None, inverter: Inverter) -> None:
     """This thread reads the texts, all cores analyse them, and one more thread sorts their postings."""
+    analysis = analysis or Analysis(language="en")
     recipe_for(analysis.language or "en")  # refuses an unknown language
     counter, vocabulary = TermCounter(recorded_recipe(analysis)), Vocabulary()
     inverter.writer.method = Method.of(analysis)
