@@ -172,7 +172,7 @@ def dpr_jsonl(rng, qid):
 
 
 def jsonl(rng, qid):
-    values = [random_text(rng), 7, 0.5, None, True, ["a"], {"a": 1}]
+    values = [random_text(rng), 7, 0.5, 1.5e10, 2e-5, None, True, ["a"], {"a": 1}]
     fields = {name: rng.choice(values) for name in rng.sample(["query", "qid", "a", "b", "image", "é"], 4)}
     return json.dumps({"title": random_text(rng), **fields, rng.choice(["id", "qid"]): qid}) + "\n"
 

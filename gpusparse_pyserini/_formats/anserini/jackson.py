@@ -1,6 +1,7 @@
 """JSON values as the Jackson library prints them, which is how Anserini indexes and stores them."""
 
 import json
+import math
 import re
 from decimal import Decimal
 from typing import Any
@@ -25,7 +26,7 @@ def pretty(value: Any, indent: str = "\n") -> str:
         return f"{{{members}{indent}}}" if value else "{ }"
     if isinstance(value, list):
         return f"[ {', '.join([pretty(item, indent) for item in value])} ]" if value else "[ ]"
-    if isinstance(value, float):
+    if isinstance(value, float) and math.isfinite(value):
         return _double(value)
     return str(value) if type(value) is int else json.dumps(value)
 

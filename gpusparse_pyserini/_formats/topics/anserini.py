@@ -10,6 +10,7 @@ from typing import Any
 
 from ..._index.vocabulary import JAVA_BLANKS, JAVA_SPACES
 from ..._util.errors import InputError
+from ..anserini.jackson import as_text
 from ..text import Lines, Progress, lines_of, open_binary, read_lines
 from .delimited import TSV_ADVICE
 
@@ -106,12 +107,12 @@ def _dpr_jsonl(path: Path, progress: Progress | None) -> Records:
         if not {"question", "answer"} <= record.keys():
             raise InputError(f"{place}: a topic needs `question` and `answer`. Add them.")
         answers = json.dumps(record["answer"], ensure_ascii=False, separators=(",", ":"))
-        yield qid, _fields(title=_as_text(record["question"]), answers=answers)
+        yield qid, _fields(title=as_text(record["question"]), answers=answers)
 
 
 def _jsonl(path: Path, progress: Progress | None) -> Records:
     for place, record in _objects(path, progress):
-        fields = {name: _as_text(value) for name, value in record.items()}
+        fields = {name: as_text(value) for name, value in record.items()}
         qid = fields.pop("id", fields.pop("qid", None))
         if qid is None:
             raise InputError(f"{place}: a topic needs `id` or `qid`. Add one.")
@@ -128,13 +129,6 @@ def _objects(path: Path, progress: Progress | None) -> Iterator[tuple[str, dict[
         if not isinstance(record, dict):
             raise InputError(f"{place} is not a JSON object. Write each topic as one, on one line.")
         yield place, record
-
-
-def _as_text(value: Any) -> str:
-    """As Jackson's `asText`, which gives nothing for a list or an object."""
-    if isinstance(value, list | dict):
-        return ""
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _fields(**fields: str) -> Fields:
