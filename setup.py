@@ -16,6 +16,7 @@ MACROS = [
 ]
 FLAGS = ["-O3", "-g0", "-ffp-contract=off"]  # a fused multiply-add would round differently from Lucene
 HEADER = "gpusparse_pyserini/_util/stable_abi.h"
+HEADERS = [str(path) for path in Path("gpusparse_pyserini").rglob("*.h")]
 
 
 class BuildLoops(build_ext):
@@ -38,7 +39,7 @@ class BuildLoops(build_ext):
         c_files = {extension.name: extension.sources for extension in translated}
         for extension in self.extensions:
             extension.sources = c_files[extension.name]
-            extension.include_dirs.append(numpy.get_include())
+            extension.include_dirs += [numpy.get_include(), "."]
         super().build_extensions()
         # After `pip install .`, a Python that is started in the clone imports the clone.
         self.copy_extensions_to_source()
@@ -59,7 +60,7 @@ class BuildLoops(build_ext):
 def extension(name: str, sources: list[str]) -> Extension:
     flags = [*FLAGS, "-include", HEADER]
     return Extension(
-        name, sources, depends=[HEADER], define_macros=MACROS, extra_compile_args=flags, py_limited_api=True
+        name, sources, depends=HEADERS, define_macros=MACROS, extra_compile_args=flags, py_limited_api=True
     )
 
 

@@ -21,12 +21,9 @@ import org.apache.lucene.index.LeafReaderContext;
 import org.apache.lucene.index.MultiBits;
 import org.apache.lucene.index.MultiTerms;
 import org.apache.lucene.index.NumericDocValues;
-import org.apache.lucene.index.PostingsEnum;
 import org.apache.lucene.index.SegmentReader;
 import org.apache.lucene.index.StoredFields;
 import org.apache.lucene.index.Terms;
-import org.apache.lucene.index.TermsEnum;
-import org.apache.lucene.search.DocIdSetIterator;
 import org.apache.lucene.store.FSDirectory;
 import org.apache.lucene.util.Bits;
 import org.apache.lucene.util.BytesRef;
@@ -41,10 +38,10 @@ import org.apache.lucene.util.BytesRef;
 public final class PostingsExporter {
   /** Integers: the count of all postings, as a long. */
   private static final int SUMMARY = 1;
-  /** Integers: a document number and a weight for each posting of a live document. */
-  private static final int POSTINGS = 2;
+  /** Integers: a document number and a weight for each posting of a live document. Their terms follow. */
+  static final int POSTINGS = 2;
   /** Integers: each term's byte length, postings written, docFreq, and totalTermFreq as a long. */
-  private static final int TERMS = 3;
+  static final int TERMS = 3;
   /** Integers: for each document, its id's byte length, and 1 if it is deleted. */
   private static final int DOCUMENTS = 4;
   /** Text: a cause, a space, and details. Ends the stream. */
@@ -61,16 +58,21 @@ public final class PostingsExporter {
   private static final int END_OF_STRING = 0xFE;
   private static final int END_OF_DOCUMENT = 0xFF;
 
-  private static final int FRAME_BYTES = 1 << 22;
+  static final int FRAME_BYTES = 1 << 22;
 
   private final OutputStream out;
   private final int kind;
-  private final ByteBuffer integers = buffer(FRAME_BYTES);
+  final ByteBuffer integers;
   private final ByteBuffer text = buffer(FRAME_BYTES);
 
   private PostingsExporter(OutputStream out, int kind) {
+    this(out, kind, FRAME_BYTES);
+  }
+
+  PostingsExporter(OutputStream out, int kind, int integerBytes) {
     this.out = out;
     this.kind = kind;
+    integers = buffer(integerBytes);
   }
 
   public static void export(String index, String pipe, boolean withStored) throws IOException {
@@ -159,7 +161,7 @@ public final class PostingsExporter {
 
   private static void writeField(DirectoryReader reader, String name, OutputStream out) throws IOException {
     Terms terms = MultiTerms.getTerms(reader, name);
-    writePostings(terms, MultiBits.getLiveDocs(reader), out);
+    new ListExporter(terms, MultiBits.getLiveDocs(reader), out).writeAll();
     writeLengths(reader, name, out);
     PostingsExporter field = new PostingsExporter(out, FIELD);
     field.integers.putInt(terms.getDocCount());
@@ -181,21 +183,6 @@ public final class PostingsExporter {
       }
     }
     lengths.flush();
-  }
-
-  private static void writePostings(Terms terms, Bits live, OutputStream out) throws IOException {
-    PostingsExporter postings = new PostingsExporter(out, POSTINGS);
-    PostingsExporter vocabulary = new PostingsExporter(out, TERMS);
-    TermsEnum term = terms.iterator();
-    PostingsEnum list = null;
-    while (term.next() != null) {
-      list = term.postings(list, PostingsEnum.FREQS);
-      int written = postings.addList(list, live);
-      vocabulary.addString(term.term()).putInt(written).putInt(term.docFreq());
-      vocabulary.addLong(term.totalTermFreq());
-    }
-    postings.flush();
-    vocabulary.flush();
   }
 
   private static void writeDocuments(DirectoryReader reader, OutputStream out) throws IOException {
@@ -257,22 +244,8 @@ public final class PostingsExporter {
     failure.flush();
   }
 
-  private int addList(PostingsEnum list, Bits live) throws IOException {
-    int written = 0;
-    for (int doc = list.nextDoc(); doc != DocIdSetIterator.NO_MORE_DOCS; doc = list.nextDoc()) {
-      if (live == null || live.get(doc)) {
-        if (!integers.hasRemaining()) {
-          flush();
-        }
-        integers.putInt(doc).putInt(list.freq());
-        written++;
-      }
-    }
-    return written;
-  }
-
   /** Starts a record with a string, and returns the buffer for up to four more integers. */
-  private ByteBuffer addString(BytesRef string) throws IOException {
+  ByteBuffer addString(BytesRef string) throws IOException {
     if (integers.remaining() < 5 * Integer.BYTES || text.remaining() < string.length) {
       flush();
     }
@@ -280,11 +253,11 @@ public final class PostingsExporter {
     return integers.putInt(string.length);
   }
 
-  private void addLong(long value) {
+  void addLong(long value) {
     integers.putInt((int) (value >> 31)).putInt((int) value & Integer.MAX_VALUE);
   }
 
-  private void flush() throws IOException {
+  void flush() throws IOException {
     writeHeader(out, kind, integers.position() / Integer.BYTES, text.position());
     out.write(integers.array(), 0, integers.position());
     out.write(text.array(), 0, text.position());

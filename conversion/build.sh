@@ -11,7 +11,7 @@ classes=$(mktemp -d)
 trap 'rm -r "$classes"' EXIT
 
 "${JAVAC:-javac}" --release 21 -proc:none -g:none -classpath "$jar" -d "$classes" \
-  conversion/PostingsExporter.java conversion/QueryAnalyzer.java conversion/TermCounter.java
+  conversion/ListExporter.java conversion/PostingsExporter.java conversion/QueryAnalyzer.java conversion/TermCounter.java
 if [ "${1:-}" = --check ]; then
   for class in "$classes"/*; do
     cmp "$class" "$shipped/${class##*/}" || { echo "Run conversion/build.sh and commit its classes." >&2; exit 1; }

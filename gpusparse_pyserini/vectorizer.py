@@ -19,7 +19,7 @@ class Vectorizer:
         self.index_reader = reader = LuceneIndexReader(lucene_index_path)
         self._doc_freqs = {term.term: term.df for term in reader.terms() if term.df > min_df}
         self.min_df, self.stats, self.vocabulary_ = min_df, reader.stats(), list(self._doc_freqs)
-        self.num_docs, self.vocabulary_size = reader._index.num_docs, len(self.vocabulary_)  # noqa: SLF001
+        self.num_docs, self.vocabulary_size = reader._index.num_counted_docs, len(self.vocabulary_)  # noqa: SLF001
         self.term_to_index = {term: column for column, term in enumerate(self.vocabulary_)}
 
     def get_vectors(self, docids: Iterable[str], norm: str | None = "l2") -> Any:

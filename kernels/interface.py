@@ -22,13 +22,10 @@ class Postings:
 
     def __init__(self, index: Index, device: str) -> None:
         self.size, self.terms, self.device = index.num_docs, len(index.terms), device
-        self.host_starts, docs, weights = index.postings.all_lists()
+        self.host_starts, docs, weights = index.postings.read(np.arange(len(index.terms)))
         self.starts = torch.tensor(self.host_starts, device=device)
         self.docs = torch.tensor(docs, device=device)
-        if weights.dtype == np.uint16:  # which few of torch's operations take
-            self.weights = (torch.tensor(weights.view(np.int16), device=device).int() & 0xFFFF).float()
-        else:
-            self.weights = torch.tensor(weights, device=device).float()
+        self.weights = torch.tensor(weights, device=device).float()
 
     @cached_property
     def by_document(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:

@@ -23,7 +23,7 @@ PUBLIC = {
         from_prebuilt_index(prebuilt_index_name, query_encoder=None, min_idf=0, encoder_type='pytorch', **options)
         from_vectors(vectors, *, scale=None, vocabulary=None, docids=None, store=False, **options)
         idf is_using_rm3() is_using_rocchio() list_prebuilt_indexes() num_docs object
-        retrieve(topics, k=1000, *, rm3=None, rocchio=None, min_idf=None, filter=None) score(queries, docids)
+        refresh() retrieve(topics, k=1000, *, rm3=None, rocchio=None, min_idf=None, filter=None) score(queries, docids)
         search(q, k=10, fields=None, *, filter=None) search_arrays(queries, k=10, *, filter=None)
         set_analyzer(analyzer) set_language(language)
         set_rm3(fb_terms=10, fb_docs=10, original_query_weight=0.5, debug=False, filter_terms=True)
@@ -41,6 +41,7 @@ PUBLIC = {
         from_prebuilt_index(prebuilt_index_name, verbose=False, **options)
         get_feedback_terms(q) get_similarity() index_reader is_using_rm3() is_using_rocchio() list_prebuilt_indexes()
         num_docs object
+        refresh()
         retrieve(topics, k=1000, *, rm3=None, rocchio=None, k1=None, b=None, qld=None, mu=None, query_generator=None,
             fields=None, filter=None)
         rm3 rocchio score(queries, docids, *, query_generator=None, fields=None)
@@ -74,14 +75,14 @@ FUNCTIONS = {
         text_fields=None, quoting=None, repeated_ids=None, corpus=None, overwrite=False, stemmer=None,
         keep_stopwords=False, stopwords=None)""",
     "evaluate": "(qrels, run, measures, *, per_query=False)",
-    "export_index": "(index_dir, *, vectors=None, ciff=None)",
+    "export_index": "(index_dir, *, vectors=None, ciff=None, npz=None)",
     "read_qrels": "(source)",
     "read_run": "(path)",
     "read_topics": "(source, *, format='default')",
     "show_progress": "(shown)",
     "update_index": """(index_dir, *, add=None, delete=None, scale=None, vocabulary=None, docids=None, encoder=None,
         language=None, device=None, pretokenized=False, id_field=None, text_fields=None, quoting=None,
-        allow_other_model=False, stemmer=None, keep_stopwords=False, stopwords=None)""",
+        allow_other_model=False, stemmer=None, keep_stopwords=False, stopwords=None, merge=False)""",
 }
 PYSERINIS_PATHS = {
     "analysis": "Analyzer JAnalyzer JAnalyzerUtils JDefaultEnglishAnalyzer JWhiteSpaceAnalyzer get_lucene_analyzer",
@@ -110,11 +111,11 @@ FLAGS = {
     "index": """--collection --fields --generator --impact --index --input --keepStopwords --language --optimize
         --overwrite --pretokenized --stemmer --stopwords --storeContents --storeDocvectors --storePositions --storeRaw
         --threads --uniqueDocid""",
-    "convert": f"""--bm25 --ciff --corpus --device --encoder --fp16 --index --language --max-length --output --scale
-        --store --vectors {CORPUS_FLAGS} --overwrite --pretokenized --repeated-ids {ANALYSIS_FLAGS}""",
-    "export": "--ciff --index --vectors",
-    "update": f"""--add --allow-other-model --delete --device --encoder --index --language --pretokenized --scale
-        {CORPUS_FLAGS} {ANALYSIS_FLAGS}""",
+    "convert": f"""--bm25 --ciff --corpus --device --empty --encoder --fp16 --index --language --max-length --output
+        --scale --store --vectors {CORPUS_FLAGS} --overwrite --pretokenized --repeated-ids {ANALYSIS_FLAGS}""",
+    "export": "--ciff --index --npz --vectors",
+    "update": f"""--add --allow-other-model --delete --device --encoder --index --language --merge --pretokenized
+        --scale {CORPUS_FLAGS} {ANALYSIS_FLAGS}""",
     "info": "--index",
     "search": f"""{DEVICE_FLAGS} {MODEL_FLAGS} {TEXT_FLAGS} --batch-size --hits --index --max-passage
         --max-passage-delimiter --max-passage-hits --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r

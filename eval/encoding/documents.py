@@ -27,7 +27,7 @@ from eval.encoding.queries import save_random_model
 from eval.synthetic.corpus import passages, write_corpus
 from gpusparse_pyserini._encoders.batches import batches_by_length
 from gpusparse_pyserini._encoders.workers import align_wide_layers
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 
 TERMS_PER_PASSAGE, MAX_LENGTH = 120, 256
 COMPARED_PASSAGES = 512
@@ -83,7 +83,7 @@ def compare_with_pyserinis_weights(folder: Path, lines: list[str]) -> dict[str, 
     """Count the weights of the index's first documents that differ from those in Pyserini's `lines`."""
     index, moves = open_index(folder), []
     ours = [dict[str, int]() for _ in lines]
-    starts, docs, weights = index.postings.all_lists()
+    starts, docs, weights = index.postings.read(np.arange(len(index.terms)))
     for at in np.flatnonzero(docs < len(lines)):
         ours[docs[at]][index.terms[starts.searchsorted(at, "right") - 1]] = int(weights[at])
     for vector, line in zip(ours, lines, strict=True):

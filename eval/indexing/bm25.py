@@ -19,7 +19,7 @@ from eval.common.anserini import index_command
 from eval.common.setup import Results, arguments_without_topics, compile_package
 from eval.common.timing import Cost, run_program, run_python, summary
 from eval.synthetic.corpus import write_corpus
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._util.machine import core_count
 
 DELETED_SHARE = 100  # one document in this many is deleted

@@ -22,7 +22,7 @@ from eval.common.timing import cpu_seconds, peak_memory, repeated
 from gpusparse_pyserini import convert_index
 from gpusparse_pyserini._cli.flags import positive_integer
 from gpusparse_pyserini._cli.runner import run_main
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._java.jvm import find_anserini_jar
 from gpusparse_pyserini._util.machine import core_count
 

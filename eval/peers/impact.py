@@ -34,7 +34,7 @@ from gpusparse_pyserini._cli.runner import run_main
 from gpusparse_pyserini._encoders.tokens import count_tokens
 from gpusparse_pyserini._formats.output import open_output
 from gpusparse_pyserini._formats.topics.reader import stream_topics
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._util.atomic import scratch_folder
 
 _log = logging.getLogger("gpusparse_pyserini.peers")
@@ -60,7 +60,7 @@ def prepare_collection(name: str, docs: int, data: Path, cache: Path) -> Path:
         write_collection(folder / "collection", data / "topics", docs, name)
         queries = read_queries(data / "topics", "splade-pp")
     index = open_index(folder / "collection")
-    kept = {term for term, number in index.term_ids.items() if index.idf[number] > 0}
+    kept = {term for term, number in index.contents.term_ids.items() if index.doc_freqs[number] < index.num_docs}
     queries = [{term: weight for term, weight in query.items() if term in kept} for query in queries]
     with open_output(folder / "queries.json") as write:
         write(json.dumps([query for query in queries if query]).encode())

@@ -58,7 +58,7 @@ def _hit_docids(hits: dict[str, list]) -> list[list[str]]:
 
 def documents_of(index: Index) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each document's id, term numbers and weights."""
-    lists = index.postings.all_lists()
+    lists = index.postings.read(np.arange(len(index.terms)))
     rows = csc_array((lists.weights, lists.docs, lists.starts), (index.num_docs, len(index.terms))).tocsr()
     for docid, start, stop in zip(index.docids.tolist(), rows.indptr, rows.indptr[1:], strict=False):
         yield docid, rows.indices[start:stop], rows.data[start:stop]
@@ -128,7 +128,7 @@ def build_pisa(index: Index, folder: Path, lengths: np.ndarray, load: Callable[.
     """Write PISA's plain input format, as its CIFF importer does, and let it compress that for `load`."""
     from pyterrier_pisa import _pisathon
 
-    order, lists = index.terms.byte_order(), index.postings.all_lists()
+    order, lists = index.terms.whole().byte_order(), index.postings.read(np.arange(len(index.terms)))
     for suffix, values in [("docs", lists.docs), ("freqs", lists.weights)]:
         with (folder / f"inv.{suffix}").open("wb") as file:
             if suffix == "docs":

@@ -57,7 +57,7 @@ def _build_bm25s(index: Index, folder: Path) -> None:
 
     documents = [numbers.repeat(counts).tolist() for _, numbers, counts in systems.documents_of(index)]
     retriever = bm25s.BM25(K1, B, method="lucene")
-    retriever.index((documents, dict(index.term_ids)), show_progress=False)
+    retriever.index((documents, dict(index.contents.term_ids)), show_progress=False)
     retriever.save(folder)
 
 
@@ -79,7 +79,7 @@ def _load_bm25s(folder: Path, queries: Queries, threads: int) -> Trials:
 
 
 def _build_pisa(index: Index, folder: Path) -> None:
-    lists = index.postings.all_lists()
+    lists = index.postings.read(np.arange(len(index.terms)))
     systems.build_pisa(index, folder, np.bincount(lists.docs, lists.weights), _load_pisa)
 
 

@@ -11,7 +11,7 @@ The release may be 23fdfbb or any later commit, with its dependencies installed 
     mkdir CHECKOUT && git archive COMMIT | tar -x -C CHECKOUT
     (cd CHECKOUT && python setup.py build_ext --inplace)
 
-Both versions read the indexes in the work folder. If the release cannot read the current format, have it write them.
+A release that cannot read the current format gets copies of the indexes in format 3.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from pathlib import Path
 from typing import Any
 
 import gpusparse_pyserini
+from eval.common.format3 import copy_for
 from eval.common.setup import Results, arguments, collection
 from eval.common.timing import summary
 from eval.synthetic.text import draw_queries, text_collection
@@ -49,8 +50,11 @@ def main(args: argparse.Namespace) -> None:
         roots["release"] = args.release.resolve()
     results, differing, slower = Results(args.output), [], []
     with ExitStack() as stack:
-        inputs = write_inputs(args, Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        processes = {version: stack.enter_context(running_cases(root, inputs)) for version, root in roots.items()}
+        *indexes, queries = write_inputs(args, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        processes = {
+            version: stack.enter_context(running_cases(root, [*(copy_for(root, each) for each in indexes), queries]))
+            for version, root in roots.items()
+        }
         while (cases := ask(processes, "next"))["current"]:
             name, unit = cases["current"]["name"], cases["current"]["unit"]
             if args.only not in name:

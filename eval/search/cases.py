@@ -27,7 +27,7 @@ import torch
 import gpusparse_pyserini
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuLuceneSearcher, SearchArrays
 
-K, LARGE_K, BATCH = 1000, 10_000, 500
+K, LARGE_K, BATCH, CPU_BATCH = 1000, 10_000, 500, 128
 SINGLE_K, SINGLE_QUERIES = 10, 100
 THREADS, THREADED_QUERIES = 32, 1024
 SMALL_GPU = "5G"
@@ -59,7 +59,8 @@ def main(root: Path, impact: Path, text: Path, queries_dir: Path) -> None:
 
 def all_cases(impact: Path, text: Path, queries: dict[str, list]) -> Iterator[Case]:
     splade, batch = queries["splade-pp"], queries["splade-pp"][:BATCH]
-    yield opening_case(impact)
+    yield opening_case("opening", GpuImpactSearcher, impact)
+    yield opening_case("BM25: opening", GpuLuceneSearcher, text)
     with GpuImpactSearcher(impact) as searcher:
         yield from search_cases("", searcher, splade)
         yield arrays_case("search_arrays, batch 32", searcher, splade[:32])
@@ -78,17 +79,21 @@ def all_cases(impact: Path, text: Path, queries: dict[str, list]) -> Iterator[Ca
         yield from search_cases("BM25: ", searcher, queries["text"])
         yield score_case("BM25: score", searcher, queries["text"][:BATCH])
         yield from feedback_cases("BM25: ", searcher, queries["text"][:BATCH])
+    with GpuImpactSearcher(impact, device="cpu") as searcher:
+        yield arrays_case("CPU: search_arrays", searcher, batch[:CPU_BATCH])
+    with GpuLuceneSearcher(text, device="cpu") as searcher:
+        yield arrays_case("CPU: BM25: search_arrays", searcher, queries["text"][:BATCH])
 
 
-def opening_case(folder: Path) -> Case:
+def opening_case(name: str, searcher_class: type[Searcher], folder: Path) -> Case:
     def measure(_: float) -> float:
         forget_cached_memory()
         start = time.perf_counter()
-        with GpuImpactSearcher(folder):
+        with searcher_class(folder):
             return 1000 * (time.perf_counter() - start)
 
     measure(0)  # compiles, and fills the file cache
-    return Case("opening", "ms", None, measure)
+    return Case(name, "ms", None, measure)
 
 
 def forget_cached_memory() -> None:

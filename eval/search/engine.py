@@ -102,7 +102,7 @@ def fastest_setting(baseline: Baseline, queries: Queries, k: int) -> Any:
 
 def agree(keys: np.ndarray, scores: np.ndarray, docs: np.ndarray, index: Index) -> bool:
     """The same scores at every rank, and the same documents but for the choice among those tied for last."""
-    theirs = np.sort(make_key(scores, index.tie_ranks[docs]))
+    theirs = np.sort(make_key(scores, index.segments[0].tie_ranks[docs]))
     above_last = scores > scores[:, -1:]
     return np.array_equal(key_score(keys), scores) and np.array_equal(keys[above_last], theirs[:, ::-1][above_last])
 

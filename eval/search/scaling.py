@@ -62,7 +62,7 @@ def measure_cost(folder: Path, queries: list[dict], results: Results) -> None:
         sizes = {
             "docs": index.num_docs,
             "postings": len(index.postings),
-            "gigabytes": gpu_bytes_needed(index)[0] / 1e9,
+            "gigabytes": gpu_bytes_needed(index.segments[0])[0] / 1e9,
         }
         results.add(measure="cost", **sizes, postings_per_query=read // len(queries), ps_per_posting=time)
 

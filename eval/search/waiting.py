@@ -23,6 +23,7 @@ from pathlib import Path
 
 import numpy as np
 
+from eval.common.format3 import copy_for
 from eval.common.setup import DEVICE, Results, arguments_without_topics, collection
 from eval.common.timing import Cost, run_program, run_python, summary
 from eval.synthetic.vectors import TOPICS_FILES
@@ -60,7 +61,7 @@ def main(args: argparse.Namespace) -> None:
             measure_script(nfcorpus, args, results)
             index = collection(args, args.docs)
             measure_search("dev", index, args.topics_dir / TOPICS_FILES["splade-pp"], scratch, args, results)
-            measure_opening(index, args.runs, results)
+            measure_opening(index, args, results)
             measure_eval(scratch / "run", args.trec_eval or extract_trec_eval(scratch), args.runs, results)
 
 
@@ -76,22 +77,26 @@ def pythons(args: argparse.Namespace) -> dict[str, Callable[..., tuple[Cost, str
     return {"": run_python, "the release's ": partial(run_program, "env", f"PYTHONPATH={path}", sys.executable, "-P")}
 
 
+def index_for(version: str, index: Path, args: argparse.Namespace) -> Path:
+    return copy_for(args.release, index) if version and is_index(index) else index
+
+
 def measure_search(
     name: str, index: Path, topics: Path, scratch: Path, args: argparse.Namespace, results: Results
 ) -> None:
     flags = ["--index", index, "--topics", topics, "--impact", "--output"]
 
-    def search(python: Callable[..., tuple[Cost, str]], is_first: bool, run: Path) -> tuple[Cost, str]:
+    def search(python: Callable[..., tuple[Cost, str]], own: Path, is_first: bool, run: Path) -> tuple[Cost, str]:
         if is_first:
             shutil.rmtree(scratch / "caches", ignore_errors=True)
         run.unlink(missing_ok=True)
-        return python("-m", "gpusparse_pyserini.search", *flags, run)
+        return python("-m", "gpusparse_pyserini.search", "--index", own, *flags[2:], run)
 
     jobs: dict[str, Job] = {"torch's start": start_torch}
     for version, python in pythons(args).items():
         run = scratch / ("theirs" if version else "run")
         jobs[f"{version}first search"], jobs[f"{version}search"] = (
-            partial(search, python, each, run) for each in (True, False)
+            partial(search, python, index_for(version, index, args), each, run) for each in (True, False)
         )
     if not is_index(index):
         os.environ.setdefault("OPENAI_API_KEY", "unused")  # Pyserini 1.6 cannot be imported without one
@@ -105,16 +110,24 @@ def measure_search(
 
 
 def measure_script(index: Path, args: argparse.Namespace, results: Results) -> None:
-    jobs = {f"{version}script": partial(python, "-c", ONE_SEARCH, index) for version, python in pythons(args).items()}
+    jobs = {
+        f"{version}script": partial(python, "-c", ONE_SEARCH, index_for(version, index, args))
+        for version, python in pythons(args).items()
+    }
     for job in jobs.values():
         job()  # compiles
     take_turns("NFCorpus on the GPU", jobs | {"torch's start": start_torch}, args.runs, results)
 
 
-def measure_opening(index: Path, runs: int, results: Results) -> None:
-    times = [list(map(float, run_python("-c", OPENING, index)[1].split()[-2:])) for _ in range(runs)]
-    for name, seconds in zip(["first in its process", "again"], zip(*times, strict=True), strict=True):
-        results.add(measure=f"opening, {name}", seconds=summary(seconds))
+def measure_opening(index: Path, args: argparse.Namespace, results: Results) -> None:
+    times = defaultdict(list)
+    for _ in range(args.runs):
+        for version, python in pythons(args).items():
+            first, again = python("-c", OPENING, index_for(version, index, args))[1].split()[-2:]
+            times[f"{version}opening, first in its process"].append(float(first))
+            times[f"{version}opening, again"].append(float(again))
+    for name, seconds in times.items():
+        results.add(measure=name, seconds=summary(seconds))
 
 
 def measure_eval(run: Path, trec_eval: Path, runs: int, results: Results) -> None:

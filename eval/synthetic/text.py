@@ -18,16 +18,16 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from eval.synthetic.vectors import MS_MARCO_DOCS
+from gpusparse_pyserini._index.commits import writing_index
 from gpusparse_pyserini._index.fields import CONTENTS, length_codes
 from gpusparse_pyserini._index.manifest import Source
 from gpusparse_pyserini._index.strings import StringTable
-from gpusparse_pyserini._index.writer import writing_index
 from gpusparse_pyserini._util.arrays import bounded_ranges, starts_of
 from gpusparse_pyserini._util.threads import parallel_map
 
 _RANKS = 4_000_000
 _MEAN_DISTINCT, _SHAPE = 31, 6  # of the gamma distribution of how many terms are drawn for a document
-_REPEAT = 0.22  # the chance that a term occurs once more
+REPEAT = 0.22  # the chance that a term occurs once more
 _DOCS_PER_TASK = 1 << 17
 
 
@@ -45,11 +45,9 @@ def write_collection(output: Path, size: int) -> None:
     lengths, lists = rows.sum(axis=1), rows.tocsc()
     ranks = np.flatnonzero(np.diff(lists.indptr))
     with writing_index(output, Source("synthetic text")) as writer:
-        writer.add_postings(lists.indices, lists.data)
         terms = StringTable.of(f"w{rank}" for rank in ranks.tolist())
-        writer.add_terms(terms, np.diff(lists.indptr)[ranks], total_freqs=lists.sum(axis=0)[ranks])
-        writer.add_lengths(length_codes(lengths))
-        writer.end_field(CONTENTS, size, lengths.sum())
+        writer.add_lists(terms, np.diff(lists.indptr)[ranks], lists.indices, lists.data)
+        writer.end_field(CONTENTS, length_codes(lengths))
         writer.add_documents(StringTable.of(map(str, range(size))))
 
 
@@ -63,11 +61,21 @@ def draw_queries(count: int) -> list[dict[str, int]]:
 
 def _draw_documents(bounds: tuple[int, int]) -> csr_array:
     rng, count = np.random.default_rng([0, bounds[0]]), bounds[1] - bounds[0]
-    starts = starts_of(np.ceil(rng.gamma(_SHAPE, _MEAN_DISTINCT / _SHAPE, count)).astype(np.int64)).astype(np.int32)
-    repeats = rng.geometric(1 - _REPEAT, starts[-1]).astype(np.uint16)
+    starts = starts_of(draw_lengths(rng, count)).astype(np.int32)
+    repeats = rng.geometric(1 - REPEAT, starts[-1]).astype(np.uint16)
     rows = csr_array((repeats, draw_ranks(rng, starts[-1]), starts), (count, _RANKS))
     rows.sum_duplicates()
     return rows
+
+
+def draw_lengths(rng: np.random.Generator, count: int) -> np.ndarray:
+    """How many terms are drawn for each document, before any is repeated."""
+    return np.ceil(rng.gamma(_SHAPE, _MEAN_DISTINCT / _SHAPE, count)).astype(np.int64)
+
+
+def term_densities() -> np.ndarray:
+    """For each rank, about the share of the documents that have its term."""
+    return -np.expm1(-_MEAN_DISTINCT * np.diff(_cumulative(), prepend=0) / _cumulative()[-1])
 
 
 def draw_ranks(rng: np.random.Generator, count: int) -> np.ndarray:

@@ -16,7 +16,8 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from gpusparse_pyserini._cli.runner import run_main
-from gpusparse_pyserini._index.index import Index, open_index
+from gpusparse_pyserini._index.index import Index
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._java.jvm import find_anserini_jar, find_java_home
 from gpusparse_pyserini._util.atomic import scratch_folder
 from gpusparse_pyserini._util.errors import GpuSparseError
@@ -46,7 +47,7 @@ def _send(index: Index, pipe: IO[bytes]) -> None:
     pipe.write(len(index.terms).to_bytes(4))
     for term in index.terms.tolist():
         send_bytes(term.encode())
-    lists = index.postings.all_lists()
+    lists = index.postings.read(np.arange(len(index.terms)))
     rows = csc_array((lists.weights, lists.docs, lists.starts), (index.num_docs, len(index.terms))).tocsr()
     pipe.write(index.num_docs.to_bytes(4))
     for docid, start, stop in zip(index.docids.tolist(), rows.indptr, rows.indptr[1:], strict=False):

@@ -22,12 +22,11 @@ import numpy as np
 
 from gpusparse_pyserini._encoders.tokens import count_tokens
 from gpusparse_pyserini._formats.topics.reader import stream_topics
+from gpusparse_pyserini._index.commits import writing_index
 from gpusparse_pyserini._index.manifest import Source
 from gpusparse_pyserini._index.strings import StringTable
-from gpusparse_pyserini._index.writer import writing_index
 from gpusparse_pyserini._util.arrays import balanced_ranges, starts_of
-from gpusparse_pyserini._util.machine import core_count
-from gpusparse_pyserini._util.threads import parallel_map
+from gpusparse_pyserini._util.threads import streamed_map
 
 MS_MARCO_DOCS = 8_841_823
 KINDS = ("independent", "topical", "large")
@@ -63,12 +62,8 @@ def write_collection(output: Path, topics_dir: Path, size: int, kind: str = "ind
 
     tasks = balanced_ranges(starts_of(((density + topical_density) * size).astype(np.int64) + 1), _POSTINGS_PER_TASK)
     with writing_index(output, Source(f"synthetic {kind}")) as writer:
-        lengths = []
-        for first in range(0, len(tasks), core_count()):
-            for docs, weights, counts in parallel_map(draw, tasks[first : first + core_count()]):
-                writer.add_postings(docs, weights)
-                lengths.append(counts)
-        writer.add_terms(StringTable.of(terms), np.concatenate(lengths))
+        for (first, last), (docs, weights, sizes) in zip(tasks, streamed_map(draw, tasks), strict=True):
+            writer.add_lists(StringTable.of(terms[first:last]), sizes, docs, weights)
         writer.add_documents(StringTable.of(map(str, range(size))))
 
 
@@ -127,7 +122,7 @@ def _draw_lists(
     stops = np.insert(topics.ravel(), stretch_starts[1:] - owners - 1, size)
     terms = np.repeat(owners, np.diff(stretch_starts))
     is_topic = (np.arange(len(terms)) - stretch_starts[terms]) % 2 == 1
-    docs, counts = _draw_stretches(rng, np.where(is_topic, _TOPIC_DENSITY, density[terms]), starts, stops)
+    docs, counts = draw_stretches(rng, np.where(is_topic, _TOPIC_DENSITY, density[terms]), starts, stops)
     means = np.repeat(np.where(is_topic, 80, 50).astype(np.float32), counts)
     weights = (rng.standard_exponential(len(docs), np.float32) * means).astype(np.uint16) % 320 + 1
     list_starts = starts_of(counts)[stretch_starts]
@@ -136,7 +131,7 @@ def _draw_lists(
     return docs, weights, np.maximum(np.diff(list_starts), 1)
 
 
-def _draw_stretches(
+def draw_stretches(
     rng: np.random.Generator, density: np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Choose each document of each stretch with that stretch's probability. Return them, and each stretch's count."""

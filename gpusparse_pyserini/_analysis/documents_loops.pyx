@@ -140,7 +140,7 @@ cdef class _Numbering:
         return self.count - 1
 
     cdef inline Strings _strings(self) noexcept nogil:
-        return Strings(self.text.data, <int64_t*>self.starts.data, self.count)
+        return Strings(self.text.data, self.starts.data, False, self.count)
 
     cdef inline void _insert(self, int32_t number, int64_t slot) noexcept nogil:
         while self.slots.ints()[slot] >= 0:

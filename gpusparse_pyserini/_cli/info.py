@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from .._engines.gpu.load.memory import gpu_bytes_needed
 from .._index.folder import current, own_files
 from .._index.index import Index
@@ -24,18 +26,22 @@ def main(argv: list[str]) -> None:
 
 def _describe(index: Index) -> dict[str, str]:
     assert index.path  # it was loaded from a folder
-    gpu_bytes, row_bytes = gpu_bytes_needed(index)
+    gpu_bytes, row_bytes = map(sum, zip(*map(gpu_bytes_needed, index.segments), strict=True))
+    terms = np.concatenate([index.counted_terms(name) for name in index.fields])
+    stored_bytes = sum(segment.stored_bytes for segment in index.segments)
     return {
         "Index": str(index),
         "Source": index.source.kind + (f", {index.source.path}" if index.source.path else ""),
+        "Format": str(index.manifest.version),
+        "Segments": str(len(index.segments)),
         "Documents": f"{index.num_live_docs:,}",
         "Deleted documents": f"{len(index.deleted):,}",
-        "Terms": f"{len(index.terms):,}",
-        "Postings": f"{len(index.postings):,}",
+        "Terms": f"{len(terms):,}",
+        "Postings": f"{index.postings.live_sizes(terms).sum():,}",
         "Largest weight": f"{index.postings.largest_weight():,}",
         **_fields(index),
         **_method(index.method),
-        **({} if index.store is None else {"Stored documents": _size(index.store.nbytes)}),
+        **({"Stored documents": _size(stored_bytes)} if index.traits.has_store else {}),
         "Size on disk": _size(sum(current(index.path / name).stat().st_size for name in own_files(index.path) or ())),
         "GPU memory needed": _size(gpu_bytes),
         "With rows on the host": _size(gpu_bytes - row_bytes),
@@ -46,7 +52,8 @@ def _fields(index: Index) -> dict[str, str]:
     if not index.has_lengths:
         return {"Kind": "weights with no document lengths, for impact search only"}
     return {"Kind": "text, for BM25" if index.holds_text else "weights, for impact search"} | {
-        f"Field {name}": f"{len(field.terms):,} terms, {field.token_count:,} tokens, in {field.doc_count:,} documents"
+        f"Field {name}": f"{len(index.counted_terms(name)):,} terms, {field.token_count:,} tokens, "
+        f"in {field.doc_count:,} documents"
         for name, field in index.fields.items()
     }
 

@@ -103,7 +103,7 @@ def _texts(args: argparse.Namespace, index: Index) -> Callable | None:
     scratch = tempfile.TemporaryDirectory(prefix="gpusparse-")
     with cleaning_up(scratch.cleanup):
         writer = IndexWriter(Path(scratch.name))
-        return read_corpus_store(corpus, options, index.docids, index.deleted, writer).fields_of
+        return read_corpus_store(corpus, options, index.docids.whole(), index.deleted, writer).fields_of
 
 
 def _port(text: str) -> int:

@@ -19,6 +19,7 @@ def main(argv: list[str]) -> None:
     add("--index", type=Path, required=True, metavar="DIR", help="a converted index")
     add("--add", metavar="PATH", help="texts or vectors, as for convert; each replaces any document with its id")
     add("--delete", type=input_path, metavar="FILE", help="docids: one on each line, or records with an id")
+    add("--merge", action="store_true", help="rewrite it as one segment, which takes deleted documents off the disk")
     add = parser.add_argument_group("for --add (by default, as the index was made)").add_argument
     add("--scale", type=float, help="for fractional weights or a model's: store round(weight * SCALE)")
     add("--encoder", metavar="MODEL", help="the model that encodes texts")
@@ -29,6 +30,6 @@ def main(argv: list[str]) -> None:
     args, start = parse(parser, argv), time.perf_counter()
 
     size_java_for_indexing()
-    keywords = ("add", "delete", "scale", "encoder", "device", "allow_other_model", *ANALYSIS_KEYWORDS)
+    keywords = ("add", "delete", "merge", "scale", "encoder", "device", "allow_other_model", *ANALYSIS_KEYWORDS)
     update_index(args.index, **{name: getattr(args, name) for name in keywords}, **corpus_keywords(args))
     _log.info(f"After {time.perf_counter() - start:.1f} s, {args.index} has {size_of(args.index)}.")

@@ -11,7 +11,10 @@ from .._query.batch import QueryBatch
 
 
 class Engine(ABC):
-    """Searches a range of an index's documents. `str(engine)` says where it runs."""
+    """Searches a range of one segment's documents, by the segment's own numbers. `str(engine)` says where it runs.
+
+    `SplitSegments` is the one engine that searches a whole index, by the index's numbers.
+    """
 
     part_size: int | None = None  # the fewest queries for which `start` saves time, or None if it never does
     is_on_cpu = False  # if so, it works in a forked child, and threads gain nothing by sharing a batch
@@ -34,6 +37,10 @@ class Engine(ABC):
 
         `starts` is int64, and `docs` int32 in any order. A document outside this engine's range scores 0.
         """
+
+    def leaves_room(self) -> bool:
+        """Whether an engine for a segment of about this one's size could be opened while this one is."""
+        return True
 
     @abstractmethod
     def close(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from .._index.fields import CODED_LENGTHS, CONTENTS, Field
-from .._index.index import Index
+from .._index.index import Index, idf
 from .._query.batch import EncoderWeights, Vector
 from .._query.similarity import Bm25
 from .._search.hits import Hit
@@ -17,9 +17,11 @@ _MU = 1000
 
 def counted_terms(index: Index, query: Vector, min_idf: float) -> dict[int, float]:
     """Pyserini's rule: indexed terms whose idf is above `min_idf`, with an encoder's weights truncated."""
-    known = {index.term_ids[term]: float(weight) for term, weight in query.items() if term in index.term_ids}
+    ids = index.contents.term_ids
+    known = {ids[term]: float(weight) for term, weight in query.items() if term in ids}
+    kept = {term: weight for term, weight in known.items() if idf(index.num_live_docs, index.doc_freqs[term]) > min_idf}
     truncates = isinstance(query, EncoderWeights) and index.stands_for_lucene
-    return {term: int(weight) if truncates else weight for term, weight in known.items() if index.idf[term] > min_idf}
+    return {term: int(weight) if truncates else weight for term, weight in kept.items()}
 
 
 def brute_force(index: Index, query: Vector, k: int, min_idf: float) -> list[Hit]:
@@ -53,9 +55,9 @@ def text_brute_force(index: Index, counts: Vector, k: int, options: SearchOption
 
 def _text_shares(index: Index, field: Field, term: str, boost: f32, bm25: Bm25 | None) -> tuple[np.ndarray, np.ndarray]:
     """The documents that have a term, and what it adds to each one's score."""
-    number = field.first_term + field.term_ids[term]
+    number = field.term_ids[term]
     docs, weights = index.postings.of_term(number)
-    counts, lengths = weights.astype(f32), CODED_LENGTHS[index.norms[field.number, docs]]
+    counts, lengths = weights.astype(f32), CODED_LENGTHS[index.norms(field.name)[docs]]
     if bm25 is None:
         expected = _MU * ((int(index.total_freqs[number]) + 1) / (field.token_count + 1))
         logs = np.log(1 + counts.astype(float) / expected) + np.log(_MU / (lengths.astype(float) + _MU))
@@ -67,7 +69,7 @@ def _text_shares(index: Index, field: Field, term: str, boost: f32, bm25: Bm25 |
 
 
 def _idf(index: Index, field: Field, term: str) -> f32:
-    doc_freq = int(index.doc_freqs[field.first_term + field.term_ids[term]]) if term in field.term_ids else 0
+    doc_freq = int(index.doc_freqs[field.term_ids[term]]) if term in field.term_ids else 0
     return f32(math.log(1 + (field.doc_count - doc_freq + 0.5) / (doc_freq + 0.5)))
 
 

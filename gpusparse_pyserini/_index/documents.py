@@ -49,7 +49,11 @@ class Texts(msgspec.Struct, gc=False):
 
     def stored(self) -> list[StoredFields]:
         pairs = zip(self.contents(), self.raws, strict=True) if self.raws else ()
-        return self.kept or [{"contents": contents, "raw": raw} for contents, raw in pairs]
+        stored = self.kept or [{"contents": contents, "raw": raw} for contents, raw in pairs]
+        for name, texts in () if self.kept else self.fields.items():
+            for fields, text in zip(stored, texts, strict=False):
+                fields.update({} if text is None else {name: text} | fields)
+        return stored
 
 
 @dataclass(frozen=True)

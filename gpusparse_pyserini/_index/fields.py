@@ -1,7 +1,9 @@
-"""The fields of an index. Each has a range of the term ids, and in a text index the statistics that BM25 needs."""
+"""The fields of an index. Each has terms of its own, and the statistics that BM25 needs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,32 +30,42 @@ def document_lengths(norms: np.ndarray, token_counts: np.ndarray) -> np.ndarray:
     return np.where(length_codes(token_counts) == norms, token_counts, CODED_LENGTHS[norms].astype(np.int64))
 
 
+class TermRange(NamedTuple):
+    """The terms of one field in one segment. Term i has the id `first + i`."""
+
+    first: int
+    terms: StringTable
+
+    @property
+    def ids(self) -> range:
+        return range(self.first, self.first + len(self.terms))
+
+
 @dataclass(frozen=True, eq=False)
 class Field:
-    """A field's term i has the id `first_term + i`. As in Lucene, the counts include deleted documents."""
+    """A field of an index. A term that several segments have takes its id from the first of them."""
 
     name: str
     number: int
-    first_term: int
-    terms: StringTable
-    doc_count: int = 0  # the documents that have a term in this field
-    token_count: int = 0
+    ranges: tuple[TermRange, ...]
+    doc_count: int  # the documents that have a term in this field
+    token_count: int
 
     @cached_property
     def term_ids(self) -> dict[str, int]:
-        """Each term's place in `terms`."""
-        return dict(zip(self.terms.tolist(), range(len(self.terms)), strict=True))
+        ids: dict[str, int] = {}
+        for each in self.ranges:
+            ids = dict(zip(each.terms.tolist(), each.ids, strict=True)) | ids
+        return ids
 
     def term_id(self, term: str) -> int | None:
-        place = int(self.terms.rows_of(StringTable.of([term]))[0])
-        return None if place < 0 else self.first_term + place
+        return None if (found := int(ids_among(self.ranges, StringTable.of([term]))[0])) < 0 else found
 
 
-def split_into_fields(terms: StringTable, names: list[str], statistics: np.ndarray) -> dict[str, Field]:
-    """An index's fields by name. If `names` is empty, the only field is `contents`, and its counts are 0."""
-    fields, first = {CONTENTS: Field(CONTENTS, 0, 0, terms)}, 0
-    for number, (term_count, doc_count, token_count) in enumerate(statistics.reshape(-1, 3).tolist()):
-        own_terms = terms.slice(first, first + term_count)
-        fields[names[number]] = Field(names[number], number, first, own_terms, doc_count, token_count)
-        first += term_count
-    return fields
+def ids_among(ranges: Iterable[TermRange], wanted: StringTable) -> np.ndarray:
+    """The int32 id of each wanted term in the first range that has it, or -1."""
+    ids = np.full(len(wanted), -1, np.int32)
+    for first, terms in ranges if len(wanted) else ():
+        rows = terms.rows_of(wanted)
+        ids = np.where((ids < 0) & (rows >= 0), rows + np.int32(first), ids)
+    return ids

@@ -1,12 +1,11 @@
-"""The folder of an index: which files belong to the index, and how a new index replaces them in one step.
+"""The folder of an index: which files belong to the index, and how a commit takes the place of the last.
 
 The folder itself is never replaced, since it may be a mount point or a working folder, and may hold the user's files.
-A new index is committed by renaming its folder to INCOMING inside the old one. Its files then move up one by one, the
-manifest last. Meanwhile a reader prefers the files in INCOMING. If the writer dies, the next one finishes the move.
+New segments move in under names of their own. Renaming the manifest commits them, and what it does not list is removed.
 """
 
 import errno
-import os
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -20,37 +19,48 @@ from .._util.errors import GpuSparseError, InputError
 
 Result = TypeVar("Result")
 
-MANIFEST_NAME, INCOMING = "gpusparse.json", ".gpusparse.incoming"
+MANIFEST_NAME = "gpusparse.json"
+
+_SEGMENT_NAME = re.compile(r"segment-[0-9a-f]{16}\.bin")
+_INCOMING = ".gpusparse.incoming"  # formats 1 to 3 committed a whole index as this folder, and then moved its files up
+_REPLACED = ".gpusparse.replaced"  # lists an old format's files until they are removed
+
+
+class _Listed(msgspec.Struct):
+    checksum: str
 
 
 class _Listing(msgspec.Struct):
     """The parts of a manifest that say which files are the index's. They are read without checking the checksum."""
 
-    arrays: dict[str, Any]
     source: dict[str, Any]
-
-    @property
-    def is_updated(self) -> bool:
-        return self.source.get("kind") == "update"
+    segments: list[_Listed] = []
+    arrays: dict[str, Any] = {}  # in formats 1 to 3
 
 
 def array_path(folder: Path, name: str) -> Path:
     return folder / f"{name}.bin"
 
 
+def segment_path(folder: Path, checksum: str) -> Path:
+    return folder / f"segment-{checksum}.bin"
+
+
 def current(path: Path) -> Path:
-    """Where a file of an index is now: in INCOMING during a commit, and otherwise at `path`."""
-    incoming = path.parent / INCOMING / path.name
+    """Where a file of an index is: at `path`, unless the writer of an old format died before moving it there."""
+    incoming = path.parent / _INCOMING / path.name
     return incoming if incoming.is_file() else path
 
 
 def is_index(folder: Path) -> bool:
-    return (folder / INCOMING / MANIFEST_NAME).is_file() or (folder / MANIFEST_NAME).is_file()
+    return current(folder / MANIFEST_NAME).is_file()
 
 
 def has_arrays(folder: Path) -> bool:
     """Whether a folder holds an index's arrays, with or without their manifest."""
-    return array_path(folder, "term_starts").is_file()
+    return array_path(folder, "term_starts").is_file() or any(
+        _SEGMENT_NAME.fullmatch(path.name) for path in folder.glob("segment-*")
+    )
 
 
 def read_folder(folder: Path, read: Callable[[], Result]) -> Result:
@@ -74,17 +84,22 @@ def own_files(folder: Path) -> set[str] | None:
     return _listed(current(folder / MANIFEST_NAME))
 
 
+def recorded_source(folder: Path) -> dict[str, Any]:
+    """The manifest's `source`, or nothing if there is no manifest that can be read."""
+    return listing.source if (listing := _read(current(folder / MANIFEST_NAME))) else {}
+
+
 def check_replaceable(folder: Path, overwrite: bool) -> None:
     """Raise an error unless an index may be converted into this place."""
 
     def check() -> None:
         if not is_index(folder):
-            others = sorted(name for name in _names(folder) if not name.startswith(".") and name != "lost+found")
-            if others:
+            names = (name for name in _names(folder) if not name.startswith(".") and name != "lost+found")
+            if others := sorted(name for name in names if not _SEGMENT_NAME.fullmatch(name)):
                 raise InputError(
                     f"{folder} holds {others[0]}, and is not a converted index. Give the index a new or empty folder."
                 )
-        elif not overwrite and (listing := _read(current(folder / MANIFEST_NAME))) and listing.is_updated:
+        elif not overwrite and recorded_source(folder).get("kind") == "update":
             raise InputError(
                 f"{folder} has been updated since it was converted, and converting into it would lose those changes. "
                 "Give another folder, or add --overwrite, or in Python overwrite=True."
@@ -101,6 +116,7 @@ def create(new: Path, folder: Path, sources: Iterable[Path]) -> bool:
     if folder.exists():
         return False
     _make_ready(new, folder, sources)
+    sync(new)
     try:
         new.rename(folder)
     except OSError as error:
@@ -111,32 +127,51 @@ def create(new: Path, folder: Path, sources: Iterable[Path]) -> bool:
     return True
 
 
-def commit(new: Path, folder: Path, sources: Iterable[Path], is_all_ours: bool = False) -> None:
-    """Move the index in `new` into `folder`, which the caller has locked. Each file keeps the old one's access."""
+def commit(new: Path, folder: Path, sources: Iterable[Path]) -> None:
+    """Move the manifest and the segment in `new` into `folder`, which the caller has locked.
+
+    They get the access of the old manifest, and are as private as every file of the old index.
+    """
+    tidy(folder)
+    old = [folder / name for name in own_files(folder) or ()]
+    if arrays := [path.name for path in old if path.name != MANIFEST_NAME and not _SEGMENT_NAME.fullmatch(path.name)]:
+        (new / _REPLACED).write_bytes(msgspec.json.encode(arrays))
+    for file in new.iterdir() if is_index(folder) else ():
+        copy_access(folder / MANIFEST_NAME, file)
+    _make_ready(new, folder, [*sources, *old])
+    try:
+        for name in set(_names(new)) - {MANIFEST_NAME}:
+            (new / name).replace(folder / name)
+        sync(folder)
+        (new / MANIFEST_NAME).replace(folder / MANIFEST_NAME)
+        sync(folder)
+    finally:
+        with suppress(OSError):  # the next writer tries again
+            tidy(folder)
+
+
+def tidy(folder: Path) -> None:
+    """Remove the files of earlier commits and of failed ones from a folder that the caller has locked."""
     _move_in(folder)
-    own = None if is_all_ours else own_files(folder)
-    copy_access(folder, new)
-    for file in new.iterdir():
-        old = folder / file.name
-        if own is not None and file.name not in own and os.path.lexists(old):
-            raise InputError(f"{old} is not part of the index, and the new index needs its name. Move it away.")
-        if model := next(filter(Path.exists, (old, folder / MANIFEST_NAME)), None):
-            copy_access(model, file)
-    _make_ready(new, folder, sources)
-    new.rename(folder / INCOMING)
-    sync(folder)
-    _move_in(folder)
+    if (own := own_files(folder)) is None:
+        return
+    unused = set(filter(_SEGMENT_NAME.fullmatch, names := _names(folder)))
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        unused |= set(msgspec.json.decode((folder / _REPLACED).read_bytes(), type=list[str])).intersection(names)
+    if unused - own:
+        sync(folder)  # or a power cut could bring back a manifest that lists them
+    for name in [*(unused - own), _REPLACED]:
+        (folder / name).unlink(missing_ok=True)
 
 
 def _make_ready(new: Path, folder: Path, sources: Iterable[Path]) -> None:
-    paths = [*new.iterdir(), new]
-    keep_as_private(paths, sources, folder)
-    for path in paths:
+    keep_as_private([*new.iterdir(), new], sources, folder)
+    for path in new.iterdir():
         sync(path)
 
 
 def _move_in(folder: Path) -> None:
-    incoming, manifest = folder / INCOMING, folder / MANIFEST_NAME
+    incoming, manifest = folder / _INCOMING, folder / MANIFEST_NAME
     if (incoming / MANIFEST_NAME).exists():
         for name in (_listed(manifest) or set()) - (_listed(incoming / MANIFEST_NAME) or set()):
             (folder / name).unlink(missing_ok=True)
@@ -152,7 +187,8 @@ def _move_in(folder: Path) -> None:
 def _listed(manifest: Path) -> set[str] | None:
     if (listing := _read(manifest)) is None:
         return None
-    return {MANIFEST_NAME, *(array_path(manifest.parent, name).name for name in listing.arrays)}
+    segments = (segment_path(manifest.parent, each.checksum).name for each in listing.segments)
+    return {MANIFEST_NAME, *segments, *(array_path(manifest.parent, name).name for name in listing.arrays)}
 
 
 def _read(manifest: Path) -> _Listing | None:
@@ -169,6 +205,6 @@ def _state(folder: Path) -> tuple | None:
     """A value that changes with every step of a commit."""
     with suppress(OSError):
         manifest = current(folder / MANIFEST_NAME)
-        status, waiting = manifest.stat(), _names(manifest.parent) if manifest.parent.name == INCOMING else []
+        status, waiting = manifest.stat(), _names(manifest.parent) if manifest.parent.name == _INCOMING else []
         return manifest, status.st_ino, status.st_mtime_ns, sorted(waiting)
     return None

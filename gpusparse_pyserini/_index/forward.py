@@ -11,14 +11,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._util.arrays import balanced_ranges, bounded_ranges, ceil_div, join_starts, round_up, split_range, starts_of
+from .._util.arrays import (
+    balanced_ranges,
+    bounded_ranges,
+    ceil_div,
+    join_starts,
+    narrowed,
+    round_up,
+    split_range,
+    starts_of,
+)
 from .._util.machine import core_count
 from .._util.threads import parallel_map
 from . import forward_loops
-from .index import Index
+from .postings import Postings
 
 _VECTORS_PER_PAIR = 8  # a scored pair takes about as long as copying this many vectors
 _SHORT_LIST_COST = 8  # in steps, for opening a short list or reading one of its postings, since both miss the cache
+_POSTINGS_PER_VISIT = 8  # the fewest that are worth unpacking a block of a list for
 
 Queries = tuple[np.ndarray, np.ndarray, np.ndarray]  # in CSR form: int64 starts, int32 term ids, float32 weights
 
@@ -31,7 +41,7 @@ class Pace(NamedTuple):
     fewest_task_steps: int = 1 << 16
 
 
-_COUNTING, _FILLING = Pace(1 << 17, 1 << 26), Pace(1 << 13, 1 << 24)
+_COUNTING, _FILLING = Pace(1 << 18, 1 << 26), Pace(1 << 14, 1 << 24)
 
 
 class RowFormat(NamedTuple):
@@ -100,29 +110,44 @@ def row_format(term_count: int, max_weight: int) -> RowFormat:
     return RowFormat(min(5, 128 // (term_bits + int(max_weight).bit_length())), term_bits)
 
 
-def row_starts(index: Index, docs: range, format: RowFormat, pace: Pace = _COUNTING) -> np.ndarray:
-    """The int64 [len(docs) + 1] offsets, in vectors, of these documents' rows."""
-    counts = np.zeros(len(docs), np.int32)
-    _visit_postings(index, docs, partial(forward_loops.count_postings, index.postings, docs.start, counts), pace)
-    return forward_loops.vector_starts(counts, format.per_vector)
+def row_starts(lengths: np.ndarray, docs: range, format: RowFormat) -> np.ndarray:
+    """The int64 [len(docs) + 1] offsets, in vectors, of these documents' rows, given all of the `row_lengths`."""
+    return forward_loops.vector_starts(lengths[docs.start : docs.stop], format.per_vector)
 
 
-def fill_rows(index: Index, docs: range, rows: Rows, pace: Pace = _FILLING) -> None:
+def row_lengths(postings: Postings, pace: Pace = _COUNTING) -> np.ndarray:
+    """Each document's number of postings, in the narrowest unsigned type."""
+    counts = np.zeros(postings.doc_count, np.int32)
+    _visit_postings(postings, None, range(len(counts)), partial(forward_loops.add_up, postings, counts, False), pace)
+    return narrowed(counts)
+
+
+def weight_sums(postings: Postings, terms: range, pace: Pace = _COUNTING) -> np.ndarray:
+    """Each document's int64 sum of its weights for these terms."""
+    sums = np.zeros(postings.doc_count, np.int64)
+    _visit_postings(postings, terms, range(len(sums)), partial(forward_loops.add_up, postings, sums, True), pace)
+    return sums
+
+
+def fill_rows(postings: Postings, docs: range, rows: Rows, pace: Pace = _FILLING) -> None:
     """Overwrite `rows.vectors` with the postings of these documents. `rows.starts` is their `row_starts`."""
     ends = rows.starts[:-1] * 128  # the bit at which each row's next entry goes
-    _visit_postings(index, docs, partial(forward_loops.add_postings, index.postings, docs.start, rows, ends), pace)
+    _visit_postings(postings, None, docs, partial(forward_loops.add_postings, postings, docs.start, rows, ends), pace)
 
 
-def _visit_postings(index: Index, docs: range, visit: Callable[[np.ndarray, int, range], None], pace: Pace) -> None:
-    """Call `visit(terms, block_docs, some_docs)` on all cores, so that each posting of `docs` is in one call.
+def _visit_postings(
+    postings: Postings, terms: range | None, docs: range, visit: Callable[[np.ndarray, int, range], None], pace: Pace
+) -> None:
+    """Call `visit(some_terms, block_docs, some_docs)` on all cores, so that each posting of `docs` is in one call.
 
     Calls that run at the same time have different documents. Long lists are read a block of documents at a time.
     Short ones would be visited for many blocks in which they have nothing, so each core reads them once.
     """
-    lengths = index.postings.sizes()
-    is_long = lengths > 2 * (index.num_docs // pace.block_docs)
-    long, short = np.flatnonzero(is_long), np.flatnonzero(~is_long)
-    steps = len(index.postings) * len(docs) // max(1, index.num_docs)
+    lengths = postings.sizes()
+    chosen = np.arange(len(lengths)) if terms is None else np.arange(terms.start, terms.stop)
+    is_long = lengths[chosen] > _POSTINGS_PER_VISIT * (postings.doc_count // pace.block_docs)
+    long, short = chosen[is_long], chosen[~is_long]
+    steps = len(postings) * len(docs) // max(1, postings.doc_count)
     cores = max(1, min(core_count(), steps // pace.fewest_task_steps))
     parts = split_range(docs, round_up(ceil_div(steps, pace.task_steps), cores))
     parallel_map(partial(visit, long, pace.block_docs), parts)

@@ -3,8 +3,8 @@ import numpy as np
 from .forward import DocumentRows, Queries, Rows
 from .postings import Postings
 
-def count_postings(
-    reader: Postings, first_doc: int, counts: np.ndarray, terms: np.ndarray, block: int, docs: range
+def add_up(
+    reader: Postings, totals: np.ndarray, is_weighted: bool, terms: np.ndarray, block: int, docs: range
 ) -> None: ...
 def vector_starts(counts: np.ndarray, per_vector: int) -> np.ndarray: ...
 def add_postings(

@@ -1,16 +1,14 @@
-"""The compiled part of forward.py.
+"""The compiled part of forward.py."""
 
-Building visits each posting list many times, for a few postings each. Taking those as blocks costs 7% more, so the
-two building loops read the format themselves.
-"""
-
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
 from .._util.loops cimport prefetch, regain_gil, release_gil_for
-from .postings cimport Cursor, Postings, _weight, open_at, posting_score, postings_of
+from .postings cimport (
+    Block, Cursor, Postings, new_block, next_block, open_at, posting_score, postings_of, prefetch_block, prefetch_records
+)
 
 cdef extern from *:
     ctypedef unsigned long long uint128 "unsigned __int128"
@@ -21,6 +19,15 @@ cdef enum:
     CHUNK = 64  # vectors that are unpacked at a time
     MOST_PER_VECTOR = 5
     BUCKETS = 1 << 15
+
+ctypedef fused Total:
+    int32_t
+    int64_t
+
+ctypedef fused Length:
+    uint8_t
+    uint16_t
+    uint32_t
 
 ctypedef struct Packed:
     const int64_t* starts
@@ -45,28 +52,27 @@ cdef Packed _packed(rows) except *:
     return Packed(&starts[0], <uint64_t*>&vectors[0, 0], rows.format.per_vector, rows.format.term_bits)
 
 
-def count_postings(reader, int64_t first_doc, int32_t[::1] counts, const int64_t[::1] terms, int64_t step, docs):
-    """Add to `counts[doc - first_doc]` the postings of these terms in a range of documents, `step` at a time."""
+def add_up(reader, Total[::1] totals, bint is_weighted, const int64_t[::1] terms, int64_t step, docs):
+    """Add to `totals[doc]` the weight, or else 1, of these terms' postings in a range of documents."""
     cdef Postings postings = postings_of(reader)
-    cdef uint8_t[::1] room = np.empty((terms.shape[0] + AHEAD) * sizeof(Cursor), np.uint8)
+    cdef uint8_t[::1] room = np.empty((terms.shape[0] + 2 * AHEAD) * sizeof(Cursor), np.uint8)
     cdef Cursor* cursors = <Cursor*>&room[0]
-    cdef int32_t* by_doc = &counts[0] - first_doc
-    cdef int64_t i, at, stop, end = docs.start, stop_doc = docs.stop
+    cdef Total* by_doc = &totals[0]
+    cdef int64_t i, at, end = docs.start, stop_doc = docs.stop
+    cdef Block block
+    new_block(&block, is_weighted)
     with nogil:
         _open_lists(postings, terms, end, cursors)
         while end < stop_doc:
             end = min(end + step, stop_doc)
             for i in range(terms.shape[0]):
-                prefetch(postings._docs + cursors[i + AHEAD]._at)
-                prefetch(postings._docs + cursors[i + AHEAD]._at + 16)
-                at, stop = cursors[i]._at, cursors[i]._stop
-                while at < stop and postings._docs[at] < end:
-                    by_doc[postings._docs[at]] += 1
-                    at += 1
-                cursors[i]._at = at
+                _prefetch_lists(postings, cursors + i, end)
+                while next_block(postings, cursors + i, &block, end):
+                    for at in range(block.size):
+                        by_doc[block.docs[at]] += block.weights[at] if is_weighted else 1
 
 
-def vector_starts(const int32_t[::1] counts, uint32_t per_vector):
+def vector_starts(const Length[::1] counts, uint32_t per_vector):
     """The offsets, in vectors, of rows with these numbers of entries."""
     starts = np.empty(counts.shape[0] + 1, np.int64)
     cdef int64_t[::1] out = starts
@@ -86,9 +92,11 @@ def add_postings(reader, int64_t first_doc, rows, int64_t[::1] ends, const int64
     """
     cdef Postings postings = postings_of(reader)
     cdef Packed packed = _packed(rows)
-    cdef uint8_t[::1] room = np.empty((terms.shape[0] + AHEAD) * sizeof(Cursor), np.uint8)
+    cdef uint8_t[::1] room = np.empty((terms.shape[0] + 2 * AHEAD) * sizeof(Cursor), np.uint8)
     cdef Cursor* cursors = <Cursor*>&room[0]
     cdef int64_t i, row, start, end = docs.start, stop_doc = docs.stop
+    cdef Block block
+    new_block(&block)
     with nogil:
         _open_lists(postings, terms, end, cursors)
         while end < stop_doc:
@@ -97,36 +105,37 @@ def add_postings(reader, int64_t first_doc, rows, int64_t[::1] ends, const int64
                 if ends[row] == 128 * packed.starts[row]:
                     memset(packed.words + 2 * packed.starts[row], 0, 16 * (packed.starts[row + 1] - packed.starts[row]))
             for i in range(terms.shape[0]):
-                prefetch(postings._docs + cursors[i + AHEAD]._at)
-                prefetch(postings._docs + cursors[i + AHEAD]._at + 16)
-                prefetch(postings._weights + cursors[i + AHEAD]._at * postings._weight_bytes)
-                cursors[i]._at = _add_list(postings, terms[i], cursors[i], end, packed, &ends[0] - first_doc)
+                _prefetch_lists(postings, cursors + i, end)
+                while next_block(postings, cursors + i, &block, end):
+                    _add_block(&block, terms[i], packed, &ends[0] - first_doc)
 
 
 cdef void _open_lists(Postings postings, const int64_t[::1] terms, int64_t doc, Cursor* cursors) noexcept nogil:
-    """Open a cursor on each term's postings from `doc` on. AHEAD empty cursors follow them."""
+    """Open a cursor on each term's postings from `doc` on. 2 * AHEAD blank cursors follow them."""
     cdef int64_t i
     for i in range(terms.shape[0]):
         cursors[i] = open_at(postings, terms[i], doc)
-    memset(cursors + terms.shape[0], 0, AHEAD * sizeof(Cursor))
+    memset(cursors + terms.shape[0], 0, 2 * AHEAD * sizeof(Cursor))
 
 
-cdef inline int64_t _add_list(
-    Postings postings, uint64_t term, Cursor cursor, int64_t stop_doc, Packed packed, int64_t* ends
-) noexcept nogil:
-    """Append a cursor's postings before `stop_doc` to their rows, and return where they end."""
-    cdef int64_t at = cursor._at, bit, entry_bits = 128 // packed.per_vector
+cdef inline void _prefetch_lists(Postings postings, const Cursor* cursors, int64_t stop_doc) noexcept nogil:
+    if cursors[2 * AHEAD].doc < stop_doc:
+        prefetch_records(postings, cursors[2 * AHEAD])
+    if cursors[AHEAD].doc < stop_doc:
+        prefetch_block(postings, cursors[AHEAD])
+
+
+cdef inline void _add_block(const Block* block, uint64_t term, Packed packed, int64_t* ends) noexcept nogil:
+    """Append a block's postings to their rows."""
+    cdef int64_t at, bit, entry_bits = 128 // packed.per_vector
     cdef int64_t last_entry = (packed.per_vector - 1) * entry_bits, last_step = 128 - last_entry
     cdef uint64_t entry
-    while at < cursor._stop and postings._docs[at] < stop_doc:
-        entry = <uint64_t>_weight(postings._weights, postings._weight_bytes, at) << packed.term_bits | term
-        bit = ends[postings._docs[at]]
-        ends[postings._docs[at]] = bit + (last_step if bit & 127 == last_entry else entry_bits)
+    for at in range(block.size):
+        entry, bit = <uint64_t>block.weights[at] << packed.term_bits | term, ends[block.docs[at]]
+        ends[block.docs[at]] = bit + (last_step if bit & 127 == last_entry else entry_bits)
         packed.words[bit >> 6] |= entry << (bit & 63)
         if entry_bits & 31:  # the bits that cross into the upper word, in two shifts since one by 64 is undefined
             packed.words[bit >> 6 | 1] |= entry >> 1 >> (63 - (bit & 63))
-        at += 1
-    return at
 
 
 def copy_rows(source, const int64_t[::1] firsts, target, bounds):

@@ -3,8 +3,10 @@
 import json
 import os
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,11 +15,15 @@ import xxhash
 
 from .._util.errors import GpuSparseError, InputError
 from .._util.threads import parallel_map
+from .fields import CONTENTS
 from .folder import MANIFEST_NAME, current
 
 FORMAT = "gpusparse-pyserini"
-VERSION = 3
+VERSION = 4
 _CHECKSUM_BLOCK_BYTES = 1 << 25
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Decoded = TypeVar("Decoded")
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -92,23 +98,67 @@ class Method(Analysis, frozen=True, omit_defaults=True):
         return cls(scale, model, **msgspec.structs.asdict(analysis or Analysis()))
 
 
-class ArrayEntry(msgspec.Struct, frozen=True):
-    dtype: Literal["u1", "<u2", "<i4", "<i8"]
-    length: int
-    checksum: str
+class Traits(msgspec.Struct, frozen=True):
+    """What kind of index it is. That outlasts the documents that showed it."""
 
-    @property
-    def nbytes(self) -> int:
-        return self.length * np.dtype(self.dtype).itemsize
+    fields: tuple[str, ...] = (CONTENTS,)  # the others are sorted
+    has_lengths: bool = False  # whether it has the norms that BM25 and query likelihood need
+    holds_text: bool = False  # whether the weights are known to count words
+    has_store: bool = False
+
+    def __or__(self, other: "Traits") -> "Traits":
+        """Those of an index with the documents of both."""
+        fields = (CONTENTS, *sorted({*self.fields, *other.fields} - {CONTENTS}))
+        flags = zip(msgspec.structs.astuple(self)[1:], msgspec.structs.astuple(other)[1:], strict=True)
+        return Traits(fields, *map(any, flags))
 
 
-class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
-    format: str
-    version: int
+class FieldEntry(msgspec.Struct, frozen=True):
+    name: str
+    term_count: Count
+    doc_count: Count  # the documents that have a term in this field
+    token_count: Count
+
+
+class ArrayEntry(msgspec.Struct, frozen=True, array_like=True):
+    """Where an array lies in a segment's file."""
+
+    dtype: Literal["u1", "<u2", "<u4", "<i4", "<i8"]
+    length: Count  # in values
+    offset: Count
+    size: Count  # in bytes, as it is stored
+
+
+class SegmentEntry(msgspec.Struct, frozen=True):
+    checksum: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16}\Z")]  # of its file, which is named after it
+    size: Count  # of its file, in bytes
+    doc_count: Count
+    posting_count: Count
+    largest_weight: Count
+    has_own_statistics: bool  # whether they are its source's, and do not follow from its postings
+    fields: tuple[FieldEntry, ...]
+    arrays: dict[str, ArrayEntry]  # empty for a segment that has no file
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: str = FORMAT
+    version: int = VERSION
     source: Source
-    arrays: dict[str, ArrayEntry]
-    fields: list[str] = []  # from version 2 on
-    method: Method | None = None  # from version 3 on
+    method: Method
+    traits: Traits
+    segments: tuple[SegmentEntry, ...]
+
+
+class Commit(NamedTuple):
+    """A manifest as it is on disk."""
+
+    name: str  # the same for equal manifests, and else different
+    version: int
+    encoded: bytes
+
+    def decoded(self, kind: type[Decoded], folder: Path) -> Decoded:
+        with _decoding(folder):
+            return msgspec.json.decode(self.encoded, type=kind)
 
 
 class _Header(msgspec.Struct):
@@ -121,12 +171,12 @@ class _Header(msgspec.Struct):
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     fields = msgspec.to_builtins(manifest)
     encoded = msgspec.json.encode(fields | {"checksum": _checksum_of_fields(fields)})
-    (folder / MANIFEST_NAME).write_bytes(msgspec.json.format(encoded) + b"\n")
+    (folder / MANIFEST_NAME).write_bytes(msgspec.json.format(encoded, indent=0) + b"\n")
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_commit(folder: Path) -> Commit:
     encoded = current(folder / MANIFEST_NAME).read_bytes()
-    try:
+    with _decoding(folder):
         header = msgspec.json.decode(encoded, type=_Header)
         if header.format != FORMAT or header.version < 1:
             raise damaged(folder, f"{MANIFEST_NAME} names an unknown format")
@@ -135,10 +185,17 @@ def read_manifest(folder: Path) -> Manifest:
                 f"{folder} has index format {header.version}, and this release reads up to {VERSION}. "
                 "Upgrade gpusparse_pyserini, or convert the source again."
             )
-        manifest, fields = msgspec.json.decode(encoded, type=Manifest), msgspec.json.decode(encoded)
-        if "checksum" in fields and fields.pop("checksum") != _checksum_of_fields(fields):
+        fields = msgspec.json.decode(encoded)
+        recorded, name = fields.pop("checksum", None), _checksum_of_fields(fields)
+        if recorded != name and (recorded is not None or header.version == VERSION):  # release 0.1.0 wrote none
             raise damaged(folder, f"{MANIFEST_NAME} does not match its checksum")
-        return manifest
+        return Commit(name, header.version, encoded)
+
+
+@contextmanager
+def _decoding(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise damaged(folder, f"{MANIFEST_NAME} is not valid ({error})") from error
 
@@ -147,14 +204,30 @@ def _checksum_of_fields(fields: dict) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(fields, sort_keys=True).encode())
 
 
-def damaged(folder: Path, problem: str) -> GpuSparseError:
-    return GpuSparseError(f"The index in {folder} is damaged: {problem}. Delete it and convert it again.")
+def damaged(folder: Path | None, problem: str = "its arrays do not fit together") -> GpuSparseError:
+    return GpuSparseError(
+        f"The index in {folder or 'memory'} is damaged: {problem}. Restore a copy, or delete it and convert it again."
+    )
 
 
-def map_array(path: Path, dtype: str) -> np.ndarray:
-    """A file's values, mapped and read-only. Unlike NumPy's mapping, Arrow's keeps no descriptor open."""
+def map_file(path: Path, size: int) -> np.ndarray:
+    """The bytes of one of an index's files, which must have this size."""
+    if not (found := current(path)).is_file():
+        raise damaged(path.parent, f"{path.name} is missing")
+    if len(data := map_bytes(found)) != size:
+        raise damaged(path.parent, f"{path.name} has {len(data):,} bytes instead of {size:,}")
+    return data
+
+
+def check_file(path: Path, data: np.ndarray, expected: str) -> None:
+    if checksum(data) != expected:
+        raise damaged(path.parent, f"{path.name} does not match its checksum")
+
+
+def map_bytes(path: Path) -> np.ndarray:
+    """A file's bytes, mapped and read-only. Unlike NumPy's mapping, Arrow's keeps no descriptor open."""
     with pa.memory_map(os.fsencode(path.absolute())) as file:
-        return np.frombuffer(file.read_buffer(), np.uint8).view(dtype)
+        return np.frombuffer(file.read_buffer(), np.uint8)
 
 
 def checksum(array: np.ndarray, block_bytes: int = _CHECKSUM_BLOCK_BYTES) -> str:

@@ -2,13 +2,23 @@ import numpy as np
 
 from .postings import ListParts, Postings
 
+def pack(sizes: np.ndarray, docs: np.ndarray, weights: np.ndarray, block_count: int) -> tuple[np.ndarray, ...]: ...
+def block_offsets(starts: np.ndarray, widths: np.ndarray) -> np.ndarray: ...
+def check_blocks(reader: Postings, key: int, bounds: tuple[int, int]) -> int: ...
+def hash_rows(lengths: np.ndarray, key: int) -> int: ...
 def find_parts(reader: Postings, docs: range, parts: ListParts, bounds: tuple[int, int]) -> None: ...
-def copy_parts(
+def find_smallest_norms(reader: Postings, norms: np.ndarray, smallest: np.ndarray, bounds: tuple[int, int]) -> None: ...
+def cut_tasks(
+    reader: Postings, terms: np.ndarray, skipped: np.ndarray, sizes: np.ndarray, most: int, stretch: range
+) -> np.ndarray: ...
+def copy_packed(
     reader: Postings,
     terms: np.ndarray,
     skipped: np.ndarray,
     sizes: np.ndarray,
-    start: int,
-    docs: np.ndarray,
-    weight_bytes: np.ndarray,
+    most: int,
+    tasks: np.ndarray,
+    records: np.ndarray,
+    data: np.ndarray,
+    bounds: tuple[int, int],
 ) -> None: ...

@@ -1,4 +1,4 @@
-"""How much each stage of building or exporting an index handles at a time. No result depends on these sizes."""
+"""How much each stage of building or exporting an index handles at a time. No run depends on these sizes."""
 
 from typing import NamedTuple
 
@@ -19,8 +19,15 @@ class StepSizes(NamedTuple):
 
     # Writing.
     run_postings: int = 1 << 23  # that are sorted in memory
+    pack_postings: int = 1 << 19
     merge_postings: int = 1 << 20
-    store_characters: int = 1 << 15  # a larger block is smaller on disk, and slower to take one document from
+    store_block_bytes: int = 1 << 10  # a larger block is smaller on disk, and slower to take one document from
+    store_batch_bytes: int = 1 << 22  # of blocks that one core compresses. The first batch trains the dictionary
+
+    # Updating. A segment is merged with all later ones if one of these holds.
+    merge_ratio: float = 3  # it is at most this many times their size
+    small_segment_bytes: int = 1 << 18  # it is smaller than this, and is not the first
+    most_deleted: float = 0.1  # a larger share of its documents is deleted
 
     # Exporting.
     forward_postings: int = 1 << 25  # how much of the forward index is built at a time

@@ -1,89 +1,139 @@
-"""Stored documents, in compressed blocks. docs/index-format.md describes them."""
+"""A segment's stored documents, in small blocks that share a zstd dictionary. docs/index-format.md describes them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
 
 import msgspec
 import numpy as np
-import pyarrow as pa
+import zstandard
 
-from .._util.arrays import even_ranges
-from .._util.threads import parallel_map
+from .._util.arrays import starts_of
+from .._util.threads import InOrder
+from .manifest import damaged
+from .sizes import StepSizes
 
 StoredFields = dict[str, str]  # a document's fields, without its id
 
 _BLOCK, _FIELDS = msgspec.msgpack.Decoder(list[msgspec.Raw]), msgspec.msgpack.Decoder(StoredFields)
-_BLOCKS_PER_TASK, _MOST_TASKS = 256, 4  # more tasks would only wait for the GIL
+_LEVEL = 3
+_TEXT_PER_DICTIONARY_BYTE = 64
+_SMALLEST_DICTIONARY = 1 << 10  # a smaller one saves little
+_DAMAGE = (zstandard.ZstdError, msgspec.DecodeError, UnicodeError, IndexError, MemoryError)
 
 
-@dataclass(frozen=True)
 class Store:
-    """Block b is at `starts[b] : starts[b + 1]` of `blocks`, and has the documents from `firsts[b]` on."""
+    """Block b has the next `sizes[b]` bytes of `blocks`, and the next `counts[b]` documents."""
 
-    blocks: np.ndarray  # uint8
-    starts: np.ndarray  # int64 [blocks + 1]
-    firsts: np.ndarray  # int64 [blocks + 1]
+    def __init__(
+        self, blocks: np.ndarray, dictionary: np.ndarray, sizes: np.ndarray, counts: np.ndarray, folder: Path | None
+    ) -> None:
+        # Memory views give an item several times as fast as arrays do.
+        self._blocks, self._starts, self._firsts = blocks.data, starts_of(sizes).data, starts_of(counts).data
+        self._dictionary, self._folder = dictionary.tobytes(), folder
+        self._local = threading.local()  # a decompressor serves one thread
 
-    def __len__(self) -> int:
-        return len(self.starts) - 1
+    def fits(self, doc_count: int) -> bool:
+        ends = self._starts[-1], self._firsts[-1], len(self._firsts)
+        return ends == (len(self._blocks), doc_count, len(self._starts))
 
-    @property
-    def nbytes(self) -> int:
-        return len(self.blocks)
+    def fields_of(self, doc: int) -> StoredFields:
+        block = bisect_right(self._firsts, doc) - 1
+        try:
+            return _FIELDS.decode(self._unpacked(block)[doc - self._firsts[block]])
+        except _DAMAGE as error:
+            raise damaged(self._folder, f"a stored document cannot be read ({error})") from error
 
-    def packed(self, block: int) -> np.ndarray:
-        return self.blocks[self.starts[block] : self.starts[block + 1]]
+    def encoded(self) -> Iterator[msgspec.Raw]:
+        """Every document in turn, as `StoreWriter.add_encoded` takes them."""
+        return self._each(lambda encoded: encoded)
 
-    def unpacked(self, block: int) -> list[StoredFields]:
-        return list(map(_FIELDS.decode, self._encoded(block)))
+    def __iter__(self) -> Iterator[StoredFields]:
+        return self._each(_FIELDS.decode)
 
-    def fields_of(self, docs: Sequence[int]) -> list[StoredFields]:
-        """The stored fields of some documents. Each block is unpacked once, on several cores if there are many."""
-        by_block = defaultdict(list)
-        for doc, end in zip(docs, self.firsts.searchsorted(docs, "right").tolist(), strict=True):
-            by_block[end - 1].append(doc)
-        blocks, found = list(by_block), dict[int, StoredFields]()
+    def _each(self, read: Callable) -> Iterator:
+        try:
+            yield from map(read, chain.from_iterable(map(self._unpacked, range(len(self._starts) - 1))))
+        except _DAMAGE as error:
+            raise damaged(self._folder, f"a stored document cannot be read ({error})") from error
 
-        def read(bounds: tuple[int, int]) -> None:
-            for block in blocks[slice(*bounds)]:
-                encoded, first = self._encoded(block), int(self.firsts[block])
-                found.update({doc: _FIELDS.decode(encoded[doc - first]) for doc in by_block[block]})
-
-        parallel_map(read, even_ranges(len(blocks), min(_MOST_TASKS, 1 + len(blocks) // _BLOCKS_PER_TASK)))
-        return [found[doc] for doc in docs]
-
-    def _encoded(self, block: int) -> list[msgspec.Raw]:
-        return _BLOCK.decode(pa.input_stream(pa.py_buffer(self.packed(block)), compression="zstd").read())
+    def _unpacked(self, block: int) -> list[msgspec.Raw]:
+        try:
+            decompress = self._local.decompress
+        except AttributeError:
+            dictionary = zstandard.ZstdCompressionDict(self._dictionary)
+            decompress = self._local.decompress = zstandard.ZstdDecompressor(dictionary).decompress
+        documents = _BLOCK.decode(decompress(self._blocks[self._starts[block] : self._starts[block + 1]]))
+        if len(documents) != self._firsts[block + 1] - self._firsts[block]:
+            raise IndexError("its block has another number of documents")
+        return documents
 
 
 class StoreWriter:
-    """Packs documents into blocks, and gives `write` each block's bytes and its number of documents."""
+    """Packs documents into blocks, and gives `write` their bytes."""
 
-    def __init__(self, write: Callable[[np.ndarray, int], None], block_characters: int) -> None:
-        self._write, self._block_characters = write, block_characters
-        self._waiting: list[StoredFields] = []
-        self._characters = 0
+    def __init__(self, write: Callable[[np.ndarray], None], sizes: StepSizes) -> None:
+        self._write, self._sizes = write, sizes
+        self._documents, self._block_bytes = list[msgspec.Raw](), 0  # of the open block
+        self._blocks, self._batch_bytes = list[bytes](), 0  # that wait to be compressed
+        self._dictionary: bytes | None = None
+        self._compressing = InOrder[tuple[np.ndarray, np.ndarray]]()
+        self._block_sizes, self._counts = [np.empty(0, np.int64)], list[int]()
 
     def add(self, documents: Iterable[StoredFields]) -> None:
-        for fields in documents:
-            self._waiting.append(fields)
-            self._characters += 1 + sum(map(len, fields.values()))
-            if self._characters >= self._block_characters:
-                self.flush()
+        self.add_encoded(map(msgspec.Raw, map(msgspec.msgpack.encode, documents)))
 
-    def copy(self, store: Store, is_kept: np.ndarray) -> None:
-        """Add the chosen documents of another store. A block whose documents are all kept is copied still packed."""
-        for block in range(len(store)):
-            chosen = is_kept[store.firsts[block] : store.firsts[block + 1]]
-            if chosen.all():
-                self.flush()
-                self._write(store.packed(block), len(chosen))
-            elif chosen.any():
-                self.add(fields for fields, is_chosen in zip(store.unpacked(block), chosen, strict=True) if is_chosen)
+    def add_encoded(self, documents: Iterable[msgspec.Raw]) -> None:
+        for document in documents:
+            self._documents.append(document)
+            self._block_bytes += len(document)
+            if self._block_bytes >= self._sizes.store_block_bytes:
+                self._end_block()
+                if self._batch_bytes >= self._sizes.store_batch_bytes:
+                    self._end_batch()
 
-    def flush(self) -> None:
-        if self._waiting:
-            packed = pa.compress(msgspec.msgpack.encode(self._waiting), "zstd")
-            self._write(np.frombuffer(packed, np.uint8), len(self._waiting))
-            self._waiting, self._characters = [], 0
+    def finish(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Write the last blocks. Returns the dictionary, and each block's size and number of documents."""
+        if self._documents:
+            self._end_block()
+        if self._blocks:
+            self._end_batch()
+        self._take(self._compressing.finish())
+        dictionary = np.frombuffer(self._dictionary or b"", np.uint8)
+        return dictionary, np.concatenate(self._block_sizes), np.array(self._counts, np.int64)
+
+    def _end_block(self) -> None:
+        self._blocks.append(msgspec.msgpack.encode(self._documents))
+        self._counts.append(len(self._documents))
+        self._documents, self._batch_bytes, self._block_bytes = [], self._batch_bytes + self._block_bytes, 0
+
+    def _end_batch(self) -> None:
+        if self._dictionary is None:
+            self._dictionary = _trained(self._blocks, min(self._batch_bytes, self._sizes.store_batch_bytes))
+        self._take(self._compressing.add(partial(_compressed, self._dictionary), self._blocks))
+        self._blocks, self._batch_bytes = [], 0
+
+    def _take(self, batches: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+        for data, sizes in batches:
+            self._write(data)
+            self._block_sizes.append(sizes)
+
+
+def _trained(blocks: list, text_bytes: int) -> bytes:
+    """A dictionary for blocks like these. It holds pieces of their text, so no other segment may use it."""
+    if (size := text_bytes // _TEXT_PER_DICTIONARY_BYTE) >= _SMALLEST_DICTIONARY:
+        with suppress(zstandard.ZstdError):  # the blocks are too few
+            return zstandard.train_dictionary(size, blocks, k=200, d=8, level=_LEVEL).as_bytes()
+    return b""
+
+
+def _compressed(dictionary: bytes, blocks: list) -> tuple[np.ndarray, np.ndarray]:
+    """The blocks' frames end to end, and the size of each. One call makes all, so that it waits once for the GIL."""
+    compressor = zstandard.ZstdCompressor(_LEVEL, zstandard.ZstdCompressionDict(dictionary), write_dict_id=False)
+    frames = compressor.multi_compress_to_buffer(blocks)
+    each = [frames[number].tobytes() for number in range(len(blocks))]
+    return np.frombuffer(b"".join(each), np.uint8), np.fromiter(map(len, each), np.int64)

@@ -1,16 +1,18 @@
 """Columns of strings, with no Python object for each. Arrow sorts, compares and cuts them."""
 
 import importlib
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
+from itertools import accumulate
 from types import ModuleType
 
 import numpy as np
 import pyarrow as pa
 
 from .._util.arrays import bounded_ranges
-from .._util.threads import parallel_map
+from .._util.threads import once, parallel_map
 from . import strings_loops
 
 _SEARCHES_PER_TASK = 1 << 12
@@ -22,7 +24,7 @@ class StringTable:
     """String i is the UTF-8 in `text[starts[i] : starts[i + 1]]`, which is the layout of Arrow's `large_binary`."""
 
     text: np.ndarray  # uint8
-    starts: np.ndarray  # int64 [strings + 1], from 0
+    starts: np.ndarray  # int64 or uint32 [strings + 1], from 0
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> "StringTable":
@@ -45,7 +47,7 @@ class StringTable:
         return str(self.text[self.starts[row] : self.starts[row + 1]].data, "utf-8", "replace")
 
     def take(self, rows: np.ndarray) -> "StringTable":
-        return StringTable(*strings_loops.take(self, np.ascontiguousarray(rows, np.int64)))
+        return StringTable(*strings_loops.take([self], np.ascontiguousarray(rows, np.int64)))
 
     def slice(self, start: int, stop: int) -> "StringTable":
         starts = self.starts[start : stop + 1]
@@ -92,11 +94,11 @@ class StringTable:
         rows, owners = zip(*parallel_map(partial(strings_loops.find, self, order, wanted), tasks), strict=True)
         return np.concatenate(rows), np.concatenate(owners)
 
-    def places(self, wanted: "StringTable", order: np.ndarray) -> np.ndarray:
-        """For each wanted string, how many of this table's sort before it. `order` is `byte_order()`."""
-        return strings_loops.places(self, order, wanted)
+    def find_one(self, wanted: str, order: np.ndarray) -> list[int]:
+        """The rows of `find` for one string, in a fifth of its time."""
+        return strings_loops.find_one(self, order, wanted.encode(errors="surrogatepass"))
 
-    @cached_property
+    @once
     def slots(self) -> np.ndarray:
         """A hash table of the rows."""
         return strings_loops.hash_rows(self)[0]
@@ -104,7 +106,7 @@ class StringTable:
     # Arrays cross to Arrow and back as bare buffers: its own conversions import pandas, which takes half a second.
 
     def _as_arrow(self) -> pa.Array:
-        buffers = [None, pa.py_buffer(self.starts), pa.py_buffer(self.text)]
+        buffers = [None, pa.py_buffer(self.starts.astype(np.int64, copy=False)), pa.py_buffer(self.text)]
         return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
 
     @classmethod
@@ -112,6 +114,29 @@ class StringTable:
         _, offsets, text = array.buffers()
         starts = np.frombuffer(offsets, np.int64, len(array) + 1)
         return cls(np.frombuffer(text, np.uint8, starts[-1]), starts)
+
+
+class StringTables:
+    """Tables whose rows are numbered end to end, with no copy made."""
+
+    def __init__(self, tables: Sequence[StringTable]) -> None:
+        self.tables, self._firsts = tables, list(accumulate(map(len, tables), initial=0))
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def __getitem__(self, row: int) -> str:
+        number = bisect_right(self._firsts, row) - 1
+        return self.tables[number][row - self._firsts[number]]
+
+    def take(self, rows: np.ndarray) -> StringTable:
+        return StringTable(*strings_loops.take(self.tables, np.ascontiguousarray(rows, np.int64)))
+
+    def tolist(self) -> list[str]:
+        return [string for table in self.tables for string in table.tolist()]
+
+    def whole(self) -> StringTable:
+        return self.tables[0] if len(self.tables) == 1 else StringTable.joined(self.tables)
 
 
 def string_array(tables: Sequence[StringTable]) -> np.ndarray:

@@ -1,32 +1,68 @@
 """A StringTable as compiled loops read it."""
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp
 
 ctypedef struct Strings:
     const char* text
-    const int64_t* starts
+    const void* starts
+    bint is_narrow  # whether the starts are uint32, and not int64
     int64_t count
 
 
 cdef inline Strings strings_of(table) except *:
     """Pointers into a StringTable, which the caller keeps alive."""
     cdef const uint8_t[::1] text = table.text
-    cdef const int64_t[::1] starts = table.starts
-    return Strings(<const char*>&text[0], &starts[0], starts.shape[0] - 1)
+    cdef const int64_t[::1] wide
+    cdef const uint32_t[::1] narrow
+    if table.starts.itemsize == sizeof(uint32_t):
+        narrow = table.starts
+        return Strings(<const char*>&text[0], &narrow[0], True, narrow.shape[0] - 1)
+    wide = table.starts
+    return Strings(<const char*>&text[0], &wide[0], False, wide.shape[0] - 1)
+
+
+cdef inline const void* start_address(Strings strings, int64_t row) noexcept nogil:
+    return <const char*>strings.starts + row * (4 if strings.is_narrow else 8)
+
+
+cdef inline int64_t start_at(Strings strings, int64_t row) noexcept nogil:
+    return (<const uint32_t*>strings.starts)[row] if strings.is_narrow else (<const int64_t*>strings.starts)[row]
 
 
 cdef inline const char* text_at(Strings strings, int64_t row) noexcept nogil:
-    return strings.text + strings.starts[row]
+    return strings.text + start_at(strings, row)
 
 
 cdef inline int64_t size_at(Strings strings, int64_t row) noexcept nogil:
-    return strings.starts[row + 1] - strings.starts[row]
+    return start_at(strings, row + 1) - start_at(strings, row)
 
 
 cdef inline object string_at(Strings strings, int64_t row):
     return PyUnicode_DecodeUTF8(text_at(strings, row), size_at(strings, row), "replace")  # Lucene allows any bytes
+
+
+cdef inline int64_t compare_bytes(const char* left, int64_t left_size, const char* right, int64_t size) noexcept nogil:
+    """Negative, 0 or positive as the left string sorts before, with or after the right one."""
+    cdef int64_t order = memcmp(left, right, min(left_size, size))
+    return order if order else left_size - size
+
+
+cdef inline bytearray strings_of_all(tables):
+    """The memory of an array with the Strings of each StringTable."""
+    cdef bytearray room = bytearray(len(tables) * sizeof(Strings))
+    for number, table in enumerate(tables):
+        (<Strings*><char*>room)[number] = strings_of(table)
+    return room
+
+
+cdef inline const Strings* table_with(const Strings* tables, int64_t* row) noexcept nogil:
+    """Of tables that lie end to end, the one that has a row. `row` becomes its number in that table."""
+    while row[0] >= tables.count:
+        row[0] -= tables.count
+        tables += 1
+    return tables
 
 
 cdef inline int64_t first_slot(const char* text, int64_t size, int64_t slot_count) noexcept nogil:

@@ -17,6 +17,11 @@ cdef extern from "Python.h":
 cdef enum:
     AHEAD = 32  # how many strings ahead to prefetch
 
+ctypedef struct Sorted:  # an update searches a segment's docids without verifying them, so these reads stay in bounds
+    Strings strings
+    uint64_t text_size
+    const int32_t* order
+
 
 def encode_lists(lists):
     """The offsets of some iterables of `str`, and the text and starts of all their strings."""
@@ -47,29 +52,32 @@ def encode_lists(lists):
     return offsets, text[:end], starts
 
 
-def take(table, const int64_t[::1] rows):
-    """The text and starts of the chosen strings."""
-    cdef Strings strings = strings_of(table)
-    cdef int64_t at, count = rows.shape[0]
+def take(tables, const int64_t[::1] rows):
+    """The text and starts of the chosen strings of some tables that lie end to end."""
+    room = strings_of_all(tables)
+    cdef const Strings* first = <Strings*><char*>room
+    cdef const Strings* table
+    cdef int64_t at, row, count = rows.shape[0], total = sum(map(len, tables))
     for at in range(count):
-        if not 0 <= rows[at] < strings.count:
-            raise IndexError(f"There is no string {rows[at]} among {strings.count}.")
+        if not 0 <= rows[at] < total:
+            raise IndexError(f"There is no string {rows[at]} among {total}.")
     starts = np.empty(count + 1, np.int64)
-    cdef int64_t[::1] new_starts = starts, old_starts = np.empty(count, np.int64)
+    cdef int64_t[::1] new_starts = starts, sources = np.empty(count, np.int64)
     cdef void* thread = release_gil_for(count)
     new_starts[0] = 0
     for at in range(count):
-        prefetch(strings.starts + rows[min(at + AHEAD, count - 1)])
-        old_starts[at] = strings.starts[rows[at]]
-        new_starts[at + 1] = new_starts[at] + size_at(strings, rows[at])
+        prefetch(start_address(first[0], rows[min(at + AHEAD, count - 1)]))
+        row = rows[at]
+        table = table_with(first, &row)
+        sources[at], new_starts[at + 1] = <int64_t>text_at(table[0], row), new_starts[at] + size_at(table[0], row)
     regain_gil(thread)
 
     text = np.empty(new_starts[count], np.uint8)
     cdef uint8_t[::1] new_text = text
     thread = release_gil_for(count)
     for at in range(count):
-        prefetch(strings.text + old_starts[min(at + AHEAD, count - 1)])
-        memcpy(&new_text[new_starts[at]], strings.text + old_starts[at], new_starts[at + 1] - new_starts[at])
+        prefetch(<char*>sources[min(at + AHEAD, count - 1)])
+        memcpy(&new_text[new_starts[at]], <char*>sources[at], new_starts[at + 1] - new_starts[at])
     regain_gil(thread)
     return text, starts
 
@@ -109,7 +117,9 @@ def hash_rows(table):
     for row in range(strings.count):
         slot = first_slot(text_at(strings, row), size_at(strings, row), slots.shape[0])
         while slots[slot] >= 0:
-            has_repeats |= not _compare(strings, slots[slot], strings, row)
+            has_repeats |= not compare_bytes(
+                text_at(strings, slots[slot]), size_at(strings, slots[slot]), text_at(strings, row), size_at(strings, row)
+            )
             slot = slot + 1 & slots.shape[0] - 1
         slots[slot] = row
     regain_gil(thread)
@@ -130,9 +140,10 @@ def look_up(table, const int32_t[::1] slots, wanted_table):
     return found
 
 
-def find(table, const int32_t[::1] order, wanted_table, bounds):
+def find(table, order, wanted_table, bounds):
     """`StringTable.find` for a (start, stop) range of the wanted strings."""
-    cdef Strings strings = strings_of(table), wanted = strings_of(wanted_table)
+    cdef Sorted known = _sorted(table, order)
+    cdef Strings wanted = strings_of(wanted_table)
     cdef int64_t group, at, place, start = bounds[0], count = bounds[1] - start, total = 0
     cdef int64_t[:, ::1] ranges = np.zeros((2, count), np.int64)
     cdef int64_t* firsts = &ranges[0, 0]
@@ -140,11 +151,9 @@ def find(table, const int32_t[::1] order, wanted_table, bounds):
     cdef void* thread = release_gil_for(count * 64)
     for group in range((count + AHEAD - 1) // AHEAD):
         at = group * AHEAD
-        _search_together(strings, &order[0], wanted, start + at, min(count - at, <int64_t>AHEAD), firsts + at)
+        _search_together(known, wanted, start + at, min(count - at, <int64_t>AHEAD), firsts + at)
         for at in range(group * AHEAD, min((group + 1) * AHEAD, count)):
-            lasts[at] = firsts[at]
-            while lasts[at] < strings.count and not _compare(strings, order[lasts[at]], wanted, start + at):
-                lasts[at] += 1
+            lasts[at] = _end_of_equal(known, firsts[at], wanted, start + at)
             total += lasts[at] - firsts[at]
     regain_gil(thread)
 
@@ -154,45 +163,54 @@ def find(table, const int32_t[::1] order, wanted_table, bounds):
     total = 0
     for at in range(count):
         for place in range(firsts[at], lasts[at]):
-            rows[total], owners[total] = order[place], start + at
+            rows[total], owners[total] = _row_at(known, place), start + at
             total += 1
     return found
 
 
-def places(table, const int32_t[::1] order, wanted_table):
-    cdef Strings strings = strings_of(table), wanted = strings_of(wanted_table)
-    found = np.zeros(wanted.count, np.int64)
-    cdef int64_t[::1] firsts = found
-    cdef int64_t group, at
-    with nogil:
-        for group in range((wanted.count + AHEAD - 1) // AHEAD):
-            at = group * AHEAD
-            _search_together(strings, &order[0], wanted, at, min(wanted.count - at, <int64_t>AHEAD), &firsts[at])
-    return found
+def find_one(table, order, bytes text):
+    """The rows with one string, as a list."""
+    cdef Sorted known = _sorted(table, order)
+    cdef int64_t[2] starts = [0, len(text)]
+    cdef Strings wanted = Strings(text, &starts[0], False, 1)
+    cdef int64_t place, first = 0
+    _search_together(known, wanted, 0, 1, &first)
+    return [_row_at(known, place) for place in range(first, _end_of_equal(known, first, wanted, 0))]
 
 
-cdef void _search_together(
-    Strings strings, const int32_t* order, Strings wanted, int64_t start, int64_t count, int64_t* firsts
-) noexcept nogil:
-    """Raise `firsts[i]` from 0 to the first place in `order` whose string is not before the wanted one `start + i`.
+cdef Sorted _sorted(table, const int32_t[::1] order) except *:
+    return Sorted(strings_of(table), len(table.text), &order[0])
+
+
+cdef void _search_together(Sorted known, Strings wanted, int64_t start, int64_t count, int64_t* firsts) noexcept nogil:
+    """Raise `firsts[i]` from 0 to the first place in the order whose string is not before the wanted one `start + i`.
 
     A step of a binary search waits for three dependent reads. Taking the searches' steps in turn overlaps those waits.
     """
-    cdef int64_t i, half, span = strings.count + 1  # how many places each answer may still be at
+    cdef int64_t i, half, span = known.strings.count + 1  # how many places each answer may still be at
     while span > 1:
         half = span >> 1
         span -= half
         for i in range(count):
-            prefetch(strings.starts + order[firsts[i] + half - 1])
+            prefetch(start_address(known.strings, _row_at(known, firsts[i] + half - 1)))
         for i in range(count):
-            prefetch(text_at(strings, order[firsts[i] + half - 1]))
+            prefetch(text_at(known.strings, _row_at(known, firsts[i] + half - 1)))
         for i in range(count):
-            firsts[i] += half & _compare(strings, order[firsts[i] + half - 1], wanted, start + i) >> 63
-            prefetch(order + firsts[i] + (span >> 1) - 1)
+            firsts[i] += half & _compare(known, firsts[i] + half - 1, wanted, start + i) >> 63
+            prefetch(known.order + firsts[i] + (span >> 1) - 1)
 
 
-cdef inline int64_t _compare(Strings left, int64_t left_row, Strings right, int64_t right_row) noexcept nogil:
-    """Negative, 0 or positive as the left string's bytes sort before, with or after the right one's."""
-    cdef int64_t left_size = size_at(left, left_row), right_size = size_at(right, right_row)
-    cdef int64_t order = memcmp(text_at(left, left_row), text_at(right, right_row), min(left_size, right_size))
-    return order if order else left_size - right_size
+cdef inline int64_t _end_of_equal(Sorted known, int64_t place, Strings wanted, int64_t row) noexcept nogil:
+    while place < known.strings.count and not _compare(known, place, wanted, row):
+        place += 1
+    return place
+
+
+cdef inline int64_t _row_at(Sorted known, int64_t place) noexcept nogil:
+    return min(<uint32_t>known.order[place], <uint32_t>(known.strings.count - 1))
+
+
+cdef inline int64_t _compare(Sorted known, int64_t place, Strings wanted, int64_t row) noexcept nogil:
+    cdef uint64_t stop = min(<uint64_t>start_at(known.strings, _row_at(known, place) + 1), known.text_size)
+    cdef uint64_t start = min(<uint64_t>start_at(known.strings, _row_at(known, place)), stop)
+    return compare_bytes(known.strings.text + start, stop - start, text_at(wanted, row), size_at(wanted, row))

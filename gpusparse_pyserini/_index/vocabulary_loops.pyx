@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from .._util.loops cimport prefetch
-from .strings_loops cimport Strings, first_slot, row_from_slot, size_at, strings_of, text_at
+from .strings_loops cimport Strings, first_slot, row_from_slot, size_at, start_address, start_at, strings_of, text_at
 
 cdef enum:
     AHEAD = 8  # how many strings ahead to prefetch, for each of a lookup's three dependent reads
@@ -28,7 +28,7 @@ def add_strings(room, int64_t count, int32_t[::1] slots, wanted_table):
             firsts[at] = first_slot(text_at(wanted, at), size_at(wanted, at), slot_count)
         for at in range(wanted.count):
             prefetch(&slots[firsts[at + 3 * AHEAD]])
-            prefetch(known.starts + max(0, slots[firsts[at + 2 * AHEAD]]))
+            prefetch(start_address(known, max(0, slots[firsts[at + 2 * AHEAD]])))
             prefetch(text_at(known, max(0, slots[firsts[at + AHEAD]])))
             size, slot = size_at(wanted, at), firsts[at]
             rows[at] = row_from_slot(known, &slots[0], slot_count, slot, text_at(wanted, at), size)
@@ -53,14 +53,14 @@ def mark_odd_tokens(table, const uint8_t[::1] is_odd_character, int64_t most_byt
         for row in range(tokens.count):
             is_odd[row] = not 0 < size_at(tokens, row) <= most_bytes
         row = 0
-        for at in range(tokens.starts[tokens.count]):
+        for at in range(start_at(tokens, tokens.count)):
             code = text[at]
             if code >= 0x80:
                 if code >> 4 != 0xE:
                     continue
                 code = (code & 15) << 12 | (text[at + 1] & 63) << 6 | text[at + 2] & 63
             if code < is_odd_character.shape[0] and is_odd_character[code]:
-                while tokens.starts[row + 1] <= at:
+                while start_at(tokens, row + 1) <= at:
                     row += 1
                 is_odd[row] = True
     return marks.view(bool)

@@ -9,15 +9,15 @@ import numpy as np
 
 from .._encoders.base import MODEL_SCALE
 from .._formats.vectors.reader import WORD_COUNT_KEY
+from .._index.fields import CONTENTS
 from .._index.index import Index
-from .._index.manifest import Analysis, Method, Model, Source
+from .._index.manifest import Analysis, Method, Model, Source, Traits
 from .._index.strings import StringTable
 from .._index.writer import IndexWriter
 from .._util.errors import InputError
 from .._util.matrices import is_matrix
 from .convert import is_an_index_or_ciff
 from .docids import last_of_each
-from .indexer.merging import empty_index
 from .indexing import Rules, index_collection
 from .options import Options, flag_of
 from .sources import Collection, Files, open_collection
@@ -33,27 +33,22 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Additions:
-    """The added documents, as an index of their own."""
+    """The added documents, as an index of their own. Of those with one docid, all but the last are deleted in it."""
 
     index: Index
-    is_kept: np.ndarray  # bool [documents]: whether each is the last with its docid
     emptied: StringTable  # the docids whose last document has no term
 
 
 def no_additions() -> Additions:
-    return Additions(empty_index(), np.zeros(0, bool), StringTable.of([]))
+    return Additions(IndexWriter(None).finish(Source("update")), StringTable.of([]))
 
 
 def index_additions(given: Any, request: Request, old: Index, output: Path, scratch: Path) -> Additions:
     """Index the documents `given` in the folder `scratch`, in a way that fits the index `old`."""
-    if len(old.fields) > 1:
-        raise InputError(
-            f"{old} has the fields {', '.join(old.fields)}, and documents can be added only to an index with one. "
-            "Append them with a LuceneIndexer that has -fields, or index the whole collection again."
-        )
     collection, writer = _opened(given, request.options, old), IndexWriter(scratch, request.options.sizes)
+    writer.traits = Traits(old.traits.fields)
     options = (_for_bm25 if old.holds_text else _for_impact)(request, old, collection)
-    options = replace(options, store=old.store is not None, repeated_ids="all")
+    options = replace(options, store=old.traits.has_store, repeated_ids="all")
     options.refuse_unused_reading()
     inherits_scale = not options.wants_texts and request.options.scale is None and options.scale is not None
     rules = Rules(needs_ids=True, undoes_scales=inherits_scale, check_model=partial(_check_model, old, request))
@@ -62,14 +57,14 @@ def index_additions(given: Any, request: Request, old: Index, output: Path, scra
         raise InputError(f"{old} is in the language {old.method.description}, and {collection} is not. Add its texts.")
     writer.method = Method.of(request.analysis, model=writer.method.model)
     index = writer.finish(Source("update"))
-    if index.num_docs and old.holds_text != bool(index.norms.size):
+    if index.num_docs and old.holds_text != index.has_lengths:
         wanted, other = ("texts", "weights") if old.holds_text else ("weights", "the counts of a text index")
         raise InputError(f"{old} is an index of {wanted}. Add {wanted} to it, and not {other}.")
     if inherits_scale:
         _refuse_a_second_scaling(index, old, collection)
-    is_kept, left_out = last_of_each(index, inverter.left_out), StringTable.of(inverter.left_out)
-    docs, owners = index.find_docs(left_out)
-    return Additions(index, is_kept, left_out.take(np.setdiff1d(np.arange(len(left_out)), owners[is_kept[docs]])))
+    index = index.with_segments(index.segments, np.flatnonzero(~last_of_each(index, inverter.left_out)))
+    left_out = StringTable.of(inverter.left_out)
+    return Additions(index, left_out.take(np.setdiff1d(np.arange(len(left_out)), index.find_docs(left_out)[1])))
 
 
 def merged_method(old: Method, new: Method) -> Method:
@@ -105,7 +100,7 @@ def _for_bm25(request: Request, old: Index, collection: Collection) -> Options:
             "default, another code, --pretokenized, or the --stemmer and stop words that it was built with "
             "(language= and so on in Python)."
         )
-    return replace(options, bm25=True, analysis=analysis)
+    return replace(options, bm25=True, analysis=analysis, fields=old.traits.fields[1:])
 
 
 def _for_impact(request: Request, old: Index, collection: Collection) -> Options:
@@ -142,9 +137,10 @@ def _check_model(old: Index, request: Request, model: Model) -> None:
 def _refuse_a_second_scaling(new: Index, old: Index, collection: Collection) -> None:
     """Raise an error if the weights look scaled already: all were whole, and scaling took them far above `old`'s."""
     scale, largest, own_largest = old.method.scale or 1, new.postings.largest_weight(), old.postings.largest_weight()
-    weights = new.postings.all_lists().weights
-    is_far = largest > own_largest * scale**0.5 > own_largest
-    if is_far and np.array_equal(np.rint(np.rint(weights / scale) * scale), weights):
+    if not largest > own_largest * scale**0.5 > own_largest:
+        return
+    weights = new.postings.read(new.terms_of(CONTENTS)).weights
+    if np.array_equal(np.rint(np.rint(weights / scale) * scale), weights):
         raise InputError(
             f"{collection} has only whole weights, and the scale {scale:g} of {old} would take them up to {largest:,}, "
             f"where its own reach {own_largest:,}. If they are scaled already, add --scale 1, and otherwise "

@@ -11,23 +11,26 @@ import numpy as np
 from .._analysis.queries import PRETOKENIZED
 from .._formats.anserini.collection import CollectionFiles
 from .._formats.anserini.documents import CollectionClass, Document, Schema, in_batches
+from .._index.commits import writing_index
 from .._index.folder import check_replaceable, is_index
-from .._index.index import Index, open_index
-from .._index.manifest import Analysis, Method, Source
+from .._index.index import Index
+from .._index.manifest import Analysis, Method, Source, Traits
+from .._index.opening import read_index
 from .._index.sizes import STEP_SIZES, StepSizes
 from .._index.vocabulary import Vocabulary
-from .._index.writer import IndexWriter, rewriting_index, writing_index
+from .._index.writer import IndexWriter
 from .._java.lucene_folder import is_lucene_index
-from .._util.atomic import locking
+from .._util.atomic import locking, scratch_folder
 from .._util.errors import InputError
 from .._util.progress import counted
 from .additions import analysis_for
 from .docids import last_of_each, with_fit_ids
 from .indexer.inverter import Inverter, inverting
-from .indexer.merging import copy_kept, copy_with_deletions, merge
+from .indexer.merging import copy_kept, copy_with_deletions
 from .indexer.vectors import index_vectors
 from .indexer.words import index_words
-from .update import store_lucenes_documents, updated_source
+from .segments import Changes, commit_changes
+from .update import ready_for_changes, updated_source
 
 _KIND = "anserini"  # of the index's source
 _MOST_DELETED = 0.2  # Lucene's merges drop deleted documents once they are a larger share than this
@@ -69,8 +72,9 @@ def index_documents(documents: Iterable[Document], plan: Plan) -> None:
     if plan.appends and is_index(plan.folder):
         _append(documents, plan)
         return
+    name = "What was added" if is_index(plan.folder) else None  # an empty index replaces none
     with writing_index(plan.folder, Source(_KIND), overwrite=plan.overwrites, sizes=plan.sizes) as writer:
-        _write(partial(_fill_with_words, documents, plan), plan, writer, "What was added")
+        _write(partial(_fill_with_words, documents, plan), plan, writer, name)
 
 
 def check_target(plan: Plan) -> None:
@@ -80,14 +84,16 @@ def check_target(plan: Plan) -> None:
         remedy = convert if plan.appends else "Search it as it is, give another folder, or remove it first."
         raise InputError(f"{plan.folder} is a Lucene index, which is never written to. {remedy}")
     if plan.appends and is_index(plan.folder):
-        _analysis_of_additions(open_index(plan.folder, verify=False), plan)
+        _analysis_of_additions(read_index(plan.folder), plan)
     else:
         check_replaceable(plan.folder, plan.overwrites)
 
 
-def _write(fill: Fill, plan: Plan, writer: IndexWriter, name: str) -> None:
+def _write(fill: Fill, plan: Plan, writer: IndexWriter, name: str | None) -> None:
+    """The source with this `name` must have a document with a term. One with no name may leave the index empty."""
+
     def invert(into: IndexWriter) -> None:
-        if not _invert(fill, plan, into).posting_count:
+        if not _invert(fill, plan, into).posting_count and name:
             raise InputError(f"{name} has no document with a term, so no index was written. Check the documents.")
 
     if not plan.has_unique_ids:
@@ -102,6 +108,7 @@ def _write(fill: Fill, plan: Plan, writer: IndexWriter, name: str) -> None:
 
 
 def _invert(fill: Fill, plan: Plan, writer: IndexWriter) -> Inverter:
+    writer.traits = Traits(has_store=True)  # as in Lucene, `doc` finds a document even if only its id is stored
     with inverting(writer, plan.schema.fields, plan.is_impact) as inverter:
         fill(inverter)
     if plan.is_impact:
@@ -123,16 +130,15 @@ def _fill_with_vectors(files: CollectionFiles, inverter: Inverter) -> None:
 
 def _append(documents: Iterable[Document], plan: Plan) -> None:
     """Unlike an update, this replaces no document, whatever its id."""
-    with locking(plan.folder):
-        store_lucenes_documents(open_index(plan.folder, verify=False))
-        old = open_index(plan.folder)
+    with locking(plan.folder), scratch_folder(plan.folder) as scratch:
+        old, writer = ready_for_changes(plan.folder), IndexWriter(scratch, plan.sizes)
         plan = replace(plan, analysis=_analysis_of_additions(old, plan))
         source = old.source if old.source.kind == _KIND else updated_source(old)
-        with rewriting_index(old, source, sizes=plan.sizes) as writer, writer.scratch_writer() as scratch:
-            _invert(partial(_fill_with_words, documents, plan), plan, scratch)
-            new = scratch.finish(source)
-            writer.method = Method.of(old.method.analysis or plan.analysis)
-            merge(old, old.is_live, new, new.is_live, writer)
+        _invert(partial(_fill_with_words, documents, plan), plan, writer)
+        changes = Changes(
+            source, Method.of(plan.analysis), np.empty(0, np.int32), writer.finish(source), plan.optimizes
+        )
+        commit_changes(old, changes, plan.sizes)
 
 
 def _analysis_of_additions(old: Index, plan: Plan) -> Analysis | None:

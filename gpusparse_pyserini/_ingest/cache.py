@@ -4,31 +4,37 @@ import hashlib
 import logging
 import os
 import shlex
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
-from .._index.folder import is_index, read_folder
-from .._index.index import Index, open_index, verify_index
-from .._index.manifest import Source
-from .._index.writer import writing_index
+from .._index.commits import writing_index
+from .._index.folder import is_index, read_folder, recorded_source
+from .._index.index import Index
+from .._index.manifest import VERSION, Source
+from .._index.opening import open_index, verify_index
 from .._java.exporter import copy_lucene
 from .._java.lucene_folder import holds_source, is_lucene_index, lucene_source
 from .._util.access import keep_as_private
+from .._util.atomic import locking
 from .._util.errors import GpuSparseError, InputError
 from .._util.machine import cache_folder
 from .recognition import not_an_index
+from .segments import upgrade
 
 _log = logging.getLogger(__name__)
 
 
-def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False) -> Index:
-    """Open a converted index, or the cache's conversion of a Lucene one. `verify` is as in `open_index`."""
+def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False, earlier: Index | None = None) -> Index:
+    """Open a converted index, or the cache's conversion of a Lucene one. The options are as in `open_index`."""
     try:
         if not read_folder(folder, lambda: _is_converted(folder)):
-            return _open_if_current(folder, verify, needs_lengths) or _convert_into_cache(folder, verify, needs_lengths)
-        index = open_index(folder, verify)
+            _drop_orphans()
+            cached = _open_if_current(folder, verify, needs_lengths, earlier)
+            return cached or _convert_into_cache(folder, verify, needs_lengths)
+        index = open_index(folder, verify, earlier)
     except OSError as error:
         raise GpuSparseError(f"Cannot open {folder}: {error}. Nothing was changed, so try again.") from error
     return require_lengths(index) if needs_lengths else index
@@ -106,14 +112,45 @@ def _cache_entry(lucene_folder: Path) -> Path:
     return cache_folder() / f"{path.name[:50]}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
 
 
-def _open_if_current(lucene_folder: Path, verify: bool, needs_lengths: bool) -> Index | None:
+def _open_if_current(
+    lucene_folder: Path, verify: bool, needs_lengths: bool, earlier: Index | None = None
+) -> Index | None:
     """The cache's index for a Lucene folder, or None if it is missing, damaged or out of date.
 
     Any other OSError is raised, since it may be temporary.
     """
     with suppress(GpuSparseError, FileNotFoundError, NotADirectoryError):
-        index = open_index(entry := _cache_entry(lucene_folder), verify)
+        index = open_index(entry := _cache_entry(lucene_folder), verify, earlier)
         keep_as_private([entry, *entry.iterdir()], [lucene_folder], entry)  # Lucene's files may now be private
         if holds_source(lucene_folder, index.source) and (index.has_lengths or not needs_lengths):
-            return index
+            return index if index.manifest.version == VERSION else _upgraded(index, entry)
     return None
+
+
+def _upgraded(old: Index, entry: Path) -> Index:
+    with suppress(GpuSparseError, OSError), locking(entry):  # the cache may be read-only
+        upgrade(old)
+        return open_index(entry)
+    return old
+
+
+def _drop_orphans() -> None:
+    """Remove the entries whose Lucene index is gone. One that the user has updated is no longer a mere copy."""
+    for entry in cache_folder().glob(f"*-{'[0-9a-f]' * 16}"):
+        with suppress(OSError, ValueError):
+            source = recorded_source(entry)
+            path = Path(str(source.get("path")))
+            if source.get("kind") == "lucene" and _cache_entry(path) == entry and _is_gone(path):
+                with FileLock(lock := Path(f"{entry}.lock"), timeout=0):  # which a conversion holds
+                    _log.info("Removing %s from the cache, since %s is gone.", entry, path)
+                    shutil.rmtree(entry)
+                    lock.unlink()
+
+
+def _is_gone(lucene_folder: Path) -> bool:
+    """Raises OSError if that cannot be told, as for a folder that this user may not enter."""
+    try:
+        lucene_folder.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    return not is_lucene_index(lucene_folder)

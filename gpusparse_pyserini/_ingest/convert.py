@@ -1,5 +1,6 @@
 """Turning whatever the user has into an index: a Lucene index, a CIFF file, texts or vectors."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -9,20 +10,25 @@ from typing import Any
 from .._formats.ciff.reader import copy_ciff, is_ciff
 from .._formats.corpus.roles import Reading
 from .._formats.text import input_path
-from .._index.folder import is_index
-from .._index.manifest import Source
-from .._index.writer import writing_index
+from .._index.commits import writing_index
+from .._index.folder import is_index, tidy
+from .._index.manifest import VERSION, Source, read_commit
+from .._index.opening import read_index
 from .._java.exporter import copy_lucene
 from .._java.lucene_folder import is_lucene_index, lucene_source
 from .._util import public
-from .._util.atomic import real_path
+from .._util.atomic import locking, real_path, write_errors
 from .._util.errors import InputError
 from .corpus_store import store_corpus
 from .indexer.encoding import remove_checkpoints
+from .indexer.merging import copy_with_deletions
 from .indexing import index_whole
 from .options import Options, analysis_of
 from .recognition import near_miss
+from .segments import upgrade
 from .sources import Files, Matrix, open_collection
+
+_log = logging.getLogger(__name__)
 
 
 @public
@@ -56,7 +62,8 @@ def convert_index(
     Args:
         source: The path of a Lucene index, a CIFF file, or a file or folder of vectors or texts, which are told apart
             by content and only read. Or an ir_datasets id, an iterable of documents, or a SciPy or torch matrix with a
-            row for each. One dict is one document. Texts need `encoder` or `bm25`.
+            row for each. One dict is one document. Texts need `encoder` or `bm25`. An empty list starts an empty
+            index. A converted index of an old format is upgraded, in place if it is `output` too.
         output: A folder that is new, empty, or a converted index to replace.
         scale: For vectors or a matrix with fractional weights, or for `encoder`: store round(weight * scale).
         vocabulary: For a matrix: each column's token, or a mapping from token to column.
@@ -88,6 +95,9 @@ def convert_index(
 def convert(source: Any, folder: Path, options: Options, corpus: Any = None, overwrite: bool = False) -> None:
     collection = open_collection(source, options, options.wants_texts)
     if isinstance(collection, Files):
+        if is_index(collection.path):
+            _upgrade(collection.path, folder, options != Options(sizes=options.sizes) or corpus is not None, overwrite)
+            return
         _check_path(collection.path, folder)
         if is_an_index_or_ciff(collection.path):
             _copy(collection.path, folder, options, corpus, overwrite)
@@ -108,9 +118,24 @@ def is_an_index_or_ciff(path: Path) -> bool:
     return is_index(path) or is_lucene_index(path) or is_ciff(path)
 
 
+def _upgrade(source: Path, output: Path, has_options: bool, overwrite: bool) -> None:
+    is_in_place = real_path(source) == real_path(output)
+    if has_options or (read_commit(source).version == VERSION and not is_in_place):
+        raise InputError(f"{source} is converted already. Search it as it is, or upgrade it with no other option.")
+    if is_in_place:
+        with locking(source), write_errors(source):
+            tidy(source)
+            if (old := read_index(source)).manifest.version < VERSION:
+                upgrade(old)
+            else:
+                _log.info(f"{source} has today's format already.")
+    else:
+        old = read_index(source)
+        with writing_index(output, old.source, [source], overwrite) as writer:
+            copy_with_deletions(old, old.is_live, writer)
+
+
 def _check_path(source: Path, output: Path) -> None:
-    if is_index(source):
-        raise InputError(f"{source} is converted already. Search it as it is.")
     if real_path(output).is_relative_to(source.resolve()):
         raise InputError(f"{output} is inside the source, which is never written to. Choose another folder.")
     if not is_lucene_index(source) and (error := near_miss(source)):

@@ -27,9 +27,7 @@ class CorpusStore:
     rows: np.ndarray
 
     def fields_of(self, docs: Sequence[int]) -> list[StoredFields]:
-        rows = self.rows[docs].tolist()
-        found = iter(self.store.fields_of([row for row in rows if row >= 0]))
-        return [next(found) if row >= 0 else {} for row in rows]
+        return [self.store.fields_of(row) if row >= 0 else {} for row in self.rows[docs].tolist()]
 
 
 def read_corpus_store(
@@ -40,7 +38,7 @@ def read_corpus_store(
     for texts in counted("Reading", batches, lambda each: len(each.docids), "texts"):
         scratch.add_documents(StringTable.of(texts.docids))
         scratch.store.add(texts.stored())
-    whole = scratch.finish(Source("corpus"))
+    [whole] = scratch.finish(Source("corpus")).segments
     backwards = np.arange(whole.num_docs)[::-1]
     rows = np.append(backwards, -1)[whole.docids.take(backwards).rows_of(docids)]
     if len(missing := np.setdiff1d(np.flatnonzero(rows < 0), deleted)):
@@ -48,7 +46,6 @@ def read_corpus_store(
             f"{collection} lacks {len(missing):,} of the index's documents, such as {docids[int(missing[0])]!r}. "
             "Give the corpus that was indexed, and name its ids with --id-field."
         )
-    assert whole.store is not None  # an index has a live document
     return CorpusStore(whole.store, rows)
 
 

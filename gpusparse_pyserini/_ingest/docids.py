@@ -81,8 +81,8 @@ def with_distinct_ids(batches: Iterable[Batch], spool: BinaryIO) -> Iterator[Bat
 def last_of_each(index: Index, left_out: dict[str, int]) -> np.ndarray:
     """Whether each document is the last with its id. The empty documents in `Inverter.left_out` count too."""
     is_kept = np.ones(index.num_docs, bool)
-    repeats = index.docids.repeats(index.tie_order)
-    is_kept[index.tie_order[index.tie_ranks[repeats] - 1]] = False
+    [segment] = index.segments
+    is_kept[segment.tie_order[segment.tie_ranks[segment.docids.repeats(segment.tie_order)] - 1]] = False
     docs, owners = index.find_docs(StringTable.of(left_out))
     is_kept[docs[docs < np.array(list(left_out.values()), np.int64)[owners]]] = False
     if not is_kept.all():

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._formats.ciff.writer import write_ciff
+from .._formats.npz import write_npz
 from .._formats.output import STANDARD_OUTPUT, open_output
 from .._formats.vectors.writer import write_vectors
 from .._index.index import Index
@@ -26,6 +27,7 @@ def export_index(
     *,
     vectors: str | os.PathLike[str] | None = None,
     ciff: str | os.PathLike[str] | None = None,
+    npz: str | os.PathLike[str] | None = None,
 ) -> None:
     """Write an index's documents and weights. A file is compressed if its name ends in .gz, .bz2, .xz or .zst.
 
@@ -35,15 +37,17 @@ def export_index(
         index_dir: A converted index, or a Lucene one.
         vectors: The file for a JsonVectorCollection, which Anserini indexes.
         ciff: The file for the Common Index File Format, which PISA and others read.
+        npz: The file for a matrix of documents by terms, which `scipy.sparse.load_npz` reads. `numpy.load` gives its
+            `docids` and `terms`.
     """
-    export(Path(index_dir), vectors, ciff)
+    export(Path(index_dir), vectors, ciff, npz)
 
 
-def export(folder: Path, vectors: Any = None, ciff: Any = None, sizes: StepSizes = STEP_SIZES) -> None:
-    wanted = {write_vectors: vectors, write_ciff: ciff}
+def export(folder: Path, vectors: Any = None, ciff: Any = None, npz: Any = None, sizes: StepSizes = STEP_SIZES) -> None:
+    wanted = {write_vectors: vectors, write_ciff: ciff, write_npz: npz}
     paths = {writer: STANDARD_OUTPUT if name == "-" else Path(name) for writer, name in wanted.items() if name}
     if not paths or len(set(map(real_path, paths.values()))) < len(paths):
-        raise InputError("Give a file for the vectors, or one for CIFF, or one for each.")
+        raise InputError("Give a file for the vectors, for CIFF or for the matrix, or a different one for each.")
     for path in paths.values():
         if real_path(path).is_relative_to(real_path(folder)):
             raise InputError(f"{path} is inside the index. Choose another place.")
@@ -59,8 +63,8 @@ def export(folder: Path, vectors: Any = None, ciff: Any = None, sizes: StepSizes
 
 def _report_losses(index: Index, folder: Path) -> None:
     if others := list(index.fields)[1:]:
-        _log.warning(f"Both formats have one field, so of {folder} they keep `contents`, and not {', '.join(others)}.")
-    if len(index.deleted):
+        _log.warning(f"An export has one field, so of {folder} it keeps `contents`, and not {', '.join(others)}.")
+    if index.has_own_statistics and len(index.deleted):
         _log.warning(
             f"The statistics of {folder} count {len(index.deleted):,} deleted documents, as Lucene's do. "
             "The export's do not, so what depends on idf will differ."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._index.documents import Texts
-from .._index.manifest import Method, Model, Source
+from .._index.manifest import Method, Model, Source, Traits
 from .._index.strings import StringTable
 from .._index.vocabulary import Vocabulary
 from .._index.writer import IndexWriter
@@ -49,7 +49,8 @@ def index_collection(
     collection: Collection, options: Options, writer: IndexWriter, output: Path, rules: Rules = _NEW_INDEX
 ) -> Inverter:
     """Give the collection to `writer`, and return the Inverter, which has its counts. `output` names checkpoints."""
-    with inverting(writer) as inverter:
+    writer.traits |= Traits(has_store=options.store)
+    with inverting(writer, options.fields) as inverter:
         if not options.wants_texts:
             _index_vectors(collection, options, inverter, rules.undoes_scales)
         else:
@@ -90,8 +91,9 @@ def _with_checked_ids(batches: Iterable[Batch], options: Options, writer: IndexW
 
 
 def _require_postings(inverter: Inverter, collection: Collection, options: Options) -> None:
-    if not inverter.posting_count:
-        advice = ". Check that it is the right one." if options.scale is None else " once rounded. Try a larger scale."
+    if not inverter.posting_count and not collection.is_empty_on_purpose:
+        advice = ". Check that it is the right one. To start with no documents, give --empty, or in Python []."
+        advice = advice if options.scale is None else " once rounded. Try a larger scale."
         raise InputError(
             f"{collection} has no document with {'a term' if options.bm25 else 'a weight above 0'}{advice}"
         )

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._index.commits import report_repeats
 from .._index.documents import Documents
 from .._index.index import Index
 from .._index.strings import StringTable
 from .._index.vocabulary import Vocabulary
-from .._index.writer import IndexWriter, report_repeats
+from .._index.writer import IndexWriter
 from .._util.arrays import balanced_ranges
 from .._util.matrices import as_csr, is_matrix, transposed
 from .._util.threads import parallel_map
@@ -62,13 +63,13 @@ def _copy_columns(matrix: Matrix, options: Options, writer: IndexWriter) -> bool
         lengths[slice(*bounds)] = np.diff(kept.tokens.searchsorted(np.arange(bounds[0], bounds[1] + 1, dtype=np.int32)))
         return kept.rows, kept.weights.astype(np.int32)
 
-    parts = parallel_map(round_lists, balanced_ranges(lists.starts, options.sizes.column_postings))
+    parts = parallel_map(round_lists, ranges := balanced_ranges(lists.starts, options.sizes.column_postings))
     if not len(is_filled) or not is_filled.all():
         return False
-    for docs, weights in parts:
-        writer.add_postings(docs, weights)
-    tokens, used = StringTable.of(matrix.columns), np.flatnonzero(lengths)
-    writer.add_terms(tokens.take(used), lengths[used])
+    tokens = StringTable.of(matrix.columns)
+    for (first, last), (docs, weights) in zip(ranges, parts, strict=True):
+        used = first + np.flatnonzero(lengths[first:last])
+        writer.add_lists(tokens.take(used), lengths[used], docs, weights)
     writer.set_columns(tokens)
     writer.add_documents(StringTable.of(matrix.docids))
     rounding.report()

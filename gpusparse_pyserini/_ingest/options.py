@@ -40,6 +40,7 @@ class Options:
     repeated_ids: str | None = None
     reading: Reading = Reading()
     sizes: StepSizes = STEP_SIZES
+    fields: tuple[str, ...] = ()  # to index beside `contents`, for the texts that an update adds
 
     def __post_init__(self) -> None:
         Placement(self.device)

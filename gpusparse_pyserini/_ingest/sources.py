@@ -1,7 +1,7 @@
 """The documents that a user gives, as texts or as vectors: in files, in Python objects or in a matrix."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -35,7 +35,7 @@ _CORPORA = (
 class Files:
     """A folder, a tar archive, or a lone file, which may be a pipe and is read only once."""
 
-    columns = None
+    columns, is_empty_on_purpose = None, False
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -94,8 +94,9 @@ class Objects:
 
     columns = None
 
-    def __init__(self, records: Iterator[Record], dataset_id: str | None = None) -> None:
+    def __init__(self, records: Iterator[Record], dataset_id: str | None = None, is_empty: bool = False) -> None:
         self._records, self._dataset_id = records, dataset_id
+        self.is_empty_on_purpose = is_empty  # unlike a file or an iterator, which is more often empty by mistake
 
     def __str__(self) -> str:
         return self._dataset_id or "The collection"
@@ -119,6 +120,7 @@ class Objects:
 class Matrix:
     def __init__(self, matrix: Any, options: Options) -> None:
         self.given = checked_matrix(matrix, "document")
+        self.is_empty_on_purpose = not matrix.shape[0]
         self.docids = labels("docids", options.docids, matrix.shape[0], "row")
         self.columns = column_tokens(options.vocabulary, matrix.shape[1])
 
@@ -163,7 +165,9 @@ def open_collection(given: Any, options: Options, may_be_texts: bool = False) ->
             )
         if options.vocabulary is not None:
             raise InputError("These documents name their own tokens. Give `vocabulary` only with a matrix.")
-        return Objects(as_records(given, options.reading, options.docids))
+        return Objects(
+            as_records(given, options.reading, options.docids), None, isinstance(given, Sized) and not len(given)
+        )
     if options.vocabulary is not None or options.docids is not None:
         raise InputError(f"{given} has its own vocabulary and docids. Give those only with a matrix.")
     path = input_path(given) if isinstance(given, str) else Path(given)
@@ -175,7 +179,7 @@ def open_collection(given: Any, options: Options, may_be_texts: bool = False) ->
 
 
 def _batches(collection: Collection, parts: Iterable[Records], options: Options, needs_ids: bool) -> Iterator[Texts]:
-    reader = TextReader(options.reading, options.store, needs_ids, options.sizes.text_characters)
+    reader = TextReader(options.reading, options.store, needs_ids, options.sizes.text_characters, options.fields)
     for part in parts:
         yield from reader.batches(*part)
     reader.finish(collection)

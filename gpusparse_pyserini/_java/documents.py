@@ -4,7 +4,6 @@ import operator
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ import msgspec
 from .._index.index import DOCUMENT_LIMIT, Index
 from .._index.manifest import Source
 from .._index.store import StoredFields
-from .._index.strings import StringTable
 from .._util.errors import GpuSparseError, InputError
 from .bridge import has_pyserini, java_class, java_errors
 from .jvm import has_lost_jvm, refuse_after_fork
@@ -76,9 +74,9 @@ class StoredDocuments:
     """An index's stored fields. If only its Lucene source has them, the first use starts Java and opens that."""
 
     def __init__(self, origin: Index | Source) -> None:
-        self._source = origin.source if isinstance(origin, Index) else origin
-        # Every hit holds this, and need not hold postings.
-        self._index = origin if isinstance(origin, Index) and origin.store is not None else None
+        self.source = origin.source if isinstance(origin, Index) else origin
+        # Every hit holds this, and need not hold what searches work out.
+        self._index = origin.bare() if isinstance(origin, Index) and origin.traits.has_store else None
         self._searcher: Any = None
         self._lock = threading.Lock()
 
@@ -104,18 +102,18 @@ class StoredDocuments:
             raise InputError(f"Give the field and its value as strings, not {field!r} and {value!r}.")
         if self._index is not None and field == "id":
             return self.by_id(value)
-        if self._index is None or can_read_lucene(self._source):
+        if self._index is None or can_read_lucene(self.source):
             return _wrapped(self.java_searcher().doc_by_field(field, value))
         return next((self.by_id(doc) for doc in _docs_with(self._index, field, value)), None)
 
     def has_texts(self) -> bool:
         """Whether the index stores texts, or else its Lucene source does, to judge by the first document."""
-        return (self._index is not None or self._source.kind == "lucene") and any(self.texts([0]))
+        return (self._index is not None or self.source.kind == "lucene") and any(self.texts([0]))
 
     def texts(self, docs: Sequence[int]) -> list[StoredFields]:
         """The stored fields of documents that exist, by their numbers. From Lucene, only `contents` and `raw`."""
-        if self._index is not None and self._index.store is not None:
-            return self._index.store.fields_of(docs)
+        if self._index is not None:
+            return list(map(self._index.stored_fields, docs))
         found = map(self.java_searcher().doc, docs)
         return [{name: text for name in ("contents", "raw") if each and (text := each.get(name))} for each in found]
 
@@ -132,7 +130,7 @@ class StoredDocuments:
         refuse_after_fork()
         with self._lock:
             if self._searcher is None:
-                folder = source_folder(self._source, self._index is not None)
+                folder = source_folder(self.source, self._index is not None)
                 with java_errors(f"Cannot open {folder}"):
                     self._searcher = java_class("io.anserini.search.SimpleImpactSearcher")(str(folder))
             return self._searcher
@@ -165,16 +163,16 @@ def source_folder(source: Source, has_store: bool = False) -> Path:
 
 
 def _from_store(index: Index, docid: str | int) -> Document | None:
-    docs = index.find_docs(StringTable.of([docid]))[0].tolist() if isinstance(docid, str) else [docid]
-    if index.store is None or not docs or docs[0] >= index.num_docs:
-        return None
-    return Document(StoredRecord({"id": index.docids[docs[0]], **index.store.fields_of(docs[:1])[0]}))
+    if isinstance(docid, str):
+        doc = index.find_doc(docid)
+    else:
+        doc, docid = (docid, index.docids[docid]) if index.has_number(docid) else (None, "")
+    return None if doc is None else Document(StoredRecord({"id": docid, **index.stored_fields(doc)}))
 
 
 def _docs_with(index: Index, field: str, value: str) -> Iterator[int]:
     """The live documents that have this value in a stored field or a field of their record, by a full scan."""
-    assert index.store is not None
-    for doc, stored in enumerate(chain.from_iterable(map(index.store.unpacked, range(len(index.store))))):
+    for doc, stored in enumerate(index.all_stored_fields()):
         found: Any = stored.get(field)
         if found is None:
             with suppress(msgspec.DecodeError, RecursionError):

@@ -1,12 +1,13 @@
 """Reading a Lucene index, from the frames that conversion/PostingsExporter.java streams."""
 
+import fcntl
 import os
 import struct
 import subprocess
 import sys
 import tempfile
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,6 +26,7 @@ from .jvm import find_anserini_jar, jvm_settings, memory_options
 
 _CHILD_SCRIPT = Path(__file__).with_name("export_process.py")
 _HEADER = struct.Struct("<iii")
+_PIPE_BYTES = 1 << 20
 _REINDEX = "Index it with `python -m pyserini.index.lucene`, and for vectors add `--impact --pretokenized`."
 _REFUSALS = {
     "Dense": "it holds dense vectors, not term weights. Search it with Pyserini's --dense.",
@@ -57,22 +59,24 @@ def copy_lucene(folder: Path, writer: IndexWriter, store: bool = False) -> None:
     """Give a Lucene index's fields and docids to `writer`, and with `store` its stored documents."""
     with closing(_export(folder, store)) as frames:
         _, posting_count, _ = next(frames)
+        waiting: list[np.ndarray] = []  # the frames of postings or of norms, until the frame that ends them
         with progress_bar("Converting", int(_long(*posting_count)), "postings") as progress:
             for kind, integers, text in frames:
-                _copy_frame(kind, integers, text, writer)
-                progress.update(len(integers) // 2 if kind == _Frame.POSTINGS else 0)
+                if kind in (_Frame.POSTINGS, _Frame.LENGTHS):
+                    waiting.append(integers if kind == _Frame.POSTINGS else text)
+                    progress.update(len(integers) // 2)
+                else:
+                    earlier, waiting = waiting[0] if len(waiting) == 1 else np.concatenate(waiting or [text[:0]]), []
+                    _copy_frame(kind, integers, text, earlier, writer)
 
 
-def _copy_frame(kind: int, integers: np.ndarray, text: np.ndarray, writer: IndexWriter) -> None:
-    if kind == _Frame.POSTINGS:
-        writer.add_postings(integers[0::2], integers[1::2])
-    elif kind == _Frame.TERMS:
+def _copy_frame(kind: int, integers: np.ndarray, text: np.ndarray, earlier: np.ndarray, writer: IndexWriter) -> None:
+    if kind == _Frame.TERMS:
         sizes, lengths, doc_freqs, high, low = integers.reshape(-1, 5).T
-        writer.add_terms(StringTable(text, starts_of(sizes)), lengths, doc_freqs, _long(high, low))
-    elif kind == _Frame.LENGTHS:
-        writer.add_lengths(text)
+        terms = StringTable(text, starts_of(sizes))
+        writer.add_lists(terms, lengths, earlier[0::2], earlier[1::2], doc_freqs, _long(high, low))
     elif kind == _Frame.FIELD:
-        writer.end_field(text.tobytes().decode(), integers[0], _long(*integers[1:]))
+        writer.end_field(text.tobytes().decode(), earlier, integers[0], _long(*integers[1:]))
     elif kind == _Frame.STORED:
         writer.store.add(map(_stored_fields, split_strings(text.tobytes())))
     else:
@@ -99,6 +103,8 @@ def _export(folder: Path, store: bool) -> Generator[tuple[int, np.ndarray, np.nd
     except GpuSparseError as error:
         raise GpuSparseError(f"Cannot convert {folder}. {error} Or convert the index on another machine.") from error
     read_end, write_end = os.pipe()
+    with suppress(OSError, AttributeError):  # only Linux can widen a pipe
+        fcntl.fcntl(write_end, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     options = [*java.options, *memory_options("-Xmx768m")]
     command = [sys.executable, "-P", _CHILD_SCRIPT, folder, f"/dev/fd/{write_end}", bool(store), *options]
     environment = {

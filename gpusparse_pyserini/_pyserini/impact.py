@@ -11,7 +11,7 @@ import numpy as np
 from .._encoders.base import EncoderOptions, has_our_method
 from .._encoders.choice import load_encoder
 from .._engines.placement import Placement
-from .._index.index import Index
+from .._index.index import Index, idf
 from .._index.strings import StringTable
 from .._ingest.options import Options
 from .._java.catalogue import fetch_index, print_indexes
@@ -148,12 +148,17 @@ class GpuImpactSearcher(Searcher):
     def idf(self) -> dict[str, float]:
         """The idf of each of the index's terms."""
         index = self._pipeline.index
-        return dict(zip(index.term_ids, index.idf[: len(index.term_ids)].tolist(), strict=True))
+        terms = index.counted_terms()
+        return dict(
+            zip(
+                index.terms.take(terms).tolist(), idf(index.num_live_docs, index.doc_freqs[terms]).tolist(), strict=True
+            )
+        )
 
     @cached_property
     def object(self) -> JavaImpactSearcher:
         """An object with the methods of Pyserini's Java searcher, which searches on our engine with no Java."""
-        return JavaImpactSearcher(self, self._search_as_anserini, self._documents)
+        return JavaImpactSearcher(self, self._search_as_anserini, lambda: self._documents)
 
     def encode(self, query: Any) -> Vector:
         """One query's term weights, from `query_encoder`. A subclass may override this."""
@@ -166,7 +171,7 @@ class GpuImpactSearcher(Searcher):
         _refuse_fields(fields)
         if is_matrix(q) and q.ndim == 2 and q.shape[0] != 1:
             raise InputError(f"The matrix has {q.shape[0]:,} rows. Give one, or call `batch_search`.")
-        return self._pipeline.search([q], self._call_options(k=k, filter=filter), self._hit_class)[0]
+        return self._pipeline.search([q], self._call_options(k=k, filter=filter), self._hit_base)[0]
 
     def batch_search(
         self,
@@ -273,7 +278,7 @@ class GpuImpactSearcher(Searcher):
 
     def _search_as_anserini(self, vectors: list[Vector], k: int) -> list[list[Hit]]:
         options = self._options.replace(k=k, follows_anserini=True, analyzer=None, reranker=None)
-        return self._pipeline.search(vectors, options, self._hit_class)
+        return self._pipeline.search(vectors, options, self._hit_base)
 
 
 LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from

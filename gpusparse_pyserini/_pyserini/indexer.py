@@ -114,10 +114,8 @@ class LuceneIndexer:
         with self._lock:
             if self._spool.closed:
                 return
-            if self._count or (is_index(self._plan.folder) and not self._plan.appends):
+            if self._count or not (self._plan.appends and is_index(self._plan.folder)):
                 index_documents(self._spooled(), self._plan)
-            else:
-                _log.warning(f"No document was added, so nothing was written to {self._plan.folder}.")
             self._spool.close()
 
     def _add(self, given: Iterable[Any], record_of: Callable[[Any], Mapping[str, Any]]) -> None:

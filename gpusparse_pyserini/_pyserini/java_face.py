@@ -25,29 +25,29 @@ class _JavaSearcher:
 
     _from_the_searcher = _FROM_THE_SEARCHER
 
-    def __init__(self, searcher: Any, documents: StoredDocuments) -> None:
+    def __init__(self, searcher: Any, documents: Callable[[], StoredDocuments]) -> None:
         self._searcher, self._documents = searcher, documents
 
     def get_total_num_docs(self) -> int:
         return self._searcher.num_docs
 
     def doc(self, docid: str | int) -> Any:
-        return (document := self._documents.by_id(docid)) and document.object
+        return (document := self._documents().by_id(docid)) and document.object
 
     def doc_by_field(self, field: str, value: str) -> Any:
-        return (document := self._documents.by_field(field, value)) and document.object
+        return (document := self._documents().by_field(field, value)) and document.object
 
     def doc_contents(self, docid: str | int) -> str | None:
-        return (document := self._documents.by_id(docid)) and document.contents()  # type: ignore[return-value]
+        return (document := self._documents().by_id(docid)) and document.contents()  # type: ignore[return-value]
 
     def doc_raw(self, docid: str | int) -> str | None:
-        return (document := self._documents.by_id(docid)) and document.raw()  # type: ignore[return-value]
+        return (document := self._documents().by_id(docid)) and document.raw()  # type: ignore[return-value]
 
     def __getattr__(self, name: str) -> Any:
         if name in self._from_the_searcher:
             return getattr(self._searcher, self._from_the_searcher[name])
         if name in _FROM_LUCENE:
-            return getattr(self._documents.java_searcher(), name)
+            return getattr(self._documents().java_searcher(), name)
         raise AttributeError(f"`searcher.object` has no {name!r} here. Use the searcher's own methods.")
 
 
@@ -74,7 +74,7 @@ class JavaTextSearcher(_JavaSearcher):
 class JavaImpactSearcher(_JavaSearcher):
     """The methods of Anserini's `SimpleImpactSearcher`. As there, no term is dropped for its idf."""
 
-    def __init__(self, searcher: Any, search: Search, documents: StoredDocuments) -> None:
+    def __init__(self, searcher: Any, search: Search, documents: Callable[[], StoredDocuments]) -> None:
         super().__init__(searcher, documents)
         self._search = search
 

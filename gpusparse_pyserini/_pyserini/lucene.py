@@ -89,7 +89,7 @@ class GpuLuceneSearcher(Searcher):
     @cached_property
     def object(self) -> JavaTextSearcher:
         """An object with the methods of Pyserini's Java searcher, which searches on our engine."""
-        return JavaTextSearcher(self, self._documents)
+        return JavaTextSearcher(self, lambda: self._documents)
 
     def search(
         self,
@@ -111,7 +111,7 @@ class GpuLuceneSearcher(Searcher):
             remove_dups: Then keep only the first hit with each docid.
         """
         options = self._text_options(query_generator, fields, k=k, filter=filter)
-        [hits] = self._pipeline.search([q], options, self._hit_class)
+        [hits] = self._pipeline.search([q], options, self._hit_base)
         for hit in hits if strip_segment_id else ():
             hit.docid = hit.docid.partition(".")[0]
         if not remove_dups:

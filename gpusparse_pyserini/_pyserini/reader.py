@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._analysis.queries import Recipe, analyze, first_term, recorded_recipe
-from .._engines.cpu.forward import LazyForwardIndex
-from .._engines.cpu.pairs import pair_scores
+from .._engines.base import Engine
+from .._engines.choice import cpu_engine
 from .._formats.vectors.weights import quantize_file, write_weights
 from .._index.fields import CONTENTS
 from .._index.index import Index
@@ -125,10 +125,10 @@ class LuceneIndexReader:
             return {name: found.get(name) for name in found.keySet().toArray()}
         contents = index.contents
         return {
-            "total_terms": contents.token_count or int(self._total_freqs.sum()),
+            "total_terms": contents.token_count,
             "documents": index.num_live_docs,
-            "non_empty_documents": contents.doc_count or index.num_docs,
-            "unique_terms": -1 if has_several_segments(self._source) else len(contents.terms),
+            "non_empty_documents": contents.doc_count,
+            "unique_terms": -1 if has_several_segments(self._source) else len(index.counted_terms()),
         }
 
     def validate(self, prebuilt_index_name: str, verbose: bool = False) -> bool:
@@ -150,10 +150,10 @@ class LuceneIndexReader:
     def terms(self) -> Iterator[IndexTerm]:
         """Every term, in the order of their bytes."""
         index = self._index
-        order = index.contents.terms.byte_order()
+        order = (terms := index.counted_terms())[index.terms.take(terms).byte_order()]
         for bounds in bounded_ranges(len(order), _DOCS_PER_STEP):
             ids = order[slice(*bounds)]
-            counts = index.doc_freqs[ids].tolist(), self._total_freqs[ids].tolist()
+            counts = index.doc_freqs[ids].tolist(), index.total_freqs[ids].tolist()
             yield from map(IndexTerm, index.terms.take(ids).tolist(), *counts)
 
     def get_term_counts(self, term: str, analyzer: Any = _OWN) -> tuple[int, int | None]:
@@ -166,12 +166,12 @@ class LuceneIndexReader:
             return self._phrase_count(terms), None
         if (term_id := self._index.contents.term_id(first_term(analyzer, term))) is None:
             return 0, 0
-        return int(self._index.doc_freqs[term_id]), int(self._total_freqs[term_id])
+        return int(self._index.doc_freqs[term_id]), int(self._index.total_freqs[term_id])
 
     def get_postings_list(self, term: str, analyzer: Any = _OWN) -> list[Posting] | None:
         """A word's postings, or None if the index lacks it. With `analyzer=None` it is a term already."""
         term = self._term(term, analyzer)
-        if (term_id := self._index.contents.term_id(term)) is None:
+        if (term_id := self._index.contents.term_id(term)) is None or not self._index.doc_freqs[term_id]:
             return None
         positions = cache(partial(self._positions_by_doc, term))
         docs, counts = self._index.postings.of_term(term_id)
@@ -222,7 +222,7 @@ class LuceneIndexReader:
         number = checked("Lucene's number for a document", docid, Count)
         if (index := self._loaded) is None:
             return None if (document := self._documents.by_id(number)) is None else document.docid()
-        return index.docids[number] if number < index.num_docs else None
+        return index.docids[number] if index.has_number(number) else None
 
     def convert_collection_docid_to_internal_docid(self, docid: str) -> int:
         """Lucene's number for the document with this docid, or -1 if there is none."""
@@ -253,13 +253,8 @@ class LuceneIndexReader:
             return self._loaded
 
     @cached_property
-    def _total_freqs(self) -> np.ndarray:
-        index = self._index
-        return index.total_freqs if index.has_lengths else index.postings.weight_sums()
-
-    @cached_property
-    def _forward(self) -> LazyForwardIndex:
-        return LazyForwardIndex(self._index, range(self._index.num_docs))
+    def _engine(self) -> Engine:
+        return cpu_engine(self._index)
 
     @cached_property
     def _model(self) -> TextModel:
@@ -283,18 +278,18 @@ class LuceneIndexReader:
     def _score(self, docid: str, query: Any, similarity: Similarity) -> float:
         batch = self._model.prepare([query], SearchOptions(similarity=similarity))[0].whole()
         docs = self._docs_named(docid)
-        return float(_as_anserini(pair_scores(self._index, batch, np.array([0, len(docs)]), docs)).max(initial=0))
+        return float(_as_anserini(self._engine.score(batch, np.array([0, len(docs)]), docs)).max(initial=0))
 
     def _rows(self, docs: np.ndarray, bm25: Bm25 | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The `DocumentRows` of ascending documents, in `contents` only. With `bm25`, weights are its scores."""
-        index, rows = self._index, self._forward.rows(docs)
-        kept = np.flatnonzero(rows.terms < len(index.contents.terms))
+        index, rows = self._index, self._engine.rows(docs)
+        kept = np.flatnonzero(index.field_numbers(rows.terms) == 0)
         starts, terms = kept.searchsorted(rows.starts), rows.terms[kept]
         if bm25 is None:
             return starts, terms, rows.weights[kept]
         weights = bm25.term_weights(require_lengths(index).contents, np.ones(1, np.float32), index.doc_freqs[terms])
         each = QueryBatch(np.arange(len(terms) + 1), terms, weights, similarity=bm25)  # a query for each posting
-        return starts, terms, _as_anserini(pair_scores(index, each, each.starts, np.repeat(docs, np.diff(starts))))
+        return starts, terms, _as_anserini(self._engine.score(each, each.starts, np.repeat(docs, np.diff(starts))))
 
     def _lucene_for_positions(self) -> Any:
         if (lucene := self.reader) is self:

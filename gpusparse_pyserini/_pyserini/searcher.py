@@ -1,6 +1,5 @@
 """What Pyserini's two searchers share: a pipeline, the stored documents, and the settings of feedback."""
 
-import gc
 import os
 from collections.abc import Mapping
 from dataclasses import fields
@@ -13,24 +12,26 @@ from .._engines.placement import Placement
 from .._index.index import Index
 from .._ingest.cache import unconverted_source
 from .._java.documents import Document, StoredDocuments
+from .._java.lucene_folder import holds_source
 from .._search.feedback.methods import Rm3, Rocchio
-from .._search.hits import Hit, PairHit, checked_qids, hit_class
+from .._search.hits import Hit, PairHit, checked_qids
 from .._search.opening import DeferredPipeline, Kind, map_index
 from .._search.options import Feedback, SearchOptions
 from .._search.pipeline import Pipeline
+from .._search.refresh import refresh
 from .._search.run import FilterOption, Run, retrieve
-from .._util.errors import GpuSparseError, InputError, closed_searcher
+from .._util.errors import GpuSparseError, InputError
+from .._util.threads import ProcessLock
 
 FeedbackOption = bool | Mapping[str, Any] | None
 
-_MADE_BY_OPENING = ("_pipeline", "_stored", "_hit_class", "num_docs")
+_MADE_BY_OPENING = ("_pipeline", "_changing", "num_docs")
 
 
 class Searcher:
     _kind: ClassVar[Kind]
     _hit_base: ClassVar[type[Hit]] = Hit
     _made_on_use: ClassVar[tuple[str, ...]] = ("object",)  # cached properties, which a pickle leaves out
-    _stored: StoredDocuments | None  # None once the searcher is closed
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Searcher:
 
     @cached_property
     def num_docs(self) -> int:
-        """The number of documents, deleted ones included."""
+        """The number of documents. As in Lucene, deleted ones count until they are merged away."""
         return cast(DeferredPipeline, self._pipeline).num_docs or self._documents.java_searcher().get_total_num_docs()
 
     def unset_rm3(self) -> None:
@@ -74,15 +75,23 @@ class Searcher:
         """The stored fields of the document that has this value in an indexed field."""
         return self._documents.by_field(field, q)
 
+    def refresh(self) -> bool:
+        """Take up the index's newest commit, and return whether there was one. Only what is new is loaded.
+
+        Other threads may search meanwhile, and each of their calls sees one commit. Earlier hits keep their documents.
+        """
+        with self._changing:
+            if isinstance(self._origin, Index):
+                return False
+            if self._awaits_conversion:
+                return self._reopen_lucene(self._origin)
+            return refresh(lambda: self._pipeline, self._use, self._origin, self._placement, self._check_index)
+
     def close(self) -> None:
         """Release the GPU memory and the index's files. Hits that are still held keep the files that they need."""
-        self._pipeline.close()
-        if self._stored is not None:
-            self._stored.close()
-            is_mapped, self._stored, self._hit_class = self._stored.is_mapped, None, Hit
-            vars(self).pop("object", None)
-            if is_mapped:  # the class of our hits holds the files, and only the collector frees a class
-                gc.collect()
+        with self._changing:
+            self._forget("object")
+            self._pipeline.close()
 
     def __enter__(self) -> Self:
         return self
@@ -120,9 +129,7 @@ class Searcher:
 
     @property
     def _documents(self) -> StoredDocuments:
-        if self._stored is None or self._pipeline.is_closed:  # a copy of the searcher may have closed the pipeline
-            raise closed_searcher()
-        return self._stored
+        return self._pipeline.documents
 
     def _call_options(self, **changes: Any) -> SearchOptions:
         """The settings of this moment, with one call's own arguments."""
@@ -133,25 +140,37 @@ class Searcher:
 
     def _open(self, origin: Path | Index) -> None:
         if isinstance(origin, Path) and (lucene := unconverted_source(origin, self._kind == "text")):
-            # Many programs only fetch documents, which Lucene serves at once.
             self._pipeline = cast(Pipeline, DeferredPipeline(lucene, self._kind, self._placement))
-            self._stored = StoredDocuments(lucene)
         else:
             mapped = map_index(origin, self._kind)
             self._check_index(mapped.index)
-            self._pipeline = mapped.open(self._placement)
-            self._stored, self.num_docs = StoredDocuments(self._pipeline.index), self._pipeline.index.num_docs
+            self._use(mapped.open(self._placement))
         self._origin: Path | Index = origin if isinstance(origin, Index) else origin.absolute()
-        self._hit_class = hit_class(self._hit_base, self._stored)
+        self._changing = vars(self).get("_changing") or ProcessLock()
+
+    def _reopen_lucene(self, folder: Path) -> bool:
+        if holds_source(folder, self._documents.source):
+            return False
+        self._forget("num_docs", *self._made_on_use)
+        self._open(folder)
+        return True
+
+    def _use(self, pipeline: Pipeline) -> None:
+        """A call reads `_pipeline` once, so that all of it sees one commit."""
+        self._pipeline, self.num_docs = pipeline, pipeline.index.num_docs
+        self._forget(*self._made_on_use)
+
+    def _forget(self, *cached_properties: str) -> None:
+        for name in cached_properties:
+            vars(self).pop(name, None)
 
     def _batch_search(self, queries: Any, qids: Any, options: SearchOptions) -> dict[Any, list[Hit]]:
-        encoded = self._pipeline.encode(queries, options)
+        encoded = (pipeline := self._pipeline).encode(queries, options)
         qids = checked_qids(len(encoded), qids)
-        lists = self._pipeline.search(encoded, options.replace(encoder=None), self._hit_class)
-        return dict(zip(qids, lists, strict=True))
+        return dict(zip(qids, pipeline.search(encoded, options.replace(encoder=None), self._hit_base), strict=True))
 
     def _retrieve(self, topics: Mapping[str, Any], filter: FilterOption, options: SearchOptions) -> Run:
-        return retrieve(self._pipeline, topics, filter, options, hit_class(PairHit, self._documents))
+        return retrieve(pipeline := self._pipeline, topics, filter, options, pipeline.hit_class(PairHit))
 
     def _set_feedback(self, method: Rm3 | Rocchio) -> None:
         self._methods_set |= {type(method)}

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._index.segment import Segment
 from .._util.arrays import distinct, gather_rows, is_among, starts_of
 from .._util.errors import InputError
+from .formula import Formula, Scoring, formula_for
 from .similarity import Similarity
 
 MAX_QUERY_TERMS = 1 << 18  # more could overflow the GPU's 32-bit sums at any scale
@@ -56,6 +58,7 @@ class QueryBatch:
     # than NO_CLAUSE, are summed and rounded to float32 before they are added to the rest.
     clauses: np.ndarray | None = None
     repeats_terms: bool = False  # whether a query may have a term twice, in different clauses
+    scoring: Scoring | None = None  # for the engine of one segment, whose own numbers the terms and filters then have
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -75,10 +78,24 @@ class QueryBatch:
     def each_clause(self) -> np.ndarray:
         return np.full(len(self.terms), NO_CLAUSE, np.int32) if self.clauses is None else self.clauses
 
+    def formula(self, segment: Segment) -> Formula:
+        assert self.scoring
+        return formula_for(segment, self.scoring, self.terms, self.weights, self.clauses)
+
+    def for_segment(self, terms: np.ndarray, filters: Sequence[DocSet | None] | None, scoring: Scoring) -> "QueryBatch":
+        """The batch with a segment's own numbers for its `terms`. Those that it lacks are -1, and are left out."""
+        own = QueryBatch(
+            self.starts, terms, self.weights, filters, self.similarity, self.clauses, self.repeats_terms, scoring
+        )
+        if terms is self.terms or terms.min(initial=0) >= 0:
+            return own
+        entries = np.flatnonzero(terms >= 0)
+        return own._part(entries.searchsorted(self.starts), entries, filters)
+
     def _part(self, starts: np.ndarray, entries: Any, filters: Sequence[DocSet | None] | None) -> "QueryBatch":
         terms, weights = self.terms[entries], self.weights[entries]
         clauses = None if self.clauses is None else self.clauses[entries]
-        return QueryBatch(starts, terms, weights, filters, self.similarity, clauses, self.repeats_terms)
+        return QueryBatch(starts, terms, weights, filters, self.similarity, clauses, self.repeats_terms, self.scoring)
 
 
 @dataclass(frozen=True)

@@ -30,20 +30,19 @@ ctypedef struct Scorer:  # for one entry of a batch
     const double* by_length
 
 
-cdef inline Formula formula_of(index, formula) except *:
-    """Pointers into an Index and a Formula, which the caller keeps alive."""
+cdef inline Formula formula_of(segment, formula) except *:
+    """Pointers into a Segment and a Formula, which the caller keeps alive."""
     cdef const float[::1] weights = formula.weights
-    terms = formula.terms
-    if terms.kind == IMPACT:
+    if formula.kind == IMPACT:
         return Formula(IMPACT, &weights[0], NULL, NULL, NULL, NULL, NULL, 0)
-    cdef const int32_t[::1] fields = terms.fields
+    cdef const int32_t[::1] fields = formula.fields
     cdef const int32_t[::1] clauses = formula.clauses
-    cdef const double[::1] by_length = terms.by_length
-    cdef const double[::1] smoothing = terms.smoothing
-    cdef const uint8_t[:, ::1] norms = index.norms
+    cdef const double[::1] by_length = formula.by_length
+    cdef const double[::1] smoothing = formula.smoothing
+    cdef const uint8_t[:, ::1] norms = segment.norms
     cdef const int32_t* any_clauses = &clauses[0] if clauses.shape[0] else NULL
     return Formula(
-        terms.kind, &weights[0], &fields[0], any_clauses, &by_length[0], &smoothing[0], &norms[0, 0], norms.shape[1]
+        formula.kind, &weights[0], &fields[0], any_clauses, &by_length[0], &smoothing[0], &norms[0, 0], norms.shape[1]
     )
 
 

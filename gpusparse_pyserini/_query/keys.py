@@ -1,17 +1,23 @@
 """The key: one int64 that holds a hit's score and its document, and sorts as Lucene ranks hits.
 
     bits 63 to 32   the bits of the float32 score
-    bits 31 to 0    the complement of the document's tie rank
+    bits 31 to 0    the complement of the document's tie rank in its segment
 
 Scores are never negative, so the larger key is the better hit. No two documents share a key, and none has the key 0.
+Once `join_segments` has placed a hit of a later segment, its key has the document's number in place of the rank, and
+only its place in the row shows how it ranks among equal scores.
+
 The functions here pack and unpack arrays of keys, and those of keys_loops.pxd one key in a compiled loop.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._index.index import Index
+from .._index.part import Part
 from .._util.arrays import even_ranges
 from .._util.threads import parallel_map
 from . import keys_loops
@@ -46,3 +52,20 @@ def merge_keys(parts: Sequence[np.ndarray]) -> np.ndarray:
     tasks = [slice(*rows) for rows in even_ranges(len(merged), merged.size // _KEYS_PER_TASK)]
     parallel_map(lambda rows: keys_loops.merge_rows(left[rows], right[rows], merged[rows]), tasks)
     return merged
+
+
+def join_segments(best: np.ndarray, keys: np.ndarray, index: Index, part: Part) -> None:
+    """Merge the keys of a part into `best`, which has the [queries, k] keys of all parts before it."""
+    orders = index.segments[0].tie_order, part.segment.tie_order
+    join = partial(keys_loops.join_rows, best, keys, index.docids.tables, *orders, part.docs.start)
+    parallel_map(
+        join, even_ranges(len(best), np.count_nonzero(keys[:, 0] > best[:, -1]) * best.shape[1] // _KEYS_PER_TASK)
+    )
+
+
+def key_docs(keys: np.ndarray, index: Index) -> np.ndarray:
+    """The int32 document of each of a flat array of hits' keys."""
+    docs, order = key_tie_rank(keys).astype(np.int32), index.segments[0].tie_order
+    is_rank = docs < len(order)
+    docs[is_rank] = order[docs[is_rank]]
+    return docs

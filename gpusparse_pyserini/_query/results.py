@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._index.index import Index
-from .._index.strings import StringTable, string_array
+from .._index.strings import StringTable, StringTables, string_array
 from .._util import public
 from .._util.arrays import balanced_ranges, gather_ranges, gather_rows, starts_of
 from .._util.threads import Tasks, parallel_map
@@ -26,7 +26,7 @@ class SearchArrays:
     _has_own_docids = False
 
     def __init__(
-        self, offsets: np.ndarray, lucene_docids: np.ndarray, scores: np.ndarray, all_docids: StringTable
+        self, offsets: np.ndarray, lucene_docids: np.ndarray, scores: np.ndarray, all_docids: StringTable | StringTables
     ) -> None:
         self.offsets, self.lucene_docids, self.scores = offsets, lucene_docids, scores
         self._all_docids = all_docids
@@ -61,14 +61,10 @@ def with_own_docids(offsets: np.ndarray, docs: np.ndarray, scores: np.ndarray, d
     return hits
 
 
-def all_docids(hits: SearchArrays) -> StringTable:
-    """For the hits of a new search, the docid of every document of the index."""
-    return hits._all_docids
-
-
 def docids_of(hits: SearchArrays, chosen: slice) -> StringTable:
     """The docids of a range of the hits."""
     if hits._has_own_docids:
+        assert isinstance(hits._all_docids, StringTable)
         return hits._all_docids.slice(*chosen.indices(len(hits.lucene_docids))[:2])
     return hits._all_docids.take(hits.lucene_docids[chosen])
 
@@ -89,7 +85,7 @@ def decode_keys(parts: Iterable[np.ndarray], index: Index, likely_hits: int = 0)
         if count > len(docs):
             decoding.finish()
             _resize(docs, scores, max(count, len(docs) * 3 // 2))
-        decode = partial(decode_rows, keys, offsets, index.tie_order, docs, scores)
+        decode = partial(decode_rows, keys, offsets, index.segments[0].tie_order, docs, scores)
         if keys.size <= _HITS_PER_TASK:
             decode((0, len(keys)))
         else:  # finding each hit's document waits on memory, so all cores share it, while the next part is searched

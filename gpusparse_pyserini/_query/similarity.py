@@ -25,7 +25,7 @@ class Bm25:
 
     def by_length(self, field: Field) -> np.ndarray:
         """For each coded length, what a term's count is multiplied by."""
-        k1, b, mean = np.array([self.k1, self.b, field.token_count / field.doc_count], np.float32)
+        k1, b, mean = np.array([self.k1, self.b, max(1, field.token_count) / max(1, field.doc_count)], np.float32)
         return 1 / (k1 * (1 - b + b * CODED_LENGTHS / mean))
 
     def on_queries(self, field: Field, counts: np.ndarray, doc_freqs: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._index.fields import Field
+from .._index.fields import Field, ids_among
 from .._index.strings import StringTable
 from .._util.errors import InputError
 from .._util.matrices import Csr, as_csr, as_row, checked_matrix, is_matrix, stacked
@@ -19,7 +19,7 @@ class Columns:
     """The token of each column, and its term in an index, which is looked up once."""
 
     def __init__(self, tokens: StringTable, field: Field) -> None:
-        self.tokens, self.terms = tokens, field.terms.rows_of(tokens)
+        self.tokens, self.terms = tokens, ids_among(field.ranges, tokens)
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,10 @@ Flat = tuple[np.ndarray, np.ndarray, np.ndarray]  # lengths, term ids (-1 if unk
 
 
 def flatten_vectors(vectors: Sequence[Vector], field: Field) -> Flat:
-    """The int64 [queries] lengths, and each entry's int32 place in `field.terms` (or -1) and float64 weight."""
+    """The int64 [queries] lengths, and each entry's int32 term id (or -1) and float64 weight."""
     if type(vectors) is QueryMatrix:  # `isinstance` is slow for a Sequence
         return vectors.flattened()
-    return flatten_dicts(list(vectors), field.terms, field.terms.slots) or _flatten_any(vectors, field)
+    return flatten_dicts(list(vectors), field.ranges) or _flatten_any(vectors, field)
 
 
 def _flatten_any(vectors: Sequence[Vector], field: Field) -> Flat:

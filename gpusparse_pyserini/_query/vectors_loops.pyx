@@ -10,13 +10,13 @@ from cpython.long cimport PyLong_AsDouble, PyLong_CheckExact
 from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_CheckExact
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 import numpy as np
 
 from .batch import EncoderWeights
 
-from .._index.strings_loops cimport Strings, first_slot, row_from_slot, strings_of, text_at
+from .._index.strings_loops cimport Strings, first_slot, row_from_slot, start_address, strings_of, text_at
 from .._util.loops cimport prefetch
 
 cdef enum:
@@ -29,13 +29,27 @@ ctypedef struct Entry:
     Py_ssize_t size
     int64_t slot
 
+ctypedef struct TermRange:
+    int32_t first
+    Strings terms
+    const int32_t* slots  # NULL after the last range
+    int64_t slot_count
 
-def flatten_dicts(list vectors, terms_table, const int32_t[::1] slots):
+cpdef enum:  # what `keep_terms` does with an entry
+    UNKNOWN, KEPT, DROPPED
+
+
+def flatten_dicts(list vectors, ranges):
     """`flatten_vectors` for dicts from `str` to `int` or `float`. Anything else gives None."""
     cdef Py_ssize_t query, total = _entry_count(vectors)
     if total < 0:
         return None
-    cdef Strings vocabulary = strings_of(terms_table)
+    cdef bytearray room = bytearray((len(ranges) + 1) * sizeof(TermRange))
+    cdef TermRange* vocabulary = <TermRange*><char*>room
+    cdef const int32_t[::1] slots
+    for query, (first, table) in enumerate(ranges):
+        slots = table.slots
+        vocabulary[query] = TermRange(first, strings_of(table), &slots[0], slots.shape[0])
     flat = np.empty(len(vectors), np.int64), np.empty(total, np.int32), np.empty(total, np.float64)
     cdef int64_t[::1] lengths = flat[0]
     cdef int32_t[::1] terms = flat[1]
@@ -54,9 +68,9 @@ def flatten_dicts(list vectors, terms_table, const int32_t[::1] slots):
                 prefetch(block[count].weight)
                 count += 1
                 if count == BLOCK:
-                    _read_block(block, count, vocabulary, slots, &terms[done], &weights[done])
+                    _read_block(block, count, vocabulary, &terms[done], &weights[done])
                     count, done = 0, done + count
-        _read_block(block, count, vocabulary, slots, &terms[done], &weights[done])
+        _read_block(block, count, vocabulary, &terms[done], &weights[done])
     except (TypeError, OverflowError, UnicodeEncodeError):
         return None
     return flat
@@ -72,9 +86,9 @@ cdef Py_ssize_t _entry_count(list vectors) except? -1:
     return count
 
 
-cdef int _read_block(
-    Entry* block, Py_ssize_t count, Strings vocabulary, const int32_t[::1] slots, int32_t* terms, double* weights
-) except -1:
+cdef int _read_block(Entry* block, Py_ssize_t count, const TermRange* ranges, int32_t* terms, double* weights) except -1:
+    cdef Strings vocabulary = ranges.terms
+    cdef const int32_t* slots = ranges.slots
     cdef Py_ssize_t at
     cdef Entry* entry
     for at in range(count):
@@ -83,16 +97,25 @@ cdef int _read_block(
             raise TypeError
         weights[at] = _number(<object>entry.weight)
         entry.text = PyUnicode_AsUTF8AndSize(<object>entry.term, &entry.size)
-        entry.slot = first_slot(entry.text, entry.size, slots.shape[0])
+        entry.slot = first_slot(entry.text, entry.size, ranges.slot_count)
         prefetch(&slots[entry.slot])
     for at in range(count):
-        prefetch(vocabulary.starts + slots[block[at].slot])
+        prefetch(start_address(vocabulary, slots[block[at].slot]))
     for at in range(count):
         prefetch(text_at(vocabulary, max(0, slots[block[at].slot])))
     for at in range(count):
-        entry = block + at
-        terms[at] = row_from_slot(vocabulary, &slots[0], slots.shape[0], entry.slot, entry.text, entry.size)
+        terms[at] = _term_id(ranges, block[at])
     return 0
+
+
+cdef inline int32_t _term_id(const TermRange* own, Entry entry) noexcept:
+    """An entry's id in the first range that has its term, or -1. Its `slot` is for the first range."""
+    cdef int32_t row = row_from_slot(own.terms, own.slots, own.slot_count, entry.slot, entry.text, entry.size)
+    while row < 0 and own[1].slots:
+        own += 1
+        entry.slot = first_slot(entry.text, entry.size, own.slot_count)
+        row = row_from_slot(own.terms, own.slots, own.slot_count, entry.slot, entry.text, entry.size)
+    return own.first + row if row >= 0 else -1
 
 
 cdef inline double _number(weight) except? -1:
@@ -107,11 +130,10 @@ def keep_terms(
     const int64_t[::1] lengths,
     const int32_t[::1] terms,
     const double[::1] weights,
-    const double[::1] idf,
-    double min_idf,
+    const uint8_t[::1] verdicts,
     double weight_limit,
 ):
-    """Apply Pyserini's rules to the arrays of `flatten_vectors`.
+    """Apply Pyserini's rules to the arrays of `flatten_vectors`, given a verdict on each entry's term.
 
     Returns a batch's starts, terms and weights; the position of an entry with a bad weight, or -1; and the first
     query whose weight is mostly on unknown terms, or -1.
@@ -126,11 +148,11 @@ def keep_terms(
     for query in range(lengths.shape[0]):
         known = unknown = 0
         for at in range(first, first + lengths[query]):
-            if terms[at] < 0:
+            if verdicts[at] == UNKNOWN:
                 unknown += weights[at]
                 continue
             known += fabs(weights[at])
-            if idf[terms[at]] > min_idf:
+            if verdicts[at] == KEPT:
                 if not 0 <= weights[at] < weight_limit:
                     invalid = at
                 kept_terms[kept], kept_weights[kept] = terms[at], fabs(weights[at])  # which turns -0.0 into 0.0

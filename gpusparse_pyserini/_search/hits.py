@@ -8,12 +8,12 @@ import msgspec
 from msgspec.structs import astuple
 
 from .._java.documents import StoredDocuments
-from .._query.results import SearchArrays, all_docids, docid_parts
+from .._query.results import SearchArrays, docid_parts, docids_of
 from .._util import public
 from .._util.errors import GpuSparseError, InputError
 from .hits_loops import make_hits
 
-_FEW_HITS = 64  # whose docids are not worth fetching in bulk
+_FEW_HITS = 64  # whose docids are not worth sharing among cores
 
 
 def _added_attribute(name: str, is_stored: bool = False) -> property:
@@ -99,10 +99,10 @@ def hit_class(base: type[Hit], documents: StoredDocuments) -> type[Hit]:
 def hit_lists(arrays: SearchArrays, make_hit: type[Hit]) -> list[list[Hit]]:
     """A list of hit objects for each query of a new search."""
     if len(arrays.scores) <= _FEW_HITS:
-        return make_hits(make_hit, arrays.offsets, arrays, all_docids(arrays), True)
+        return make_hits(make_hit, arrays.offsets, arrays, docids_of(arrays, slice(None)))
     lists = []
     for (first, last), docids in docid_parts(arrays):
-        lists += make_hits(make_hit, arrays.offsets[first : last + 1], arrays, docids, False)
+        lists += make_hits(make_hit, arrays.offsets[first : last + 1], arrays, docids)
     return lists
 
 

@@ -8,5 +8,4 @@ def make_hits(
     offsets: np.ndarray,
     arrays: Any,
     docids_table: Any,
-    is_by_document: bool,
 ) -> list[list[Any]]: ...

@@ -15,10 +15,10 @@ cdef extern from "Python.h":
     int PyList_SetItem(object items, Py_ssize_t place, object item) except -1  # which takes over a reference
 
 
-def make_hits(make_hit, const int64_t[::1] offsets, arrays, docids_table, bint is_by_document):
+def make_hits(make_hit, const int64_t[::1] offsets, arrays, docids_table):
     """A list of hits for each query with these offsets in a SearchArrays.
 
-    The StringTable has the docid of every document, or else of each hit from the first of these.
+    The StringTable has the docid of each hit, from the first of these.
     """
     cdef const float[::1] scores = arrays.scores
     cdef const int32_t[::1] docs = arrays.lucene_docids
@@ -29,7 +29,7 @@ def make_hits(make_hit, const int64_t[::1] offsets, arrays, docids_table, bint i
     for query in range(offsets.shape[0] - 1):
         hits = PyList_New(offsets[query + 1] - offsets[query])
         for at in range(offsets[query], offsets[query + 1]):
-            docid = string_at(docids, docs[at] if is_by_document else at - offsets[0])
+            docid = string_at(docids, at - offsets[0])
             score, doc = <object>scores[at], <object>docs[at]
             fields[0], fields[1], fields[2] = <PyObject*>docid, <PyObject*>score, <PyObject*>doc
             hit = PyObject_Vectorcall(make_hit, fields, 3, NULL)

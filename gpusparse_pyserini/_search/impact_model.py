@@ -6,6 +6,7 @@ A document's score is float32(the float64 sum of `posting_score` over the terms 
 import logging
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from .._analysis.queries import analyzed
 from .._encoders.base import DocumentEncoder, encode_queries, has_our_method, vocabulary_of
 from .._encoders.tokens import refuse_plain_text
-from .._index.index import Index
+from .._index.index import Index, idf
 from .._index.strings import StringTable
 from .._query.batch import (
     WEIGHT_LIMIT,
@@ -25,7 +26,8 @@ from .._query.batch import (
     check_term_counts,
 )
 from .._query.vectors import Columns, QueryMatrix, are_matrix_rows, flatten_vectors
-from .._query.vectors_loops import keep_terms
+from .._query.vectors_loops import DROPPED, KEPT, UNKNOWN, keep_terms
+from .._util.arrays import LazyArray
 from .._util.errors import FirstWarnings, InputError
 from .feedback.expansion import Expansion
 from .options import SearchOptions
@@ -35,10 +37,10 @@ _log = logging.getLogger(__name__)
 
 
 class ImpactModel:
-    def __init__(self, index: Index) -> None:
-        self.index = index
+    def __init__(self, index: Index, warn: FirstWarnings | None = None) -> None:
+        self.index, self.warn = index, warn or FirstWarnings(_log)
         self._columns: Columns | None = None
-        self._warn = FirstWarnings(_log)
+        self._verdicts: tuple[float, LazyArray] | None = None  # for the last `min_idf`
 
     def check(self, queries: Sequence[Any], options: SearchOptions) -> None:
         """Raise an error if one caller's queries are plain text, and have no model to encode them."""
@@ -72,16 +74,17 @@ class ImpactModel:
         lengths, terms, weights = flatten_vectors(vectors, index.contents)
         if type(vectors) is not QueryMatrix and not options.fractional_weights:
             weights = self._truncated(vectors, lengths, weights, options.fractional_weights is not None)
-        starts, kept_terms, kept_weights, invalid, foreign = keep_terms(
-            lengths, terms, weights, index.idf, float(min_idf), WEIGHT_LIMIT
-        )
+        if (known := self._verdicts) is None or known[0] != min_idf:
+            known = self._verdicts = min_idf, LazyArray(len(index.terms) + 1, np.uint8, partial(_judge, index, min_idf))
+        verdicts = known[1][terms]
+        starts, kept_terms, kept_weights, invalid, foreign = keep_terms(lengths, terms, weights, verdicts, WEIGHT_LIMIT)
         if invalid >= 0:
             raise bad_weight(index.terms[terms[invalid]], weights[invalid])
         check_term_counts(starts)
         if foreign >= 0:
-            numbers = terms[lengths[:foreign].sum() :]
-            example = next(term for term, number in zip(vectors[foreign], numbers, strict=False) if number < 0)
-            self._warn(
+            own = zip(vectors[foreign], verdicts[lengths[:foreign].sum() :], strict=False)
+            example = next(term for term, verdict in own if verdict == UNKNOWN)
+            self.warn(
                 "vocabulary",
                 f"Most of a query's weight is on terms that the index lacks, such as {example!r}. If many queries "
                 "are like this, check that they are encoded with the model that encoded the documents.",
@@ -97,7 +100,7 @@ class ImpactModel:
         is_encoders = np.repeat([type(vector) is EncoderWeights for vector in vectors], lengths)
         whole = np.where(is_encoders, np.trunc(weights), weights)
         if not np.array_equal(whole, weights):
-            self._warn(
+            self.warn(
                 "fractions",
                 "An encoder's fractional weights are truncated, as in Pyserini (2.7 acts as 2). To score them as "
                 "they are, pass fractional_weights=True or --fractional-weights.",
@@ -114,6 +117,15 @@ class ImpactModel:
             "The index does not know the token of each column of these queries. "
             "Give the searcher `vocabulary=model.tokenizer.get_vocab()`."
         )
+
+
+def _judge(index: Index, min_idf: float, terms: np.ndarray) -> np.ndarray:
+    """What becomes of each term in a query. One that only deleted documents have is as unknown as -1."""
+
+    def verdicts(doc_freqs: np.ndarray) -> np.ndarray:
+        return np.where(doc_freqs > 0, np.where(idf(index.num_live_docs, doc_freqs) > min_idf, KEPT, DROPPED), UNKNOWN)
+
+    return np.where(terms >= 0, index.postings.by_doc_freq(terms, verdicts), UNKNOWN)
 
 
 def tokens_of(encoder: Any) -> list[str] | None:

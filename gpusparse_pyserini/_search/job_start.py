@@ -89,6 +89,6 @@ def texts_take_under(seconds: float, index: Index, topics: Ordered, options: Sea
 def _cpu_seconds(index: Index, vectors: Sequence[Vector], options: SearchOptions) -> float:
     seconds = 0.0
     for name in index.fields.keys() & (options.fields or {CONTENTS}):
-        _, places, _ = flatten_vectors(vectors, field := index.fields[name])
-        seconds += estimated_seconds(index, places[places >= 0] + field.first_term, len(vectors), options.k)
+        _, terms, _ = flatten_vectors(vectors, index.fields[name])
+        seconds += estimated_seconds(index, terms[terms >= 0], len(vectors), options.k)
     return seconds * (2 if options.feedback else 1)

@@ -11,6 +11,7 @@ from .._engines.placement import Placement
 from .._index.index import Index
 from .._index.manifest import Source
 from .._ingest.cache import check_unchanged, load_index, verified
+from .._java.documents import StoredDocuments
 from .._util.errors import closed_searcher
 from .impact_model import ImpactModel
 from .pipeline import Pipeline
@@ -36,8 +37,8 @@ class MappedIndex:
         def whole_index() -> Index:
             return verified(self.index, self.folder, self.kind == "text") if self.folder else self.index
 
-        index, engine = open_engine(whole_index, placement)
-        return Pipeline(TextModel(index) if self.kind == "text" else ImpactModel(index), engine, sizes)
+        engine = open_engine(self.index, whole_index, placement)
+        return Pipeline((TextModel if self.kind == "text" else ImpactModel)(engine.index), engine, sizes)
 
 
 def map_index(origin: Path | Index, kind: Kind | None = None) -> MappedIndex:
@@ -66,8 +67,16 @@ class DeferredPipeline:
         self._source, self._kind, self._placement = source, kind, placement
         self._lock = threading.Lock()
         self._opened: Pipeline | None = None
+        self._lucenes_documents = StoredDocuments(source)
         self.is_closed = False
         self.num_docs: int | None = None  # until it is opened
+
+    @property
+    def documents(self) -> StoredDocuments:
+        """Many programs only fetch documents, which Lucene serves at once."""
+        if self.is_closed:
+            raise closed_searcher()
+        return self._lucenes_documents
 
     def __getattr__(self, name: str) -> Any:
         with self._lock:
@@ -82,6 +91,7 @@ class DeferredPipeline:
     def close(self) -> None:
         with self._lock:
             self.is_closed = True
+        self._lucenes_documents.close()
         if self._opened is not None:
             self._opened.close()
 

@@ -1,5 +1,6 @@
 """The search pipeline, which every searcher, command, adapter and the server call."""
 
+import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._encoders.tokens import TokenCounter
-from .._engines.base import Engine
-from .._engines.cpu.pairs import pair_scores, term_shares
+from .._engines.choice import cpu_engine
+from .._engines.multi.segments import SplitSegments
 from .._index.index import Index
+from .._java.documents import StoredDocuments
 from .._query.batch import QueryBatch, UnweighedBatch
 from .._query.results import SearchArrays, decode_keys, first_hits, take_queries
 from .._query.vectors import QueryMatrix, joined_queries
@@ -22,7 +24,7 @@ from .._util.errors import InputError, closed_searcher
 from .._util.matrices import is_matrix
 from .feedback.expansion import Expander, Expansion
 from .filters import doc_sets, named_documents, per_query
-from .hits import Hit, hit_lists
+from .hits import Hit, hit_class, hit_lists
 from .impact_model import ImpactModel
 from .options import SearchOptions
 from .scheduler import BatchSizes, Call, Scheduler, steps
@@ -38,11 +40,13 @@ _MOST_PARTS = 12  # of a batch, where the host works while the engine does. Larg
 
 
 class Pipeline:
-    """Searches one index with one engine. A call's options come with the call, so threads can share a pipeline."""
+    """Searches one commit of an index. A call's options come with the call, so threads can share a pipeline."""
 
-    def __init__(self, model: QueryModel, engine: Engine, sizes: BatchSizes = BatchSizes()) -> None:
+    def __init__(self, model: QueryModel, engine: SplitSegments, sizes: BatchSizes = BatchSizes()) -> None:
         self._model: QueryModel | None = model
-        self._engine: Engine | None = engine
+        self._engine: SplitSegments | None = engine
+        self._documents: StoredDocuments | None = StoredDocuments(model.index)
+        self._hit_classes: dict[type[Hit], type[Hit]] = {}
         self._sizes, self.scheduler = sizes, Scheduler(sizes.shared)
         self._process, self._most_hits = os.getpid(), max(1, model.index.num_docs)
         self._expanders: dict[bool, Expander] = {}  # by whether only alphanumeric terms may be added
@@ -54,7 +58,7 @@ class Pipeline:
         return model
 
     @property
-    def engine(self) -> Engine:
+    def engine(self) -> SplitSegments:
         if (engine := self._engine) is None:
             raise closed_searcher()
         return engine
@@ -64,8 +68,18 @@ class Pipeline:
         return self.model.index
 
     @property
+    def documents(self) -> StoredDocuments:
+        if (documents := self._documents) is None:
+            raise closed_searcher()
+        return documents
+
+    @property
     def is_closed(self) -> bool:
         return self._model is None
+
+    def hit_class(self, base: type[Hit]) -> type[Hit]:
+        """The subclass whose hits fetch the documents of this commit."""
+        return self._hit_classes.get(base) or self._hit_classes.setdefault(base, hit_class(base, self.documents))
 
     def encode(self, queries: Iterable[Any], options: SearchOptions) -> Sequence[Any]:
         """Run the call's encoder, if it has one. The result can be searched with `encoder=None`."""
@@ -75,11 +89,12 @@ class Pipeline:
         return self.model.encode(queries, options)
 
     def search(self, queries: Iterable[Any], options: SearchOptions, make_hit: type[Hit] | None = None) -> Any:
-        """The best k hits of each query: as SearchArrays, or with `make_hit` as lists of that class.
+        """The best k hits of each query: as SearchArrays, or with `make_hit` as lists of its `hit_class`.
 
         An encoder runs on the caller's thread. Then a small call shares a batch with those of other threads.
         """
         queries, k = self.encode(queries, options), self._depth(options)
+        make_hit = make_hit and self.hit_class(make_hit)
         if self.engine.is_on_cpu or len(queries) > self._sizes.most_shared_queries:
             arrays = self._search(queries, options, k)
             return hit_lists(arrays, make_hit) if make_hit else arrays
@@ -115,17 +130,14 @@ class Pipeline:
         starts, docs = named_documents(self.index, docids, len(queries))
         if options.reranker:
             return options.reranker.score(queries, docids)
-        batch, engine = self.batch(queries, options), self.engine
-        if batch.similarity is None and (engine.is_on_cpu or os.getpid() == self._process):
-            scores = engine.score(batch, starts, docs)
-        else:  # the mapped index is enough, and a text query has few lists to search in it
-            scores = pair_scores(self.index, batch, starts, docs)
+        engine = self.engine if self.engine.is_on_cpu or os.getpid() == self._process else cpu_engine(self.index)
+        scores = engine.score(self.batch(queries, options), starts, docs)
         return [scores[start:stop] for start, stop in pairwise(starts.tolist())]
 
     def explain(self, query: Any, docid: str, options: SearchOptions) -> dict[str, float]:
         """What each matching term of a query adds to a document's score, largest first."""
         batch = self.batch(self.encode([query], options), options)
-        return term_shares(self.index, batch, named_documents(self.index, [[docid]], 1)[1][0])
+        return self.engine.term_shares(batch, named_documents(self.index, [[docid]], 1)[1][0])
 
     def expanded(self, query: Any, options: SearchOptions) -> dict[str, float] | None:
         """The terms and boosts that feedback would search with for a text query, or None without feedback."""
@@ -140,9 +152,14 @@ class Pipeline:
 
     def close(self) -> None:
         """Release the engine and the index. Every call fails afterwards."""
-        engine, self._engine, self._model, self._expanders = self._engine, None, None, {}
-        if engine is not None:
+        engine, documents = self._engine, self._documents
+        self._engine, self._model, self._documents, self._expanders, self._hit_classes = None, None, None, {}, {}
+        if engine is not None and documents is not None:
             engine.close()
+            documents.close()
+            is_mapped, engine, documents = documents.is_mapped, None, None
+            if is_mapped:  # the classes of our hits hold the files, and only the collector frees a class
+                gc.collect()
 
     def __str__(self) -> str:
         return f"on {engine}" if (engine := self._engine) else "closed"

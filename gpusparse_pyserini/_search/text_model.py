@@ -41,9 +41,8 @@ Boosts = Mapping[Field, np.float32]  # the fields to search
 
 
 class TextModel:
-    def __init__(self, index: Index) -> None:
-        self.index = index
-        self._warn = FirstWarnings(_log)
+    def __init__(self, index: Index, warn: FirstWarnings | None = None) -> None:
+        self.index, self.warn = index, warn or FirstWarnings(_log)
         self._contents_only = self._boosts({CONTENTS: 1})
 
     def check(self, queries: Sequence[Any], options: SearchOptions) -> None:
@@ -79,7 +78,7 @@ class TextModel:
         if name == "id":
             raise InputError("The field `id` cannot be searched. Look a docid up with `searcher.doc`.")
         if name not in (known := self.index.fields):
-            self._warn(name, f"The field {name!r} matches nothing: the index has terms only in {', '.join(known)}.")
+            self.warn(name, f"The field {name!r} matches nothing: the index has terms only in {', '.join(known)}.")
         return known.get(name)
 
     def _weigh(self, options: SearchOptions, boosts: Boosts, vectors: Sequence[Vector]) -> QueryBatch:
@@ -91,15 +90,15 @@ class TextModel:
             raise bad_weight([term for vector in vectors for term in vector][invalid[0]], counts[invalid[0]])
         term_boosts = counts.astype(np.float32)
         if options.query_side:
-            doc_freqs = np.where(in_contents >= 0, index.doc_freqs[in_contents], 0)
+            doc_freqs = np.zeros(len(counts), np.int32)
+            doc_freqs[in_contents >= 0] = index.doc_freqs[in_contents[in_contents >= 0]]
             sizes = np.bincount(owners, counts).astype(np.float32)[owners]
             term_boosts = options.query_side.on_queries(index.contents, term_boosts, doc_freqs, sizes)
 
         parts = [(owners[:0], in_contents[:0], term_boosts[:0])]
         for field, boost in boosts.items():
-            places = in_contents if field is index.contents else flatten_vectors(vectors, field)[1]
-            known = np.flatnonzero(places >= 0)
-            terms = places[known] + field.first_term
+            ids = in_contents if field is index.contents else flatten_vectors(vectors, field)[1]
+            terms = ids[known := np.flatnonzero(ids >= 0)]
             weights = similarity.term_weights(field, boost * term_boosts[known], index.doc_freqs[terms])
             parts.append((owners[known], terms, weights))
         owners, terms, weights = map(np.concatenate, zip(*parts, strict=True))

@@ -53,13 +53,13 @@ class Service:
         self.name, self.limits, self.scheduler = name, limits, pipeline.scheduler
         self.request_count = 0
         self._pipeline, self._index, self._options, self._split = pipeline, pipeline.index, options, split
-        self._texts = texts or _texts_of(StoredDocuments(pipeline.index))
+        self._texts = texts or _texts_of(pipeline.documents)
         self._threads = ThreadPoolExecutor(_ANSWERING_THREADS, "gpusparse-answer")
         self._splitting_thread = ThreadPoolExecutor(1, "gpusparse-split")  # a tokenizer may not be thread-safe
 
     def warm_up(self) -> None:
         """Compile the kernels, and start Java or the model, which the first request would otherwise wait for."""
-        options, terms = self._options, self._index.contents.terms
+        options, terms = self._options, self._index.terms
         if (
             (model := self._index.method.model)
             and type(options.encoder) is TokenCounter

@@ -3,7 +3,7 @@
 In a CSR array, rows lie end to end, and row r has the entries `starts[r] : starts[r + 1]`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -57,9 +57,9 @@ def starts_of(lengths: np.ndarray | list[int]) -> np.ndarray:
     return starts
 
 
-def sums_of_rows(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The int64 sum of each row, where no length is 0."""
-    return np.add.reduceat(values, starts_of(lengths)[:-1], dtype=np.int64)
+def are_offsets(starts: np.ndarray, total: int) -> bool:
+    """Whether they can be the offsets of rows with `total` entries."""
+    return len(starts) > 0 and starts[0] == 0 and starts[-1] == total and bool((starts[1:] >= starts[:-1]).all())
 
 
 def join_starts(parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -105,3 +105,40 @@ def pack_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def unpack_pairs(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The inverse of `pack_pairs`, where no `second` is negative."""
     return packed >> 32, packed & 0xFFFFFFFF
+
+
+def bits_for(places: np.ndarray, count: int) -> np.ndarray:
+    """At least `count` bits as bytes, lowest first, of which those at `places` are set."""
+    bits = np.zeros(count // 8 + 1, np.uint8)
+    np.bitwise_or.at(bits, places >> 3, (1 << (places & 7)).astype(np.uint8))
+    return bits
+
+
+def within(ascending: np.ndarray, numbers: range) -> np.ndarray:
+    """Those of some int32 values that are in a range, counted from its start."""
+    start, stop = ascending.searchsorted(np.array([numbers.start, numbers.stop], ascending.dtype))
+    return ascending[start:stop] - np.int32(numbers.start)
+
+
+def narrowed(counts: np.ndarray) -> np.ndarray:
+    """Values that are not negative, in the least of uint8, uint16, uint32 and int64 that holds them."""
+    largest = int(counts.max(initial=0))
+    return counts.astype(np.int64 if largest >> 32 else np.min_scalar_type(largest), copy=False)
+
+
+class LazyArray:
+    """An array that is indexed by arrays, and whose values are worked out when they are first asked for."""
+
+    def __init__(self, length: int, dtype: type, values_at: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._values: np.ndarray = np.zeros(length, dtype)
+        self._is_known, self._values_at = np.zeros(length, bool), values_at
+
+    def __getitem__(self, places: Any) -> Any:
+        if not (is_known := self._is_known.take(places)).all():
+            new = distinct(np.asarray(places)[~is_known])
+            self._values[new] = self._values_at(new)
+            self._is_known[new] = True
+        return self._values.take(places)
+
+    def __reduce__(self) -> tuple:
+        return np.asarray, (self[np.arange(len(self._values))],)

@@ -82,8 +82,11 @@ def locking(folder: Path) -> Iterator[None]:
         with write_errors(folder):
             while not _lock(path, stack):
                 stack.close()
-        stack.callback(path.unlink, missing_ok=True)
-        yield
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # a file that is left behind does no harm
+                path.unlink()
 
 
 def sync(path: Path) -> None:

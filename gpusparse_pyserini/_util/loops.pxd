@@ -3,6 +3,15 @@
 from libc.stdint cimport int32_t, int64_t
 
 cdef extern from *:
+    """
+    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+    #define VECTORISED __attribute__((flatten, target_clones("avx2", "default")))
+    #else
+    #define VECTORISED
+    #endif
+    """
+    # In place of `void`, for a function that is compiled, with all that it calls, both with AVX2 and without.
+    ctypedef void vectorised "VECTORISED void"
     void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
 
 cdef extern from "Python.h":

@@ -2,12 +2,13 @@
 
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
-from typing import TypeVar
+from functools import cache, cached_property, partial
+from typing import Any, Generic, TypeVar
 
 from .machine import core_count
 
@@ -60,6 +61,42 @@ class Tasks:
                 future.result()
 
 
+class InOrder(Generic[Result]):
+    """Like `streamed_map`, for a caller that is handed its items one by one."""
+
+    def __init__(self) -> None:
+        self._futures = deque[Future[Result]]()
+
+    def add(self, work: Callable[[Item], Result], item: Item) -> list[Result]:
+        """Start some work. Once every core has some, wait for the earliest, and return that in a list."""
+        self._futures.append(submit(_pool(os.getpid()), work, item))
+        return [self._futures.popleft().result()] if len(self._futures) > core_count() else []
+
+    def finish(self) -> Iterator[Result]:
+        while self._futures:
+            yield self._futures.popleft().result()
+
+
+class once(cached_property[Result]):  # noqa: N801
+    """A cached property that gives racing threads the same object, so that compiled code may keep pointers into it."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Result:  # type: ignore[override]
+        return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+class ProcessLock:
+    """A lock that a forked child finds open, even if another thread held it at the fork."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.Lock] = {}
+
+    def __enter__(self) -> None:
+        self._locks.setdefault(os.getpid(), threading.Lock()).acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._locks[os.getpid()].release()
+
+
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Like `parallel_map`, on threads of its own, for work that waits on a device or calls `parallel_map`."""
     if len(items) == 1:
@@ -75,6 +112,11 @@ def in_background(work: Callable[[], Result]) -> Iterator[Future[Result]]:
         future = submit(thread, lambda _: work(), None)
         yield future
         future.result()
+
+
+def start_aside(work: Callable[[], Result]) -> Future[Result]:
+    """Start brief work on a thread that is kept for that. It may call `parallel_map`."""
+    return submit(_pool(os.getpid(), "aside"), lambda _: work(), None)
 
 
 @contextmanager
@@ -101,6 +143,6 @@ def submit(pool: ThreadPoolExecutor, work: Callable[[Item], Result], item: Item)
 
 
 @cache
-def _pool(process_id: int) -> ThreadPoolExecutor:
+def _pool(process_id: int, name: str = "gpusparse") -> ThreadPoolExecutor:
     """One pool for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(core_count(), "gpusparse")
+    return ThreadPoolExecutor(core_count(), name)

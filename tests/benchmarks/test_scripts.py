@@ -9,8 +9,11 @@ import sys
 
 import pytest
 
+from gpusparse_pyserini import convert_index
+from gpusparse_pyserini._index.opening import open_index
 from support.commands import ROOT, run_python
 from support.indexes import as_text, random_queries
+from support.sources import content_of
 
 pytestmark = pytest.mark.slow
 
@@ -150,6 +153,28 @@ def test_text_search_is_timed_on_both_engines(run_script, work_dir, output):
     flags = ["--work-dir", work_dir, "--output", output, "--docs", 1100, "--batch", 2]
     run_script("search.text", *flags, "--command-queries")
     assert [row["engine"] for row in rows_of(output) if row["measure"] == "QLD"] == ["gpu", "cpu"]
+
+
+def test_updates_are_timed(run_script, small, output):
+    run_script("indexing.updates", *small, "--sizes", 1100, "--updates", 10)
+    assert [row["kind"] for row in rows_of(output) if row["measure"] == "updated"] == ["SPLADE", "BM25"]
+
+
+def test_the_largest_index_is_built_and_checked(run_script, work_dir, output):
+    run_script("search.largest", "--work-dir", work_dir, "--output", output, "--docs", 1100)
+    assert rows_of(output)[1]["docs"] == 1100
+
+
+def test_fetching_is_timed(run_script, output, tmp_path):
+    (corpus := tmp_path / "corpus.jsonl").write_text('{"id": "a", "contents": "memory"}')
+    run_script("indexing.storage", "--corpus", corpus, "--output", output)
+    assert rows_of(output)[-1]["measure"] == "a fetch by docid"
+
+
+def test_a_copy_in_format_3_holds_the_same_index(tmp_path):
+    convert_index({"a": "solar wind wind", "b": "wind"}, tmp_path / "index", bm25=True)
+    copy = importlib.import_module("eval.common.format3").copy_for(tmp_path, tmp_path / "index")
+    assert (open_index(copy).manifest.version, content_of(copy)) == (3, content_of(tmp_path / "index"))
 
 
 def test_the_server_is_timed_and_held_under_load(small, output):

@@ -26,11 +26,13 @@ def test_it_prints_counts_source_and_sizes(tmp_path, capsys):
     call("info", index)
     printed = facts(capsys.readouterr().out)
     assert byte_count(printed.pop("Size on disk")) == sum(len(file.read_bytes()) for file in index.iterdir())
-    assert byte_count(printed.pop("GPU memory needed")) == 7 * 256  # seven arrays, each padded to 256 bytes
-    assert byte_count(printed.pop("With rows on the host")) == 6 * 256
+    assert byte_count(printed.pop("GPU memory needed")) == 8 * 256  # eight arrays, each padded to 256 bytes
+    assert byte_count(printed.pop("With rows on the host")) == 7 * 256
     assert printed == {
         "Index": str(index),
         "Source": f"vectors, {source}",
+        "Format": "4",
+        "Segments": "1",
         "Documents": "4",
         "Deleted documents": "0",
         "Terms": "3",
@@ -64,7 +66,7 @@ def test_a_source_outside_ascii_prints_in_an_ascii_locale(tmp_path):
 
 
 def test_a_damaged_index_is_an_error_without_a_traceback(toy_index):
-    (toy_index / "weights.bin").write_bytes(bytes(14))
+    next(toy_index.glob("segment-*")).write_bytes(bytes(14))
     done = spawn("info", toy_index)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith(f"Error: The index in {toy_index} is damaged")

@@ -22,7 +22,8 @@ from gpusparse_pyserini._engines.gpu.runtime.buffer import Buffer
 from gpusparse_pyserini._engines.gpu.runtime.gpu import Gpu
 from gpusparse_pyserini._engines.gpu.search.attempt import Attempt
 from gpusparse_pyserini._engines.gpu.search.sizes import SLOTS_PER_THREAD, Tuning
-from gpusparse_pyserini._index.index import Index, open_index
+from gpusparse_pyserini._index.index import Index
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._query.batch import DocSet
 from gpusparse_pyserini._query.similarity import Bm25, Qld
 
@@ -68,13 +69,14 @@ def allocate_each_array_by_itself(gpu: Gpu) -> None:
 def check(folder: Path, answers: Callable[[Index, Engine], list[np.ndarray]]) -> None:
     index, gpu = open_index(folder), Gpu(0)
     allocate_each_array_by_itself(gpu)
-    expected = answers(index, CpuEngine(index, range(DOCS)))
-    [layout] = lay_out_shards(index, range(DOCS), dense_lists=6)  # so that some lists are sparse
+    [segment] = index.segments
+    expected = answers(index, CpuEngine(segment, range(DOCS)))
+    [layout] = lay_out_shards(segment, range(DOCS), dense_lists=6)  # so that some lists are sparse
     usual = Tuning(gpu.capability, layout.tile_size, layout.tile_size // SLOTS_PER_THREAD)
     # Queries form groups, programs take several groups, and keys are sorted unless they are very few.
     tuning = replace(usual, shared_pairs=0, row_cost=1, programs=2, counted_pairs=100_000)
     for holds_rows in (True, False):
-        engine = GpuEngine(index, [replace(layout, holds_rows=holds_rows)], gpu, tuning=tuning)
+        engine = GpuEngine(segment, [replace(layout, holds_rows=holds_rows)], gpu, tuning=tuning)
         if not all(map(np.array_equal, answers(index, engine), expected)):
             raise SystemExit("The GPU and the CPU disagree.")
 

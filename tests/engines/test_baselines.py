@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from support import reference
 from support.commands import ROOT, run_python
 from support.devices import HAS_GPU

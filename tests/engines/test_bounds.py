@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from gpusparse_pyserini import GpuImpactSearcher
 from gpusparse_pyserini._engines.gpu.search.attempt import Attempt
 from gpusparse_pyserini._engines.gpu.search.launcher import Launcher
+from gpusparse_pyserini._index.commits import writing_index
 from gpusparse_pyserini._index.manifest import Source
 from gpusparse_pyserini._index.strings import StringTable
-from gpusparse_pyserini._index.writer import writing_index
 from support.devices import HAS_GPU, read
 from support.engines import (
     DOCUMENT_WEIGHTS,
@@ -148,8 +148,7 @@ def test_any_k(tmp_path, engine):
 def large_index(folder, size, lengths, docs, weights):
     """Term t is called `t{t}`, and has the next `lengths[t]` postings."""
     with writing_index(folder, Source("test")) as writer:
-        writer.add_postings(docs, weights)
-        writer.add_terms(StringTable.of(f"t{term}" for term in range(len(lengths))), lengths, lengths)
+        writer.add_lists(StringTable.of(f"t{term}" for term in range(len(lengths))), lengths, docs, weights)
         writer.add_documents(StringTable.of(map(str, range(size))), np.zeros(size, bool))
     return folder
 

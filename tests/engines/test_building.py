@@ -6,23 +6,24 @@ import numpy as np
 import pytest
 
 from gpusparse_pyserini._engines.gpu.kernels.formats import QUANTISED_SHIFTS, SLOT_SHIFTS
+from gpusparse_pyserini._engines.gpu.load.bounds import likely_scoring
 from gpusparse_pyserini._engines.gpu.load.building import Builder
 from gpusparse_pyserini._engines.gpu.load.layout import lay_out
 from gpusparse_pyserini._engines.gpu.load.shard import Shard
 from gpusparse_pyserini._engines.gpu.runtime.staging import Staging
 from gpusparse_pyserini._index.forward import Rows
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from support.devices import HAS_GPU, new_gpu, read
 from support.indexes import random_collection, write_index
 
 pytestmark = pytest.mark.gpu if HAS_GPU else pytest.mark.slow
 
 
-def built(index, layout, room):
+def built(segment, layout, room):
     with new_gpu() as gpu:
         gpu.fill(buffer := gpu.allocate(layout.nbytes), 255)
         shard = Shard(layout, buffer)
-        Builder(index, [layout], Staging(gpu, max(room, 1000)), room).fill(shard)
+        Builder(segment, [layout], Staging(gpu, max(room, 1000)), room, likely_scoring(segment)).fill(shard)
     return {name: read(gpu, part).tolist() for name, part in shard.parts.items()}
 
 
@@ -47,12 +48,12 @@ def impacts_in(parts, layout, term):
 def test_a_shard_has_a_bound_of_each_weight_in_its_lists_and_the_weight_in_its_rows(tmp_path, room):
     """With the least room, a list of over 1,024 postings is sent in several steps."""
     collection = random_collection(2, 2600, terms=3, weights=[1, 255, 256, 1023, 1024, 70_000])
-    index = open_index(write_index(tmp_path, collection))
-    layout = lay_out(index, range(7, 2590), tile_size=1024, dense_lists=2)
+    [segment] = open_index(write_index(tmp_path, collection)).segments
+    layout = lay_out(segment, range(7, 2590), tile_size=1024, dense_lists=2)
     assert max(layout.lists["size"]) > 1024
-    parts = built(index, layout, room)
-    assert parts["tie_ranks"][: len(layout.docs)] == index.tie_ranks[7:2590].tolist()
-    names = index.terms.tolist()
+    parts = built(segment, layout, room)
+    assert parts["tie_ranks"][: len(layout.docs)] == segment.tie_ranks[7:2590].tolist()
+    names = segment.terms.tolist()
     for term, name in enumerate(names):
         expected = {doc: collection[doc][1][name] for doc in layout.docs if name in collection[doc][1]}
         impacts, largest = sorted(impacts_in(parts, layout, term)), max(expected.values())
@@ -66,10 +67,10 @@ def test_a_shard_has_a_bound_of_each_weight_in_its_lists_and_the_weight_in_its_r
 
 def test_the_postings_of_one_step_are_in_different_banks(tmp_path):
     """Each of the 32 banks has six of these documents or fewer, which a warp can add in six steps with no repeat."""
-    index = open_index(
+    [segment] = open_index(
         write_index(tmp_path, [(str(doc), {"x": 1} if doc % 32 < 25 else {"y": 1}) for doc in range(190)])
-    )
-    layout = lay_out(index, range(190), tile_size=1024)
-    parts = built(index, layout, 1 << 30)
+    ).segments
+    layout = lay_out(segment, range(190), tile_size=1024)
+    parts = built(segment, layout, 1 << 30)
     packets = [packet_at(parts, number) for number in range(layout.offsets[1])]
     assert [len({slot % 32 for slot, _ in column}) for column in zip(*packets, strict=True)] == [25] * 6

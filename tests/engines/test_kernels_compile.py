@@ -22,8 +22,8 @@ from gpusparse_pyserini._engines.gpu.runtime.calls import Constant, KernelCall
 from gpusparse_pyserini._engines.gpu.runtime.compiler import Target, compile_variant, start_triton
 from gpusparse_pyserini._engines.gpu.search.attempt import Attempt, RequestLimits
 from gpusparse_pyserini._engines.gpu.search.sizes import Tuning, first_sizes, listed_sizes
-from gpusparse_pyserini._index.index import open_index
-from gpusparse_pyserini._query.formula import BM25, IMPACT, QLD
+from gpusparse_pyserini._index.opening import open_index
+from gpusparse_pyserini._query.formula import BM25, IMPACT, QLD, scoring_of
 from gpusparse_pyserini._query.similarity import Bm25
 from support.commands import run_python
 from support.texts import random_documents, write_text_index
@@ -36,10 +36,14 @@ FOR_TEXT = (75, 86, 89, 100)  # the others get the variants of impact search, si
 def calls_for(index, capability, is_text):
     """A call of every kernel. For text, they also have sparse lists, filters and listed documents."""
     tile = 16384 if SHARED_KILOBYTES[capability] > 128 else 8192
-    tuning, layout = Tuning(capability, tile, tile // 32), lay_out(index, range(50), tile, 1 if is_text else 1000)
+    tuning, layout = (
+        Tuning(capability, tile, tile // 32),
+        lay_out(index.segments[0], range(50), tile, 1 if is_text else 1000),
+    )
     unallocated = SimpleNamespace(capability=capability, allocate=lambda size: NO_MEMORY.at(0, np.uint8, size))
     shard = Shard(layout, unallocated.allocate(layout.nbytes))
-    builder = Builder(index, [layout], SimpleNamespace(gpu=unallocated), 1 << 20, Bm25() if is_text else None)
+    scoring = scoring_of(index, index.parts[0], Bm25() if is_text else None)
+    builder = Builder(index.segments[0], [layout], SimpleNamespace(gpu=unallocated), 1 << 20, scoring)
 
     def attempt(queries, sizes, kind=BM25 if is_text else IMPACT):
         return Attempt(NO_MEMORY, shard, tuning, RequestLimits(queries, 1, 1, 1), sizes, kind, int(is_text)).calls

@@ -11,12 +11,13 @@ from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError, Luc
 from gpusparse_pyserini._engines.choice import open_engine
 from gpusparse_pyserini._engines.multi.cluster import loopback_only
 from gpusparse_pyserini._engines.placement import Placement
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from support import reference
 from support.commands import call, spawn
 from support.engines import actors_of, search_all
 from support.indexes import random_collection, random_queries, write_index, write_topics
 from support.texts import by_brute_force, random_documents, random_texts, write_text_index
+from support.updates import add_segment
 
 with loopback_only():
     ray = pytest.importorskip("ray")
@@ -63,6 +64,19 @@ def test_a_local_cluster_asks_no_metadata_service(monkeypatch):
     with loopback_only():
         get_cloud_from_metadata_requests()
     assert asked == []
+
+
+def test_a_refresh_keeps_the_actors_until_their_segment_is_merged(address, tmp_path):
+    index, added = write_text_index(tmp_path, random_documents(12, 200)), random_documents(12, 200)[:30:3]
+    queries = [text.split() for text in random_texts(12, 5)]
+    with LuceneSearcher(index, ray_address=address) as searcher:
+        searcher.set_qld()
+        for merge in (False, True):
+            actors = actor_processes(searcher)
+            add_segment(index, add=added, pretokenized=True, merge=merge)
+            searcher.refresh()
+            assert search_all(searcher, queries, 20) == by_brute_force(index, queries, 20, bm25=None)
+            assert (actor_processes(searcher) == actors) != merge
 
 
 def test_bm25_with_feedback(address, tmp_path):

@@ -17,7 +17,7 @@ from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
 from gpusparse_pyserini._engines.cpu import forward
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
 from gpusparse_pyserini._engines.multi.groups import SplitDocuments, SplitQueries
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._util.arrays import split_range, starts_of
 from support import reference
 from support.engines import ENGINES, engine_of, gpu_engine, impact_batch, use_engine
@@ -67,7 +67,7 @@ def check_rows_and_scores(folder, seed, weights, open_engine):
 @given(st.integers(0, 999), st.sampled_from([[1], range(1, 300), range(1, 2**25), range(1, 2**31)]))
 def test_cpu_engines_alone_and_in_groups(tmp_path, arrangement, seed, weights):
     def open_engine(index, docs):
-        return ARRANGEMENTS[arrangement](lambda part: CpuEngine(index, part), docs)
+        return ARRANGEMENTS[arrangement](lambda part: CpuEngine(index.segments[0], part), docs)
 
     check_rows_and_scores(tmp_path / "index", seed, weights, open_engine)
 
@@ -76,7 +76,7 @@ def test_cpu_engines_alone_and_in_groups(tmp_path, arrangement, seed, weights):
 @pytest.mark.parametrize(("seed", "shards", "limit"), [(1, 1, 300), (0, 3, 300), (5, 1, 2**31), (2, 2, 2**25)])
 def test_gpu_engines(tmp_path, name, seed, shards, limit):
     def open_engine(index, docs):
-        return gpu_engine(index, name, docs, shards=shards)
+        return gpu_engine(index.segments[0], name, docs, shards=shards)
 
     check_rows_and_scores(tmp_path / "index", seed, range(1, limit), open_engine)
 

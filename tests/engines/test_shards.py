@@ -15,7 +15,7 @@ from gpusparse_pyserini._engines.placement import Placement, parse_size
 from support import reference
 from support.commands import call
 from support.devices import free_bytes, gpu_memory_taken, new_gpu
-from support.engines import ENGINES, index_of, set_engine, use_engine
+from support.engines import ENGINES, segment_of, set_engine, use_engine
 from support.indexes import random_collection, random_queries, write_index, write_topics
 
 # Few distinct scores, so that ties cross every edge; and some rare terms, which feedback may add.
@@ -69,7 +69,7 @@ def test_more_shards_than_documents(toy_index):
 
 
 @pytest.mark.parametrize("engine", ENGINES[1:])
-@pytest.mark.parametrize(("host_memory", "budget"), [(1 << 40, 8900), (0, 14_000)], ids=["from memory", "from a file"])
+@pytest.mark.parametrize(("host_memory", "budget"), [(1 << 40, 9500), (0, 14_600)], ids=["from memory", "from a file"])
 def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, budget, caplog, monkeypatch):
     monkeypatch.setattr("gpusparse_pyserini._util.machine.memory_bytes", lambda: host_memory)
     with caplog.at_level(logging.INFO):
@@ -82,7 +82,7 @@ def test_an_index_over_the_budget_is_streamed(index, engine, host_memory, budget
 @pytest.mark.parametrize("engine", ENGINES[1:])
 def test_an_index_whose_lists_fit_is_not_streamed_for_its_rows(index, engine, caplog):
     searcher = GpuImpactSearcher(index, device="cpu")
-    [layout] = lay_out_shards(index_of(searcher), range(len(COLLECTION)), tile_size=128)
+    [layout] = lay_out_shards(segment_of(searcher), range(len(COLLECTION)), tile_size=128)
     with caplog.at_level(logging.INFO):
         use_engine(searcher, engine, budget=(layout.nbytes - layout.row_bytes) * 8 // 7)  # an eighth is for searching
     assert "stay in host memory" in caplog.text
@@ -102,8 +102,8 @@ def test_several_gpus(index, shards, kind):
     """One device stands in for two."""
     searcher = GpuImpactSearcher(index, device="cpu")
     placement = Placement(gpu_memory="1G", shards=shards)
-    layouts = lay_out_shards(index_of(searcher), range(searcher.num_docs), shards or 1)
-    engine = open_gpu_engine(index_of(searcher), layouts, [new_gpu(), new_gpu()], placement)
+    layouts = lay_out_shards(segment_of(searcher), range(searcher.num_docs), shards or 1)
+    engine = open_gpu_engine(segment_of(searcher), layouts, [new_gpu(), new_gpu()], placement)
     set_engine(searcher, engine)
     assert isinstance(engine, kind)
     assert search(searcher) == EXPECTED
@@ -121,7 +121,7 @@ def test_the_reported_size_is_what_the_gpu_holds_and_close_frees_it(large_index)
         with GpuImpactSearcher(large_index) as searcher:
             held = free_bytes()
             searcher.search_arrays(["t0 t1"] * 50, 1000)
-            return held, gpu_bytes_needed(index_of(searcher))[0]
+            return held, gpu_bytes_needed(segment_of(searcher))[0]
 
     search_once()  # loaded kernels stay
     gc.collect()  # or an earlier test's searcher might be freed meanwhile

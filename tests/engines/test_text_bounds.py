@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, LuceneSearcher
 from gpusparse_pyserini._engines.gpu.load.building import Builder
+from gpusparse_pyserini._index.commits import writing_index
 from gpusparse_pyserini._index.fields import CONTENTS
 from gpusparse_pyserini._index.manifest import Source
 from gpusparse_pyserini._index.strings import StringTable
-from gpusparse_pyserini._index.writer import writing_index
 from support.devices import HAS_GPU
 from support.engines import ENGINES, assert_same_arrays, engine_of, search_all, searchers_batch, use_engine
 from support.texts import QUERY_SIDE, WORDS, by_brute_force, random_documents, write_text_index
@@ -128,10 +128,9 @@ def test_threads_with_similarities_of_their_own_on_millions_of_documents(tmp_pat
     lists = [np.arange(term % 3, size, 2 + term) for term in range(3000)]
     docs, doc_freqs = np.concatenate(lists), np.array(list(map(len, lists)))
     with writing_index(tmp_path, Source("test")) as writer:
-        writer.add_postings(docs, rng.geometric(0.7, len(docs)))
-        writer.add_terms(StringTable.of(f"t{term}" for term in range(3000)), doc_freqs, total_freqs=2 * doc_freqs)
-        writer.add_lengths(rng.integers(2, 70, size))
-        writer.end_field(CONTENTS, size, 50 * size)
+        terms = StringTable.of(f"t{term}" for term in range(3000))
+        writer.add_lists(terms, doc_freqs, docs, rng.geometric(0.7, len(docs)), None, 2 * doc_freqs)
+        writer.end_field(CONTENTS, rng.integers(2, 70, size, np.uint8), size, 50 * size)
         writer.add_documents(StringTable.of(map(str, range(size))))
     queries = [[f"t{int(3000**share) - 1}" for share in rng.random(1 + number % 7)] for number in range(1000)]
 

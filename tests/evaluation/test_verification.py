@@ -92,7 +92,6 @@ def test_both_sides_get_an_encoders_vectors(verify, lucene, tmp_path):
 def test_without_a_lucene_source_brute_force_catches_a_wrong_order(verify, toy_index, topics):
     assert verify(toy_index)[0] == 0
     rewrite_array(toy_index, "tie_order", lambda order: order[::-1])
-    rewrite_array(toy_index, "tie_ranks", lambda ranks: ranks.max() - ranks)
     result = spawn("verify", "--index", toy_index, "--topics", topics, "--device", "cpu")
     assert result.returncode == 1
     assert result.stdout.startswith("1 of 3 queries are identical to brute force")

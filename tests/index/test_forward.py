@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpusparse_pyserini._index.forward import Pace, RowFormat, Rows, fill_rows, row_format, row_starts
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.forward import Pace, RowFormat, Rows, fill_rows, row_format, row_lengths, row_starts
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._util.arrays import starts_of
 from support import reference
 from support.indexes import write_index
@@ -18,9 +18,9 @@ PACE = Pace(32, 700, 50)  # so that a few hundred documents make several blocks 
 
 
 def build(index, docs, format):
-    starts = row_starts(index, docs, format, PACE)
+    starts = row_starts(row_lengths(index.segments[0].postings, PACE), docs, format)
     rows = Rows(format, starts, np.full((starts[-1], 2), -1, np.int64), task_vectors=50)
-    fill_rows(index, docs, rows, PACE)
+    fill_rows(index.segments[0].postings, docs, rows, PACE)
     return rows
 
 
@@ -73,7 +73,9 @@ def test_rows_hold_and_score_the_documents(tmp_path, seed, fields):
     collection[75] = ("75", {f"t{term}": term + 1 for term in range(400)})
     index = open_index(write_index(tmp_path / "index", collection, deleted={"70"}))
     docs = range(rng.choice([0, 33]), rng.choice([101, 150]))
-    vectors = [{index.term_ids[term]: w for term, w in collection[doc][1].items() if doc != 70} for doc in docs]
+    vectors = [
+        {index.contents.term_ids[term]: w for term, w in collection[doc][1].items() if doc != 70} for doc in docs
+    ]
     rows = build(index, docs, format)
     assert read_bits(rows) == [sorted(vector.items()) for vector in vectors]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from gpusparse_pyserini import GpuSparseError, LuceneSearcher, convert_index, export_index, update_index
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from support.commands import call
 from support.lucene import build_text_index
 from support.sources import content_of, write_jsonl

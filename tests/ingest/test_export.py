@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from support.lucene import index_with_anserini, pyserini, pyserini_searcher
 from support.reference import triples
 from support.sources import as_objects, content_of, converted, read_collection
 from support.texts import random_corpus, random_texts
+from support.updates import add_segment
 
 ODD = [('a "b"\\', {'"': 1, "\\n": 2, "潮": 2**31 - 1, "😀": 128, "x" * 200: 16_384})]
 
@@ -104,7 +106,7 @@ def test_stored_texts_go_with_the_vectors(tmp_path):
 
 def test_deleted_documents_and_other_fields_are_left_out_with_a_warning(tmp_path, caplog):
     export_index(ROOT / "tests/data/index-v2", vectors=tmp_path / "vectors", ciff=tmp_path / "ciff")
-    assert "they keep `contents`, and not title" in caplog.text
+    assert "it keeps `contents`, and not title" in caplog.text
     assert "count 1 deleted documents" in caplog.text
     both = {"solar": 2, "wind": 1}
     for name in ("vectors", "ciff"):
@@ -123,7 +125,7 @@ def test_counts_and_weights_are_not_mixed(tmp_path):
 def test_a_bad_output_is_refused_and_an_earlier_one_stays(tmp_path, toy_index):
     for outputs, message in [
         ({}, "Give a file for the vectors"),
-        ({"vectors": tmp_path / "out", "ciff": tmp_path / "out"}, "or one for each"),
+        ({"vectors": tmp_path / "out", "ciff": tmp_path / "out"}, "or a different one for each"),
         ({"ciff": toy_index / "docs.bin"}, "is inside the index"),
         ({"vectors": tmp_path}, "is a folder"),
     ]:
@@ -140,3 +142,18 @@ def test_the_command_writes_to_a_pipe(toy_index):
     assert list(
         map(json.loads, spawn("export", "--index", toy_index, "--vectors", "-").stdout.splitlines())
     ) == as_objects(TOY)
+
+
+@pytest.mark.parametrize("step", [1, 1 << 20])
+def test_scipy_and_numpy_load_the_matrix_of_an_index_with_segments(tmp_path, step):
+    sparse = pytest.importorskip("scipy.sparse")
+    collection = [each for each in random_collection(0, 200) if each[1]]
+    convert_index([("gone", {"only here": 1}), *collection], index := tmp_path / "index")
+    add_segment(index, add=ODD + collection[:3], delete=["gone"])
+    export(index, npz=(path := tmp_path / "index.npz"), sizes=StepSizes(written_postings=step))
+    matrix, names = sparse.load_npz(path), np.load(path)
+    rows = [dict(zip(names["terms"][row > 0].tolist(), row[row > 0].tolist(), strict=True)) for row in matrix.toarray()]
+    assert list(zip(names["docids"].tolist(), rows, strict=True)) == collection[3:] + ODD + collection[:3]
+    assert "only here" not in names["terms"]
+    convert_index(matrix, tmp_path / "again", vocabulary=names["terms"], docids=names["docids"])
+    assert read_collection(tmp_path / "again") == read_collection(index)

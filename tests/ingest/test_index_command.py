@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from gpusparse_pyserini import GpuSparseError, LuceneImpactSearcher, LuceneSearcher, update_index
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from support.anserini import assert_same_index
 from support.commands import call, spawn
 from support.indexes import random_collection

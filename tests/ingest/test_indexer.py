@@ -147,6 +147,7 @@ def test_a_mistake_shows_before_any_document_is_added(tmp_path, folder, options,
 
 def test_an_indexer_with_no_document_leaves_an_index_as_it_is(tmp_path):
     LuceneIndexer(tmp_path).close()
+    assert docids(tmp_path, "Solar") == []
     convert_index([SOLAR], tmp_path, bm25=True, pretokenized=True)
     LuceneIndexer(tmp_path, append=True).close()
     with pytest.raises(GpuSparseError, match="no document with a term, so no index was written"):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index
-from support.commands import disk_full_after, run_python
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, update_index
+from support.commands import ROOT, disk_full_after, run_python
 from support.indexes import TOY
 from support.lucene import build_lucene_index, edit_lucene_index, index_fields, java_home
 from support.sources import as_jsonl, converted, read_collection, snapshot
@@ -91,23 +91,44 @@ def test_the_cache_converts_once_and_again_only_after_a_change(lucene, tmp_path,
 
 
 @needs_pyserini
-def test_a_cache_entry_of_version_1_is_converted_again_only_for_bm25(lucene):
-    manifest = cache_entry(lucene) / "gpusparse.json"
-    content = json.loads(manifest.read_bytes()) | {"version": 1, "fields": []}
-    del content["checksum"]
-    for name in ("field_stats", "total_freqs", "lengths"):
-        del content["arrays"][name]
-    manifest.write_text(json.dumps(content))
-    before = snapshot(manifest.parent)
-    assert snapshot(cache_entry(lucene)) == before
+def test_an_old_cache_entry_is_upgraded_and_converted_again_only_for_bm25(lucene):
+    """It has other documents than its Lucene index, which shows where the hits come from."""
+    source = json.loads((manifest := cache_entry(lucene) / "gpusparse.json").read_bytes())["source"]
+    shutil.rmtree(manifest.parent)
+    shutil.copytree(ROOT / "tests/data/index-v1", manifest.parent)
+    manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"source": source}))
+    assert GpuImpactSearcher(lucene).search("solar")[0].docid == "é"
+    assert json.loads(manifest.read_bytes())["version"] == 4
     assert [hit.docid for hit in LuceneSearcher(lucene).search(["z"])] == ["é"]
-    assert json.loads(manifest.read_bytes())["version"] == 3
+
+
+@needs_pyserini
+def test_the_cache_drops_only_the_unchanged_entries_whose_lucene_index_is_gone(lucene, tmp_path):
+    others = {name: shutil.copytree(lucene, tmp_path / name) for name in ("gone", "emptied", "updated", "kept")}
+    for each in others.values():
+        GpuImpactSearcher(each, device="cpu").search("x")
+    update_index(next((cache := tmp_path / "cache").glob("updated-*/")), delete=["9"])
+    convert_index(others["gone"], cache / "mine-0123456789abcdef")
+    for name in ("gone", "emptied", "updated"):
+        shutil.rmtree(others[name])
+    others["emptied"].mkdir()
+    GpuImpactSearcher(others["kept"], device="cpu")
+    assert sorted(path.name.split("-")[0] for path in cache.iterdir()) == ["kept", "kept", "mine", "updated", "updated"]
+
+
+@needs_pyserini
+def test_lists_that_several_threads_export_keep_their_order(tmp_path):
+    """There are more terms and more postings than one of Java's tasks takes."""
+    collection = [
+        (str(doc), {f"t{(doc * 37 + at * 67) % 40_009}": 1 + at % 2 for at in range(600)}) for doc in range(1200)
+    ]
+    assert converted(build_lucene_index(tmp_path / "lucene", collection, segments=2), tmp_path) == collection
 
 
 @needs_pyserini
 def test_the_cache_recovers_from_damage(lucene):
     entry = cache_entry(lucene)
-    (entry / "weights.bin").write_bytes(bytes(14))
+    next(entry.glob("segment-*")).write_bytes(bytes(14))
     assert read_collection(cache_entry(lucene)) == TOY
     (entry / "gpusparse.json").rename(entry / "stray")
     assert read_collection(cache_entry(lucene)) == TOY

@@ -18,7 +18,7 @@ FIELDS = ("id", "raw", "contents", "title", "absent")
 @pytest.mark.parametrize("block", [1, 500, 10**6, None])
 def test_each_vector_keeps_its_own_record(tmp_path, block):
     records = [each | {"contents": f"naïve {each['id']}"} for each in as_objects(random_collection(0, 60, terms=2))]
-    source, sizes = write_jsonl(tmp_path / "vectors", records), {"store_characters": block, "vector_bytes": 300}
+    source, sizes = write_jsonl(tmp_path / "vectors", records), {"store_block_bytes": block, "vector_bytes": 300}
     if block:
         convert_in_steps(source, tmp_path / "index", sizes, store=True)
     else:

@@ -70,14 +70,14 @@ def test_any_updates_of_vectors(tmp_path, seed, task, block, store):
         vectors = random_collection(seed, size, 3 + seed % 20, weights=[1, 2, 70_000][: 2 + seed % 2])
         return as_objects((str(int(docid) % 30), vector) for docid, vector in vectors)
 
-    follow_updates(tmp_path, seed, draw, {"merge_postings": task, "store_characters": block}, store=store)
+    follow_updates(tmp_path, seed, draw, {"merge_postings": task, "store_block_bytes": block}, store=store)
 
 
 @pytest.mark.pyserini
 @settings(max_examples=15)
 @given(seed=st.integers(0, 999), task=st.integers(1, 200), language=st.sampled_from(["en", "de"]))
 def test_any_updates_of_texts(tmp_path, seed, task, language):
-    sizes = {"merge_postings": task, "store_characters": 300}
+    sizes = {"merge_postings": task, "store_block_bytes": 300}
     follow_updates(tmp_path, seed, random_corpus, sizes, bm25=True, language=language, store=True)
 
 
@@ -111,14 +111,16 @@ def test_an_impact_index_from_lucene_becomes_the_conversion_of_the_final_one(tmp
     assert content_of(tmp_path / "index") == content_of(tmp_path / "fresh")
 
 
-def test_an_index_with_fields_can_lose_documents_and_a_whole_field(tmp_path):
+def test_an_index_with_fields_can_lose_a_whole_field_and_gain_it_again(tmp_path):
     documents = random_documents(0, 60)
     final = [each for each in documents[5:] if "anchor" not in each]
     write_text_index(tmp_path / "index", documents, deleted=[documents[0]["id"]])
     update_index(tmp_path / "index", delete=[each["id"] for each in documents if each not in final])
     assert content_of(tmp_path / "index") == content_of(write_text_index(tmp_path / "fresh", final))
-    with pytest.raises(GpuSparseError, match="has the fields contents, title, and documents can be added only"):
-        update_index(tmp_path / "index", add=documents)
+    more = [{"id": "new", "text": "solar", "title": "wind wind", "anchor": "tidal"}]
+    update_index(tmp_path / "index", add=more, pretokenized=True)
+    final.append({"id": "new", "contents": "solar", "title": "wind wind", "anchor": "tidal"})
+    assert content_of(tmp_path / "index") == content_of(write_text_index(tmp_path / "fresh", final))
 
 
 def test_a_text_index_takes_the_export_of_another(tmp_path):
@@ -312,7 +314,6 @@ def test_additions_are_not_merged_into_an_index_that_was_made_anew_in_another_wa
         ({"delete": "9"}, "Give `delete` a list of docids"),
         ({"delete": [9]}, "Give `delete` a list of docids"),
         ({"delete": Path("lost")}, "Cannot read lost"),
-        ({"delete": list(dict(TOY))}, "would leave no document"),
         ({"delete": ["9"], "add": "lost"}, "lost does not exist"),
         (
             {"delete": ["9"], "add": [("a", {"x": 1}), ("b", {"x": 0.5})]},

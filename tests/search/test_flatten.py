@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._query.vectors import flatten_vectors
 from gpusparse_pyserini._query.vectors_loops import flatten_dicts
 from support.indexes import write_index
@@ -27,13 +27,13 @@ def index(tmp_path_factory):
 def assert_flattened(flat, vectors, index):
     lengths, terms, weights = flat
     assert lengths.tolist() == [len(vector) for vector in vectors]
-    assert terms.tolist() == [index.term_ids.get(term, -1) for vector in vectors for term in vector]
+    assert terms.tolist() == [index.contents.term_ids.get(term, -1) for vector in vectors for term in vector]
     np.testing.assert_array_equal(weights, [float(weight) for vector in vectors for weight in vector.values()])
 
 
 @given(st.lists(st.dictionaries(plain_terms, plain_weights, max_size=20), max_size=20))
 def test_plain_dicts_are_read_by_compiled_code(index, vectors):
-    assert_flattened(flatten_dicts(vectors, index.terms, index.terms.slots), vectors, index)
+    assert_flattened(flatten_dicts(vectors, index.contents.ranges), vectors, index)
 
 
 @given(

@@ -34,7 +34,7 @@ class GatedEngine(CpuEngine):
     is_on_cpu = False
 
     def __init__(self, index):
-        super().__init__(index, range(index.num_docs))
+        super().__init__(index.segments[0], range(index.num_docs))
         self.batches, self.gate = [], threading.Event()
 
     def search(self, queries, k):

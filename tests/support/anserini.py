@@ -1,7 +1,7 @@
 """Comparing our indexes with those that Anserini builds."""
 
 from gpusparse_pyserini import convert_index
-from gpusparse_pyserini._index.index import open_index
+from gpusparse_pyserini._index.opening import open_index
 from support.lucene import pyserini
 from support.sources import content_of
 

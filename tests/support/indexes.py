@@ -7,10 +7,12 @@ from itertools import chain
 import numpy as np
 from msgspec.structs import replace
 
-from gpusparse_pyserini._index.folder import array_path
-from gpusparse_pyserini._index.manifest import ArrayEntry, Source, checksum, read_manifest, write_manifest
+from gpusparse_pyserini._index.commits import writing_index
+from gpusparse_pyserini._index.folder import segment_path
+from gpusparse_pyserini._index.manifest import Source, write_manifest
+from gpusparse_pyserini._index.opening import read_index
+from gpusparse_pyserini._index.segment_file import ARRAYS, write_segment_file
 from gpusparse_pyserini._index.strings import StringTable
-from gpusparse_pyserini._index.writer import writing_index
 
 ENERGY = [
     ("d1", {"solar": 120, "panel": 85, "7": 3}),
@@ -53,22 +55,26 @@ def write_index(folder, collection, deleted=(), sort_terms=False):
     terms = sorted(lists) if sort_terms else list(lists)
     live = [[posting for posting in lists[term] if not is_deleted[posting[0]]] for term in terms]
     with writing_index(folder, Source("vectors", "test")) as writer:
-        writer.add_postings(*np.array(list(chain.from_iterable(live)), np.int64).reshape(-1, 2).T)
-        doc_freqs = np.array([len(lists[term]) for term in terms])
-        writer.add_terms(StringTable.of(terms), np.array(list(map(len, live))), doc_freqs)
+        add_lists(writer, terms, live, np.array([len(lists[term]) for term in terms], int))
         writer.add_documents(StringTable.of(docid for docid, _ in collection), is_deleted)
     return folder
 
 
+def add_lists(writer, terms, lists, *statistics):
+    """Each list has (document, weight) pairs."""
+    docs, weights = np.array(list(chain.from_iterable(lists)), np.int64).reshape(-1, 2).T
+    writer.add_lists(StringTable.of(terms), np.array(list(map(len, lists)), int), docs, weights, *statistics)
+
+
 def rewrite_array(folder, name, change):
-    """Change an array and its entry in the manifest too, as a faulty converter would."""
-    manifest, path = read_manifest(folder), array_path(folder, name)
-    dtype = manifest.arrays[name].dtype
-    values = change(np.fromfile(path, dtype)).astype(dtype)
-    path.unlink()  # it may be mapped
-    values.tofile(path)
-    arrays = manifest.arrays | {name: ArrayEntry(dtype, len(values), checksum(values))}
-    write_manifest(folder, replace(manifest, arrays=arrays))
+    """Change an array of the last segment, with checksums to match, as a faulty converter would."""
+    index = read_index(folder)
+    arrays = {each: np.array(index.segments[-1].arrays[each]) for each in ARRAYS}
+    arrays[name] = np.asarray(change(arrays[name])).astype(arrays[name].dtype)
+    segment_path(folder, index.segments[-1].entry.checksum).unlink()
+    arrays["postings"].tofile(folder / "postings")
+    entry = write_segment_file(folder / "postings", index.segments[-1].entry, arrays)
+    write_manifest(folder, replace(index.manifest, segments=(*index.manifest.segments[:-1], entry)))
 
 
 def write_topics(path, queries):

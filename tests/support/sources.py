@@ -8,10 +8,13 @@ import json
 import lzma
 import random
 import sys
+from itertools import compress
+
+import numpy as np
 
 from gpusparse_pyserini import convert_index
-from gpusparse_pyserini._index.index import open_index
 from gpusparse_pyserini._index.manifest import Analysis
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._index.sizes import StepSizes
 from gpusparse_pyserini._ingest.convert import convert
 from gpusparse_pyserini._ingest.options import Options
@@ -29,33 +32,39 @@ def as_jsonl(collection):
 
 
 def read_collection(folder):
-    """The (docid, vector) pairs of an index, which must be a sound one."""
+    """The (docid, vector) pairs of the live documents of an index, which must be a sound one."""
     index = open_index(folder)
     collection = [(docid, {}) for docid in index.docids.tolist()]
-    assert len(index.term_ids) == len(index.terms)
-    for term, number in index.term_ids.items():
+    for number in index.counted_terms():
         docs, weights = (each.tolist() for each in index.postings.of_term(number))
         assert docs == sorted(set(docs))
         assert len(docs) == index.doc_freqs[number] > 0
         for doc, weight in zip(docs, weights, strict=True):
-            collection[doc][1][term] = weight
-    return collection
+            assert collection[doc][1].setdefault(index.terms[number], weight) is weight
+    for segment in index.segments:
+        assert not segment.terms.has_repeats()
+        assert segment.postings.sizes().all()
+    return list(compress(collection, index.is_live))
 
 
 def content_of(folder):
-    """All of a sound index that a search can depend on, in a form that ignores the order of terms."""
-    index = open_index(folder)
-    fields = {}
+    """All of a sound index that a search can depend on, in a form that ignores the order of terms and any gaps."""
+    index, fields = open_index(folder), {}
+    is_counted = index.is_live | index.has_own_statistics
+    numbers, docs = np.cumsum(is_counted) - 1, np.flatnonzero(is_counted)
     for name, field in index.fields.items():
         lists = {}
-        for number, term in enumerate(field.terms.tolist(), field.first_term):
-            docs, weights = index.postings.of_term(number)
-            counts = index.doc_freqs[number], *index.total_freqs[number : number + 1]
-            lists[term] = docs.tolist(), weights.tolist(), counts
-        norms = index.norms[field.number].tolist() if index.has_lengths else []
+        for term in index.counted_terms(name):
+            own_docs, weights = index.postings.of_term(term)
+            counts = index.doc_freqs[term], index.total_freqs[term]
+            lists[index.terms[term]] = numbers[own_docs].tolist(), weights.tolist(), counts
+        norms = index.norms(name)[docs].tolist() if index.has_lengths else []
         fields[name] = lists, field.doc_count, field.token_count, norms
-    stored = index.store is not None and index.store.fields_of(range(index.num_docs))
-    return {"docids": index.docids.tolist(), "ties": index.tie_order.tolist(), "fields": fields, "stored": stored}
+    for segment in index.segments:
+        docids = [docid.encode() for docid in segment.docids.tolist()]
+        assert segment.tie_order.tolist() == sorted(range(len(docids)), key=docids.__getitem__)
+    stored = index.traits.has_store and list(map(index.stored_fields, docs.tolist()))
+    return {"docids": index.docids.take(docs).tolist(), "fields": fields, "stored": stored}
 
 
 def write_jsonl(path, records):

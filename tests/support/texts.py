@@ -2,19 +2,19 @@
 
 import random
 from collections import Counter, defaultdict
-from itertools import chain
 
 import numpy as np
 
 from gpusparse_pyserini._eval.brute_force import text_brute_force
+from gpusparse_pyserini._index.commits import writing_index
 from gpusparse_pyserini._index.fields import length_codes
-from gpusparse_pyserini._index.index import open_index
 from gpusparse_pyserini._index.manifest import Source
+from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._index.strings import StringTable
-from gpusparse_pyserini._index.writer import writing_index
 from gpusparse_pyserini._query.similarity import Bm25, Qld
 from gpusparse_pyserini._search.options import SearchOptions
 from gpusparse_pyserini.search.lucene import JQuerySideBm25QueryGenerator
+from support.indexes import add_lists
 from support.reference import triples
 
 _STEMS = [first + last for last in ("alk", "ank", "ell", "ill", "ock", "ump", "ust") for first in "bdjlmprstw"]
@@ -69,12 +69,8 @@ def _write_field(writer, name, token_lists, is_deleted):
     live = [[posting for posting in each if not is_deleted[posting[0]]] for each in lists]
     total_freqs = np.array([sum(count for _, count in each) for each in lists])
     lengths = np.array(list(map(len, token_lists)))
-    writer.add_postings(*np.array(list(chain.from_iterable(live)), np.int64).reshape(-1, 2).T)
-    writer.add_terms(
-        StringTable.of(terms), np.array(list(map(len, live))), np.array(list(map(len, lists))), total_freqs
-    )
-    writer.add_lengths(length_codes(np.maximum(lengths, 1)))
-    writer.end_field(name, np.count_nonzero(lengths), lengths.sum())
+    add_lists(writer, terms, live, np.array(list(map(len, lists))), total_freqs)
+    writer.end_field(name, length_codes(np.maximum(lengths, 1)), np.count_nonzero(lengths), lengths.sum())
 
 
 def by_brute_force(folder, queries, k, bm25=(0.9, 0.4), query_side=None, fields=None):

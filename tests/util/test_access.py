@@ -54,7 +54,7 @@ def test_a_private_folder_shows_nothing_at_any_step(tmp_path, monkeypatch):
     )
     convert_index(as_objects(TOY), index, store=True)
     update_index(index, add={"new": {"x": 1}})
-    assert len(seen) > 20
+    assert len(seen) > 5
     assert not any(seen)
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 
-from ..._index.index import Index
+from ..._index.segment import Segment
 from ..._query.batch import QueryBatch
 from ..._query.formula import Formula
 
 def score_pairs(
-    index: Index,
+    segment: Segment,
     queries: QueryBatch,
     scoring: Formula,
     owners: np.ndarray,
@@ -13,4 +13,4 @@ def score_pairs(
     scores: np.ndarray,
     bounds: tuple[int, int],
 ) -> None: ...
-def entry_share(index: Index, scoring: Formula, entry: int, term: int, doc: int) -> float | None: ...
+def entry_share(segment: Segment, scoring: Formula, entry: int, term: int, doc: int) -> float | None: ...

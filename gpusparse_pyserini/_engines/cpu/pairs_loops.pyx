@@ -6,10 +6,12 @@ from ..._index.postings cimport Postings, find_weight, postings_of
 from ..._query.formula cimport NO_CLAUSE, Formula, Scorer, formula_of, scorer_of, term_score
 
 
-def score_pairs(index, queries, scoring, const int64_t[::1] owners, const int32_t[::1] docs, float[::1] scores, bounds):
+def score_pairs(
+    segment, queries, scoring, const int64_t[::1] owners, const int32_t[::1] docs, float[::1] scores, bounds
+):
     """For each i in a (start, stop) range, set `scores[i]` to the score of `docs[i]` for the query `owners[i]`."""
-    cdef Postings postings = postings_of(index.postings)
-    cdef Formula formula = formula_of(index, scoring)
+    cdef Postings postings = postings_of(segment.postings)
+    cdef Formula formula = formula_of(segment, scoring)
     cdef const int64_t[::1] starts = queries.starts
     cdef const int32_t[::1] terms = queries.terms
     cdef int64_t pair, query, start = bounds[0], stop = bounds[1]
@@ -19,10 +21,10 @@ def score_pairs(index, queries, scoring, const int64_t[::1] owners, const int32_
             scores[pair] = _sum(postings, formula, &terms[0], starts[query], starts[query + 1], docs[pair])
 
 
-def entry_share(index, scoring, int64_t entry, int32_t term, int32_t doc):
+def entry_share(segment, scoring, int64_t entry, int32_t term, int32_t doc):
     """What a batch's entry for a term adds to a document's score, or None if the document lacks the term."""
-    cdef int32_t weight = find_weight(postings_of(index.postings), term, doc)
-    return term_score(scorer_of(formula_of(index, scoring), entry), doc, weight) if weight else None
+    cdef int32_t weight = find_weight(postings_of(segment.postings), term, doc)
+    return term_score(scorer_of(formula_of(segment, scoring), entry), doc, weight) if weight else None
 
 
 cdef double _sum(

@@ -9,13 +9,14 @@ from functools import partial
 import numpy as np
 
 from ..._index.forward import DocumentRows, join_rows
-from ..._index.index import Index
+from ..._index.segment import Segment
 from ..._query.batch import QueryBatch
-from ..._query.formula import kind_of
+from ..._query.formula import Scoring
 from ..._query.keys import key_score, merge_keys
-from ..._query.similarity import Bm25, Similarity
 from ..._util.errors import GpuSparseError, closed_searcher
 from ..base import Engine
+from ..cpu.pairs import pair_scores
+from .load.bounds import likely_scoring
 from .load.layout import Layout
 from .load.memory import SEARCH_BYTES, fitting_layouts
 from .load.residency import Shards
@@ -34,7 +35,7 @@ _USABLE_SHARE = 0.95  # of the free memory, since kernels and graphs need some t
 class GpuEngine(Engine):
     def __init__(
         self,
-        index: Index,
+        segment: Segment,
         layouts: list[Layout],
         gpu: Gpu,
         budget: int | None = None,
@@ -44,18 +45,19 @@ class GpuEngine(Engine):
         tile = layouts[0].tile_size
         tuning = tuning or Tuning(gpu.capability, tile, tile // SLOTS_PER_THREAD)
         self._lock = threading.Lock()
-        self._index, self._gpu, self._process = index, gpu, os.getpid()
-        index_room, self._search_room = share_memory(gpu, sum(layout.nbytes for layout in layouts), budget)
-        layouts = fitting_layouts(index, layouts, index_room, tuning.most_pinned, tuning.dense_lists)
-        similarity = Bm25() if index.holds_text else None
-        search_calls = partial(usual_calls, tuning=tuning, kind=kind_of(similarity))
+        self._segment, self._gpu, self._process = segment, gpu, os.getpid()
+        self._whole_bytes, self._budget = sum(layout.nbytes for layout in layouts), budget
+        index_room, self._search_room = share_memory(gpu, self._whole_bytes, budget)
+        layouts = fitting_layouts(segment, layouts, index_room, tuning.most_pinned, tuning.dense_lists)
+        scoring, needed = likely_scoring(segment), sum(layout.nbytes for layout in layouts)
+        search_calls = partial(usual_calls, tuning=tuning, kind=scoring.kind)
         with gpu:
             try:
                 shards = Shards(layouts, staging := Staging(gpu, self._search_room), index_room)
-                shards.fill(index, self._search_room, similarity, search_calls)
+                shards.fill(segment, self._search_room, scoring, search_calls)
             except OutOfGpuMemory:
                 raise GpuSparseError(
-                    f"{gpu} ran out of memory: the index needs {sum(layout.nbytes for layout in layouts):,} bytes "
+                    f"{gpu} ran out of memory: the index needs {needed:,} bytes "
                     f"and {gpu.free_bytes():,} are free. Set --gpu-memory below that, and it will be streamed."
                 ) from None
         self._loaded: tuple[Shards, Launcher] | None = shards, Launcher(shards, staging, tuning, self._search_room)
@@ -89,6 +91,8 @@ class GpuEngine(Engine):
             return join_rows([read_rows(launcher, shard, docs) for shard in shards.resident + shards.on_host])
 
     def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        if queries.similarity is not None:  # a text query has few lists to search
+            return pair_scores(self._segment, queries, starts, docs)
         scores = np.zeros(len(docs), np.float32)
         with self._searching(queries) as (shards, launcher):
             for shard in shards.resident + shards.on_host:
@@ -96,6 +100,10 @@ class GpuEngine(Engine):
                 if len(own):
                     scores[own] = score_pairs(launcher, shard, queries, own.searchsorted(starts), docs[own])
         return scores
+
+    def leaves_room(self) -> bool:
+        with self._searching():
+            return self._budget is None and self._gpu.free_bytes() > self._whole_bytes * 3 // 2 + SEARCH_BYTES
 
     def close(self) -> None:
         if os.getpid() != self._process:  # after a fork, the memory is the parent's
@@ -108,7 +116,7 @@ class GpuEngine(Engine):
 
     @contextmanager
     def _searching(self, queries: QueryBatch | None = None) -> Iterator[tuple[Shards, Launcher]]:
-        """Lock the engine, and make sure that the shards' impacts are quantised for these queries' similarity."""
+        """Lock the engine, and make sure that the shards are set for these queries' scoring."""
         if os.getpid() != self._process:
             raise GpuSparseError(
                 "A GPU searcher cannot be used after a fork, since CUDA cannot. Start the workers with "
@@ -117,14 +125,17 @@ class GpuEngine(Engine):
         with self._lock, self._gpu:
             if self._loaded is None:
                 raise closed_searcher()
-            if queries is not None and self._loaded[0].quantised_for != queries.similarity:
-                self._requantise(*self._loaded, queries.similarity)
+            shards, launcher = self._loaded
+            if queries is not None and queries.scoring and not shards.are_set_for(queries.scoring):
+                if not shards.are_quantised_for(queries.scoring):
+                    self._requantise(shards, launcher, queries.scoring)
+                shards.set_for(queries.scoring)
             yield self._loaded
 
-    def _requantise(self, shards: Shards, launcher: Launcher, similarity: Similarity | None) -> None:
+    def _requantise(self, shards: Shards, launcher: Launcher, scoring: Scoring) -> None:
         launcher.release_memory()
         try:
-            shards.requantise(self._index, self._search_room, similarity)
+            shards.requantise(self._segment, self._search_room, scoring)
         except OutOfGpuMemory:
             raise GpuSparseError(
                 f"{self._gpu} ran out of memory for a change of scoring: {self._gpu.free_bytes():,} bytes are "

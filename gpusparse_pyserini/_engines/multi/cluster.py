@@ -1,10 +1,11 @@
-"""An engine on a Ray cluster: one actor for each shard, which reads only its part of the index."""
+"""An engine on a Ray cluster: one actor for each shard, which reads only its part of a segment."""
 
 import ctypes
 import logging
 import os
 import signal
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -17,8 +18,9 @@ import numpy as np
 
 from ..._index.folder import is_index
 from ..._index.forward import DocumentRows, join_rows
-from ..._index.index import Index, open_index
-from ..._index.manifest import Manifest
+from ..._index.manifest import SegmentEntry
+from ..._index.opening import read_index
+from ..._index.segment import Segment
 from ..._query.batch import QueryBatch
 from ..._query.keys import merge_keys
 from ..._util.arrays import ceil_div, split_range
@@ -42,8 +44,8 @@ _LOOPBACK_ENVIRONMENT = {
 class _ShardActor:
     """Searches one shard. It loads on first use, so an actor that Ray has restarted needs no preparing."""
 
-    def __init__(self, folder: Path, manifest: Manifest, open_engine: Callable[[Index], Engine]) -> None:
-        self._folder, self._manifest, self._open_engine = folder, manifest, open_engine
+    def __init__(self, folder: Path, entry: SegmentEntry, open_engine: Callable[[Segment], Engine]) -> None:
+        self._folder, self._entry, self._open_engine = folder, entry, open_engine
         self._engine: Engine | None = None
         self._lock = threading.Lock()
 
@@ -54,13 +56,13 @@ class _ShardActor:
         with self._lock:
             if self._engine is not None:
                 return
-            index = open_index(self._folder, verify=False) if is_index(self._folder) else None
-            if index is None or index.manifest != self._manifest:
+            segment = read_index(self._folder).segments[0] if is_index(self._folder) else None
+            if segment is None or segment.entry != self._entry:
                 raise GpuSparseError(
                     f"{os.uname().nodename} does not have the same index in {self._folder}. "
-                    "Put it on storage that every node has under one path. If it was replaced, make a new searcher."
+                    "Put it on storage that every node has under one path. If it was merged since, call `refresh`."
                 )
-            self._engine = self._open_engine(index)
+            self._engine = self._open_engine(segment)
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         return self._loaded().search(queries, k)
@@ -78,13 +80,15 @@ class _ShardActor:
 
 
 class RayEngine(Engine):
-    def __init__(self, index: Index, address: str, placement: Placement, open_shard: Callable[..., Engine]) -> None:
-        """Each actor opens its engine with `open_shard(index, docs, placement)`."""
+    def __init__(self, segment: Segment, address: str, placement: Placement, open_shard: Callable[..., Engine]) -> None:
+        """Each actor opens its engine with `open_shard(segment, docs, placement)`."""
         self._ray = _connection.join(address)
         self._actors: list[Any] = []
+        self._stop = weakref.finalize(self, _stop_actors, self._ray, self._actors)  # when no commit needs it any more
+        self._stop.atexit = False
         self._lock = threading.Lock()  # one search at a time, which leaves each actor a thread to answer pings
         try:
-            self._start_actors(index, placement, open_shard)
+            self._start_actors(segment, placement, open_shard)
             self._ask_all("load")
         except BaseException:
             self.close()
@@ -99,23 +103,23 @@ class RayEngine(Engine):
     def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
         return np.sum(self._ask_all("score", *map(self._ray.put, (queries, starts, docs))), axis=0)
 
+    def leaves_room(self) -> bool:
+        return False
+
     def close(self) -> None:
-        if self._ray.is_initialized():
-            for actor in self._actors:
-                self._ray.kill(actor)
-        _connection.leave()
+        self._stop()
 
     def __str__(self) -> str:
         return f"{len(self._actors)} Ray actors"
 
-    def _start_actors(self, index: Index, placement: Placement, open_shard: Callable[..., Engine]) -> None:
+    def _start_actors(self, segment: Segment, placement: Placement, open_shard: Callable[..., Engine]) -> None:
         gpus = 0 if placement.device_names == "cpu" else int(self._ray.cluster_resources().get("GPU", 0))
         if not gpus and placement.device is None:
             _log.warning("The Ray cluster has no GPU, so the search runs on its CPUs.")
         elif not gpus and placement.device_names != "cpu":
             raise GpuSparseError("The Ray cluster has no GPU. Add a node that has one, or use the device cpu.")
         nodes = [node["NodeID"] for node in self._ray.nodes() if node["Alive"]]
-        shards = split_range(range(index.num_docs), placement.shards or gpus or len(nodes))
+        shards = split_range(range(segment.num_docs), placement.shards or gpus or len(nodes))
         sharing_a_gpu = ceil_div(len(shards), gpus) if gpus else 1
         actor_class = self._ray.remote(
             num_cpus=0.01,  # Ray places an actor that reserves nothing at random
@@ -125,14 +129,14 @@ class RayEngine(Engine):
             max_task_retries=_RETRIES,
         )(_ShardActor)
         on_node = Placement("cuda" if gpus else "cpu", placement.budget and placement.budget // sharing_a_gpu)
-        assert index.path  # a searcher in memory refuses a cluster
-        folder, manifest = index.path.resolve(), index.manifest
+        assert segment.folder  # a searcher in memory refuses a cluster
+        folder, entry = segment.folder.resolve(), segment.entry
         prefer_node = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
         for docs, node in zip(shards, cycle(nodes)):
             # Actors that reserve no GPU would all fit on one node.
             strategy = "SPREAD" if gpus else prefer_node(node, soft=True)
             open_engine = partial(open_shard, docs=docs, placement=on_node)
-            self._actors.append(actor_class.options(scheduling_strategy=strategy).remote(folder, manifest, open_engine))
+            self._actors.append(actor_class.options(scheduling_strategy=strategy).remote(folder, entry, open_engine))
 
     def _ask_all(self, method: str, *arguments: Any) -> list[Any]:
         """Call a method of every actor, and return all of their answers. If one is missing, raise an error."""
@@ -152,11 +156,17 @@ class RayEngine(Engine):
             ) from error
 
 
+def _stop_actors(ray: ModuleType, actors: list[Any]) -> None:
+    for actor in actors if ray.is_initialized() else ():
+        ray.kill(actor)
+    _connection.leave()
+
+
 class _Connection:
     """Counts the searchers that use Ray, and disconnects after the last, unless the user made the connection."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the collector may stop an engine at any point
         self._users = 0
         self._our_address: str | None = None
 

@@ -12,40 +12,43 @@ from ..._util.threads import side_by_side
 from ..base import Engine
 
 
-class _Group(Engine):
+class Group(Engine):
     def __init__(self, engines: Sequence[Engine]) -> None:
-        self._engines = engines
+        self.engines = engines
         self.is_on_cpu = all(engine.is_on_cpu for engine in engines)
 
     def __str__(self) -> str:
-        return ",".join(dict.fromkeys(map(str, self._engines)))
+        return ",".join(dict.fromkeys(map(str, self.engines)))
+
+    def leaves_room(self) -> bool:
+        return all(engine.leaves_room() for engine in self.engines)
 
     def close(self) -> None:
-        for engine in self._engines:
+        for engine in self.engines:
             engine.close()
 
 
-class SplitDocuments(_Group):
+class SplitDocuments(Group):
     """Each engine has its own range of documents, and sees every query."""
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
-        return merge_keys(side_by_side(lambda engine: engine.search(queries, k), self._engines))
+        return merge_keys(side_by_side(lambda engine: engine.search(queries, k), self.engines))
 
     def rows(self, docs: np.ndarray) -> DocumentRows:
-        return join_rows(side_by_side(lambda engine: engine.rows(docs), self._engines))
+        return join_rows(side_by_side(lambda engine: engine.rows(docs), self.engines))
 
     def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
-        return np.sum(side_by_side(lambda engine: engine.score(queries, starts, docs), self._engines), axis=0)
+        return np.sum(side_by_side(lambda engine: engine.score(queries, starts, docs), self.engines), axis=0)
 
 
-class SplitQueries(_Group):
+class SplitQueries(Group):
     """Each engine has every document, and sees some of the queries."""
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         return np.concatenate(self._shared(len(queries), lambda engine, a, b: engine.search(queries.slice(a, b), k)))
 
     def rows(self, docs: np.ndarray) -> DocumentRows:
-        return self._engines[0].rows(docs)  # too little work to share
+        return self.engines[0].rows(docs)  # too little work to share
 
     def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
         def score_share(engine: Engine, start: int, stop: int) -> np.ndarray:
@@ -56,5 +59,5 @@ class SplitQueries(_Group):
 
     def _shared(self, count: int, work: Callable[[Engine, int, int], np.ndarray]) -> list[np.ndarray]:
         """Call `work(engine, start, stop)` for each engine's share of `count` queries."""
-        shares = list(zip(self._engines, even_ranges(count, len(self._engines)) or [(0, 0)], strict=False))
+        shares = list(zip(self.engines, even_ranges(count, len(self.engines)) or [(0, 0)], strict=False))
         return side_by_side(lambda share: work(share[0], *share[1]), shares)

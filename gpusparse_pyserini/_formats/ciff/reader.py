@@ -14,7 +14,7 @@ from ..._index.index import DOCUMENT_LIMIT, Index
 from ..._index.manifest import Analysis, Method
 from ..._index.strings import StringTable
 from ..._index.writer import IndexWriter
-from ..._util.arrays import gather_ranges, sums_of_rows
+from ..._util.arrays import gather_ranges
 from ..._util.errors import InputError
 from ..._util.progress import progress_bar
 from ..text import PARQUET_START, open_binary, read_head
@@ -84,7 +84,7 @@ def copy_ciff(path: Path, writer: IndexWriter, bm25: bool, analysis: Analysis | 
             summary = _read_header(path, messages)
             if summary.description.startswith(_OUR_COUNTS):
                 bm25, analysis = True, analysis or _described_analysis(summary.description)
-            _copy_lists(messages, summary, writer, bm25)
+            _copy_lists(messages, summary, writer)
             docids, lengths = _read_documents(messages, summary.doc_count)
             writer.add_documents(docids)
             if bm25:
@@ -115,7 +115,7 @@ def _read_header(path: Path, messages: MessageStream) -> _Summary:
     return _Summary(list_count, doc_count, header[Header.TOKEN_COUNT], text)
 
 
-def _copy_lists(messages: MessageStream, summary: _Summary, writer: IndexWriter, bm25: bool) -> None:
+def _copy_lists(messages: MessageStream, summary: _Summary, writer: IndexWriter) -> None:
     seen, doc_count = set[str](), summary.doc_count
     with progress_bar("Converting", None, "postings") as progress:
         for data, bounds in messages.read(summary.list_count):
@@ -131,19 +131,15 @@ def _copy_lists(messages: MessageStream, summary: _Summary, writer: IndexWriter,
                     raise Malformed(f"the term {term!r} has two lists")
                 seen.add(term)
             used = np.flatnonzero(lengths)
-            writer.add_postings(docs, weights)
-            total_freqs = sums_of_rows(weights, lengths[used]) if bm25 else None
-            writer.add_terms(terms.take(used), lengths[used], total_freqs=total_freqs)
+            writer.add_lists(terms.take(used), lengths[used], docs, weights)
             progress.update(len(docs))
 
 
 def _add_lengths(path: Path, lengths: np.ndarray, summary: _Summary, writer: IndexWriter) -> None:
     if lengths.min() < 0 or not lengths.any():
         raise InputError(f"{path} has no valid document lengths, which BM25 needs. Leave out --bm25.")
-    writer.add_lengths(length_codes(lengths))
-    writer.end_field(
-        CONTENTS, np.count_nonzero(lengths), summary.token_count if summary.token_count > 0 else lengths.sum()
-    )
+    token_count = summary.token_count if summary.token_count > 0 else int(lengths.sum())
+    writer.end_field(CONTENTS, length_codes(lengths), int(np.count_nonzero(lengths)), token_count)
 
 
 def _read_documents(messages: MessageStream, doc_count: int) -> tuple[StringTable, np.ndarray]:

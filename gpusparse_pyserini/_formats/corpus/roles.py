@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from numbers import Integral, Real
@@ -72,7 +72,11 @@ class _Layout(NamedTuple):
 class TextReader:
     """Makes batches of one corpus's records. Call `finish` after the last."""
 
-    def __init__(self, reading: Reading, keeps_raw: bool, needs_ids: bool, batch_characters: int) -> None:
+    def __init__(
+        self, reading: Reading, keeps_raw: bool, needs_ids: bool, batch_characters: int, others: Sequence[str] = ()
+    ) -> None:
+        """`others` names the records' fields that are indexed apart from their text."""
+        self._others = others
         self._reading, self._keeps_raw, self._batch_characters = reading, keeps_raw, batch_characters
         self._has_ids = True if needs_ids else None  # otherwise the first record decides
         self._count = 0
@@ -82,7 +86,7 @@ class TextReader:
 
     def batches(self, origin: str, records: Iterable[Record], is_table: bool = False) -> Iterator[Texts]:
         """`origin`, such as "a.tsv, line", is for messages. In a table, ids are trimmed and blank rows are skipped."""
-        if isinstance(records, FileObjects):
+        if isinstance(records, FileObjects) and not self._others:
             yield from self._from_blocks(origin, records.blocks(self._batch_characters // _BLOCKS_PER_BATCH))
             records = records.rest()
         batch, size = Texts(origin), 0
@@ -100,6 +104,8 @@ class TextReader:
             for field in layout.titles:
                 if (text := _text(field.get(fields), field, origin, number)) is not None:
                     title = text if title is None else f"{title}\n{text}"
+            for name in self._others:
+                batch.fields.setdefault(name, []).append(_text(fields.get(name), _top_level(name), origin, number))
             if self._keeps_raw:
                 batch.raws.append(raw or as_json(fields))
                 size += len(batch.raws[-1])
@@ -167,7 +173,7 @@ class TextReader:
         else:
             names = names_among(fields, TEXT_NAMES)[:1]
             if names and plain_name(names[0]) != "contents":  # which in Pyserini's format is all of the text
-                names = names_among(fields, TITLE_NAMES)[:1] + names
+                names = [name for name in names_among(fields, TITLE_NAMES)[:1] if name not in self._others] + names
             texts = list(map(_top_level, names))
         if not texts:
             advice = "BM25 and models take texts, not vectors." if "vector" in fields else f"Name it with {TEXT_FLAG}."
@@ -176,7 +182,7 @@ class TextReader:
         return texts
 
     def _report(self, fields: Fields, docid: Field | None, texts: list[Field], place: str) -> None:
-        used = {field.name for field in (docid, *texts) if field}
+        used = {field.name for field in (docid, *texts) if field}.union(self._others)
         left_out = [name for name in fields if name not in used and name not in _PANDAS_INDEX]
         report = f"the text is {_listed(field.name for field in texts)}. "
         report += f"The id is `{docid.name}`." if docid else "There is no id, so documents are numbered from 0."

@@ -18,7 +18,7 @@ def format_lines(qids_table, lines, bytes tag, bint is_trec):
     cdef const int64_t[::1] offsets = lines.offsets
     cdef const float[::1] scores = lines.scores
     cdef const char* tag_text = tag
-    cdef int64_t query, hit, tag_size = len(tag), room = docids.starts[docids.count]
+    cdef int64_t query, hit, tag_size = len(tag), room = len(lines.docids.text)
     for query in range(qids.count):
         room += (size_at(qids, query) + tag_size + LONGEST_NUMBERS) * (offsets[query + 1] - offsets[query])
     text = np.empty(room, np.uint8)

@@ -1,15 +1,16 @@
 """Writing an index's documents as Anserini's JsonVectorCollection."""
 
 from collections.abc import Iterator
-from itertools import chain, repeat
+from itertools import compress, repeat
 
 import msgspec
 import numpy as np
 
-from ..._index.fields import document_lengths
+from ..._index.fields import CONTENTS, document_lengths
 from ..._index.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
 from ..._index.index import Index
 from ..._index.manifest import Analysis
+from ..._index.segment import Segment
 from ..._index.sizes import StepSizes
 from ..._index.strings import StringTable
 from ..._util.arrays import balanced_ranges, ceil_div, split_range
@@ -29,40 +30,42 @@ class _Line(msgspec.Struct, omit_defaults=True, gc=False):
 
 def write_vectors(index: Index, write: Write, steps: StepSizes) -> None:
     """Write a line for each live document, with the terms of the field `contents`."""
-    terms = StringTable.of(msgspec.json.encode(term).decode() for term in index.contents.terms.tolist())
-    texts, encoder = _stored_contents(index), msgspec.json.Encoder()
+    stored = index.all_stored_fields() if index.traits.has_store else repeat({})
+    texts, encoder = (fields.get("contents", "") for fields in stored), msgspec.json.Encoder()
     with progress_bar("Exporting", index.num_docs, "documents") as progress:
-        for start, stop, rows in _rows(index, steps):
-            vectors, sizes = format_vectors(rows, terms)
-            columns = index.docids.slice(start, stop).tolist(), vectors, _word_counts(index, start, sizes)
-            lines = [
-                _Line(docid, next(texts), msgspec.Raw(vector), count, index.method.scale)
-                for docid, vector, count in zip(*columns, strict=True)
-            ]
-            write(encoder.encode_lines([lines[row] for row in np.flatnonzero(index.is_live[start:stop]).tolist()]))
-            progress.update(stop - start)
+        for part, segment in zip(index.parts, index.segments, strict=True):
+            terms = StringTable.of(
+                msgspec.json.encode(term).decode() for term in segment.fields[CONTENTS].terms.tolist()
+            )
+            for start, stop, rows in _rows(segment, steps):
+                vectors, sizes = format_vectors(rows, terms)
+                columns = (
+                    segment.docids.slice(start, stop).tolist(),
+                    vectors,
+                    _word_counts(index, segment, start, sizes),
+                )
+                lines = [
+                    _Line(docid, next(texts), msgspec.Raw(vector), count, index.method.scale)
+                    for docid, vector, count in zip(*columns, strict=True)
+                ]
+                write(encoder.encode_lines(compress(lines, index.is_live[part.docs.start + start :][: len(lines)])))
+                progress.update(stop - start)
 
 
-def _rows(index: Index, steps: StepSizes) -> Iterator[tuple[int, int, DocumentRows]]:
+def _rows(segment: Segment, steps: StepSizes) -> Iterator[tuple[int, int, DocumentRows]]:
     """Yield one range of documents after another, as its start, its stop and its rows of the forward index."""
-    format = row_format(len(index.terms), index.postings.largest_weight())
-    for docs in split_range(range(index.num_docs), ceil_div(len(index.postings), steps.forward_postings)):
-        starts = row_starts(index, docs, format)
+    postings, format = segment.postings, row_format(segment.term_count, segment.entry.largest_weight)
+    for docs in split_range(range(segment.num_docs), ceil_div(len(postings), steps.forward_postings)):
+        starts = row_starts(segment.row_lengths, docs, format)
         rows = Rows(format, starts, np.empty((starts[-1], 2), np.int64))
-        fill_rows(index, docs, rows)
+        fill_rows(postings, docs, rows)
         for start, stop in balanced_ranges(starts, ceil_div(steps.written_postings, format.per_vector)):
             yield docs.start + start, docs.start + stop, rows.take(np.arange(start, stop)).unpacked()
 
 
-def _word_counts(index: Index, start: int, sizes: np.ndarray) -> list[WordCount | None]:
+def _word_counts(index: Index, segment: Segment, start: int, sizes: np.ndarray) -> list[WordCount | None]:
     if not index.holds_text:
         return [None] * len(sizes)
-    lengths = document_lengths(index.norms[0, start : start + len(sizes)], sizes)
+    lengths = document_lengths(segment.norms[0, start : start + len(sizes)], sizes)
     analysis = msgspec.structs.asdict(index.method.analysis or Analysis())
     return [WordCount(length, **analysis) for length in lengths.tolist()]
-
-
-def _stored_contents(index: Index) -> Iterator[str]:
-    if (store := index.store) is None:
-        return repeat("")
-    return (fields.get("contents", "") for fields in chain.from_iterable(map(store.unpacked, range(len(store)))))

@@ -12,7 +12,6 @@ from ..._index.fields import CONTENTS, length_codes
 from ..._index.index import DOCUMENT_LIMIT
 from ..._index.strings import StringTable
 from ..._index.writer import IndexWriter
-from ..._util.arrays import sums_of_rows
 from ..._util.errors import InputError
 from ..._util.progress import progress_bar
 from .transposer import Transposer
@@ -26,14 +25,13 @@ class _Field:
     def __init__(self, transposer: Transposer) -> None:
         self.transposer = transposer
         self.norms = bytearray()
-        self.posting_count = self.filled_count = 0
+        self.posting_count = 0
 
     def add(self, batch: Documents, docs: np.ndarray, lengths: np.ndarray | None) -> None:
         """`docs` has a number for each document of the batch, and `lengths` a length for each that is indexed."""
         self.transposer.add(batch.tokens, docs.take(batch.rows), batch.weights)
         self.posting_count += len(batch.rows)
         if lengths is not None:
-            self.filled_count += int(np.count_nonzero(np.bincount(batch.rows)))
             self.norms += length_codes(lengths).data
 
 
@@ -81,7 +79,7 @@ class Inverter:
             for name, field in self._fields.items():
                 if field.posting_count or name == CONTENTS:
                     self._write(name, field, terms, progress.update)
-                elif self.doc_count:
+                elif self.doc_count and name not in self.writer.traits.fields:
                     _log.warning(f"No document has a term in the field `{name}`, so it is not indexed.")
 
     def report(self) -> None:
@@ -98,17 +96,13 @@ class Inverter:
         return lengths.clip(max=1)
 
     def _write(self, name: str, field: _Field, terms: StringTable, advance: Callable[[int], object]) -> None:
-        sizes, token_count = field.transposer.finish(), 0
+        sizes = field.transposer.finish()
         for first, last, docs, weights in field.transposer.postings():
             used = first + np.flatnonzero(sizes[first:last])
-            total_freqs = sums_of_rows(weights, sizes[used]) if field.norms else None
-            self.writer.add_postings(docs, weights)
-            self.writer.add_terms(terms.take(used), sizes[used], total_freqs=total_freqs)
-            token_count += 0 if total_freqs is None else int(total_freqs.sum())
+            self.writer.add_lists(terms.take(used), sizes[used], docs, weights)
             advance(len(docs))
-        if field.norms:
-            self.writer.add_lengths(np.frombuffer(field.norms, np.uint8))
-            self.writer.end_field(name, field.filled_count, token_count)
+        has_lengths = field.norms or self._caps_norms or self.writer.method.language  # which an empty index needs
+        self.writer.end_field(name, np.frombuffer(field.norms, np.uint8) if has_lengths else None)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._index.fields import CONTENTS
 from ..._index.forward import DocumentRows
 from ..._index.index import Index
 from ..._index.strings import StringTable
@@ -69,23 +70,26 @@ class FeedbackTerms:
     """The terms that Anserini lets into a feedback document's vector, and their order in Java."""
 
     def __init__(self, index: Index, only_alphanumeric: bool) -> None:
-        self._index = index
-        text, starts = index.terms.text, index.terms.starts
+        table = index.terms.whole()
+        text, starts = table.text, table.starts
 
         def count_bytes(chosen: np.ndarray) -> np.ndarray:
             return np.diff(starts_of(chosen)[starts])
 
+        def is_rare(doc_freqs: np.ndarray) -> np.ndarray:
+            return doc_freqs.astype(np.float32) / np.float32(max(1, index.num_live_docs)) <= _COMMONEST_TERM
+
         lengths = count_bytes(text & 0xC0 != 0x80) + count_bytes(text >= 0xF0)  # in UTF-16 units
-        shares = index.doc_freqs.astype(np.float32) / np.float32(max(1, index.num_live_docs))
-        eligible = (lengths >= _SHORTEST_TERM) & (lengths <= _LONGEST_TERM) & (shares <= _COMMONEST_TERM)
-        eligible[len(index.contents.terms) :] = False  # other fields
+        eligible, terms = np.zeros(len(table), bool), index.terms_of(CONTENTS)
+        eligible[terms] = index.postings.by_doc_freq(terms, is_rare)
+        eligible &= (lengths >= _SHORTEST_TERM) & (lengths <= _LONGEST_TERM)
         if only_alphanumeric:
             eligible &= count_bytes(~np.isin(text, list(b"abcdefghijklmnopqrstuvwxyz0123456789"))) == 0
 
         # UTF-16 differs from UTF-8 in sorting U+E000 to U+FFFF, whose first bytes are 0xEE and 0xEF, last.
         self.by_rank = StringTable(np.where(text >> 1 == 0xEE >> 1, text | 0xF0, text), starts).byte_order()
-        self.ranks = np.argsort(self.by_rank).astype(np.int32)
-        self.eligible_ranks = np.where(eligible, self.ranks, -1)
+        self.ranks = np.append(np.argsort(self.by_rank), -1).astype(np.int32)  # the last is for the term -1
+        self.eligible_ranks = np.where(eligible, self.ranks[:-1], -1)
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ def visit_postings(
         histogram -= tl.load(offsets + first_sublist)
     bank = histograms + histogram.to(tl.int64) * LANES + slot % LANES
     cursor = tl.atomic_add(bank, 1, at < count, "relaxed")
-    term, weight = tl.load(lists + number * 2 + 1), tl.load(weights + at, at < count, 1).to(tl.int32)
+    term, weight = tl.load(lists + number * 2 + 1), tl.load(weights + at, at < count, 1)
     bound = impact_bound((fields, by_length, smoothing, norms, doc_count), term, doc, weight, KIND)
     max_impact_at = terms + term.to(tl.int64) * (ENTRY - SUBLIST) + (MAX_IMPACT - SUBLIST)
     max_impact = tl.load(max_impact_at, volatile=not PLACE).to(tl.float32, bitcast=True)

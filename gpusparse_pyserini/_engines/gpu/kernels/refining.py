@@ -92,6 +92,7 @@ def refine(
     tie_ranks: tl.tensor,
     term_bits: tl.tensor,
     PER_PACKET: tl.constexpr,
+    deleted: tl.tensor,
     fields: tl.tensor,
     by_length: tl.tensor,
     smoothing: tl.tensor,
@@ -112,8 +113,9 @@ def refine(
 ) -> None:
     """Replace the candidates in [queries, width] `keys` with their exact keys, from `starts` (or 0) up to `stops`.
 
-    A document that the query's filter lists gets NO_HIT. With LISTED, the listed documents are the candidates instead,
-    and those that match no term get NO_HIT. The grid is [programs that share a query, queries].
+    A document that the query's filter lists, or whose bit is set in `deleted`, gets NO_HIT. With LISTED, the listed
+    documents are the candidates instead, and those that match no term get NO_HIT.
+    The grid is [programs that share a query, queries].
     """
     query, thread = tl.program_id(1), tl.arange(0, THREADS)
     if query >= tl.load(request + QUERY_COUNT):
@@ -133,7 +135,7 @@ def refine(
             tl.load(listed + place, place < stop, 0) if LISTED else tl.load(keys + place, place < stop, 0).to(tl.int32)
         )
         is_writer = (place < stop) & (thread % ROW_LANES == 0)
-        tie_rank = tl.load(tie_ranks + doc, is_writer, 0)
+        tie_rank, deleted_bits = tl.load(tie_ranks + doc, is_writer, 0), tl.load(deleted + doc // 8, is_writer, 0)
         row_start, row_stop = tl.load(row_starts + doc, place < stop, 0), tl.load(row_starts + doc + 1, place < stop, 0)
         row = (rows, row_start + thread % ROW_LANES, row_stop, term_bits)
         if needs_order:
@@ -141,6 +143,7 @@ def refine(
         else:
             total, matches = _score(row, table, bitmap, PER_PACKET, PTX)
         is_hit = _row_total(matches, PTX) > 0 if LISTED else ~_is_among(listed, listed_count, doc)
+        is_hit &= deleted_bits.to(tl.int32) >> doc % 8 & 1 == 0
         tl.store(keys + place, tl.where(is_hit, pack_key(bits_of(total), tie_rank), 0), is_writer)
 
 

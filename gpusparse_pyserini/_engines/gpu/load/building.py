@@ -1,30 +1,30 @@
-"""Building a shard on the GPU: its plain postings are sent a step at a time, and `kernels/packing.py` packs them."""
+"""Building a shard on the GPU: its blocks are sent and unpacked a step at a time, for `kernels/packing.py` to pack."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ...._index.index import Index
-from ...._query.formula import IMPACT, term_formula
-from ...._query.similarity import Similarity
-from ...._util.arrays import bounded_ranges, ceil_div, even_ranges, round_up, starts_of
-from ...._util.machine import core_count
+from ...._index.postings import BLOCK_RECORD, ListParts, PackedStretch
+from ...._index.segment import Segment
+from ...._query.formula import IMPACT, Scoring, formula_for
+from ...._util.arrays import balanced_ranges, bounded_ranges, ceil_div, round_up, starts_of
 from ...._util.threads import parallel_map
 from ..kernels.formats import LANES
 from ..runtime.buffer import Buffer
 from ..runtime.calls import POINTER_ALIGNMENT, Constant, KernelCall
-from ..runtime.staging import STEP_BYTES, Staging
+from ..runtime.staging import Staging
 from .layout import Layout, list_tasks
 from .layout_loops import SublistCounter
 from .shard import Shard
 
 _HISTOGRAM_BYTES = 8 * LANES + 8 + 8  # a histogram, its sublist's shape, and at most one list
-_GPU_BLOCKS = (512, 16)  # the postings that one program visits, and the histograms in which it assigns banks
-_INTERPRETER_BLOCKS = (4096, 256)  # larger, since the interpreter is slow with many programs
+_GPU_BLOCKS = (512, 16, 4)  # what one program takes: postings to visit, histograms to assign, and blocks to unpack
+_INTERPRETER_BLOCKS = (4096, 256, 64)  # larger, since the interpreter is slow with many programs
 _MAX_HISTOGRAMS = 1 << 19  # in a batch of lists
-_POSTINGS_PER_TASK = 1 << 18
+_MAX_POSTINGS = 24 << 20  # in a step, which SPLADE's take two sends for
+_POSTINGS_PER_TASK, _MOST_SENT_BYTES = 1 << 17, 30 << 20  # which with one more task fit in 32 MiB of pinned memory
+_RECORD_BYTES, _SPARE_BYTES = 4 * BLOCK_RECORD, 1 << 12
 
 
 class _ListBatch(NamedTuple):
@@ -39,41 +39,36 @@ class _ListBatch(NamedTuple):
 class Builder:
     """Fills shards with these layouts, and uses about `room` bytes of GPU memory beside them until it is dropped."""
 
-    def __init__(
-        self,
-        index: Index,
-        layouts: list[Layout],
-        staging: Staging,
-        room: int,
-        similarity: Similarity | None = None,
-    ) -> None:
-        self._index, self._weight_dtype = index, index.postings.weight_dtype
-        self._gpu, self._staging = staging.gpu, staging
-        self._formula = term_formula(index, similarity, np.arange(len(index.terms)))
+    def __init__(self, segment: Segment, layouts: list[Layout], staging: Staging, room: int, scoring: Scoring) -> None:
+        self._segment, self._gpu, self._staging = segment, staging.gpu, staging
+        self._formula = formula_for(segment, scoring, np.arange(segment.term_count), np.empty(0), None)
         self._blocks = _GPU_BLOCKS if self._gpu.capability else _INTERPRETER_BLOCKS
         histograms = [_histograms_by_list(layout) for layout in layouts]
         count = min(room // 2 // _HISTOGRAM_BYTES, _MAX_HISTOGRAMS, max(int(each.sum()) for each in histograms))
         self._histogram_count = max(count, *(int(each.max(initial=1)) for each in histograms))
-        largest = max(layout.nbytes for layout in layouts)
-        posting_bytes = 4 + self._weight_dtype.itemsize
-        self._posting_count = max(1024, min(min(room // 2, STEP_BYTES) // posting_bytes, largest)) // 16 * 16
+        most = max(int(layout.lists["size"].sum()) for layout in layouts)
+        self._posting_count = max(1024, min(room // 32, _MAX_POSTINGS, most))  # which take a quarter of the room
+        self._sent_bytes = min(2 * self._posting_count, _MOST_SENT_BYTES)  # at a time, and at most one task more
+        self._task_postings = min(self._posting_count // 8, _POSTINGS_PER_TASK)
 
         self._histograms = self._gpu.allocate(8 * LANES * self._histogram_count).view(np.int64)
         self._shapes = self._gpu.allocate(8 * self._histogram_count).view(np.int64)
         self._lists = self._gpu.allocate(8 * self._histogram_count).view(np.int32)
-        self._postings = self._gpu.allocate(self._posting_count * posting_bytes)
+        self._docs, self._weights = (self._gpu.allocate(4 * self._posting_count).view(np.int32) for _ in range(2))
+        self._packed = self._gpu.allocate(self._sent_bytes + 10 * self._task_postings + _SPARE_BYTES)
 
     def fill(self, shard: Shard) -> None:
         """Enqueue the work that writes a shard's arrays. The host fills any rows that stay in its memory."""
         layout, parts = shard.layout, shard.parts
         self._staging.upload(parts["offsets"], layout.offsets)
-        self._staging.upload(parts["row_starts"], layout.row_starts.astype(np.int32))
+        self._staging.upload(parts["row_starts"], layout.row_starts, np.int32)
         self._staging.upload(parts["packet_tiles"], self._packet_tiles(layout))
+        self._gpu.fill(parts["deleted"])
         if layout.holds_rows:
             self._gpu.fill(parts["rows"])
             self._gpu.fill(parts["tie_ranks"])  # this array counts each row's entries until all are placed
         self._write_impacts(shard, layout.holds_rows)
-        self._staging.upload(parts["tie_ranks"], self._index.tie_ranks[layout.docs.start : layout.docs.stop])
+        self._staging.upload(parts["tie_ranks"], self._segment.tie_ranks[layout.docs.start : layout.docs.stop])
 
     def fill_on_host(self, on_host: Shard, passing: Shard) -> None:
         """Fill a shard in host memory, by way of one with the same layout on the GPU."""
@@ -81,7 +76,7 @@ class Builder:
         self._staging.fetch(on_host.buffer.numpy(), passing.buffer)
 
     def requantise(self, shard: Shard) -> None:
-        """Enqueue the work that quantises a filled shard's impacts for this builder's similarity."""
+        """Enqueue the work that quantises a filled shard's impacts for this builder's scoring."""
         self._write_impacts(shard, with_rows=False)
 
     def requantise_on_host(self, on_host: Shard, passing: Shard) -> None:
@@ -93,7 +88,7 @@ class Builder:
         """A call of each kernel that packs a shard, for compiling them."""
         batch = _ListBatch(np.zeros(1, shard.layout.lists.dtype), starts_of([0]), 0, False)
         visits = [self._visit(shard, batch, (0, 0), place, with_rows) for place in (False, True)]
-        return [*visits, self._assign_banks(shard, batch)]
+        return [*visits, self._assign_banks(shard, batch), self._unpack_blocks(0)]
 
     def _write_impacts(self, shard: Shard, with_rows: bool) -> None:
         self._gpu.fill(shard.parts["packets"])
@@ -105,7 +100,7 @@ class Builder:
 
     def _write_formula(self, shard: Shard) -> None:
         docs = shard.layout.docs
-        self._staging.upload(shard.parts["norms"], self._index.norms[:, docs.start : docs.stop].ravel())
+        self._staging.upload(shard.parts["norms"], self._segment.norms[:, docs.start : docs.stop].ravel())
         self._staging.upload(shard.parts["fields"], self._formula.fields)
         self._staging.upload(shard.parts["by_length"], self._formula.by_length)
         self._staging.upload(shard.parts["smoothing"], self._formula.smoothing)
@@ -115,7 +110,7 @@ class Builder:
         tiles = np.empty(layout.offsets[layout.sparse_lists], np.int16)
 
         def write(bounds: tuple[int, int]) -> None:
-            counter = SublistCounter(self._index.postings, layout.docs.start, layout.tiles)
+            counter = SublistCounter(self._segment.postings, layout.docs, layout.tiles)
             counter.write_tiles(sparse_lists[slice(*bounds)], tiles[layout.offsets[bounds[0]] :])
 
         parallel_map(write, list_tasks(sparse_lists))
@@ -148,29 +143,32 @@ class Builder:
                 self._gpu.launch(self._assign_banks(shard, batch))
             for start, stop in steps:
                 if not place or len(steps) > 1:
-                    fill = partial(self._copy_postings, batch, start, stop)
-                    self._staging.send(self._postings[: self._split(stop - start)[1]], fill)
+                    self._unpack(batch, start, stop)
                 self._gpu.launch(self._visit(shard, batch, (start, stop), place, with_rows))
 
-    def _copy_postings(self, batch: _ListBatch, start: int, stop: int, out: np.ndarray) -> None:
-        """Write the documents, and then the weights, of a batch's postings from `start` up to `stop`."""
-        middle, _ = self._split(stop - start)
-        docs, weights = out[:middle].view(np.int32), out[middle:].view(self._weight_dtype)
+    def _unpack(self, batch: _ListBatch, start: int, stop: int) -> None:
+        """Enqueue the work that puts a batch's postings from `start` up to `stop` in `_docs` and `_weights`."""
+        parts = ListParts(batch.lists["skipped"], batch.lists["size"])
+        packed = PackedStretch(
+            self._segment.postings, batch.lists["term"], parts, range(start, stop), self._task_postings
+        )
+        for first, last in balanced_ranges(packed.byte_starts + _RECORD_BYTES * packed.block_starts, self._sent_bytes):
+            count, size = (int(starts[last] - starts[first]) for starts in (packed.block_starts, packed.byte_starts))
+            with self._staging.turn(_record_bytes(count) + size) as pinned:
+                records = pinned.at(0, np.int32, count, BLOCK_RECORD).numpy()
+                packed.copy(first, last, records, pinned[_record_bytes(count) :].numpy())
+                self._gpu.copy(self._packed, pinned)
+            self._gpu.launch(self._unpack_blocks(count))
 
-        def copy(bounds: tuple[int, int]) -> None:
-            first, part = int(batch.starts.searchsorted(start + bounds[0], "right")) - 1, slice(*bounds)
-            lists, within = batch.lists[first:], start + bounds[0] - batch.starts[first]
-            self._index.postings.copy_parts(
-                lists["term"], lists["skipped"], lists["size"], within, docs[part], weights[part]
-            )
-
-        parallel_map(copy, even_ranges(stop - start, min(core_count(), 1 + (stop - start) // _POSTINGS_PER_TASK)))
+    def _unpack_blocks(self, count: int) -> KernelCall:
+        sent = self._packed.view(np.int32), self._packed[_record_bytes(count) :].view(np.int32)
+        arguments = (*sent, count, self._docs, self._weights, Constant(self._blocks[2]))
+        return KernelCall("unpacking.unpack_blocks", (ceil_div(count, self._blocks[2]), 1), arguments, {})
 
     def _visit(
         self, shard: Shard, batch: _ListBatch, step: tuple[int, int], place: bool, with_rows: bool
     ) -> KernelCall:
         start, stop = step
-        middle, _ = self._split(stop - start)
         tiles = (
             shard.parts["packet_tiles"],
             shard.layout.docs.start,
@@ -178,8 +176,7 @@ class Builder:
             batch.histograms.bit_length(),
         )
         lists = (self._lists, len(batch.lists), (len(batch.lists) - 1).bit_length())
-        weights = self._postings[middle:].view(self._weight_dtype)
-        postings = (self._postings.view(np.int32), weights, start, stop - start)
+        postings = (self._docs, self._weights, start, stop - start)
         scoring = (shard.parts["terms"], *shard.formula(self._formula.kind))
         rows = shard.rows if with_rows and place else (None, None, None, 0, Constant(0))
         arguments = (
@@ -203,10 +200,10 @@ class Builder:
         arrays = (shard.parts["packets"], shard.parts["offsets"], self._histograms, self._shapes)
         return *arrays, int(batch.lists["sublist"][0]), int(batch.is_sparse)
 
-    def _split(self, count: int) -> tuple[int, int]:
-        """Where the weights of `count` postings start and end in their bytes, aligned for the kernels."""
-        middle = round_up(4 * count, POINTER_ALIGNMENT)
-        return middle, middle + self._weight_dtype.itemsize * count
+
+def _record_bytes(count: int) -> int:
+    """What the records of so many blocks take, which their bytes follow."""
+    return round_up(count * _RECORD_BYTES, POINTER_ALIGNMENT)
 
 
 def _histograms_by_list(layout: Layout) -> np.ndarray:

@@ -1,14 +1,15 @@
 """Where one shard's posting lists and forward index lie in GPU memory."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ...._index.fields import CODED_LENGTHS
 from ...._index.forward import RowFormat, row_format, row_starts
-from ...._index.index import Index
+from ...._index.segment import Segment
 from ...._util.arrays import balanced_ranges, ceil_div, round_up, starts_of
-from ...._util.threads import parallel_map
+from ...._util.threads import parallel_map, start_aside
 from .layout_loops import SublistCounter, accumulate
 
 MAX_SHARD_DOCS = 1 << 24
@@ -66,6 +67,7 @@ class Layout:
             terms=self.terms.nbytes,
             row_starts=len(self.row_starts) * 4,
             tie_ranks=len(self.docs) * 4,
+            deleted=len(self.docs) // 8 + 1,
         )
 
     @property
@@ -87,13 +89,13 @@ def _aligned(**sizes: int) -> dict[str, int]:
     return {name: round_up(size + 1, _ALIGNMENT) for name, size in sizes.items()}
 
 
-def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_LISTS) -> Layout:
+def lay_out(segment: Segment, docs: range, tile_size: int, dense_lists: int = DENSE_LISTS) -> Layout:
     """Work out the layout of the shard with these documents. Their postings are read, but not stored.
 
     Raises OverflowError if the shard is too large.
     """
     tiles = max(1, ceil_div(len(docs), tile_size))
-    skipped, sizes, max_weights = index.postings.parts_in(docs)
+    skipped, sizes = segment.postings.parts_in(docs)
     ranks = _ranks_by_length(sizes, dense_lists)
     sparse, dense = (np.flatnonzero((sizes > 0) & kind) for kind in (ranks == dense_lists, ranks < dense_lists))
     present, sparse_lists = np.concatenate([sparse, dense]), len(sparse)
@@ -103,22 +105,20 @@ def lay_out(index: Index, docs: range, tile_size: int, dense_lists: int = DENSE_
     offsets = np.zeros(sparse_lists + (len(lists) - sparse_lists) * tiles + 1, np.int32)
 
     def count(bounds: tuple[int, int]) -> None:
-        SublistCounter(index.postings, docs.start, tiles).count_packets(
-            lists[slice(*bounds)], sparse_lists, offsets[1:]
-        )
+        SublistCounter(segment.postings, docs, tiles).count_packets(lists[slice(*bounds)], sparse_lists, offsets[1:])
 
+    format = row_format(segment.term_count, max(1, segment.entry.largest_weight))
+    finding_rows = start_aside(partial(row_starts, segment.row_lengths, docs, format))
     parallel_map(count, list_tasks(lists))
     accumulate(offsets)
-    terms = np.zeros((len(index.terms), 5), np.int32)
+    terms = np.zeros((segment.term_count, 5), np.int32)
     sublists, chunks, _max_impacts, lengths, length_ranks = terms.T
     sublists[present], chunks[present] = lists["sublist"], lists["chunks"]
     lengths[:], length_ranks[:] = sizes, ranks
 
-    format = row_format(len(index.terms), max_weights.max(initial=1))
-    rows = row_starts(index, docs, format)
-    if rows[-1] > _MAX_ROW_PACKETS:
+    if (rows := finding_rows.result())[-1] > _MAX_ROW_PACKETS:
         raise OverflowError("a shard's rows are too long for 32-bit offsets")
-    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows, len(index.norms))
+    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows, len(segment.norms))
 
 
 def _ranks_by_length(lengths: np.ndarray, most: int) -> np.ndarray:

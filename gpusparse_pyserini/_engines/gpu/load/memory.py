@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import accumulate
 
-from ...._index.index import Index
+from ...._index.segment import Segment
 from ...._util.arrays import ceil_div, split_range
 from ...._util.devices import least_shared_memory
 from ...._util.errors import GpuSparseError
@@ -16,21 +16,21 @@ STREAM_BUFFERS = 2  # one is searched while the other is filled
 _LARGE_TILE = 1 << SLOT_BITS
 
 
-def gpu_bytes_needed(index: Index) -> tuple[int, int]:
+def gpu_bytes_needed(segment: Segment) -> tuple[int, int]:
     """The bytes that the whole index takes in GPU memory, and how many of them may stay in host memory instead."""
-    layouts = lay_out_shards(index, range(index.num_docs))
+    layouts = lay_out_shards(segment, range(segment.num_docs))
     return sum(layout.nbytes for layout in layouts), sum(layout.row_bytes for layout in layouts)
 
 
 def lay_out_shards(
-    index: Index, docs: range, count: int = 1, tile_size: int | None = None, dense_lists: int = DENSE_LISTS
+    segment: Segment, docs: range, count: int = 1, tile_size: int | None = None, dense_lists: int = DENSE_LISTS
 ) -> list[Layout]:
     """The layouts of `docs` cut into `count` shards, or into more if one would be too large."""
     count, tile_size = max(count, ceil_div(len(docs), MAX_SHARD_DOCS)), tile_size or _tile_size()
     try:
-        return [lay_out(index, part, tile_size, dense_lists) for part in split_range(docs, count)]
+        return [lay_out(segment, part, tile_size, dense_lists) for part in split_range(docs, count)]
     except OverflowError:
-        return lay_out_shards(index, docs, 2 * count, tile_size, dense_lists)
+        return lay_out_shards(segment, docs, 2 * count, tile_size, dense_lists)
 
 
 def _tile_size() -> int:
@@ -38,7 +38,9 @@ def _tile_size() -> int:
     return _LARGE_TILE if least_shared_memory() > 2 * 4 * _LARGE_TILE else _LARGE_TILE // 2
 
 
-def fitting_layouts(index: Index, layouts: list[Layout], room: int, most_pinned: int, dense_lists: int) -> list[Layout]:
+def fitting_layouts(
+    segment: Segment, layouts: list[Layout], room: int, most_pinned: int, dense_lists: int
+) -> list[Layout]:
     """These shards, or their documents in smaller ones, so that they fit in `room` bytes, together or in turns.
 
     The forward index is the first to stay in host memory, unless it would pin more than `most_pinned` bytes.
@@ -54,7 +56,7 @@ def fitting_layouts(index: Index, layouts: list[Layout], room: int, most_pinned:
                 "Free some, raise --gpu-memory, or use --device cpu."
             )
         count = min(most, len(layouts) * largest * 4 // max(1, room) + 1)  # a quarter each, so some can stay
-        layouts = lay_out_shards(index, docs, count, layouts[0].tile_size, dense_lists)
+        layouts = lay_out_shards(segment, docs, count, layouts[0].tile_size, dense_lists)
     return layouts
 
 

@@ -5,22 +5,25 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
+import numpy as np
+
 from ...._index.forward import fill_rows
-from ...._index.index import Index
-from ...._query.similarity import Similarity
+from ...._index.segment import Segment
+from ...._query.formula import BM25, IMPACT, Scoring
+from ...._util.arrays import bits_for, within
 from ...._util.errors import GpuSparseError
 from ...._util.machine import large_bytes
 from ...._util.threads import submit
 from ..runtime.buffer import Buffer, OutOfGpuMemory
 from ..runtime.calls import KernelCall
 from ..runtime.staging import Staging
+from .bounds import covers, with_slack
 from .building import Builder
 from .layout import Layout
 from .memory import STREAM_BUFFERS, resident_count
 from .shard import Shard
 
 _log = logging.getLogger(__name__)
-_NOT_QUANTISED = object()
 
 
 class Shards:
@@ -32,49 +35,71 @@ class Shards:
         assert resident is not None
         streamed = layouts[resident:]
         self._staging, self._gpu = staging, (gpu := staging.gpu)
-        self.quantised_for: object = _NOT_QUANTISED  # a similarity, or None for impact search
+        self._quantised_for: Scoring | None = None
+        self._scoring: Scoring | None = None  # whose exact values and deletions the shards have
         self.resident = [self._shard(layout, gpu.allocate(layout.nbytes)) for layout in layouts[:resident]]
         ends = list(accumulate((layout.nbytes for layout in streamed), initial=0))
         buffer = Buffer.of(large_bytes(ends[-1], "Streaming the index"))
         self.on_host = [self._shard(layout, buffer[start:]) for layout, start in zip(streamed, ends, strict=False)]
         self._buffers = [gpu.allocate(max(layout.nbytes for layout in streamed)) for _ in streamed[:STREAM_BUFFERS]]
-        self._streaming = Staging(gpu.beside())  # whose copies overlap the kernels
+        self._streaming = Staging(gpu.beside()) if streamed else staging  # whose copies overlap the kernels
         if not layouts[0].holds_rows:
             _log.info("The documents' rows do not fit on %s, so they stay in host memory.", gpu)
         if streamed:
             _log.info("%d of the index's %d shards will be streamed through %s.", len(streamed), len(layouts), gpu)
 
     def fill(
-        self, index: Index, room: int, similarity: Similarity | None, search_calls: Callable[[Shard], list[KernelCall]]
+        self, segment: Segment, room: int, scoring: Scoring, search_calls: Callable[[Shard], list[KernelCall]]
     ) -> None:
         """Build every shard on the GPU, using `room` further bytes there. The `search_calls` are loaded too."""
         passing = [each.on(self._buffers[0]) for each in self.on_host]
         shards = self.resident + passing
-        builder = Builder(index, [shard.layout for shard in shards], self._staging, room, similarity)
+        builder = Builder(
+            segment, [shard.layout for shard in shards], self._staging, room, bounds := with_slack(scoring)
+        )
         calls = builder.kernel_calls(shards[0], shards[0].layout.holds_rows) + search_calls(shards[0])
-        self._gpu.load(calls + (builder.kernel_calls(shards[0], with_rows=False) if similarity else []))
+        self._gpu.load(calls + (builder.kernel_calls(shards[0], with_rows=False) if scoring.kind != IMPACT else []))
         for shard in self.resident:
             builder.fill(shard)
         for shard, on_host in zip(passing, self.on_host, strict=True):
             builder.fill_on_host(on_host, shard)
         for shard in shards:
             if not shard.layout.holds_rows:
-                fill_rows(index, shard.layout.docs, shard.host_rows())
+                fill_rows(segment.postings, shard.layout.docs, shard.host_rows())
         self._gpu.wait()
-        self.quantised_for = similarity
+        self._quantised_for = bounds
 
-    def requantise(self, index: Index, room: int, similarity: Similarity | None) -> None:
-        """Quantise every shard's impacts for another similarity. If that is interrupted, they are valid for none."""
-        self.quantised_for = _NOT_QUANTISED
-        builder = Builder(
-            index, [each.layout for each in self.resident + self.on_host], self._staging, room, similarity
-        )
+    def are_set_for(self, scoring: Scoring) -> bool:
+        return self._scoring is not None and self._scoring.name == scoring.name
+
+    def are_quantised_for(self, scoring: Scoring) -> bool:
+        return self._quantised_for is not None and covers(self._quantised_for, scoring)
+
+    def requantise(self, segment: Segment, room: int, scoring: Scoring) -> None:
+        """Quantise every shard's impacts anew. If that is interrupted, they are valid for no scoring."""
+        self._quantised_for = self._scoring = None
+        layouts = [each.layout for each in self.resident + self.on_host]
+        builder = Builder(segment, layouts, self._staging, room, bounds := with_slack(scoring))
         for shard in self.resident:
             builder.requantise(shard)
         for on_host in self.on_host:
             builder.requantise_on_host(on_host, on_host.on(self._buffers[0]))
         self._gpu.wait()
-        self.quantised_for = similarity
+        self._quantised_for = bounds
+
+    def set_for(self, scoring: Scoring) -> None:
+        """Give the shards what `refine` needs of a scoring. Work that is already enqueued keeps the last one."""
+        last, self._scoring = self._scoring, None
+        for shard in self.resident + self.on_host:
+            arrays = {"by_length": scoring.by_length} if scoring.kind == BM25 else {}
+            if last is None or not np.array_equal(last.deleted, scoring.deleted):
+                arrays["deleted"] = bits_for(within(scoring.deleted, shard.layout.docs), len(shard.layout.docs))
+            for name, values in arrays.items():
+                if shard in self.resident:
+                    self._staging.upload(shard.parts[name], values)
+                else:
+                    shard.parts[name].numpy()[: len(values)] = values
+        self._scoring = scoring
 
     def __iter__(self) -> Iterator[Shard]:
         return self._with_streaming() if self.on_host else iter(self.resident)

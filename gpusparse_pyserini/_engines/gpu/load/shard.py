@@ -16,6 +16,7 @@ _PART_TYPES = {  # the others are int32
     "by_length": np.float64,
     "smoothing": np.float64,
     "norms": np.uint8,
+    "deleted": np.uint8,
 }
 
 

@@ -6,7 +6,7 @@ from .buffer import Buffer
 
 POINTER_ALIGNMENT = 16  # bytes, which every kernel is compiled to rely on
 
-_TRITON_TYPES = {"u1": "u8", "i2": "i16", "u2": "u16", "i4": "i32", "i8": "i64", "f2": "fp16", "f8": "fp64"}
+_TRITON_TYPES = {"u1": "u8", "i2": "i16", "i4": "i32", "i8": "i64", "f2": "fp16", "f8": "fp64"}
 _SCRATCH_POINTERS = [0, 0]  # which Triton appends to a kernel's own parameters, and ours never use
 
 

@@ -14,7 +14,7 @@ from ...._util.threads import parallel_map
 from .buffer import NO_MEMORY, Buffer
 from .gpu import Gpu
 
-STEP_BYTES = 1 << 26  # the most that is worth sending at a time
+STEP_BYTES = 1 << 25  # the most that is worth sending at a time
 
 _FEWEST_BYTES = 1 << 16  # that are worth pinning
 _BYTES_PER_TASK = 1 << 22
@@ -47,10 +47,10 @@ class Staging:
             fill(buffer.view(target.dtype).numpy())
             self.gpu.copy(target, buffer)
 
-    def upload(self, target: Buffer, values: np.ndarray) -> None:
-        """Enqueue the copy of a flat array of any size to the start of `target`."""
-        target, values = target.view(np.uint8), values.view(np.uint8)
-        for start, stop in bounded_ranges(len(values), self._step_bytes):
+    def upload(self, target: Buffer, values: np.ndarray, dtype: npt.DTypeLike | None = None) -> None:
+        """Enqueue the copy of a flat array of any size to the start of `target`, as its own type or as `dtype`."""
+        target = target.view(dtype or values.dtype)
+        for start, stop in bounded_ranges(len(values), self._step_bytes // target.dtype.itemsize):
             self.send(target[start:stop], partial(_copy, values=values[start:stop]))
 
     def fetch(self, out: np.ndarray, source: Buffer) -> None:
@@ -81,5 +81,5 @@ def _pinned_size(nbytes: int) -> int:
 
 
 def _copy(out: np.ndarray, values: np.ndarray) -> None:
-    parts = [slice(*bounds) for bounds in bounded_ranges(len(out), _BYTES_PER_TASK)]
+    parts = [slice(*bounds) for bounds in bounded_ranges(len(out), _BYTES_PER_TASK // out.itemsize)]
     parallel_map(lambda part: np.copyto(out[part], values[part]), parts)

@@ -193,7 +193,7 @@ class Attempt:
         threads = tuning.refining_threads
         programs = min(ceil_div(width, threads >> ROW_LANE_BITS), ceil_div(tuning.programs, self._queries))
         lists = (self._keys, width, starts, stops, self._missed)
-        scoring = (*self._shard.rows, *self._shard.formula(self._kind))
+        scoring = (*self._shard.rows, self._shard.parts["deleted"], *self._shard.formula(self._kind))
         arguments = (*scoring, self.request, self._states, self._tables, *lists)
         self._add(
             "refining.refine",

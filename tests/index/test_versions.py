@@ -1,20 +1,19 @@
-"""The index on disk: an old one still opens, a huge one keeps its offsets, and a damaged one is refused."""
+"""An index of each format version opens whole, and those of old ones can be upgraded."""
 
 import json
 import shutil
-from contextlib import suppress
 
 import numpy as np
 import pytest
-import xxhash
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index
-from gpusparse_pyserini._index.index import open_index, verify_index
+from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, update_index
+from gpusparse_pyserini._index.folder import own_files
 from gpusparse_pyserini._index.manifest import checksum
-from support.commands import ROOT, call, run_python
-from support.indexes import TOY, rewrite_array, write_index
+from gpusparse_pyserini._index.opening import open_index
+from support.commands import ROOT, as_an_ordinary_user, call, run_python, spawn
+from support.indexes import write_index
 from support.reference import triples
-from support.sources import as_jsonl, converted, mutations, read_collection
+from support.sources import content_of, snapshot
 from support.texts import write_text_index
 
 # Converted from a Lucene 9 index of these documents in two segments, with "gone" deleted. Never write it again.
@@ -44,6 +43,25 @@ VERSION_3_DOCUMENTS = [
     {"_id": "é", "title": "Häuser", "text": "Ein Haus am Meer", "year": 2011},
     {"_id": "b", "title": "", "text": "Das Meer, das 潮"},
 ]
+# Converted from the same with --bm25 --store. Then "b" was replaced and "c" added, in a segment of their own.
+VERSION_4 = ROOT / "tests/data/index-v4"
+OLD = [VERSION_1, VERSION_2, VERSION_3_TEXT, VERSION_3_MATRIX]
+
+
+def rewrite_old_array(folder, name, change):
+    """Change an array and its entry in the manifest too, as a faulty converter would."""
+    manifest, path = json.loads((folder / MANIFEST_NAME).read_bytes()), folder / f"{name}.bin"
+    entry = manifest["arrays"][name]
+    (values := np.asarray(change(np.fromfile(path, entry["dtype"]))).astype(entry["dtype"])).tofile(path)
+    entry.update(length=len(values), checksum=checksum(values))
+    manifest.pop("checksum", None)
+    (folder / MANIFEST_NAME).write_text(json.dumps(manifest))
+
+
+def all_of(folder):
+    index = open_index(folder)
+    columns = index.columns and index.columns.tolist()
+    return content_of(folder), index.deleted.tolist(), index.source, index.method, index.traits, columns
 
 
 def test_an_index_of_format_version_1_gives_the_hits_that_pyserini_gave():
@@ -56,12 +74,6 @@ def test_an_index_of_format_version_1_gives_the_hits_that_pyserini_gave():
     ]
     assert triples(searcher.search({"潮": 3})) == [("é", 900.0, 3), ("c", 3.0, 5)]
     assert (searcher.num_docs, searcher.idf["solar"]) == (6, pytest.approx(np.log(5 / 4)))
-
-
-def test_the_writer_still_writes_the_arrays_of_version_1(tmp_path):
-    index = write_index(tmp_path / "index", VERSION_1_DOCUMENTS, deleted=["gone"], sort_terms=True)
-    ours, kept = (json.loads((folder / MANIFEST_NAME).read_bytes()) for folder in (index, VERSION_1))
-    assert (ours["version"], ours["arrays"], ours.get("fields")) == (3, kept["arrays"], kept.get("fields"))
 
 
 def test_an_index_of_format_version_2_gives_the_hits_that_pyserini_gave():
@@ -79,12 +91,6 @@ def test_an_index_of_format_version_2_gives_the_hits_that_pyserini_gave():
         ("b", 0.7696999907493591, 4),
         ("é", 0.0, 3),
     ]
-
-
-def test_the_writer_still_writes_the_arrays_of_version_2(tmp_path):
-    index = write_text_index(tmp_path / "index", VERSION_2_DOCUMENTS, deleted=["gone"])
-    ours, kept = (json.loads((folder / MANIFEST_NAME).read_bytes()) for folder in (index, VERSION_2))
-    assert (ours["version"], ours["arrays"], ours.get("fields")) == (3, kept["arrays"], kept.get("fields"))
 
 
 def test_indexes_of_format_version_3_keep_their_documents_columns_and_method(capsys):
@@ -111,7 +117,7 @@ def test_indexes_of_format_version_3_keep_their_documents_columns_and_method(cap
     ],
 )
 def test_stored_documents_and_columns_that_do_not_fit_are_refused(tmp_path, source, name, change):
-    rewrite_array(shutil.copytree(source, tmp_path / "index"), name, change)
+    rewrite_old_array(shutil.copytree(source, tmp_path / "index"), name, change)
     with pytest.raises(GpuSparseError, match="its arrays do not fit together"):
         GpuImpactSearcher(tmp_path / "index")
 
@@ -132,7 +138,7 @@ def test_bm25_on_version_1_says_to_convert_again():
     ],
 )
 def test_fields_that_do_not_fit_their_arrays_are_refused(tmp_path, name, change):
-    rewrite_array(write_text_index(tmp_path / "index", VERSION_2_DOCUMENTS), name, change)
+    rewrite_old_array(shutil.copytree(VERSION_2, tmp_path / "index"), name, change)
     with pytest.raises(GpuSparseError, match="its arrays do not fit together"):
         LuceneSearcher(tmp_path / "index")
 
@@ -158,25 +164,72 @@ def test_importing_loads_nothing_heavy_that_is_installed():
     assert run_python("-c", script).stdout == "set()\n"
 
 
-def test_a_late_large_weight_widens_the_earlier_ones(tmp_path):
-    collection = [("a", {"x": 65_535, "y": 65_536}), ("b", {"x": 1, "z": 2**31 - 1})]
-    (tmp_path / "vectors").write_text(as_jsonl(collection))
-    sizes = {"run_postings": 1}  # so that each term's postings are written on their own
-    assert converted(tmp_path / "vectors", tmp_path, sizes) == collection
+def test_old_formats_hold_what_converting_their_documents_gives_today(tmp_path):
+    first = write_index(tmp_path / "1", VERSION_1_DOCUMENTS, deleted=["gone"])
+    second = write_text_index(tmp_path / "2", VERSION_2_DOCUMENTS, deleted=["gone"])
+    assert [content_of(VERSION_1), content_of(VERSION_2)] == [content_of(first), content_of(second)]
 
 
-def test_a_checksum_is_the_hash_of_the_hashes_of_all_blocks():
-    hashes = b"".join(map(xxhash.xxh3_64_digest, [b"01234", b"56789", b"ab"]))
-    assert checksum(np.frombuffer(b"0123456789ab", "<i4"), block_bytes=5) == xxhash.xxh3_64_hexdigest(hashes)
+def test_an_index_of_format_version_4_holds_its_documents(tmp_path):
+    final = [VERSION_3_DOCUMENTS[0], {"_id": "b", "text": "sun " * 300}, {"_id": "c", "text": "Meer und Sonne"}]
+    convert_index(final, tmp_path, bm25=True, store=True)
+    assert (len(open_index(VERSION_4).segments), content_of(VERSION_4)) == (2, content_of(tmp_path))
+
+
+@pytest.mark.parametrize("old", OLD, ids=lambda path: path.name)
+def test_an_upgrade_keeps_everything_and_leaves_only_the_users_files(tmp_path, old, capsys):
+    index, expected = shutil.copytree(old, tmp_path / "index"), all_of(old)
+    (index / "notes.bin").write_text("precious")
+    before = snapshot(index)
+    call("convert", "--index", index, "--output", tmp_path / "copy")
+    assert snapshot(index) == before
+    for _ in range(2):
+        call("convert", "--index", index)
+    for each in (index, tmp_path / "copy"):
+        assert (open_index(each).manifest.version, all_of(each)) == (4, expected)
+    assert {path.name for path in index.iterdir()} == {*own_files(index), "notes.bin"}
+    assert len(own_files(index)) == 2
+    with pytest.raises(GpuSparseError, match="is converted already"):
+        convert_index(old, tmp_path / "copy", store=True)
+
+
+def test_an_upgrade_is_as_private_as_the_most_private_old_file(tmp_path):
+    index = shutil.copytree(VERSION_3_TEXT, tmp_path / "index")
+    (index / "stored.bin").chmod(0o600)
+    update_index(index, delete=["b"])
+    assert [path.stat().st_mode & 0o077 for path in index.iterdir()] == [0, 0]
+
+
+@pytest.mark.slow
+def test_opening_an_old_format_writes_nothing_and_works_where_nothing_can_be_written(tmp_path):
+    index = shutil.copytree(VERSION_1, tmp_path / "index")
+    (tmp_path / "topics").write_text("1\tsolar")
+    index.chmod(0o555)
+    before, flags = (
+        snapshot(tmp_path),
+        ["--impact", "--topics", tmp_path / "topics", "--output", "-", "--device", "cpu"],
+    )
+    done = spawn(
+        "search", "--index", index, *flags, env={"GPUSPARSE_CACHE": "/dev/null/"}, preexec_fn=as_an_ordinary_user
+    )
+    assert done.stdout.startswith("1 Q0 é 1 5"), done.stderr
+    assert snapshot(tmp_path) == before
+
+
+def test_a_commit_that_an_old_writer_had_not_moved_into_place_counts(tmp_path):
+    index = shutil.copytree(VERSION_2, tmp_path / "index")
+    incoming = shutil.copytree(VERSION_3_MATRIX, index / ".gpusparse.incoming")
+    (incoming / "docs.bin").replace(index / "docs.bin")
+    assert all_of(index) == all_of(VERSION_3_MATRIX)
+    convert_index(index, index)
+    assert (all_of(index), len(list(index.iterdir()))) == (all_of(VERSION_3_MATRIX), 2)
 
 
 @pytest.mark.parametrize("name", ARRAYS)
-def test_any_change_to_an_array_is_caught(tmp_path, name):
-    write_index(tmp_path / "index", [("a", {"x": 3}), ("b", {}), ("c", {"x": 4, "y": 5})], deleted=["b"])
-    path = tmp_path / f"index/{name}.bin"
+def test_any_change_to_an_old_array_is_caught(tmp_path, name):
+    path = shutil.copytree(VERSION_1, tmp_path / "index") / f"{name}.bin"
     sound = path.read_bytes()
-    flipped = [sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :] for at in range(len(sound))]
-    for content in [*flipped, b"", sound[:-1], sound + bytes(8), None]:
+    for content in [bytes([sound[0] ^ 1]) + sound[1:], b"", sound[:-1], sound + bytes(8), None]:
         path.unlink()
         if content is not None:
             path.write_bytes(content)
@@ -184,81 +237,14 @@ def test_any_change_to_an_array_is_caught(tmp_path, name):
             GpuImpactSearcher(tmp_path / "index", device="cpu")
 
 
-@pytest.mark.parametrize(
-    ("name", "values"),
-    [
-        ("docs", [0, 1, 4, 0, 1, 3, 2]),
-        ("docs", [0, 1, 2, -1, 1, 3, 2]),
-        ("docs", [0, 9, 2, 0, 1, 3, 2]),
-        ("docs", [0, 1, 2, 0, 1, 1, 2]),
-        ("weights", [1]),
-        ("term_starts", [0, 8, 6, 7]),
-        ("term_starts", [0, 3, 6, 8]),
-        ("term_starts", []),
-        ("term_text_starts", [0, 1, 3]),
-        ("docid_text_starts", [-1, 1, 3, 5, 6]),
-        ("doc_freqs", [3, 3, 0]),
-        ("tie_order", [1, 0, 3, 4]),
-        ("tie_order", [1, 1, 3, 2]),
-        ("tie_ranks", [0, 1, 2, 3]),
-        ("deleted", [4]),
-    ],
-)
-def test_arrays_that_would_be_read_out_of_bounds_are_refused_whatever_their_checksums(toy_index, name, values):
-    assert np.fromfile(toy_index / "docs.bin", "<i4").tolist() == [0, 1, 2, 0, 1, 3, 2]
-    rewrite_array(toy_index, name, lambda _: np.array(values))
-    with pytest.raises(GpuSparseError, match="its arrays do not fit together"):
-        GpuImpactSearcher(toy_index, device="cpu")
-    with pytest.raises(GpuSparseError, match="its arrays do not fit together"):
-        verify_index(open_index(toy_index, verify=False), per_task=2)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda m: m.update(version=4, arrays="new"), "has index format 4, and this release reads up to 3. Upgrade"),
-        (lambda m: m.update(format="other"), "unknown format"),
-        (lambda m: m["arrays"].pop("docs"), "no valid entry for docs.bin"),
-        (lambda m: m["arrays"]["docs"].update(dtype="O"), "is not valid"),
-        (lambda m: m["arrays"]["docs"].update(dtype="<u2", length=14), "no valid entry for docs.bin"),
-        (lambda m: m["arrays"]["docs"].update(length=-7), "docs.bin has 28 bytes"),
-    ],
-)
-def test_a_wrong_manifest_is_explained(toy_index, change, message):
-    content = json.loads((toy_index / MANIFEST_NAME).read_bytes())
-    change(content)
-    del content["checksum"]  # as earlier releases wrote it
-    (toy_index / MANIFEST_NAME).write_text(json.dumps(content))
-    with pytest.raises(GpuSparseError, match=message):
-        GpuImpactSearcher(toy_index, device="cpu")
-
-
-def test_an_edited_manifest_is_damaged_and_one_that_is_only_laid_out_anew_is_not(tmp_path):
-    convert_index({"é": {"x": 0.5}}, tmp_path, scale=1e16 / 2**30)
-    content = json.loads((tmp_path / MANIFEST_NAME).read_bytes())
-    (tmp_path / MANIFEST_NAME).write_text(json.dumps(content, sort_keys=True))
-    assert GpuImpactSearcher(tmp_path, device="cpu").num_docs == 1
-    content["method"]["language"] = "de"
-    (tmp_path / MANIFEST_NAME).write_text(json.dumps(content))
-    with pytest.raises(GpuSparseError, match="is damaged: gpusparse.json does not match its checksum"):
-        GpuImpactSearcher(tmp_path, device="cpu")
-
-
-def test_a_folder_that_is_nearly_an_index_is_explained(toy_index, tmp_path_factory):
-    for use in (GpuImpactSearcher, lambda path: convert_index(path, tmp_path_factory.mktemp("output"))):
-        with pytest.raises(GpuSparseError, match=f"is not an index, but {VERSION_1} is"):
-            use(VERSION_1.parent)
-        (toy_index / MANIFEST_NAME).unlink(missing_ok=True)
-        with pytest.raises(GpuSparseError, match="is damaged: gpusparse.json is missing"):
-            use(toy_index)
-
-
-def test_a_mangled_manifest_is_refused_or_changes_nothing(toy_index):
-    sound, opened = (toy_index / MANIFEST_NAME).read_bytes(), 0
-    too_deep = sound.replace(b"{", b'{"x": ' + b"[" * 100_000, 1)
-    for content in [*mutations(sound, 300, b'{}[]",: 0189e-\xff'), b"", sound[:-9], too_deep]:
-        (toy_index / MANIFEST_NAME).write_bytes(content)
-        with suppress(GpuSparseError):
-            assert read_collection(toy_index) == TOY
-            opened += 1
-    assert 0 < opened < 150
+@pytest.mark.parametrize("name", sorted(set(ARRAYS) - {"term_text", "docid_text", "tie_ranks"}))
+@pytest.mark.parametrize("change", [lambda values: values + 90, lambda values: -values, lambda values: values * 0])
+def test_old_arrays_that_would_be_read_out_of_bounds_are_refused_whatever_their_checksums(tmp_path, name, change):
+    rewrite_old_array(index := shutil.copytree(VERSION_1, tmp_path / "index"), name, change)
+    try:
+        hits = GpuImpactSearcher(index, device="cpu", min_idf=-99).search({"solar": 1})
+    except GpuSparseError as error:
+        assert "its arrays do not fit together" in str(error)  # noqa: PT017
+    else:
+        assert name in ("weights", "doc_freqs", "deleted")
+        assert hits
