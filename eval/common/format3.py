@@ -12,7 +12,7 @@ from gpusparse_pyserini._util.arrays import starts_of
 
 def copy_for(release: Path, folder: Path) -> Path:
     """The folder in which a checkout of a release can open an index."""
-    if (release / "gpusparse_pyserini/_index/segment.py").exists():
+    if (release / "gpusparse_pyserini/_index/segments/segment.py").exists():
         return folder
     if not (copy := folder.with_name(f"{folder.name}-format-3")).exists():
         write_format_3(folder, copy)

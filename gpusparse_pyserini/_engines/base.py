@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .._index.forward import DocumentRows
+from .._index.segments.forward import DocumentRows
 from .._query.batch import QueryBatch
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from .._index.index import Index
-from .._index.segment import Segment
+from .._index.segments.segment import Segment
 from .._util.arrays import even_ranges, round_up, split_range
 from .._util.devices import named_gpus, unless_unusable
 from .._util.threads import in_background, side_by_side
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _ON_CPU = Placement("cpu")
 _POSTINGS_WORTH_A_GPU = 1 << 21  # the CPU searches a smaller segment in the time that a GPU takes to start on it
+_POSTINGS_OF_OVERHEAD = 1 << 24  # whose memory a segment needs for loading and searching. A term takes that of eight
 
 
 def open_engine(mapped: Index, verified: Callable[[], Index], placement: Placement) -> SplitSegments:
@@ -69,12 +70,11 @@ def _placements(index: Index, placement: Placement) -> list[Placement]:
     """
     counts = [segment.entry.posting_count for segment in index.segments]
     later = [at for at in range(1, len(counts)) if counts[at] >= _POSTINGS_WORTH_A_GPU and not placement.ray_address]
-    placements, total = [_ON_CPU] * len(counts), sum(counts[at] for at in [0, *later])
-    for at in [0, *later]:
-        budget = placement.budget
-        placements[at] = (
-            replace(placement, gpu_memory=budget * counts[at] // total + 1) if budget and later else placement
-        )
+    shares = {at: counts[at] + _POSTINGS_OF_OVERHEAD + 8 * index.segments[at].term_count for at in [0, *later]}
+    placements, budget = [_ON_CPU] * len(counts), placement.budget
+    for at, share in shares.items():
+        own_budget = budget and max(1, budget * share // sum(shares.values()))
+        placements[at] = replace(placement, gpu_memory=own_budget)
     return placements
 
 

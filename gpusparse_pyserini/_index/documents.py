@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from .manifest import Analysis
-from .store import StoredFields
+from .segments.store import StoredFields
 
 
 class Places(msgspec.Struct, frozen=True, gc=False):

@@ -1,7 +1,5 @@
 """The one migration from formats 1 to 3, which had a plain file for each array. docs/index-format.md describes them."""
 
-import logging
-import shlex
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -14,11 +12,9 @@ from .fields import CONTENTS
 from .folder import array_path
 from .index import Index
 from .manifest import Commit, Manifest, Method, Source, check_file, damaged, map_file
-from .segment import Segment
+from .segments.segment import Segment
 from .strings import StringTable
 from .writer import IndexWriter
-
-_log = logging.getLogger(__name__)
 
 # Each group of arrays with its types. The first is in every index, and each other is there whole or not at all.
 _GROUPS = [
@@ -39,7 +35,6 @@ _GROUPS = [
     {"stored": "u1", "stored_starts": "<i8", "stored_firsts": "<i8"},
     {"column_text": "u1", "column_text_starts": "<i8"},
 ]
-_POSTINGS_WORTH_A_NOTE = 1 << 24
 
 
 class _Entry(msgspec.Struct):
@@ -73,11 +68,6 @@ class OldIndex:
         folder, arrays = self._folder, self._arrays
         for name, array in arrays.items():
             check_file(array_path(folder, name), array, self._manifest.arrays[name].checksum)
-        if len(arrays["docs"]) >= _POSTINGS_WORTH_A_NOTE:
-            command = f"python -m gpusparse_pyserini.convert --index {shlex.quote(str(folder))}"
-            _log.warning(
-                f"{folder} has an old format, which is packed at each opening. To do it once, run `{command}`."
-            )
         try:
             if not self._has_sound_offsets():
                 raise ValueError

@@ -8,8 +8,8 @@ from .folder import read_folder
 from .index import DOCUMENT_LIMIT, Index
 from .manifest import VERSION, Manifest, damaged, read_commit
 from .old_formats import OldIndex
-from .segment import Segment
-from .segment_file import SegmentFile
+from .segments.file import SegmentFile
+from .segments.segment import Segment
 
 
 def open_index(folder: Path, verify: bool = True, earlier: Index | None = None) -> Index:

@@ -9,7 +9,7 @@ from .._util.arrays import balanced_ranges, bits_for, is_among, starts_of, withi
 from .._util.threads import ProcessLock, once, parallel_map
 from . import part_loops
 from .fields import TermRange, ids_among
-from .segment import Segment
+from .segments.segment import Segment
 
 _POSTINGS_PER_TASK = 1 << 21
 

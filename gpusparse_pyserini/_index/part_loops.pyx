@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 import numpy as np
 
-from .postings cimport (
+from .segments.postings cimport (
     BLOCK_SIZE, Block, Cursor, Postings, find_weight, is_set, list_size, new_block, next_block, open_list, postings_of
 )
 
@@ -41,7 +41,7 @@ ctypedef struct Input:
 
 
 def read_lists(parts, const int32_t[:, ::1] own_terms, int64_t room):
-    """The arrays of PostingLists for the terms with these [parts, terms] numbers. `room` counts deleted postings too."""
+    """The arrays of PostingLists for the terms with these [parts, terms] numbers. `room` counts deleted ones too."""
     cdef uint8_t[::1] memory = np.empty(len(parts) * sizeof(Input), np.uint8)
     cdef Input* inputs = <Input*>&memory[0]
     cdef const uint8_t[::1] deleted

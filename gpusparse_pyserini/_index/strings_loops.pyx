@@ -111,14 +111,15 @@ def hash_rows(table):
     cdef Strings strings = strings_of(table)
     hashed = np.full(2 << len(table).bit_length(), -1, np.int32)
     cdef int32_t[::1] slots = hashed
-    cdef int64_t row, slot
+    cdef int64_t row, slot, other
     cdef bint has_repeats = False
     cdef void* thread = release_gil_for(strings.count)
     for row in range(strings.count):
         slot = first_slot(text_at(strings, row), size_at(strings, row), slots.shape[0])
         while slots[slot] >= 0:
+            other = slots[slot]
             has_repeats |= not compare_bytes(
-                text_at(strings, slots[slot]), size_at(strings, slots[slot]), text_at(strings, row), size_at(strings, row)
+                text_at(strings, other), size_at(strings, other), text_at(strings, row), size_at(strings, row)
             )
             slot = slot + 1 & slots.shape[0] - 1
         slots[slot] = row

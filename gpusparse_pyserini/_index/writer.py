@@ -15,14 +15,14 @@ import numpy as np
 from .._util.arrays import balanced_ranges, narrowed, starts_of
 from .._util.threads import InOrder
 from .fields import CONTENTS
-from .forward import row_lengths, weight_sums
 from .index import Index
 from .manifest import FieldEntry, Manifest, Method, SegmentEntry, Source, Traits, map_bytes
-from .postings import PADDING_BYTES, Blocks, Postings, join_blocks, pack
-from .segment import Segment
-from .segment_file import ARRAYS, write_segment_file
+from .segments.file import ARRAYS, write_segment_file
+from .segments.forward import row_lengths, weight_sums
+from .segments.postings import PADDING_BYTES, Blocks, Postings, join_blocks, pack
+from .segments.segment import Segment
+from .segments.store import StoreWriter
 from .sizes import STEP_SIZES, StepSizes
-from .store import StoreWriter
 from .strings import StringTable
 
 

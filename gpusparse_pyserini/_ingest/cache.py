@@ -25,6 +25,7 @@ from .recognition import not_an_index
 from .segments import upgrade
 
 _log = logging.getLogger(__name__)
+_POSTINGS_WORTH_A_NOTE = 1 << 24
 
 
 def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False, earlier: Index | None = None) -> Index:
@@ -37,6 +38,9 @@ def load_index(folder: Path, verify: bool = True, needs_lengths: bool = False, e
         index = open_index(folder, verify, earlier)
     except OSError as error:
         raise GpuSparseError(f"Cannot open {folder}: {error}. Nothing was changed, so try again.") from error
+    if index.manifest.version < VERSION and index is not earlier and len(index.postings) >= _POSTINGS_WORTH_A_NOTE:
+        command = f"python -m gpusparse_pyserini.convert --index {shlex.quote(str(folder))}"
+        _log.warning(f"{folder} has an old format, which is packed at each opening. To do that once, run `{command}`.")
     return require_lengths(index) if needs_lengths else index
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._index.manifest import Source
-from .._index.store import Store, StoredFields
+from .._index.segments.store import Store, StoredFields
 from .._index.strings import StringTable
 from .._index.writer import IndexWriter
 from .._util.arrays import bounded_ranges

@@ -11,7 +11,7 @@ import msgspec
 
 from .._index.index import DOCUMENT_LIMIT, Index
 from .._index.manifest import Source
-from .._index.store import StoredFields
+from .._index.segments.store import StoredFields
 from .._util.errors import GpuSparseError, InputError
 from .bridge import has_pyserini, java_class, java_errors
 from .jvm import has_lost_jvm, refuse_after_fork
@@ -108,6 +108,8 @@ class StoredDocuments:
 
     def has_texts(self) -> bool:
         """Whether the index stores texts, or else its Lucene source does, to judge by the first document."""
+        if self._index is not None and not self._index.num_docs:
+            return True
         return (self._index is not None or self.source.kind == "lucene") and any(self.texts([0]))
 
     def texts(self, docs: Sequence[int]) -> list[StoredFields]:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._index.store import StoredFields
+from .._index.segments.store import StoredFields
 from .._index.strings import StringTable
 from .._index.writer import IndexWriter
 from .._util.arrays import starts_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._index.segment import Segment
+from .._index.segments.segment import Segment
 from .._util.arrays import distinct, gather_rows, is_among, starts_of
 from .._util.errors import InputError
 from .formula import Formula, Scoring, formula_for

@@ -3,7 +3,7 @@
 from libc.math cimport log
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from .._index.postings cimport posting_score
+from .._index.segments.postings cimport posting_score
 
 cdef enum:
     IMPACT, BM25, QLD

@@ -8,7 +8,7 @@ import numpy as np
 from .._index.fields import Field
 from .._index.index import Index
 from .._index.part import Part
-from .._index.segment import Segment
+from .._index.segments.segment import Segment
 from .._util.arrays import LazyArray
 from .similarity import Qld, Similarity
 

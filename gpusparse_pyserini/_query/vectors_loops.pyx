@@ -86,7 +86,9 @@ cdef Py_ssize_t _entry_count(list vectors) except? -1:
     return count
 
 
-cdef int _read_block(Entry* block, Py_ssize_t count, const TermRange* ranges, int32_t* terms, double* weights) except -1:
+cdef int _read_block(
+    Entry* block, Py_ssize_t count, const TermRange* ranges, int32_t* terms, double* weights
+) except -1:
     cdef Strings vocabulary = ranges.terms
     cdef const int32_t* slots = ranges.slots
     cdef Py_ssize_t at

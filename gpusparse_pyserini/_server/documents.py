@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from .._index.store import StoredFields
+from .._index.segments.store import StoredFields
 from .messages import DocParameters, Fields
 
 _IDS = ("id", "_id", "docid")

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 from .._encoders.tokens import TokenCounter
-from .._index.store import StoredFields
+from .._index.segments.store import StoredFields
 from .._index.strings import StringTable
 from .._java.documents import StoredDocuments
 from .._query.similarity import Bm25

@@ -73,10 +73,11 @@ def test_a_fault_that_is_found_on_the_side_stops_the_command_before_any_output(f
     if fault == "topics":
         (tmp_path / "topics").write_text((tmp_path / "topics").read_text() + f"9\t{json.dumps({'x': -1})}\n")
     else:
-        (toy_index / "docs.bin").write_bytes(b"\x7f" * (toy_index / "docs.bin").stat().st_size)
+        [segment] = toy_index.glob("segment-*")
+        segment.write_bytes(b"\x7f" + segment.read_bytes()[1:])
     done = run_python("-c", COMMAND, LARGE, *flags, "-", env=with_driver(tmp_path, gpus=0))
     assert (done.returncode, done.stdout) == (1, "True\n")
-    assert ("line 10: 'x' has the weight -1" if fault == "topics" else "docs.bin does not match") in done.stderr
+    assert ("line 10: 'x' has the weight -1" if fault == "topics" else ".bin does not match") in done.stderr
     assert "Traceback" not in done.stderr
 
 

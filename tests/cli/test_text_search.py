@@ -209,7 +209,7 @@ def test_verify_finds_us_and_brute_force_equal_to_pyserini(command_line, capsys,
 @pytest.mark.pyserini
 def test_verify_catches_wrong_lengths_which_impact_search_does_not_read(command_line, tmp_path):
     convert_index("lucene", tmp_path / "index")
-    rewrite_array(tmp_path / "index", "lengths", lambda lengths: lengths + 1)
+    rewrite_array(tmp_path / "index", "norms", lambda norms: norms + 1)
     assert call("verify", *command_line(f"--index {tmp_path}/index")) == 1
     assert call("verify", *command_line(f"--index {tmp_path}/index --impact")) == 0
     with pytest.raises(GpuSparseError, match="--impact is for impact search, and --qld for text search"):

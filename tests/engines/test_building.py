@@ -11,8 +11,8 @@ from gpusparse_pyserini._engines.gpu.load.building import Builder
 from gpusparse_pyserini._engines.gpu.load.layout import lay_out
 from gpusparse_pyserini._engines.gpu.load.shard import Shard
 from gpusparse_pyserini._engines.gpu.runtime.staging import Staging
-from gpusparse_pyserini._index.forward import Rows
 from gpusparse_pyserini._index.opening import open_index
+from gpusparse_pyserini._index.segments.forward import Rows
 from support.devices import HAS_GPU, new_gpu, read
 from support.indexes import random_collection, write_index
 

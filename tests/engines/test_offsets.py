@@ -5,9 +5,9 @@ import os
 import numpy as np
 import pytest
 
-from gpusparse_pyserini._index.forward import weight_sums
 from gpusparse_pyserini._index.manifest import map_bytes
-from gpusparse_pyserini._index.postings import BLOCK_SIZE, PADDING_BYTES, Blocks, Postings, pack
+from gpusparse_pyserini._index.segments.forward import weight_sums
+from gpusparse_pyserini._index.segments.postings import BLOCK_SIZE, PADDING_BYTES, Blocks, Postings, pack
 
 
 @pytest.mark.parametrize("limit", [2**31, 2**32])

@@ -152,7 +152,7 @@ def test_an_index_that_is_replaced_while_the_actors_start_is_refused(address, in
     opened = open_index(index)
     write_index(index, COLLECTION[::-1])
     with pytest.raises(GpuSparseError, match="does not have the same index"):
-        open_engine(lambda: opened, Placement("cpu", shards=1, ray_address=address))
+        open_engine(opened, lambda: opened, Placement("cpu", shards=1, ray_address=address))
 
 
 def test_a_cluster_without_a_gpu_refuses_cuda(address, index):

@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -48,9 +47,8 @@ def test_a_sound_index_equals_pyserini(verify, lucene):
 
 @pytest.mark.pyserini
 def test_one_damaged_posting_is_caught(verify, lucene, tmp_path):
-    convert_index(lucene, tmp_path / "index")
-    rewrite_array(tmp_path / "index", "weights", lambda weights: np.where(weights == 7, 8, weights))
-    status, report = verify(tmp_path / "index")
+    write_index(tmp_path / "index", [*TOY[:3], ("b", {"y": 8})])
+    status, report = verify(tmp_path / "index", "--lucene", lucene)
     assert status == 1
     assert report.splitlines()[:4] == [
         "2 of 3 queries are identical to Pyserini (7 hits).",

@@ -12,7 +12,7 @@ import xxhash
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, update_index
 from gpusparse_pyserini._index.folder import MANIFEST_NAME
 from gpusparse_pyserini._index.manifest import checksum
-from gpusparse_pyserini._index.segment_file import ARRAYS
+from gpusparse_pyserini._index.segments.file import ARRAYS
 from support.commands import ROOT
 from support.indexes import TOY, rewrite_array
 from support.sources import content_of, mutations, read_collection

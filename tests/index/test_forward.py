@@ -8,8 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpusparse_pyserini._index.forward import Pace, RowFormat, Rows, fill_rows, row_format, row_lengths, row_starts
 from gpusparse_pyserini._index.opening import open_index
+from gpusparse_pyserini._index.segments.forward import (
+    Pace,
+    RowFormat,
+    Rows,
+    fill_rows,
+    row_format,
+    row_lengths,
+    row_starts,
+)
 from gpusparse_pyserini._util.arrays import starts_of
 from support import reference
 from support.indexes import write_index

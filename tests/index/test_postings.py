@@ -8,7 +8,7 @@ import pytest
 from gpusparse_pyserini import GpuImpactSearcher, convert_index, export_index, update_index
 from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._index.part_loops import read_lists
-from gpusparse_pyserini._index.postings import PADDING_BYTES, Postings, pack
+from gpusparse_pyserini._index.segments.postings import PADDING_BYTES, Postings, pack
 from support.indexes import random_collection, write_index
 from support.sources import as_jsonl, converted, read_collection
 from support.texts import random_documents, write_text_index

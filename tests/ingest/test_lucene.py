@@ -67,7 +67,7 @@ assert "jnius" not in sys.modules and os.environ == environment
 
 @needs_pyserini
 def test_a_full_disk_stops_the_exporter_and_leaves_nothing(tmp_path):
-    collection = [(str(number), dict.fromkeys("abcdefghij", 1)) for number in range(2000)]
+    collection = [(str(number), {f"t{term}": 1 + number % 2 for term in range(400)}) for number in range(2000)]
     lucene = build_lucene_index(tmp_path / "lucene", collection)
     with disk_full_after(70_000):
         assert_refused(lucene, tmp_path, "Cannot write .* free space")

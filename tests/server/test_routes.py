@@ -235,9 +235,15 @@ def test_a_model_encodes_text_and_stored_documents_come_with_their_hits(tmp_path
     assert (status, "--encoder" in answer["error"]) == (400, True)
 
 
+def test_an_empty_index_is_served(tmp_path):
+    convert_index([], tmp_path / "index", bm25=True, store=True)
+    with serving(tmp_path / "index") as client:
+        assert client.post("/retrieve", queries=["solar"]) == (200, {"result": [[]]})
+
+
 def test_an_answer_with_documents_from_many_blocks(tmp_path):
     records = {docid: {"id": docid, "vector": vector, "contents": f"Text {docid}"} for docid, vector in COLLECTION}
-    convert_in_steps(records.values(), tmp_path / "index", {"store_characters": 50}, store=True)
+    convert_in_steps(records.values(), tmp_path / "index", {"store_block_bytes": 50}, store=True)
     with serving(tmp_path / "index") as client:
         result = client.post("/retrieve", queries=["t1", "t2", "t1"], topk=500)[1]["result"]
     expected = [reference.search(COLLECTION, {term: 1}, 500) for term in ("t1", "t2", "t1")]

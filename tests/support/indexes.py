@@ -11,7 +11,7 @@ from gpusparse_pyserini._index.commits import writing_index
 from gpusparse_pyserini._index.folder import segment_path
 from gpusparse_pyserini._index.manifest import Source, write_manifest
 from gpusparse_pyserini._index.opening import read_index
-from gpusparse_pyserini._index.segment_file import ARRAYS, write_segment_file
+from gpusparse_pyserini._index.segments.file import ARRAYS, write_segment_file
 from gpusparse_pyserini._index.strings import StringTable
 
 ENERGY = [

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._index.forward import DocumentRows
 from ..._index.index import Index
-from ..._index.segment import Segment
+from ..._index.segments.forward import DocumentRows
+from ..._index.segments.segment import Segment
 from ..._query.batch import QueryBatch
 from ..._query.keys import merge_keys
 from ..._util.arrays import even_ranges

@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from ..._index.postings cimport (
+from ..._index.segments.postings cimport (
     BLOCK_SIZE, Block, Cursor, Postings, is_set, new_block, next_block, open_at, postings_of, prefetch_block
 )
 from ..._query.formula cimport IMPACT, NO_CLAUSE, Formula, Scorer, formula_of, scorer_of, term_score
@@ -81,11 +81,11 @@ def search(segment, queries, scoring, rows, docs, int64_t tile_size, int64_t[:, 
 
 
 cdef vectorised _search_tiles(
-    Tile tile, Tile clause, Postings postings, QueryTerm* terms, int64_t count, Filter filter, Heap heap, int64_t stop_doc
+    Tile tile, Tile clause, Postings postings, QueryTerm* terms, int64_t count, Filter filter, Heap heap, int64_t stop
 ) noexcept nogil:
-    """Search for one query in a tile, and in those after it."""
-    while tile.first_doc < stop_doc:
-        tile.size, tile.added = min(tile.size, stop_doc - tile.first_doc), 0
+    """Search for one query in a tile, and in those after it up to the document `stop`."""
+    while tile.first_doc < stop:
+        tile.size, tile.added = min(tile.size, stop - tile.first_doc), 0
         _add_lists(&tile, &clause, postings, terms, count)
         if _is_sparse(tile) and not (filter.is_allowed or filter.count):
             _collect_visited(tile, heap)

@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
-from ..._index.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
-from ..._index.segment import Segment
+from ..._index.segments.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
+from ..._index.segments.segment import Segment
 from ..._query.batch import QueryBatch
 from ..._util.errors import GpuSparseError
 from ..._util.machine import large_bytes

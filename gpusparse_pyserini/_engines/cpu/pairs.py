@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..._index.fields import CONTENTS
-from ..._index.segment import Segment
+from ..._index.segments.segment import Segment
 from ..._query.batch import QueryBatch
 from ..._util.arrays import bounded_ranges
 from ..._util.machine import core_count

@@ -1,6 +1,6 @@
 import numpy as np
 
-from ..._index.segment import Segment
+from ..._index.segments.segment import Segment
 from ..._query.batch import QueryBatch
 from ..._query.formula import Formula
 

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from ..._index.postings cimport Postings, find_weight, postings_of
+from ..._index.segments.postings cimport Postings, find_weight, postings_of
 from ..._query.formula cimport NO_CLAUSE, Formula, Scorer, formula_of, scorer_of, term_score
 
 

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from ..._index.forward import DocumentRows, join_rows
-from ..._index.segment import Segment
+from ..._index.segments.forward import DocumentRows, join_rows
+from ..._index.segments.segment import Segment
 from ..._query.batch import QueryBatch
 from ..._query.formula import Scoring
 from ..._query.keys import key_score, merge_keys

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from ..._index.folder import is_index
-from ..._index.forward import DocumentRows, join_rows
 from ..._index.manifest import SegmentEntry
 from ..._index.opening import read_index
-from ..._index.segment import Segment
+from ..._index.segments.forward import DocumentRows, join_rows
+from ..._index.segments.segment import Segment
 from ..._query.batch import QueryBatch
 from ..._query.keys import merge_keys
 from ..._util.arrays import ceil_div, split_range

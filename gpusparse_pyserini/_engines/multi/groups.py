@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..._index.forward import DocumentRows, join_rows
+from ..._index.segments.forward import DocumentRows, join_rows
 from ..._query.batch import QueryBatch
 from ..._query.keys import merge_keys
 from ..._util.arrays import even_ranges

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..._index.forward import DocumentRows, join_rows
 from ..._index.index import Index
+from ..._index.segments.forward import DocumentRows, join_rows
 from ..._query.batch import DocSet, QueryBatch
 from ..._query.formula import Scoring, scoring_of
 from ..._query.keys import NO_HIT, RANK_MASK, join_segments

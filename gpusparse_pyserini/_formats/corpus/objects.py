@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._index.documents import Documents, Places
-from ..._index.store import StoredFields
+from ..._index.segments.store import StoredFields
 from ..._index.vocabulary import Vocabulary
 from ..._util.arguments import Scale, checked
 from ..._util.errors import InputError

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from ..._index.fields import CONTENTS, document_lengths
-from ..._index.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
 from ..._index.index import Index
 from ..._index.manifest import Analysis
-from ..._index.segment import Segment
+from ..._index.segments.forward import DocumentRows, Rows, fill_rows, row_format, row_starts
+from ..._index.segments.segment import Segment
 from ..._index.sizes import StepSizes
 from ..._index.strings import StringTable
 from ..._util.arrays import balanced_ranges, ceil_div, split_range

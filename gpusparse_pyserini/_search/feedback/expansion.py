@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._analysis.queries import analyzed
-from ..._index.forward import DocumentRows
 from ..._index.index import Index
+from ..._index.segments.forward import DocumentRows
 from ..._query.batch import QueryBatch, Vector, join_batches
 from ..._query.keys import NO_HIT, key_docs, key_score
 from ..._query.vectors import flatten_vectors

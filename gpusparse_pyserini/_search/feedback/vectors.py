@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._index.fields import CONTENTS
-from ..._index.forward import DocumentRows
 from ..._index.index import Index
+from ..._index.segments.forward import DocumentRows
 from ..._index.strings import StringTable
 from ..._util.arrays import starts_of
 from . import vectors_loops

@@ -107,7 +107,7 @@ def _append_to_rows(
     mask: tl.tensor,
     PER_PACKET: tl.constexpr,
 ) -> None:
-    """Write each entry to the next place in its document's row, in the format of `_index/forward.py`."""
+    """Write each entry to the next place in its document's row, in the format of `_index/segments/forward.py`."""
     place = tl.atomic_add(row_lengths + doc, 1, mask, "relaxed")
     bit = place % PER_PACKET * (128 // PER_PACKET)
     half = rows + (tl.load(row_starts + doc) + place // PER_PACKET).to(tl.int64) * 2 + bit // 64

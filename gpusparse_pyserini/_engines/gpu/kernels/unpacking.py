@@ -1,9 +1,9 @@
-"""The kernel that unpacks a segment's blocks of postings. It is the twin of `_index/blocks.h`."""
+"""The kernel that unpacks a segment's blocks of postings. It is the twin of `_index/segments/blocks.h`."""
 
 import triton
 import triton.language as tl
 
-from ...._index import postings
+from ...._index.segments import postings
 
 _BLOCK_SIZE, _RECORD = tl.constexpr(postings.BLOCK_SIZE), tl.constexpr(postings.BLOCK_RECORD)
 _FIRST_BYTE, _DOC_BEFORE, _SHAPE = map(tl.constexpr, (postings.FIRST_BYTE, postings.DOC_BEFORE, postings.SHAPE))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...._index.fields import Field
-from ...._index.segment import Segment
+from ...._index.segments.segment import Segment
 from ...._query.formula import BM25, Scoring
 from ...._query.similarity import Bm25
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._index.postings import BLOCK_RECORD, ListParts, PackedStretch
-from ...._index.segment import Segment
+from ...._index.segments.postings import BLOCK_RECORD, ListParts, PackedStretch
+from ...._index.segments.segment import Segment
 from ...._query.formula import IMPACT, Scoring, formula_for
 from ...._util.arrays import balanced_ranges, bounded_ranges, ceil_div, round_up, starts_of
 from ...._util.threads import parallel_map

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from ...._index.fields import CODED_LENGTHS
-from ...._index.forward import RowFormat, row_format, row_starts
-from ...._index.segment import Segment
+from ...._index.segments.forward import RowFormat, row_format, row_starts
+from ...._index.segments.segment import Segment
 from ...._util.arrays import balanced_ranges, ceil_div, round_up, starts_of
 from ...._util.threads import parallel_map, start_aside
 from .layout_loops import SublistCounter, accumulate

@@ -1,6 +1,6 @@
 import numpy as np
 
-from ...._index.postings import Postings
+from ...._index.segments.postings import Postings
 
 class SublistCounter:
     def __init__(self, postings: Postings, docs: range, tiles: int) -> None: ...

@@ -5,7 +5,9 @@ from libc.stdlib cimport qsort
 
 import numpy as np
 
-from ...._index.postings cimport BLOCK_SIZE, Block, Cursor, Postings, new_block, next_block, open_at, postings_of
+from ...._index.segments.postings cimport (
+    BLOCK_SIZE, Block, Cursor, Postings, new_block, next_block, open_at, postings_of
+)
 from ...._util.loops cimport vectorised
 
 from ..kernels import formats

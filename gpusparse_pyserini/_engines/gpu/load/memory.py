@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import accumulate
 
-from ...._index.segment import Segment
+from ...._index.segments.segment import Segment
 from ...._util.arrays import ceil_div, split_range
 from ...._util.devices import least_shared_memory
 from ...._util.errors import GpuSparseError

@@ -7,8 +7,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from ...._index.forward import fill_rows
-from ...._index.segment import Segment
+from ...._index.segments.forward import fill_rows
+from ...._index.segments.segment import Segment
 from ...._query.formula import BM25, IMPACT, Scoring
 from ...._util.arrays import bits_for, within
 from ...._util.errors import GpuSparseError

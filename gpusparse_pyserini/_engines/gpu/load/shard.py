@@ -4,7 +4,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from ...._index.forward import Rows
+from ...._index.segments.forward import Rows
 from ...._query.formula import IMPACT
 from ..runtime.buffer import Buffer
 from ..runtime.calls import Constant

@@ -30,7 +30,7 @@ SOURCES = (
     "_engines/gpu/kernels/*.py",
     "_engines/gpu/runtime/calls.py",
     "_engines/gpu/runtime/compiler.py",
-    "_index/postings.py",
+    "_index/segments/postings.py",
     "_query/formula.py",
     "_query/keys.py",
 )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._index.forward import DocumentRows, Rows
+from ...._index.segments.forward import DocumentRows, Rows
 from ...._query.batch import DocSet, QueryBatch
 from ...._query.keys import key_score
 from ...._util.arrays import ceil_div, gather_ranges, starts_of

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 import zstandard
 
-from .folder import segment_path
-from .manifest import ArrayEntry, SegmentEntry, check_file, checksum, damaged, map_bytes, map_file
+from ..folder import segment_path
+from ..manifest import ArrayEntry, SegmentEntry, check_file, checksum, damaged, map_bytes, map_file
 
 
 class _Stored(NamedTuple):

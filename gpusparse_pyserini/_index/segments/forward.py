@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._util.arrays import (
+from ..._util.arrays import (
     balanced_ranges,
     bounded_ranges,
     ceil_div,
@@ -21,8 +21,8 @@ from .._util.arrays import (
     split_range,
     starts_of,
 )
-from .._util.machine import core_count
-from .._util.threads import parallel_map
+from ..._util.machine import core_count
+from ..._util.threads import parallel_map
 from . import forward_loops
 from .postings import Postings
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from .._util.arrays import are_offsets, bounded_ranges, starts_of
-from .._util.threads import once, parallel_map, side_by_side
-from .fields import CONTENTS, TermRange
-from .manifest import SegmentEntry, Traits, damaged
+from ..._util.arrays import are_offsets, bounded_ranges, starts_of
+from ..._util.threads import once, parallel_map, side_by_side
+from ..fields import CONTENTS, TermRange
+from ..manifest import SegmentEntry, Traits, damaged
+from ..strings import StringTable
+from .file import SegmentFile
 from .postings import Blocks, Postings
-from .segment_file import SegmentFile
 from .store import Store
-from .strings import StringTable
 
 _RANKS_PER_TASK = 1 << 19
 _BYTES_WORTH_THREADS = 1 << 25

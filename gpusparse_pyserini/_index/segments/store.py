@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 import zstandard
 
-from .._util.arrays import starts_of
-from .._util.threads import InOrder
-from .manifest import damaged
-from .sizes import StepSizes
+from ..._util.arrays import starts_of
+from ..._util.threads import InOrder
+from ..manifest import damaged
+from ..sizes import StepSizes
 
 StoredFields = dict[str, str]  # a document's fields, without its id
 

@@ -5,9 +5,10 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from .._util.loops cimport prefetch, regain_gil, release_gil_for
+from ..._util.loops cimport prefetch, regain_gil, release_gil_for
 from .postings cimport (
-    Block, Cursor, Postings, new_block, next_block, open_at, posting_score, postings_of, prefetch_block, prefetch_records
+    Block, Cursor, Postings, new_block, next_block, open_at, posting_score, postings_of, prefetch_block,
+    prefetch_records
 )
 
 cdef extern from *:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._util.arrays import balanced_ranges, ceil_div, even_ranges, starts_of
-from .._util.machine import core_count
-from .._util.threads import once, parallel_map
+from ..._util.arrays import balanced_ranges, ceil_div, even_ranges, starts_of
+from ..._util.machine import core_count
+from ..._util.threads import once, parallel_map
 from . import postings_loops
 
 BLOCK_SIZE = 128  # as in postings.pxd

@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from .._util.loops cimport vectorised
+from ..._util.loops cimport vectorised
 from .postings cimport (
     BLOCK_SIZE, Block, Cursor, Postings, _bytes_for, _unpack_block, list_size, new_block, next_block, open_at,
     open_list, postings_of

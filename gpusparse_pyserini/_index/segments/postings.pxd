@@ -12,10 +12,10 @@ Names that start with an underscore belong to the format, and only `_index` uses
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 
-from .._util.loops cimport first_at_least, prefetch
+from ..._util.loops cimport first_at_least, prefetch
 
-cdef extern from "gpusparse_pyserini/_index/blocks.h":
-    void _unpack "unpack"(const uint8_t* data, int width, int count, bint sums, int32_t total, int32_t* out) noexcept nogil
+cdef extern from "gpusparse_pyserini/_index/segments/blocks.h":
+    void _unpack "unpack"(const uint8_t* data, int width, int count, bint sums, int total, int32_t* out) noexcept nogil
 
 cdef enum:
     BLOCK_SIZE = 128
@@ -46,7 +46,8 @@ ctypedef struct Block:  # consecutive postings of one list, by ascending documen
 
 cdef inline Postings postings_of(postings) except *:
     """Pointers into a `Postings` of postings.py, which the caller keeps alive."""
-    cdef const int64_t[::1] starts = postings._starts, first_blocks = postings._first_blocks, offsets = postings._offsets
+    cdef const int64_t[::1] starts = postings._starts, first_blocks = postings._first_blocks
+    cdef const int64_t[::1] offsets = postings._offsets
     cdef const int32_t[::1] last_docs = postings._blocks.last_docs
     cdef const uint8_t[::1] widths = postings._blocks.widths, data = postings._blocks.data
     return Postings(&starts[0], &first_blocks[0], &offsets[0], &last_docs[0], &widths[0], &data[0])
