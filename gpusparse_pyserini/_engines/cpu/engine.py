@@ -17,7 +17,7 @@ from .forward import LazyForwardIndex
 TILE = 1 << 14
 _TILES_WORTH_A_THREAD = 8
 _STEPS_PER_TASK = 1 << 26  # about a tenth of a second, which is all that Ctrl-C has to wait for
-_STEPS_WORTH_A_TASK, _STEPS_PER_LIST, _STEPS_PER_HIT = 1 << 19, 64, 64
+_STEPS_WORTH_A_TASK, _STEPS_PER_LIST, _STEPS_PER_HIT = 1 << 20, 128, 64
 _SECONDS_PER_STEP, _SECONDS_PER_HIT = 1e-9, 5e-7  # on one core; a step adds a posting or scans a document
 
 

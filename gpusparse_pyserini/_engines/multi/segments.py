@@ -1,6 +1,7 @@
 """The engine of a whole index, which has one engine for each segment."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -87,17 +88,14 @@ class SplitSegments(Group):
         """Return a function that merges their hits into the first segment's keys. They are found while a GPU works."""
         if not self._later:
             return lambda best: best
-
-        def search() -> list[tuple[QueryBatch, np.ndarray]]:
-            return [self._search_briefly(number, queries, k) for number in self._later]
-
-        is_aside = not self.engines[0].is_on_cpu and len(queries) >= _QUERIES_WORTH_A_THREAD
-        found = start_aside(search).result if is_aside else search
+        searches: list[Callable] = [partial(self._search_briefly, number, queries, k) for number in self._later]
+        if not self.engines[0].is_on_cpu and len(queries) >= _QUERIES_WORTH_A_THREAD:
+            searches = [start_aside(search).result for search in searches]
 
         def join(best: np.ndarray) -> np.ndarray:
             best = np.require(best, requirements=["C", "W"])
-            for number, (own, keys) in zip(self._later, found(), strict=True):
-                self._join(best, number, own, keys)
+            for number, search in zip(self._later, searches, strict=True):
+                self._join(best, number, *search())
             return best
 
         return join
