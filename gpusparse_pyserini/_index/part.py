@@ -83,6 +83,8 @@ class _Terms:
 
     def own(self, terms: np.ndarray) -> np.ndarray:
         if not self._first:
+            if terms.max(initial=-1) < self.stop:
+                return terms.astype(np.int32, copy=False)
             return np.where(terms < self.stop, terms, -1).astype(np.int32, copy=False)
         return self._numbers.take(terms, mode="clip") - 1
 

@@ -26,7 +26,7 @@ class StepSizes(NamedTuple):
 
     # Updating. A segment is merged with all later ones if one of these holds.
     merge_ratio: float = 3  # it is at most this many times their size
-    small_segment_bytes: int = 1 << 18  # it is smaller than this, and is not the first
+    small_segment_bytes: int = 1 << 20  # it is smaller than this, and is not the first
     most_deleted: float = 0.1  # a larger share of its documents is deleted
 
     # Exporting.

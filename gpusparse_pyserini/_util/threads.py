@@ -114,11 +114,6 @@ def in_background(work: Callable[[], Result]) -> Iterator[Future[Result]]:
         future.result()
 
 
-def start_aside(work: Callable[[], Result]) -> Future[Result]:
-    """Start brief work on a thread that is kept for that. It may call `parallel_map`."""
-    return submit(_pool(os.getpid(), "aside"), lambda _: work(), None)
-
-
 @contextmanager
 def brief_turns() -> Iterator[None]:
     """Hand the GIL on sooner. By default a thread waits 5 ms after each NumPy call while another one runs Python."""
@@ -143,6 +138,6 @@ def submit(pool: ThreadPoolExecutor, work: Callable[[Item], Result], item: Item)
 
 
 @cache
-def _pool(process_id: int, name: str = "gpusparse") -> ThreadPoolExecutor:
+def _pool(process_id: int) -> ThreadPoolExecutor:
     """One pool for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(core_count(), name)
+    return ThreadPoolExecutor(core_count(), "gpusparse")

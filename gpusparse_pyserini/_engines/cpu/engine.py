@@ -1,5 +1,10 @@
 """The CPU engine: adds postings into one cache-sized tile of scores at a time, straight from the mapped index."""
 
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._index.index import Index
@@ -9,7 +14,7 @@ from ..._query.batch import QueryBatch
 from ..._query.keys import merge_keys
 from ..._util.arrays import even_ranges
 from ..._util.machine import core_count
-from ..._util.threads import parallel_map
+from ..._util.threads import Tasks, parallel_map
 from ..base import Engine
 from . import engine_loops
 from .forward import LazyForwardIndex
@@ -17,7 +22,7 @@ from .forward import LazyForwardIndex
 TILE = 1 << 14
 _TILES_WORTH_A_THREAD = 8
 _STEPS_PER_TASK = 1 << 26  # about a tenth of a second, which is all that Ctrl-C has to wait for
-_STEPS_WORTH_A_TASK, _STEPS_PER_LIST, _STEPS_PER_HIT = 1 << 20, 128, 64
+_STEPS_WORTH_A_TASK, _STEPS_PER_LIST, _STEPS_PER_HIT = 1 << 19, 128, 64
 _SECONDS_PER_STEP, _SECONDS_PER_HIT = 1e-9, 5e-7  # on one core; a step adds a posting or scans a document
 
 
@@ -25,6 +30,11 @@ def estimated_seconds(index: Index, terms: np.ndarray, query_count: int, k: int)
     """Roughly how long this machine's cores take for some queries, given all of their term ids."""
     steps = int(index.postings.sizes(terms).sum()) + query_count * index.num_docs
     return (steps * _SECONDS_PER_STEP + query_count * min(k, index.num_docs) * _SECONDS_PER_HIT) / core_count()
+
+
+class _Task(NamedTuple):
+    search: Callable[[], None]
+    keys: np.ndarray  # its rows
 
 
 class CpuEngine(Engine):
@@ -35,21 +45,26 @@ class CpuEngine(Engine):
         self._forward = LazyForwardIndex(segment, docs)
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
-        # Cores share the queries, and the documents too when there are few queries.
-        spare_cores = core_count() // max(1, len(queries))
-        parts = even_ranges(len(self._docs), min(spare_cores, len(self._docs) // self._tile // _TILES_WORTH_A_THREAD))
-        keys = np.zeros((max(1, len(parts)), len(queries), k), np.int64)
-        formula, _ = queries.formula(self._segment), self._segment.tie_ranks  # whose own threads must not start in ours
+        keys, tasks = self._tasks(queries, k)
 
-        def search_part(task: tuple[int, tuple[int, int]]) -> None:
-            part, rows = task
-            docs = self._docs[slice(*parts[part])]
-            engine_loops.search(self._segment, queries, formula, range(*rows), docs, self._tile, keys[part])
-            keys[part, slice(*rows), ::-1].sort()
+        def search_and_sort(task: _Task) -> None:
+            task.search()
+            task.keys[:, ::-1].sort()
 
-        query_ranges = even_ranges(len(queries), self._task_count(queries, k))
-        parallel_map(search_part, [(part, rows) for part in range(len(parts)) for rows in query_ranges])
+        parallel_map(search_and_sort, tasks)
         return merge_keys(list(keys))
+
+    def start(self, queries: QueryBatch, k: int) -> Callable[[], np.ndarray]:
+        """Each task is one compiled call. More would make the caller's thread wait for the GIL after each."""
+        (keys, tasks), searching = self._tasks(queries, k), Tasks()
+        searching.add(operator.call, [task.search for task in tasks])
+
+        def finish() -> np.ndarray:
+            searching.finish()
+            keys[:, :, ::-1].sort()
+            return merge_keys(list(keys))
+
+        return finish
 
     def rows(self, docs: np.ndarray) -> DocumentRows:
         return self._forward.rows(docs)
@@ -63,10 +78,23 @@ class CpuEngine(Engine):
     def close(self) -> None:
         self._forward = LazyForwardIndex(self._segment, self._docs)  # a running call keeps the old one until it ends
 
+    def _tasks(self, queries: QueryBatch, k: int) -> tuple[np.ndarray, list[_Task]]:
+        """Cores share the queries, and the documents too when there are few queries. Each part of those gets keys."""
+        spare_cores = core_count() // max(1, len(queries))
+        parts = even_ranges(len(self._docs), min(spare_cores, len(self._docs) // self._tile // _TILES_WORTH_A_THREAD))
+        keys = np.zeros((max(1, len(parts)), len(queries), k), np.int64)
+        search = partial(engine_loops.search, self._segment, queries, queries.formula(self._segment), self._tile)
+        _ = self._segment.tie_ranks  # whose own tasks must not start inside ours
+        return keys, [
+            _Task(partial(search, self._docs[slice(*docs)], range(*rows), own), own[slice(*rows)])
+            for docs, own in zip(parts, keys, strict=False)
+            for rows in even_ranges(len(queries), self._task_count(queries, k))
+        ]
+
     def _task_count(self, queries: QueryBatch, k: int) -> int:
         """How many tasks to cut a batch into: several for each core if they are worth it, and more if they are long."""
-        if len(queries) <= 1:
-            return 1
-        steps = int(self._segment.postings.sizes(queries.terms).sum()) + len(queries.terms) * _STEPS_PER_LIST
-        steps += len(queries) * (len(self._docs) + min(k, len(self._docs)) * _STEPS_PER_HIT)
+        count = len(self._docs)
+        steps = len(queries) * (count + min(k, count) * _STEPS_PER_HIT) + len(queries.terms) * _STEPS_PER_LIST
+        if count > TILE and len(queries) > 1:
+            steps += int(self._segment.postings.sizes(queries.terms).sum())
         return max(min(8 * core_count(), steps // _STEPS_WORTH_A_TASK), steps // _STEPS_PER_TASK)

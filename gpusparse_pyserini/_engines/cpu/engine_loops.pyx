@@ -44,7 +44,7 @@ ctypedef struct Heap:  # with the smallest key first
     const uint8_t* deleted
 
 
-def search(segment, queries, scoring, rows, docs, int64_t tile_size, int64_t[:, ::1] keys):
+def search(segment, queries, scoring, int64_t tile_size, docs, rows, int64_t[:, ::1] keys):
     """Leave in rows of `keys`, which start as NO_HIT, their best keys among a range of documents, in any order."""
     cdef Postings postings = postings_of(segment.postings)
     cdef Formula formula = formula_of(segment, scoring)
@@ -63,7 +63,7 @@ def search(segment, queries, scoring, rows, docs, int64_t tile_size, int64_t[:, 
         longest = max(longest, starts[row + 1] - starts[row])
 
     tile_size = min(tile_size, len(docs))
-    cdef double[:, ::1] sums = np.full((2 if formula.clauses else 1, tile_size), -0.0)
+    cdef double[:, ::1] sums = np.empty((2 if formula.clauses else 1, tile_size))
     cdef int32_t[:, ::1] visited = np.empty((2, tile_size), np.int32)
     cdef Tile tile = Tile(<Accumulator*>&sums[0, 0], docs.start, tile_size, &visited[0, 0], 0)
     cdef Tile clause = Tile(tile.sums + tile_size, 0, 0, &visited[1, 0], 0)
@@ -71,6 +71,7 @@ def search(segment, queries, scoring, rows, docs, int64_t tile_size, int64_t[:, 
     cdef QueryTerm* terms = <QueryTerm*>&room[0]
     cdef Heap heap = Heap(NULL, keys.shape[1], &tie_ranks[0], &deleted[0])
     with nogil:
+        _clear(tile, 0, sums.shape[0] * tile_size)
         for row in range(first_row, stop_row):
             heap.keys = &keys[row, 0]
             for i in range(starts[row + 1] - starts[row]):

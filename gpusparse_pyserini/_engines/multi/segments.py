@@ -12,7 +12,6 @@ from ..._query.formula import Scoring, scoring_of
 from ..._query.keys import NO_HIT, RANK_MASK, join_segments
 from ..._query.similarity import Similarity
 from ..._util.arrays import next_power_of_two, within
-from ..._util.threads import start_aside
 from ..base import Engine
 from ..cpu.pairs import term_shares
 from ..placement import Placement
@@ -36,7 +35,8 @@ class SplitSegments(Group):
         return join(self.engines[0].search(self.own_batch(0, queries), k))
 
     def start(self, queries: QueryBatch, k: int) -> Callable[[], np.ndarray]:
-        finish = self.engines[0].start(self.own_batch(0, queries), k)
+        first, own = self.engines[0], self.own_batch(0, queries)
+        finish = partial(first.search, own, k) if first.is_on_cpu else first.start(own, k)
         join = self._start_later_segments(queries, k)
         return lambda: join(finish())
 
@@ -78,7 +78,7 @@ class SplitSegments(Group):
         if (known := self._scorings) is None or known[0] != queries.similarity:
             scorings = [scoring_of(self.index, each, queries.similarity) for each in self.index.parts]
             known = self._scorings = queries.similarity, scorings
-        terms = queries.terms if len(self.engines) == 1 else part.own_terms(queries.terms)
+        terms = part.own_terms(queries.terms) if self._later else queries.terms
         return queries.for_segment(terms, filters, known[1][number])
 
     def __str__(self) -> str:
@@ -88,23 +88,27 @@ class SplitSegments(Group):
         """Return a function that merges their hits into the first segment's keys. They are found while a GPU works."""
         if not self._later:
             return lambda best: best
-        searches: list[Callable] = [partial(self._search_briefly, number, queries, k) for number in self._later]
-        if not self.engines[0].is_on_cpu and len(queries) >= _QUERIES_WORTH_A_THREAD:
-            searches = [start_aside(search).result for search in searches]
+        is_overlapped = not self.engines[0].is_on_cpu and len(queries) >= _QUERIES_WORTH_A_THREAD
+        started = []
+        for number in self._later:
+            engine, own, size = (
+                self.engines[number],
+                self.own_batch(number, queries),
+                len(self.index.parts[number].docs),
+            )
+            # A few times as many hits as its share of the documents suggests.
+            depth = min(next_power_of_two(2 * k * size // self.index.num_docs + _SPARE_HITS), k, size)
+            started.append(
+                (number, own, engine.start(own, depth) if is_overlapped else partial(engine.search, own, depth))
+            )
 
         def join(best: np.ndarray) -> np.ndarray:
             best = np.require(best, requirements=["C", "W"])
-            for number, search in zip(self._later, searches, strict=True):
-                self._join(best, number, *search())
+            for number, own, finish in started:
+                self._join(best, number, own, finish())
             return best
 
         return join
-
-    def _search_briefly(self, number: int, queries: QueryBatch, k: int) -> tuple[QueryBatch, np.ndarray]:
-        """A segment's own batch, and its keys for a few times as many hits as its share of the documents suggests."""
-        own, size = self.own_batch(number, queries), len(self.index.parts[number].docs)
-        depth = next_power_of_two(2 * k * size // self.index.num_docs + _SPARE_HITS)
-        return own, self.engines[number].search(own, min(depth, k, size))
 
     def _join(self, best: np.ndarray, number: int, own: QueryBatch, keys: np.ndarray) -> None:
         """Merge a segment's keys into `best`. A query whose last one may belong there is first searched in full."""

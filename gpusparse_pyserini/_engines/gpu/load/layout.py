@@ -9,7 +9,7 @@ from ...._index.fields import CODED_LENGTHS
 from ...._index.segments.forward import RowFormat, row_format, row_starts
 from ...._index.segments.segment import Segment
 from ...._util.arrays import balanced_ranges, ceil_div, round_up, starts_of
-from ...._util.threads import parallel_map, start_aside
+from ...._util.threads import in_background, parallel_map
 from .layout_loops import SublistCounter, accumulate
 
 MAX_SHARD_DOCS = 1 << 24
@@ -17,7 +17,7 @@ DENSE_LISTS = 1 << 15  # all of BERT's vocabulary
 PACKET_BYTES = 16
 
 _ALIGNMENT = 256  # bytes
-_POSTINGS_PER_TASK = 1 << 22
+_POSTINGS_PER_TASK, _POSTINGS_PER_LIST = 1 << 22, 64  # the second take as long as opening a list does
 _MAX_ROW_PACKETS = 2**31 - 256  # the kernels count in int32, and look a little past a row's end
 _LIST = np.dtype(
     [
@@ -108,8 +108,8 @@ def lay_out(segment: Segment, docs: range, tile_size: int, dense_lists: int = DE
         SublistCounter(segment.postings, docs, tiles).count_packets(lists[slice(*bounds)], sparse_lists, offsets[1:])
 
     format = row_format(segment.term_count, max(1, segment.entry.largest_weight))
-    finding_rows = start_aside(partial(row_starts, segment.row_lengths, docs, format))
-    parallel_map(count, list_tasks(lists))
+    with in_background(partial(row_starts, segment.row_lengths, docs, format)) as finding_rows:
+        parallel_map(count, list_tasks(lists))
     accumulate(offsets)
     terms = np.zeros((segment.term_count, 5), np.int32)
     sublists, chunks, _max_impacts, lengths, length_ranks = terms.T
@@ -131,4 +131,4 @@ def _ranks_by_length(lengths: np.ndarray, most: int) -> np.ndarray:
 
 def list_tasks(lists: np.ndarray) -> list[tuple[int, int]]:
     """Ranges of lists that are each worth a thread."""
-    return balanced_ranges(starts_of(lists["size"]), _POSTINGS_PER_TASK)
+    return balanced_ranges(starts_of(lists["size"] + _POSTINGS_PER_LIST), _POSTINGS_PER_TASK)
