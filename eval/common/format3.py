@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from gpusparse_pyserini._index.manifest import checksum, map_bytes
@@ -19,9 +20,9 @@ def copy_for(release: Path, folder: Path) -> Path:
     return copy
 
 
-def write_format_3(source: Path, folder: Path) -> None:
-    """The source has one segment and one field, weights below 65,536, and no stored or deleted documents."""
-    index, entries = open_index(source), {}
+def write_format_3(original: Path, folder: Path) -> None:
+    """The original has one segment and one field, weights below 65,536, and no stored or deleted documents."""
+    index, entries = open_index(original), {}
     [segment], terms = index.segments, np.arange(len(index.terms))
     folder.mkdir()
     with (folder / "docs.bin").open("wb") as docs, (folder / "weights.bin").open("wb") as weights:
@@ -49,5 +50,6 @@ def write_format_3(source: Path, folder: Path) -> None:
     ).items():
         array = map_bytes(folder / f"{name}.bin").view(dtype)
         entries[name] = {"dtype": array.dtype.str.lstrip("|"), "length": len(array), "checksum": checksum(array)}
-    manifest = {"format": "gpusparse-pyserini", "version": 3, "source": {"kind": index.source.kind}, "arrays": entries}
+    source = msgspec.to_builtins(index.source)
+    manifest = {"format": "gpusparse-pyserini", "version": 3, "source": source, "arrays": entries}
     (folder / "gpusparse.json").write_text(json.dumps(manifest | {"fields": ["contents"] * index.has_lengths}))

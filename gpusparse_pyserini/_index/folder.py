@@ -58,9 +58,8 @@ def is_index(folder: Path) -> bool:
 
 def has_arrays(folder: Path) -> bool:
     """Whether a folder holds an index's arrays, with or without their manifest."""
-    return array_path(folder, "term_starts").is_file() or any(
-        _SEGMENT_NAME.fullmatch(path.name) for path in folder.glob("segment-*")
-    )
+    has_segment = any(_SEGMENT_NAME.fullmatch(path.name) for path in folder.glob("segment-*"))
+    return has_segment or array_path(folder, "term_starts").is_file()
 
 
 def read_folder(folder: Path, read: Callable[[], Result]) -> Result:

@@ -124,8 +124,9 @@ def _upgrade(source: Path, output: Path, has_options: bool, overwrite: bool) -> 
         raise InputError(f"{source} is converted already. Search it as it is, or upgrade it with no other option.")
     if is_in_place:
         with locking(source), write_errors(source):
+            old = read_index(source)  # first, since a damaged manifest would show `tidy` the wrong files
             tidy(source)
-            if (old := read_index(source)).manifest.version < VERSION:
+            if old.manifest.version < VERSION:
                 upgrade(old)
             else:
                 _log.info(f"{source} has today's format already.")

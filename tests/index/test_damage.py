@@ -156,3 +156,12 @@ def test_a_mangled_manifest_is_refused_or_changes_nothing(toy_index):
             assert read_collection(toy_index) == TOY
             opened += 1
     assert 0 < opened < 150
+
+
+def test_no_writer_removes_the_segment_that_a_damaged_manifest_misnames(toy_index):
+    [segment], manifest = toy_index.glob("segment-*"), toy_index / MANIFEST_NAME
+    manifest.write_text(manifest.read_text().replace(segment.stem[-16:], "0" * 16))
+    for write in (lambda: update_index(toy_index, merge=True), lambda: convert_index(toy_index, toy_index)):
+        with pytest.raises(GpuSparseError, match="does not match its checksum"):
+            write()
+    assert segment.exists()

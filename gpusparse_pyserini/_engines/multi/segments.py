@@ -53,9 +53,8 @@ class SplitSegments(Group):
             return self.engines[0].score(self.own_batch(0, queries), starts, docs)
         scores = np.zeros(len(docs), np.float32)
         for number, pairs, own_docs in self._by_segment(docs):
-            scores[pairs] = self.engines[number].score(
-                self.own_batch(number, queries), pairs.searchsorted(starts), own_docs
-            )
+            own = self.own_batch(number, queries)
+            scores[pairs] = self.engines[number].score(own, pairs.searchsorted(starts), own_docs)
         return scores
 
     def term_shares(self, query: QueryBatch, doc: int) -> dict[str, float]:
@@ -91,16 +90,10 @@ class SplitSegments(Group):
         is_overlapped = not self.engines[0].is_on_cpu and len(queries) >= _QUERIES_WORTH_A_THREAD
         started = []
         for number in self._later:
-            engine, own, size = (
-                self.engines[number],
-                self.own_batch(number, queries),
-                len(self.index.parts[number].docs),
-            )
-            # A few times as many hits as its share of the documents suggests.
-            depth = min(next_power_of_two(2 * k * size // self.index.num_docs + _SPARE_HITS), k, size)
-            started.append(
-                (number, own, engine.start(own, depth) if is_overlapped else partial(engine.search, own, depth))
-            )
+            engine, own = self.engines[number], self.own_batch(number, queries)
+            depth = self._first_depth(len(self.index.parts[number].docs), k)
+            finish = engine.start(own, depth) if is_overlapped else partial(engine.search, own, depth)
+            started.append((number, own, finish))
 
         def join(best: np.ndarray) -> np.ndarray:
             best = np.require(best, requirements=["C", "W"])
@@ -109,6 +102,10 @@ class SplitSegments(Group):
             return best
 
         return join
+
+    def _first_depth(self, doc_count: int, k: int) -> int:
+        """A few times as many hits as a segment's share of the documents suggests."""
+        return min(next_power_of_two(2 * k * doc_count // self.index.num_docs + _SPARE_HITS), k, doc_count)
 
     def _join(self, best: np.ndarray, number: int, own: QueryBatch, keys: np.ndarray) -> None:
         """Merge a segment's keys into `best`. A query whose last one may belong there is first searched in full."""
