@@ -61,7 +61,7 @@ def test_whatever_changes_a_kernel_gives_it_another_file(kernels, tmp_path):
 def test_the_key_covers_every_module_that_a_kernel_imports():
     source = "".join(path.read_text() for path in PACKAGE.glob(SOURCES[0]))
     imports = re.findall(r"^from \.\.+([\w.]*) import (\w+)", source, re.MULTILINE)
-    assert {f"{folder}/{module}.py" for folder, module in imports} == set(SOURCES[3:])
+    assert {f"{folder.replace('.', '/')}/{module}.py" for folder, module in imports} == set(SOURCES[3:])
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time(kernels, caplog):

@@ -149,7 +149,7 @@ def test_all_is_on_the_disk_before_it_gets_its_name_and_the_name_is_afterwards(o
 
     def note_rename(source, target):
         rename(source, target)
-        events.append(None if ".partial" in str(target) else "rename")
+        events.extend([] if ".partial" in str(target) else ["rename"])
 
     if what == "index":
         convert_index(OTHER, out / "result")
