@@ -13,15 +13,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError
+from gpusparse_pyserini import GpuImpactSearcher, GpuLuceneSearcher, GpuSparseError
 from gpusparse_pyserini._engines.cpu import forward
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
 from gpusparse_pyserini._engines.multi.groups import SplitDocuments, SplitQueries
 from gpusparse_pyserini._index.opening import open_index
 from gpusparse_pyserini._util.arrays import split_range, starts_of
 from support import reference
-from support.engines import ENGINES, engine_of, gpu_engine, impact_batch, use_engine
+from support.engines import ENGINES, engine_of, gpu_engine, impact_batch, segment_of, set_engine, use_engine
 from support.indexes import random_collection, random_queries, write_index
+from support.texts import by_brute_force, random_corpus, write_text_index
 
 COLLECTION = random_collection(3, 400)
 QUERY = {"t1": 2, "t5": 3}
@@ -163,3 +164,17 @@ def test_with_a_full_disk_scoring_goes_on_and_feedback_says_what_to_do(searcher,
     searcher.set_rm3()
     with pytest.raises(GpuSparseError, match="No space left.*Set TMPDIR"):
         searcher.search(QUERY)
+
+
+@pytest.mark.parametrize("name", ENGINES)
+@pytest.mark.parametrize("arrangement", ARRANGEMENTS)
+def test_a_text_querys_scores_do_not_depend_on_how_engines_share_the_work(tmp_path, name, arrangement):
+    folder, query = write_text_index(tmp_path / "index", random_corpus(0, 60)), ["solar", "of"]
+    segment = segment_of(searcher := GpuLuceneSearcher(folder, device="cpu"))
+
+    def make(docs):
+        return CpuEngine(segment, docs) if name == "cpu" else gpu_engine(segment, name, docs)
+
+    set_engine(searcher, ARRANGEMENTS[arrangement](make, range(60)))
+    docids, expected, _ = zip(*by_brute_force(folder, [query], 60)[0], strict=True)
+    assert searcher.score([query], [docids])[0] == pytest.approx(expected, abs=2e-4)  # hits' scores are rounded

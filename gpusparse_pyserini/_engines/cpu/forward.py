@@ -39,8 +39,6 @@ class LazyForwardIndex:
 
     def _score_own(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
         """Search the posting lists until that has cost as much as building the forward index, and then build it."""
-        if queries.similarity is not None:  # a text query has few lists to search
-            return pair_scores(self._segment, queries, starts, docs)
         if self._rows is None:
             self._searches_left -= int(np.diff(starts) @ np.diff(queries.starts))
             if self._searches_left >= 0:

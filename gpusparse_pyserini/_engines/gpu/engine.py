@@ -15,7 +15,6 @@ from ..._query.formula import Scoring
 from ..._query.keys import key_score, merge_keys
 from ..._util.errors import GpuSparseError, closed_searcher
 from ..base import Engine
-from ..cpu.pairs import pair_scores
 from .load.bounds import likely_scoring
 from .load.layout import Layout
 from .load.memory import SEARCH_BYTES, fitting_layouts
@@ -91,8 +90,6 @@ class GpuEngine(Engine):
             return join_rows([read_rows(launcher, shard, docs) for shard in shards.resident + shards.on_host])
 
     def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
-        if queries.similarity is not None:  # a text query has few lists to search
-            return pair_scores(self._segment, queries, starts, docs)
         scores = np.zeros(len(docs), np.float32)
         with self._searching(queries) as (shards, launcher):
             for shard in shards.resident + shards.on_host:

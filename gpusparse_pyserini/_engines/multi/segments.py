@@ -13,7 +13,7 @@ from ..._query.keys import NO_HIT, RANK_MASK, join_segments
 from ..._query.similarity import Similarity
 from ..._util.arrays import next_power_of_two, within
 from ..base import Engine
-from ..cpu.pairs import term_shares
+from ..cpu.pairs import pair_scores, term_shares
 from ..placement import Placement
 from .groups import Group
 
@@ -49,18 +49,24 @@ class SplitSegments(Group):
         return join_rows(parts)
 
     def score(self, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        """Unlike a segment's engine, this scores text queries too."""
         if len(self.engines) == 1:
-            return self.engines[0].score(self.own_batch(0, queries), starts, docs)
+            return self._score_in(0, queries, starts, docs)
         scores = np.zeros(len(docs), np.float32)
         for number, pairs, own_docs in self._by_segment(docs):
-            own = self.own_batch(number, queries)
-            scores[pairs] = self.engines[number].score(own, pairs.searchsorted(starts), own_docs)
+            scores[pairs] = self._score_in(number, queries, pairs.searchsorted(starts), own_docs)
         return scores
 
     def term_shares(self, query: QueryBatch, doc: int) -> dict[str, float]:
         """What each matching term of one query adds to a document's score, largest first."""
         [(number, _, [own_doc])] = self._by_segment(np.array([doc], np.int32))
         return term_shares(self.index.segments[number], self.own_batch(number, query), own_doc)
+
+    def _score_in(self, number: int, queries: QueryBatch, starts: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        own = self.own_batch(number, queries)
+        if queries.similarity is None:
+            return self.engines[number].score(own, starts, docs)
+        return pair_scores(self.index.segments[number], own, starts, docs)  # a text query has few lists to search
 
     def _by_segment(self, docs: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """For each segment that has any of `docs`: its number, their places in `docs`, and its own numbers for them."""
