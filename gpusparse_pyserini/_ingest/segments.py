@@ -9,7 +9,7 @@ from .._index.commits import rewriting_index
 from .._index.index import Index
 from .._index.manifest import VERSION, Method, Source
 from .._index.part import Part
-from .._index.sizes import STEP_SIZES, StepSizes
+from .._index.sizes import StepSizes
 from .._util.arrays import distinct
 from .indexer.inverter import check_doc_count
 from .indexer.merging import copy_kept, copy_with_deletions
@@ -52,7 +52,7 @@ def commit_changes(old: Index, changes: Changes, sizes: StepSizes) -> None:
 
 def upgrade(old: Index) -> None:
     """Write an index of an old format in today's, in the folder that the caller has locked."""
-    with rewriting_index(old, old.source, sizes=STEP_SIZES) as writer:
+    with rewriting_index(old, old.source) as writer:
         copy_with_deletions(old, old.is_live, writer)
 
 

@@ -46,7 +46,7 @@ class Store:
         try:
             return _FIELDS.decode(self._unpacked(block)[doc - self._firsts[block]])
         except _DAMAGE as error:
-            raise damaged(self._folder, f"a stored document cannot be read ({error})") from error
+            raise self._unreadable(error) from error
 
     def encoded(self) -> Iterator[msgspec.Raw]:
         """Every document in turn, as `StoreWriter.add_encoded` takes them."""
@@ -59,7 +59,10 @@ class Store:
         try:
             yield from map(read, chain.from_iterable(map(self._unpacked, range(len(self._starts) - 1))))
         except _DAMAGE as error:
-            raise damaged(self._folder, f"a stored document cannot be read ({error})") from error
+            raise self._unreadable(error) from error
+
+    def _unreadable(self, error: Exception) -> Exception:
+        return damaged(self._folder, f"a stored document cannot be read ({error})")
 
     def _unpacked(self, block: int) -> list[msgspec.Raw]:
         try:

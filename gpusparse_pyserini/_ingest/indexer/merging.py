@@ -20,7 +20,7 @@ _NO_FIELDS = msgspec.Raw(msgspec.msgpack.encode({}))
 
 def copy_kept(index: Index, is_kept: np.ndarray, writer: IndexWriter) -> None:
     """Give `writer` what converting the kept documents would give it."""
-    numbers = np.cumsum(is_kept, dtype=np.int32) - 1
+    numbers = None if is_kept.all() else np.cumsum(is_kept, dtype=np.int32) - 1
     _copy_documents(index, is_kept, None, writer)
     with in_background(writer.docids().byte_order) as tie_order:
         for name, steps in _lists_by_field(index, is_kept, numbers, writer):
@@ -53,14 +53,13 @@ def _lists_by_field(
     kept = index.with_segments(index.segments, np.flatnonzero(~is_kept))
 
     def renumbered(terms: np.ndarray, lists: PostingLists) -> tuple[np.ndarray, PostingLists]:
-        return terms, lists if numbers is None or is_all_kept else lists._replace(docs=numbers.take(lists.docs))
+        return terms, lists if numbers is None else lists._replace(docs=numbers.take(lists.docs))
 
     def steps(name: str) -> Iterator[tuple[np.ndarray, PostingLists]]:
         for terms, lists in kept.postings.in_steps(kept.terms_of(name), renumbered, writer.sizes.merge_postings):
             yield terms, lists
             progress.update(len(lists.docs))
 
-    is_all_kept = not len(kept.deleted)
     with progress_bar("Merging", len(index.postings), "postings") as progress:
         for name in index.traits.fields:
             yield name, steps(name)

@@ -14,7 +14,7 @@ _FIRST_PLACE, _WANTED = map(tl.constexpr, (postings.FIRST_PLACE, postings.WANTED
 def unpack_blocks(
     records: tl.tensor, words: tl.tensor, count: tl.tensor, docs: tl.tensor, weights: tl.tensor, BLOCKS: tl.constexpr
 ) -> None:
-    """Write the wanted postings of `count` blocks, from what `Postings.copy_packed` wrote. The grid is [programs]."""
+    """Write the wanted postings of `count` blocks, from what `PackedStretch.copy` wrote. The grid is [programs]."""
     block, lane = tl.program_id(0) * BLOCKS + tl.arange(0, BLOCKS)[:, None], tl.arange(0, _BLOCK_SIZE)[None, :]
     record, is_block = records + block * _RECORD, block < count
     shape, wanted = tl.load(record + _SHAPE, is_block, 0), tl.load(record + _WANTED, is_block, 0)

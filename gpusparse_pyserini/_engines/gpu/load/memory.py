@@ -17,7 +17,7 @@ _LARGE_TILE = 1 << SLOT_BITS
 
 
 def gpu_bytes_needed(segment: Segment) -> tuple[int, int]:
-    """The bytes that the whole index takes in GPU memory, and how many of them may stay in host memory instead."""
+    """The bytes that a whole segment takes in GPU memory, and how many of them may stay in host memory instead."""
     layouts = lay_out_shards(segment, range(segment.num_docs))
     return sum(layout.nbytes for layout in layouts), sum(layout.row_bytes for layout in layouts)
 
