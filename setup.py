@@ -14,7 +14,12 @@ MACROS = [
     ("Py_LIMITED_API", "0x030B0000"),  # one build serves Python 3.11 and every later version
     ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
 ]
-FLAGS = ["-O3", "-g0", "-ffp-contract=off"]  # a fused multiply-add would round differently from Lucene
+FLAGS = [
+    "-O3",
+    "-g0",
+    "-ffp-contract=off",  # a fused multiply-add would round differently from Lucene
+    "-fno-trapping-math",  # which changes no result, and lets more loops run in vectors
+]
 HEADER = "gpusparse_pyserini/_util/stable_abi.h"
 HEADERS = [str(path) for path in Path("gpusparse_pyserini").rglob("*.h")]
 

@@ -3,7 +3,7 @@
 from libc.math cimport log
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from .._index.segments.postings cimport posting_score
+from .._index.segments.postings cimport BLOCK_SIZE, Block, Peak, posting_score
 
 cdef enum:
     IMPACT, BM25, QLD
@@ -64,9 +64,38 @@ cdef inline float term_score(Scorer scorer, int32_t doc, int32_t weight) noexcep
     """What a posting adds. In a text index, its weight is the term's count in the document."""
     if scorer.kind == IMPACT:
         return posting_score(scorer.weight, weight)
-    cdef float count = weight, one = 1
+    cdef float count = weight
     cdef double by_length = scorer.by_length[scorer.norms[doc]]
     if scorer.kind == BM25:
-        return scorer.weight - scorer.weight / (one + count * <float>by_length)
+        return _bm25(scorer.weight, count, by_length)
     cdef double score = scorer.weight * (log(1 + count / scorer.smoothing) + by_length)
     return score if score > 0 else 0
+
+
+cdef inline void score_block(Scorer scorer, const Block* block, double* scores) noexcept nogil:
+    """`term_score` for each posting. Each kind has loops of its own, so that they run in vectors."""
+    cdef const int32_t* weights = block.weights
+    cdef float[BLOCK_SIZE] by_length
+    cdef int64_t i, size = block.size
+    if scorer.kind == IMPACT:
+        for i in range(size):
+            scores[i] = posting_score(scorer.weight, weights[i])
+    elif scorer.kind == BM25:
+        for i in range(size):
+            by_length[i] = scorer.by_length[scorer.norms[block.docs[i]]]
+        for i in range(size):
+            scores[i] = _bm25(scorer.weight, weights[i], by_length[i])
+    else:
+        for i in range(size):
+            scores[i] = term_score(scorer, block.docs[i], weights[i])
+
+
+cdef inline float peak_score(Scorer scorer, Peak peak) noexcept nogil:
+    """The most that a block's postings add, for impacts or BM25. Neither's rounding can reverse an order."""
+    if scorer.kind == IMPACT:
+        return posting_score(scorer.weight, peak.largest_weight)
+    return _bm25(scorer.weight, peak.largest_weight, scorer.by_length[peak.smallest_norm])
+
+
+cdef inline float _bm25(float weight, float count, float by_length) noexcept nogil:
+    return weight - weight / (<float>1 + count * by_length)

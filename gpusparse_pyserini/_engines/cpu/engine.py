@@ -1,4 +1,7 @@
-"""The CPU engine: adds postings into one cache-sized tile of scores at a time, straight from the mapped index."""
+"""The CPU engine: adds postings into one cache-sized tile of scores at a time, straight from the mapped index.
+
+tile.pxd adds them, and skipping.pxd chooses those that can go unread.
+"""
 
 import operator
 from collections.abc import Callable
@@ -12,7 +15,7 @@ from ..._index.segments.forward import DocumentRows
 from ..._index.segments.segment import Segment
 from ..._query.batch import QueryBatch
 from ..._query.keys import merge_keys
-from ..._util.arrays import even_ranges
+from ..._util.arrays import even_ranges, starts_of
 from ..._util.machine import core_count
 from ..._util.threads import Tasks, parallel_map
 from ..base import Engine
@@ -23,6 +26,7 @@ TILE = 1 << 14
 _TILES_WORTH_A_THREAD = 8
 _STEPS_PER_TASK = 1 << 26  # about a tenth of a second, which is all that Ctrl-C has to wait for
 _STEPS_WORTH_A_TASK, _STEPS_PER_LIST, _STEPS_PER_HIT = 1 << 19, 128, 64
+_MOST_STEPS_PER_POSTING = 4  # a tile with few postings is not scanned
 _SECONDS_PER_STEP, _SECONDS_PER_HIT = 1e-9, 5e-7  # on one core; a step adds a posting or scans a document
 
 
@@ -40,8 +44,9 @@ class _Task(NamedTuple):
 class CpuEngine(Engine):
     is_on_cpu = True
 
-    def __init__(self, segment: Segment, docs: range, tile: int = TILE) -> None:
+    def __init__(self, segment: Segment, docs: range, tile: int = TILE, skips: bool = True) -> None:
         self._segment, self._docs, self._tile = segment, docs, tile
+        self._skips = skips and len(docs) > tile  # the first tile is always read whole
         self._forward = LazyForwardIndex(segment, docs)
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
@@ -86,15 +91,22 @@ class CpuEngine(Engine):
         search = partial(engine_loops.search, self._segment, queries, queries.formula(self._segment), self._tile)
         _ = self._segment.tie_ranks  # whose own tasks must not start inside ours
         return keys, [
-            _Task(partial(search, self._docs[slice(*docs)], range(*rows), own), own[slice(*rows)])
+            _Task(partial(search, self._docs[slice(*docs)], range(*rows), own, self._skips), own[slice(*rows)])
             for docs, own in zip(parts, keys, strict=False)
-            for rows in even_ranges(len(queries), self._task_count(queries, k))
+            for rows in self._task_rows(queries, k)
         ]
 
-    def _task_count(self, queries: QueryBatch, k: int) -> int:
-        """How many tasks to cut a batch into: several for each core if they are worth it, and more if they are long."""
-        count = len(self._docs)
-        steps = len(queries) * (count + min(k, count) * _STEPS_PER_HIT) + len(queries.terms) * _STEPS_PER_LIST
+    def _task_rows(self, queries: QueryBatch, k: int) -> list[tuple[int, int]]:
+        """Cut a batch into tasks: several for each core if they are worth it, and more if they are long.
+
+        The longest come first, so that the cores finish together.
+        """
+        count, postings_before = len(self._docs), np.zeros_like(queries.starts)
+        steps = len(queries) * count
         if count > TILE and len(queries) > 1:
-            steps += int(self._segment.postings.sizes(queries.terms).sum())
-        return max(min(8 * core_count(), steps // _STEPS_WORTH_A_TASK), steps // _STEPS_PER_TASK)
+            postings_before = starts_of(self._segment.postings.sizes(queries.terms))[queries.starts]
+            steps = min(steps + (postings := int(postings_before[-1])), _MOST_STEPS_PER_POSTING * postings)
+        steps += len(queries) * min(k, count) * _STEPS_PER_HIT + len(queries.terms) * _STEPS_PER_LIST
+        tasks = max(min(16 * core_count(), steps // _STEPS_WORTH_A_TASK), steps // _STEPS_PER_TASK)
+        rows = even_ranges(len(queries), tasks)
+        return sorted(rows, key=lambda bounds: postings_before[bounds[0]] - postings_before[bounds[1]])

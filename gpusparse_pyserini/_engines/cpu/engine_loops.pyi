@@ -5,5 +5,12 @@ from ..._query.batch import QueryBatch
 from ..._query.formula import Formula
 
 def search(
-    segment: Segment, queries: QueryBatch, scoring: Formula, tile_size: int, docs: range, rows: range, keys: np.ndarray
+    segment: Segment,
+    queries: QueryBatch,
+    scoring: Formula,
+    tile_size: int,
+    docs: range,
+    rows: range,
+    keys: np.ndarray,
+    skips: bool,
 ) -> None: ...

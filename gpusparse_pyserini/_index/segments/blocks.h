@@ -4,11 +4,16 @@
 #include <stdint.h>
 #include <string.h>
 
+// One number, plus 1.
+static inline int32_t number_at(const uint8_t* bytes, int width, int place) {
+  uint64_t word;
+  memcpy(&word, bytes + place * width / 8, sizeof word);
+  return 1 + (word >> place * width % 8 & ((1ULL << width) - 1));
+}
+
 static inline void unpack_plainly(const uint8_t* bytes, int width, int count, int sums, uint32_t total, int32_t* out) {
   for (int i = 0; i < count; i++) {
-    uint64_t word;
-    memcpy(&word, bytes + i * width / 8, sizeof word);
-    total = (sums ? total : 0) + 1 + (word >> i * width % 8 & ((1ULL << width) - 1));
+    total = (sums ? total : 0) + number_at(bytes, width, i);
     out[i] = total;
   }
 }

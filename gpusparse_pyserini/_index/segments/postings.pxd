@@ -10,12 +10,13 @@
 Names that start with an underscore belong to the format, and only `_index` uses them.
 """
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t
 
 from ..._util.loops cimport first_at_least, prefetch
 
 cdef extern from "gpusparse_pyserini/_index/segments/blocks.h":
     void _unpack "unpack"(const uint8_t* data, int width, int count, bint sums, int total, int32_t* out) noexcept nogil
+    int32_t _number_at "number_at"(const uint8_t* data, int width, int place) noexcept nogil
 
 cdef enum:
     BLOCK_SIZE = 128
@@ -38,10 +39,21 @@ ctypedef struct Block:  # consecutive postings of one list, by ascending documen
     int64_t size
     const int32_t* docs
     const int32_t* weights
+    bint _wants_weights
     bint _has_weights
     int64_t _number  # of the block that is unpacked, which need not be unpacked again
     int32_t[BLOCK_SIZE] _docs
     int32_t[BLOCK_SIZE] _weights
+
+ctypedef struct Peak:  # of a block, from which its scores can be bounded
+    int32_t largest_weight
+    uint8_t smallest_norm
+
+ctypedef struct Peaks:
+    const void* _weights
+    bint _is_narrow  # whether those are uint16, and not int32
+    const uint8_t* _norms
+    bint _has_norms
 
 
 cdef inline Postings postings_of(postings) except *:
@@ -53,9 +65,23 @@ cdef inline Postings postings_of(postings) except *:
     return Postings(&starts[0], &first_blocks[0], &offsets[0], &last_docs[0], &widths[0], &data[0])
 
 
-cdef inline void new_block(Block* block, bint has_weights=True) noexcept nogil:
+cdef inline Peaks peaks_of(segment) except *:
+    """Pointers into a Segment, which the caller keeps alive."""
+    largest = segment.postings._blocks.largest_weights
+    cdef const uint8_t[::1] weights = largest.view("u1"), norms = segment.arrays["block_smallest_norms"]
+    return Peaks(&weights[0], largest.itemsize == sizeof(uint16_t), &norms[0], norms.shape[0] > 0)
+
+
+cdef inline Peak peak_at(Peaks peaks, Cursor cursor) noexcept nogil:
+    """Of the block that a cursor is in."""
+    cdef int64_t at = cursor._block
+    cdef int32_t weight = (<uint16_t*>peaks._weights)[at] if peaks._is_narrow else (<int32_t*>peaks._weights)[at]
+    return Peak(weight, peaks._norms[at] if peaks._has_norms else 0)
+
+
+cdef inline void new_block(Block* block, bint wants_weights=True) noexcept nogil:
     """Prepare a block for the lists of one segment."""
-    block._has_weights, block._number = has_weights, -1
+    block._wants_weights, block._number = wants_weights, -1
 
 
 cdef inline int64_t list_size(Postings postings, int64_t term) noexcept nogil:
@@ -82,31 +108,71 @@ cdef inline bint next_block(Postings postings, Cursor* cursor, Block* block, int
     """
     if cursor.doc >= stop:
         return False
-    cdef int64_t start = 0, size = min(cursor._left, <int32_t>BLOCK_SIZE), end = size
-    if block._number != cursor._block:
-        _unpack_block(postings, cursor[0], block)
+    cdef int64_t start = 0, end = min(cursor._left, <int32_t>BLOCK_SIZE)
+    _unpack_block(postings, cursor[0], block)
     if cursor.doc > cursor._before + 1:
-        start = _count_below(block._docs, size, cursor.doc)
+        start = _count_below(block, cursor.doc)
     if postings._last_docs[cursor._block] < stop:
-        cursor._before = postings._last_docs[cursor._block]
-        cursor._block += 1
-        cursor._left -= size
-        cursor.doc = cursor._before + 1 if cursor._left else INT32_MAX
+        skip_block(postings, cursor)
     else:
-        end = _count_below(block._docs, size, stop)
+        end = _count_below(block, stop)
         cursor.doc = block._docs[end]
     block.docs, block.weights, block.size = block._docs + start, block._weights + start, end - start
     return end > start
 
 
+cdef inline void skip_block(Postings postings, Cursor* cursor, int64_t stop=INT32_MAX) noexcept nogil:
+    """Move a cursor that has postings left to the end of its block, or to the document `stop` if that is sooner."""
+    if postings._last_docs[cursor._block] >= stop:
+        cursor.doc = stop
+        return
+    cursor._before = postings._last_docs[cursor._block]
+    cursor._block += 1
+    cursor._left -= min(cursor._left, <int32_t>BLOCK_SIZE)
+    cursor.doc = cursor._before + 1 if cursor._left else INT32_MAX
+
+
+cdef inline void skip_to(Postings postings, Cursor* cursor, int64_t doc) noexcept nogil:
+    while cursor.doc < doc:
+        skip_block(postings, cursor, doc)
+
+
+cdef inline int64_t postings_left(Cursor cursor) noexcept nogil:
+    """From the start of its block."""
+    return cursor._left
+
+
+cdef inline int32_t weight_at(Postings postings, Cursor cursor, Block* block) noexcept nogil:
+    """The weight in the document that a cursor is at, or 0 if the list has no posting there."""
+    _unpack_docs(postings, cursor, block)
+    cdef int64_t place = _count_below(block, cursor.doc)
+    if block._docs[place] != cursor.doc:
+        return 0
+    return _number_at(_weights_of(postings, cursor), postings._widths[2 * cursor._block + 1], place)
+
+
 cdef inline void _unpack_block(Postings postings, Cursor cursor, Block* block) noexcept nogil:
-    cdef const uint8_t* data = postings._bytes + postings._offsets[cursor._block]
-    cdef const uint8_t* widths = postings._widths + 2 * cursor._block
     cdef int size = min(cursor._left, <int32_t>BLOCK_SIZE)
-    block._number = cursor._block
-    _unpack(data, widths[0], size, True, cursor._before, block._docs)
-    if block._has_weights:
-        _unpack(data + _bytes_for(size, widths[0]), widths[1], size, False, 0, block._weights)
+    _unpack_docs(postings, cursor, block)
+    if block._wants_weights and not block._has_weights:
+        _unpack(_weights_of(postings, cursor), postings._widths[2 * cursor._block + 1], size, False, 0, block._weights)
+        block._has_weights = True
+
+
+cdef inline void _unpack_docs(Postings postings, Cursor cursor, Block* block) noexcept nogil:
+    if block._number == cursor._block:
+        return
+    cdef const uint8_t* data = postings._bytes + postings._offsets[cursor._block]
+    cdef int place, size = min(cursor._left, <int32_t>BLOCK_SIZE)
+    _unpack(data, postings._widths[2 * cursor._block], size, True, cursor._before, block._docs)
+    for place in range(size, BLOCK_SIZE):
+        block._docs[place] = INT32_MAX
+    block._number, block._has_weights = cursor._block, False
+
+
+cdef inline const uint8_t* _weights_of(Postings postings, Cursor cursor) noexcept nogil:
+    cdef int64_t gap_bytes = _bytes_for(min(cursor._left, <int32_t>BLOCK_SIZE), postings._widths[2 * cursor._block])
+    return postings._bytes + postings._offsets[cursor._block] + gap_bytes
 
 
 cdef inline void prefetch_records(Postings postings, Cursor cursor) noexcept nogil:
@@ -122,12 +188,14 @@ cdef inline void prefetch_block(Postings postings, Cursor cursor) noexcept nogil
         prefetch(postings._bytes + postings._offsets[cursor._block] + 64 * line)
 
 
-cdef inline int64_t _count_below(const int32_t* docs, int64_t size, int32_t doc) noexcept nogil:
-    """Comparing all, in vectors, is quicker than a binary search."""
-    cdef int32_t i, count = 0
-    for i in range(size):
+cdef inline int64_t _count_below(Block* block, int32_t doc) noexcept nogil:
+    """For a document up to the block's last. It has no branch, since none could be predicted."""
+    cdef const int32_t* docs = block._docs
+    cdef int32_t i, first = 32 * ((docs[31] < doc) + (docs[63] < doc) + (docs[95] < doc)), count = 0
+    docs += first
+    for i in range(32):
         count += docs[i] < doc
-    return count
+    return first + count
 
 
 cdef inline int64_t _bytes_for(int64_t count, int64_t width) noexcept nogil:
@@ -139,7 +207,7 @@ cdef inline int32_t find_weight(Postings postings, int64_t term, int32_t doc) no
     cdef Cursor cursor = open_at(postings, term, doc)
     cdef Block block
     new_block(&block)
-    return block.weights[0] if next_block(postings, &cursor, &block, doc + 1) else 0
+    return weight_at(postings, cursor, &block) if cursor.doc == doc else 0
 
 
 cdef inline bint is_set(const uint8_t* bits, int64_t doc) noexcept nogil:
