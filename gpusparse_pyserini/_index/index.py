@@ -205,6 +205,12 @@ class Index:
         number = bisect_right(self._first_docs, doc) - 1
         return self.segments[number].store.fields_of(doc - self._first_docs[number])
 
+    def stored_fields_of_all(self, docs: Sequence[int]) -> list[StoredFields]:
+        """`stored_fields` of each. The first segment, which has nearly all, fetches its own together."""
+        first = self.segments[0]
+        own = iter(first.store.fields_of_all(np.array([doc for doc in docs if doc < first.num_docs], np.int64)))
+        return [next(own) if doc < first.num_docs else self.stored_fields(doc) for doc in docs]
+
     def all_stored_fields(self) -> Iterator[StoredFields]:
         """Those of each document in turn, deleted ones too."""
         return chain.from_iterable(segment.store for segment in self.segments)

@@ -27,7 +27,9 @@ class CorpusStore:
     rows: np.ndarray
 
     def fields_of(self, docs: Sequence[int]) -> list[StoredFields]:
-        return [self.store.fields_of(row) if row >= 0 else {} for row in self.rows[docs].tolist()]
+        rows = self.rows[docs]
+        found = iter(self.store.fields_of_all(rows[rows >= 0]))
+        return [next(found) if row >= 0 else {} for row in rows.tolist()]
 
 
 def read_corpus_store(

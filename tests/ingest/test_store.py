@@ -1,13 +1,15 @@
 """Documents that an index keeps for itself."""
 
 import json
+import random
 import shutil
 
 import pytest
 
 from gpusparse_pyserini import GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index, update_index
+from gpusparse_pyserini._index.opening import open_index
 from support.commands import ROOT, call, run_python
-from support.indexes import TOY, random_collection
+from support.indexes import TOY, random_collection, rewrite_array
 from support.lucene import build_lucene_index, build_text_index, pyserini
 from support.sources import as_objects, convert_in_steps, write_jsonl
 from support.texts import random_documents
@@ -31,6 +33,23 @@ def test_each_vector_keeps_its_own_record(tmp_path, block):
             assert document.raw() == json.dumps(record, ensure_ascii=False) == searcher.object.doc_raw(number)
     assert [searcher.doc(docid) for docid in ("lost", len(indexed), -1)] == [None] * 3
     assert [json.loads(hit.lucene_document.get("raw")) for hit in searcher.search("t0", 1)][0] in indexed
+
+
+@pytest.mark.parametrize("count", [0, 5, 600, 5000])
+def test_many_documents_are_fetched_together_from_every_segment(tmp_path, count):
+    texts = {str(number): f"naïve {number} " * (1 + number % 40) for number in range(400)}
+    convert_index(dict(list(texts.items())[:390]), tmp_path / "index", bm25=True, store=True)
+    update_index(tmp_path / "index", add=dict(list(texts.items())[390:]))
+    docs = random.Random(0).choices(range(400), k=count)
+    found = open_index(tmp_path / "index").stored_fields_of_all(docs)
+    assert [fields["contents"] for fields in found] == [texts[str(doc)] for doc in docs]
+
+
+def test_damage_among_many_documents_is_reported(tmp_path):
+    convert_index({str(number): f"text {number}" for number in range(50)}, tmp_path / "index", bm25=True, store=True)
+    rewrite_array(tmp_path / "index", "stored", lambda blocks: blocks[::-1])
+    with pytest.raises(GpuSparseError, match="a stored document cannot be read"):
+        open_index(tmp_path / "index").stored_fields_of_all(range(50))
 
 
 @pytest.mark.pyserini

@@ -7,12 +7,14 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 import zstandard
 
 from ..._util.arrays import starts_of
+from ..._util.machine import core_count
 from ..._util.threads import InOrder
 from ..manifest import damaged
 from ..sizes import StepSizes
@@ -21,9 +23,11 @@ StoredFields = dict[str, str]  # a document's fields, without its id
 
 _BLOCK, _FIELDS = msgspec.msgpack.Decoder(list[msgspec.Raw]), msgspec.msgpack.Decoder(StoredFields)
 _LEVEL = 3
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 32, 2048  # documents. An old format's blocks are large, so many take much memory
+_DOCS_PER_THREAD = 256
 _TEXT_PER_DICTIONARY_BYTE = 64
 _SMALLEST_DICTIONARY = 1 << 10  # a smaller one saves little
-_DAMAGE = (zstandard.ZstdError, msgspec.DecodeError, UnicodeError, IndexError, MemoryError)
+_DAMAGE = (zstandard.ZstdError, msgspec.DecodeError, ValueError, IndexError, MemoryError)
 
 
 class Store:
@@ -48,6 +52,24 @@ class Store:
         except _DAMAGE as error:
             raise self._unreadable(error) from error
 
+    def fields_of_all(self, docs: np.ndarray) -> list[StoredFields]:
+        """`fields_of` for each document. Many are decompressed in one call, on several cores."""
+        if len(docs) < _FEWEST_AT_ONCE:
+            return list(map(self.fields_of, docs.tolist()))
+        if len(docs) > _MOST_AT_ONCE:
+            return self.fields_of_all(docs[: len(docs) // 2]) + self.fields_of_all(docs[len(docs) // 2 :])
+        starts, firsts = np.asarray(self._starts), np.asarray(self._firsts)
+        blocks = firsts.searchsorted(docs, "right") - 1
+        spans = np.stack([starts[blocks], starts[blocks + 1] - starts[blocks]], 1)
+        places, counts = (docs - firsts[blocks]).tolist(), (firsts[blocks + 1] - firsts[blocks]).tolist()
+        try:
+            frames: Any = zstandard.BufferWithSegments(self._blocks, spans.data)
+            threads = min(core_count(), len(docs) // _DOCS_PER_THREAD)
+            texts: Any = self._decompressor().multi_decompress_to_buffer(frames, threads=threads)
+            return [_FIELDS.decode(_documents(texts[at], counts[at])[place]) for at, place in enumerate(places)]
+        except _DAMAGE as error:
+            raise self._unreadable(error) from error
+
     def encoded(self) -> Iterator[msgspec.Raw]:
         """Every document in turn, as `StoreWriter.add_encoded` takes them."""
         return self._each(lambda encoded: encoded)
@@ -65,15 +87,21 @@ class Store:
         return damaged(self._folder, f"a stored document cannot be read ({error})")
 
     def _unpacked(self, block: int) -> list[msgspec.Raw]:
+        text = self._decompressor().decompress(self._blocks[self._starts[block] : self._starts[block + 1]])
+        return _documents(text, self._firsts[block + 1] - self._firsts[block])
+
+    def _decompressor(self) -> zstandard.ZstdDecompressor:
         try:
-            decompress = self._local.decompress
+            return self._local.decompressor
         except AttributeError:
-            dictionary = zstandard.ZstdCompressionDict(self._dictionary)
-            decompress = self._local.decompress = zstandard.ZstdDecompressor(dictionary).decompress
-        documents = _BLOCK.decode(decompress(self._blocks[self._starts[block] : self._starts[block + 1]]))
-        if len(documents) != self._firsts[block + 1] - self._firsts[block]:
-            raise IndexError("its block has another number of documents")
-        return documents
+            self._local.decompressor = zstandard.ZstdDecompressor(zstandard.ZstdCompressionDict(self._dictionary))
+            return self._local.decompressor
+
+
+def _documents(block: bytes, count: int) -> list[msgspec.Raw]:
+    if len(documents := _BLOCK.decode(block)) != count:
+        raise IndexError("its block has another number of documents")
+    return documents
 
 
 class StoreWriter:
