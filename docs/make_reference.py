@@ -94,7 +94,7 @@ def _class(name: str, cls: type, module: ModuleType) -> Iterator[str]:
     described_elsewhere = {each for base in public_bases for each in base.__mro__}
     owners = [each for each in cls.__mro__ if each.__module__.startswith(PACKAGE) and each not in described_elsewhere]
     names = {name for owner in owners for name in (*vars(owner), *inspect.get_annotations(owner))}
-    if "__init__" in names:
+    if "__init__" in names and inspect.isfunction(cls.__init__):  # a compiled one has no signature
         yield f"`{name}{_signature(cls.__init__)}`"
     yield _docstring(cls)
     if public_bases:
@@ -109,7 +109,8 @@ def _class(name: str, cls: type, module: ModuleType) -> Iterator[str]:
 
 
 def _can_have_docstring(member: Any) -> bool:
-    return inspect.isroutine(member) or isinstance(member, property)  # isroutine is true of a cached_property too
+    """`isroutine` is true of a cached_property too, and a getset descriptor is a compiled property."""
+    return inspect.isroutine(member) or isinstance(member, property) or inspect.isgetsetdescriptor(member)
 
 
 def _signature(function: Any) -> str:

@@ -56,7 +56,7 @@ PUBLIC = {
         unset_rm3() unset_rocchio()
     """,
     "GpuSparseError": "",
-    "Hit": "contents docid lucene_docid lucene_document raw score",
+    "Hit": "__init__(*args, **kwargs) contents docid lucene_docid lucene_document raw score",
     "Run": """
         __init__(scores) save(path, *, format='trec', tag=None)
         shaped(*, remove_query=False, remove_duplicates=False, max_passage=False, max_passage_hits=100,

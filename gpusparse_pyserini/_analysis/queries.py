@@ -1,6 +1,5 @@
 """Choosing an analyzer, and turning text queries into terms with it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from .._index.manifest import Analysis
 from .._java.bridge import java_class, java_errors, split_strings
 from .._java.jvm import refuse_after_fork
 from .._query.batch import Vector
+from .._query.vectors_loops import count_listed_terms
 from .._util.errors import GpuSparseError, InputError
 from .builtin import WHITESPACE_ANALYZER, Analyzer, english_analyzer
 
@@ -58,9 +58,15 @@ def recorded_recipe(analysis: Analysis) -> Recipe:
 
 def term_counts(analyzer: Recipe | Any, queries: Sequence[Any]) -> list[Vector]:
     """Each query's count of each term. Only text is analysed: a list is terms already, and a dict their counts."""
-    texts = [query for query in queries if isinstance(query, str)]
-    term_lists = iter(analyze(analyzer, texts))
-    return [_counted(next(term_lists) if isinstance(query, str) else query) for query in queries]
+    for kind in set(map(type, queries)):
+        _check_query_type(kind)
+    if texts := [query for query in queries if isinstance(query, str)]:
+        term_lists = iter(analyze(analyzer, texts))
+        queries = [next(term_lists) if isinstance(query, str) else query for query in queries]
+    try:
+        return count_listed_terms(queries)
+    except TypeError:
+        raise InputError("A query that is a list must hold terms, each a string.") from None
 
 
 def analyzed(analyzer: Any, vector: Vector) -> dict[str, float]:
@@ -81,18 +87,11 @@ def first_term(analyzer: Any, word: str) -> str:
     return terms[0]
 
 
-def _counted(query: Any) -> Vector:
-    if isinstance(query, list | tuple):
-        try:
-            counts = dict.fromkeys(query, 1)
-        except TypeError:
-            raise InputError("A query that is a list must hold terms, each a string.") from None
-        return counts if len(counts) == len(query) else dict(Counter(query))
-    if isinstance(query, Mapping):
-        return query
-    if type(query).__name__.startswith("org.apache.lucene."):
+def _check_query_type(kind: type) -> None:
+    if kind.__name__.startswith("org.apache.lucene."):
         raise InputError("A Java query cannot be searched here. Import querybuilder from gpusparse_pyserini instead.")
-    raise InputError(f"A query must be text, a list of terms or a dict of term weights, not {type(query).__name__}.")
+    if not issubclass(kind, (str, list, tuple, Mapping)):
+        raise InputError(f"A query must be text, a list of terms or a dict of term weights, not {kind.__name__}.")
 
 
 def analyze(analyzer: Recipe | Any, texts: list[str]) -> list[list[str]]:

@@ -16,12 +16,15 @@ class Engine(ABC):
     `SplitSegments` is the one engine that searches a whole index, by the index's numbers.
     """
 
-    part_size: int | None = None  # the fewest queries for which `start` saves time, or None if it never does
+    part_size: int | None = None  # the queries that `start` should get at a time, or None if it saves no time
     is_on_cpu = False  # if so, it works in a forked child, and threads gain nothing by sharing a batch
 
     @abstractmethod
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
-        """Each query's best keys as an int64 [queries, k] array, descending and padded with NO_HIT. Thread-safe."""
+        """Each query's best keys as an int64 [queries, k] array, best first and padded with NO_HIT. Thread-safe.
+
+        They are ranking keys, though an engine that has a whole segment may number them. `SplitSegments` always does.
+        """
 
     def start(self, queries: QueryBatch, k: int) -> Callable[[], np.ndarray]:
         """Return a function that finishes `search`. The caller may do other work, or start more, before calling it."""

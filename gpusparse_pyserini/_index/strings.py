@@ -4,7 +4,6 @@ import importlib
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import accumulate
 from types import ModuleType
 
@@ -15,7 +14,6 @@ from .._util.arrays import bounded_ranges
 from .._util.threads import once, parallel_map
 from . import strings_loops
 
-_SEARCHES_PER_TASK = 1 << 12
 _COMPARISONS_PER_TASK = 1 << 17
 
 
@@ -56,6 +54,11 @@ class StringTable:
     def tolist(self) -> list[str]:
         return strings_loops.as_list(self)
 
+    def to_numpy(self) -> np.ndarray:
+        """An array of `StringDType`."""
+        is_ascii = self.text.max(initial=0) < 128  # other bytes may not be UTF-8
+        return strings_loops.as_array(self if is_ascii else StringTable.of(self.tolist()))
+
     def byte_order(self) -> np.ndarray:
         """The int32 rows, sorted by their strings' bytes. Equal strings keep their order."""
         return _as_numpy(_compute().sort_indices(self._as_arrow()), np.int64).astype(np.int32)
@@ -90,9 +93,7 @@ class StringTable:
 
     def find(self, wanted: "StringTable", order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The int32 rows of each wanted string in turn, each with its place in `wanted`. `order` is `byte_order()`."""
-        tasks = bounded_ranges(len(wanted), _SEARCHES_PER_TASK)
-        rows, owners = zip(*parallel_map(partial(strings_loops.find, self, order, wanted), tasks), strict=True)
-        return np.concatenate(rows), np.concatenate(owners)
+        return strings_loops.find(self, order, wanted)
 
     def find_one(self, wanted: str, order: np.ndarray) -> list[int]:
         """The rows of `find` for one string, in a fifth of its time."""
@@ -137,16 +138,6 @@ class StringTables:
 
     def whole(self) -> StringTable:
         return self.tables[0] if len(self.tables) == 1 else StringTable.joined(self.tables)
-
-
-def string_array(tables: Sequence[StringTable]) -> np.ndarray:
-    """The strings of some tables, end to end, as a NumPy array of `StringDType`."""
-    array, start = np.empty(sum(map(len, tables)), np.dtypes.StringDType()), 0
-    for table in tables:
-        is_ascii = table.text.max(initial=0) < 128  # other bytes may not be UTF-8
-        strings_loops.copy_to_array(table if is_ascii else StringTable.of(table.tolist()), array, start)
-        start += len(table)
-    return array
 
 
 def _compute() -> ModuleType:

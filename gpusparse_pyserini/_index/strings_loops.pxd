@@ -2,13 +2,17 @@
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memcpy
 
 ctypedef struct Strings:
     const char* text
     const void* starts
     bint is_narrow  # whether the starts are uint32, and not int64
     int64_t count
+
+ctypedef struct Words:
+    uint64_t first
+    uint64_t second
 
 
 cdef inline Strings strings_of(table) except *:
@@ -65,13 +69,41 @@ cdef inline const Strings* table_with(const Strings* tables, int64_t* row) noexc
     return tables
 
 
+cdef inline Words _words(const char* text, int64_t size) noexcept nogil:
+    """Two numbers that tell a text of up to 16 bytes from any other of its size. A loop's end is hard to predict."""
+    cdef uint32_t[4] parts
+    cdef int64_t inner = size >> 3 << 2
+    if size < 4:
+        return Words(<uint8_t>text[0] | <uint8_t>text[size >> 1] << 8, <uint8_t>text[size - 1]) if size else Words(0, 0)
+    memcpy(&parts[0], text, 4)
+    memcpy(&parts[1], text + inner, 4)
+    memcpy(&parts[2], text + size - 4 - inner, 4)
+    memcpy(&parts[3], text + size - 4, 4)
+    return Words(<uint64_t>parts[0] << 32 | parts[1], <uint64_t>parts[2] << 32 | parts[3])
+
+
+cdef inline bint _are_equal(const char* left, const char* right, int64_t size) noexcept nogil:
+    if size > 16:
+        return not memcmp(left, right, size)
+    cdef Words own = _words(left, size), other = _words(right, size)
+    return not (own.first ^ other.first | own.second ^ other.second)
+
+
+cdef inline uint64_t _mixed(uint64_t value) noexcept nogil:
+    value *= 0x9E3779B97F4A7C15ULL
+    return value ^ value >> 32
+
+
 cdef inline int64_t first_slot(const char* text, int64_t size, int64_t slot_count) noexcept nogil:
-    """Where a hash table's search for a string starts, by its FNV-1a hash. `slot_count` is a power of two."""
-    cdef uint64_t hashed = 0xCBF29CE484222325ULL
-    cdef int64_t at
-    for at in range(size):
-        hashed = (hashed ^ <uint8_t>text[at]) * 0x100000001B3ULL
-    return (hashed ^ hashed >> 32) & slot_count - 1
+    """Where a hash table's search for a string starts. `slot_count` is a power of two."""
+    cdef uint64_t hashed = size
+    cdef Words words
+    while True:
+        words = _words(text, min(size, <int64_t>16))
+        hashed = _mixed(_mixed(hashed ^ words.first) ^ words.second)
+        if size <= 16:
+            return _mixed(hashed) & slot_count - 1
+        text, size = text + 16, size - 16
 
 
 cdef inline int32_t row_from_slot(
@@ -79,7 +111,7 @@ cdef inline int32_t row_from_slot(
 ) noexcept nogil:
     """The first row with a string, or -1, by a search of `hash_rows`'s table from the string's `first_slot`."""
     cdef int32_t row = slots[slot]
-    while row >= 0 and (size_at(strings, row) != size or memcmp(text_at(strings, row), text, size)):
+    while row >= 0 and (size_at(strings, row) != size or not _are_equal(text_at(strings, row), text, size)):
         slot = slot + 1 & slot_count - 1
         row = slots[slot]
     return row

@@ -7,6 +7,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from .._util.crew cimport share
 from .._util.loops cimport prefetch, regain_gil, release_gil_for
 
 cnp.import_array()
@@ -16,11 +17,26 @@ cdef extern from "Python.h":
 
 cdef enum:
     AHEAD = 32  # how many strings ahead to prefetch
+    TAKEN_PER_STEP = 1 << 12
+    FOUND_PER_STEP = 32
 
 ctypedef struct Sorted:  # an update searches a segment's docids without verifying them, so these reads stay in bounds
     Strings strings
     uint64_t text_size
     const int32_t* order
+
+ctypedef struct Taking:
+    const Strings* tables
+    const int64_t* rows
+    const char** sources
+    int64_t* starts  # at first each string's size, in the next one's place
+    char* text
+
+ctypedef struct Finding:
+    Sorted known
+    Strings wanted
+    int64_t* firsts  # each wanted string is at these places of the order, up to `lasts`
+    int64_t* lasts
 
 
 def encode_lists(lists):
@@ -55,31 +71,40 @@ def encode_lists(lists):
 def take(tables, const int64_t[::1] rows):
     """The text and starts of the chosen strings of some tables that lie end to end."""
     room = strings_of_all(tables)
-    cdef const Strings* first = <Strings*><char*>room
-    cdef const Strings* table
-    cdef int64_t at, row, count = rows.shape[0], total = sum(map(len, tables))
+    cdef int64_t at, count = rows.shape[0], total = sum(map(len, tables))
     for at in range(count):
         if not 0 <= rows[at] < total:
             raise IndexError(f"There is no string {rows[at]} among {total}.")
     starts = np.empty(count + 1, np.int64)
     cdef int64_t[::1] new_starts = starts, sources = np.empty(count, np.int64)
-    cdef void* thread = release_gil_for(count)
+    cdef Taking job = Taking(<Strings*><char*>room, &rows[0], <const char**>&sources[0], &new_starts[0], NULL)
+    share(_find_sources, &job, count, TAKEN_PER_STEP)
     new_starts[0] = 0
     for at in range(count):
-        prefetch(start_address(first[0], rows[min(at + AHEAD, count - 1)]))
-        row = rows[at]
-        table = table_with(first, &row)
-        sources[at], new_starts[at + 1] = <int64_t>text_at(table[0], row), new_starts[at] + size_at(table[0], row)
-    regain_gil(thread)
-
+        new_starts[at + 1] += new_starts[at]
     text = np.empty(new_starts[count], np.uint8)
-    cdef uint8_t[::1] new_text = text
-    thread = release_gil_for(count)
-    for at in range(count):
-        prefetch(<char*>sources[min(at + AHEAD, count - 1)])
-        memcpy(&new_text[new_starts[at]], <char*>sources[at], new_starts[at + 1] - new_starts[at])
-    regain_gil(thread)
+    job.text = cnp.PyArray_BYTES(text)
+    share(_copy_sources, &job, count, TAKEN_PER_STEP)
     return text, starts
+
+
+cdef void _find_sources(void* taking, int64_t start, int64_t stop) noexcept nogil:
+    cdef Taking job = (<Taking*>taking)[0]
+    cdef const Strings* table
+    cdef int64_t at, row
+    for at in range(start, stop):
+        prefetch(start_address(job.tables[0], job.rows[min(at + AHEAD, stop - 1)]))
+        row = job.rows[at]
+        table = table_with(job.tables, &row)
+        job.sources[at], job.starts[at + 1] = text_at(table[0], row), size_at(table[0], row)
+
+
+cdef void _copy_sources(void* taking, int64_t start, int64_t stop) noexcept nogil:
+    cdef Taking job = (<Taking*>taking)[0]
+    cdef int64_t at
+    for at in range(start, stop):
+        prefetch(job.sources[min(at + AHEAD, stop - 1)])
+        memcpy(job.text + job.starts[at], job.sources[at], job.starts[at + 1] - job.starts[at])
 
 
 def as_list(table):
@@ -88,10 +113,11 @@ def as_list(table):
     return [string_at(strings, row) for row in range(strings.count)]
 
 
-def copy_to_array(table, cnp.ndarray array, int64_t start):
-    """Put a table's strings, which must be valid UTF-8, in a new array of `StringDType`, from the place `start`."""
+def as_array(table):
+    """A table's strings, which must be valid UTF-8, as an array of `StringDType`."""
     cdef Strings strings = strings_of(table)
-    cdef char* first = cnp.PyArray_BYTES(array) + start * cnp.PyArray_ITEMSIZE(array)
+    cdef cnp.ndarray array = np.empty(strings.count, np.dtypes.StringDType())
+    cdef char* first = cnp.PyArray_BYTES(array)
     cdef int64_t row, step = cnp.PyArray_ITEMSIZE(array)
     cdef int status = 0
     cdef cnp.npy_string_allocator* allocator = cnp.NpyString_acquire_allocator(
@@ -104,6 +130,7 @@ def copy_to_array(table, cnp.ndarray array, int64_t start):
     cnp.NpyString_release_allocator(allocator)
     if status:
         raise MemoryError
+    return array
 
 
 def hash_rows(table):
@@ -141,32 +168,32 @@ def look_up(table, const int32_t[::1] slots, wanted_table):
     return found
 
 
-def find(table, order, wanted_table, bounds):
-    """`StringTable.find` for a (start, stop) range of the wanted strings."""
+def find(table, order, wanted_table):
+    """`StringTable.find`."""
     cdef Sorted known = _sorted(table, order)
-    cdef Strings wanted = strings_of(wanted_table)
-    cdef int64_t group, at, place, start = bounds[0], count = bounds[1] - start, total = 0
+    cdef int64_t at, place, count = len(wanted_table), total = 0
     cdef int64_t[:, ::1] ranges = np.zeros((2, count), np.int64)
-    cdef int64_t* firsts = &ranges[0, 0]
-    cdef int64_t* lasts = &ranges[1, 0]
-    cdef void* thread = release_gil_for(count * 64)
-    for group in range((count + AHEAD - 1) // AHEAD):
-        at = group * AHEAD
-        _search_together(known, wanted, start + at, min(count - at, <int64_t>AHEAD), firsts + at)
-        for at in range(group * AHEAD, min((group + 1) * AHEAD, count)):
-            lasts[at] = _end_of_equal(known, firsts[at], wanted, start + at)
-            total += lasts[at] - firsts[at]
-    regain_gil(thread)
-
+    cdef Finding job = Finding(known, strings_of(wanted_table), &ranges[0, 0], &ranges[1, 0])
+    share(_find_ranges, &job, count, FOUND_PER_STEP)
+    for at in range(count):
+        total += job.lasts[at] - job.firsts[at]
     found = np.empty(total, np.int32), np.empty(total, np.int64)
     cdef int32_t[::1] rows = found[0]
     cdef int64_t[::1] owners = found[1]
     total = 0
     for at in range(count):
-        for place in range(firsts[at], lasts[at]):
-            rows[total], owners[total] = _row_at(known, place), start + at
+        for place in range(job.firsts[at], job.lasts[at]):
+            rows[total], owners[total] = _row_at(known, place), at
             total += 1
     return found
+
+
+cdef void _find_ranges(void* finding, int64_t start, int64_t stop) noexcept nogil:
+    cdef Finding job = (<Finding*>finding)[0]
+    cdef int64_t at
+    _search_together(job.known, job.wanted, start, stop - start, job.firsts + start)
+    for at in range(start, stop):
+        job.lasts[at] = _end_of_equal(job.known, job.firsts[at], job.wanted, at)
 
 
 def find_one(table, order, bytes text):

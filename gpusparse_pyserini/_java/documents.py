@@ -80,10 +80,6 @@ class StoredDocuments:
         self._searcher: Any = None
         self._lock = threading.Lock()
 
-    @property
-    def is_mapped(self) -> bool:
-        return self._index is not None and self._index.path is not None
-
     def by_id(self, docid: str | int) -> Document | None:
         """The document with this docid, if it is a string, or with this Lucene number. None if there is none."""
         if not isinstance(docid, str):
@@ -115,7 +111,7 @@ class StoredDocuments:
     def texts(self, docs: Sequence[int]) -> list[StoredFields]:
         """The stored fields of documents that exist, by their numbers. From Lucene, only `contents` and `raw`."""
         if self._index is not None:
-            return list(map(self._index.stored_fields, docs))
+            return self._index.stored_fields_of_all(docs)
         found = map(self.java_searcher().doc, docs)
         return [{name: text for name in ("contents", "raw") if each and (text := each.get(name))} for each in found]
 

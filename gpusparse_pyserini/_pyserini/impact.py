@@ -171,7 +171,7 @@ class GpuImpactSearcher(Searcher):
         _refuse_fields(fields)
         if is_matrix(q) and q.ndim == 2 and q.shape[0] != 1:
             raise InputError(f"The matrix has {q.shape[0]:,} rows. Give one, or call `batch_search`.")
-        return self._pipeline.search([q], self._call_options(k=k, filter=filter), self._hit_base)[0]
+        return self._pipeline.search([q], self._call_options(k=k, filter=filter), self._hit_type)[0]
 
     def batch_search(
         self,
@@ -278,7 +278,7 @@ class GpuImpactSearcher(Searcher):
 
     def _search_as_anserini(self, vectors: list[Vector], k: int) -> list[list[Hit]]:
         options = self._options.replace(k=k, follows_anserini=True, analyzer=None, reranker=None)
-        return self._pipeline.search(vectors, options, self._hit_base)
+        return self._pipeline.search(vectors, options, self._hit_type)
 
 
 LuceneImpactSearcher = GpuImpactSearcher  # so that a script changes only the module that it imports from

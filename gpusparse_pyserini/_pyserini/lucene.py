@@ -111,7 +111,7 @@ class GpuLuceneSearcher(Searcher):
             remove_dups: Then keep only the first hit with each docid.
         """
         options = self._text_options(query_generator, fields, k=k, filter=filter)
-        [hits] = self._pipeline.search([q], options, self._hit_base)
+        [hits] = self._pipeline.search([q], options, self._hit_type)
         for hit in hits if strip_segment_id else ():
             hit.docid = hit.docid.partition(".")[0]
         if not remove_dups:

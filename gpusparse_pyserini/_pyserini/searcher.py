@@ -14,7 +14,7 @@ from .._ingest.cache import unconverted_source
 from .._java.documents import Document, StoredDocuments
 from .._java.lucene_folder import holds_source
 from .._search.feedback.methods import Rm3, Rocchio
-from .._search.hits import Hit, PairHit, checked_qids
+from .._search.hits import Hit, checked_qids
 from .._search.opening import DeferredPipeline, Kind, map_index
 from .._search.options import Feedback, SearchOptions
 from .._search.pipeline import Pipeline
@@ -30,7 +30,7 @@ _MADE_BY_OPENING = ("_pipeline", "_changing", "num_docs")
 
 class Searcher:
     _kind: ClassVar[Kind]
-    _hit_base: ClassVar[type[Hit]] = Hit
+    _hit_type: ClassVar[type[Hit]] = Hit
     _made_on_use: ClassVar[tuple[str, ...]] = ("object",)  # cached properties, which a pickle leaves out
 
     def __init__(
@@ -167,10 +167,10 @@ class Searcher:
     def _batch_search(self, queries: Any, qids: Any, options: SearchOptions) -> dict[Any, list[Hit]]:
         encoded = (pipeline := self._pipeline).encode(queries, options)
         qids = checked_qids(len(encoded), qids)
-        return dict(zip(qids, pipeline.search(encoded, options.replace(encoder=None), self._hit_base), strict=True))
+        return dict(zip(qids, pipeline.search(encoded, options.replace(encoder=None), self._hit_type), strict=True))
 
     def _retrieve(self, topics: Mapping[str, Any], filter: FilterOption, options: SearchOptions) -> Run:
-        return retrieve(pipeline := self._pipeline, topics, filter, options, pipeline.hit_class(PairHit))
+        return retrieve(self._pipeline, topics, filter, options)
 
     def _set_feedback(self, method: Rm3 | Rocchio) -> None:
         self._methods_set |= {type(method)}

@@ -19,7 +19,7 @@ class SlimSearcher(GpuImpactSearcher):
     of `GpuImpactSearcher`. `score` gives the reranking's scores, and `explain` those of the first stage.
     """
 
-    _hit_base = PairHit
+    _hit_type = PairHit
 
     def __init__(self, encoded_corpus: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         reranker = SlimReranker(Path(encoded_corpus))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from .._index.segments.segment import Segment
@@ -24,8 +25,7 @@ class EncoderWeights(dict[str, Any]):
     """A query's weights from a user's own encoder, or from a table. Pyserini truncates those to whole numbers."""
 
 
-@dataclass(frozen=True, eq=False)
-class DocSet:
+class DocSet(msgspec.Struct, eq=False, gc=False):  # quick to make, since each query of a batch may have its own
     """Documents, in ascending order, that are the only ones allowed or the only ones excluded."""
 
     docs: np.ndarray
@@ -104,7 +104,7 @@ class UnweighedBatch:
 
     vectors: Sequence[Vector]
     weigh: Callable[[Sequence[Vector]], QueryBatch]
-    filters: Sequence[DocSet | None] | None = None
+    filters_of: Callable[[int, int], Sequence[DocSet | None]] | None = None  # the queries from a start up to a stop
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -114,9 +114,9 @@ class UnweighedBatch:
 
     def slice(self, start: int, stop: int) -> QueryBatch:
         batch = self.weigh(self.vectors[start:stop])
-        if not self.filters:
+        if not self.filters_of:
             return batch
-        filters = self.filters[start:stop]
+        filters = self.filters_of(start, stop)
         return replace(batch, filters=list(map(within_both, filters, batch.filters)) if batch.filters else filters)
 
 
@@ -133,6 +133,16 @@ def join_batches(batches: Sequence[QueryBatch]) -> QueryBatch:
         return joined
     clauses = np.concatenate([batch.each_clause() for batch in batches])
     return replace(joined, clauses=clauses, repeats_terms=any(batch.repeats_terms for batch in batches))
+
+
+def join_terms(batches: Sequence[QueryBatch], query_count: int, similarity: Similarity) -> QueryBatch:
+    """The batch in which each query has its terms from one of these batches after another."""
+    if len(batches) == 1:
+        return batches[0]
+    none = QueryBatch(starts_of([0] * query_count), np.empty(0, np.int32), np.empty(0, np.float32), None, similarity)
+    joined = join_batches([none, *batches])
+    in_turn = joined.take(np.arange(len(joined)).reshape(1 + len(batches), query_count).T.ravel())
+    return replace(in_turn, starts=in_turn.starts[:: 1 + len(batches)].copy())
 
 
 def not_a_query(query: Any) -> InputError:

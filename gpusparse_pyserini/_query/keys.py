@@ -1,13 +1,14 @@
-"""The key: one int64 that holds a hit's score and its document, and sorts as Lucene ranks hits.
+"""The key: one int64 that holds a hit's score and its document.
 
     bits 63 to 32   the bits of the float32 score
-    bits 31 to 0    the complement of the document's tie rank in its segment
+    bits 31 to 0    in a *ranking* key, the complement of the document's tie rank in its segment, so bit 31 is set
+                    in a *numbered* key, the document's number plus 1
 
-Scores are never negative, so the larger key is the better hit. No two documents share a key, and none has the key 0.
-Once `join_segments` has placed a hit of a later segment, its key has the document's number in place of the rank, and
-only its place in the row shows how it ranks among equal scores.
+Scores are never negative, so the larger ranking key is the hit that Lucene ranks first. No two documents share a key,
+and none has the key 0. Once a segment's best hits are in order, their keys are numbered. From then on, only a key's
+place in its row shows how it ranks among equal scores.
 
-The functions here pack and unpack arrays of keys, and those of keys_loops.pxd one key in a compiled loop.
+The functions here act on arrays of keys, and those of keys_loops.pxd on one key in a compiled loop.
 """
 
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ import numpy as np
 
 from .._index.index import Index
 from .._index.part import Part
+from .._index.segments.segment import Segment
 from .._util.arrays import even_ranges
 from .._util.threads import parallel_map
 from . import keys_loops
@@ -28,23 +30,18 @@ RANK_MASK = (1 << SCORE_SHIFT) - 1
 _KEYS_PER_TASK = 1 << 17
 
 
-def make_key(score: Any, tie_rank: Any) -> Any:
-    """The int64 key of a score, which is first rounded to float32, and a tie rank."""
-    return np.int64(np.float32(score).view(np.int32)) << SCORE_SHIFT | RANK_MASK - np.int64(tie_rank)
-
-
 def key_score(key: Any) -> Any:
     """The float32 score in a key."""
     return np.int32(key >> SCORE_SHIFT).view(np.float32)
 
 
-def key_tie_rank(key: Any) -> Any:
-    """The uint32 tie rank in a key."""
-    return np.uint32(~key & RANK_MASK)
+def key_doc(key: Any) -> Any:
+    """The int32 document of a numbered key."""
+    return np.int32(key & RANK_MASK) - 1
 
 
 def merge_keys(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Merge [queries, k] arrays of keys for disjoint sets of documents into one. Every row descends."""
+    """Merge [queries, k] arrays of ranking keys for disjoint sets of documents into one. Every row descends."""
     if len(parts) == 1:
         return parts[0]
     left, right = merge_keys(parts[::2]), merge_keys(parts[1::2])
@@ -54,18 +51,17 @@ def merge_keys(parts: Sequence[np.ndarray]) -> np.ndarray:
     return merged
 
 
+def numbered(keys: np.ndarray, segment: Segment) -> np.ndarray:
+    """A segment's [queries, k] keys with its numbers for their documents, unless they have those already."""
+    if not keys_loops.are_ranking(keys):
+        return keys
+    keys = np.require(keys, requirements=["C", "W"])
+    keys_loops.number_keys(keys, segment.tie_order)
+    return keys
+
+
 def join_segments(best: np.ndarray, keys: np.ndarray, index: Index, part: Part) -> None:
-    """Merge the keys of a part into `best`, which has the [queries, k] keys of all parts before it."""
-    orders = index.segments[0].tie_order, part.segment.tie_order
-    join = partial(keys_loops.join_rows, best, keys, index.docids.tables, *orders, part.docs.start)
-    parallel_map(
-        join, even_ranges(len(best), np.count_nonzero(keys[:, 0] > best[:, -1]) * best.shape[1] // _KEYS_PER_TASK)
-    )
-
-
-def key_docs(keys: np.ndarray, index: Index) -> np.ndarray:
-    """The int32 document of each of a flat array of hits' keys."""
-    docs, order = key_tie_rank(keys).astype(np.int32), index.segments[0].tie_order
-    is_rank = docs < len(order)
-    docs[is_rank] = order[docs[is_rank]]
-    return docs
+    """Merge the keys of a part into `best`, which has the numbered [queries, k] keys of all parts before it."""
+    join = partial(keys_loops.join_rows, best, numbered(keys, part.segment), index.docids.tables, part.docs.start)
+    changed_rows = np.count_nonzero(keys[:, 0] | RANK_MASK > best[:, -1])
+    parallel_map(join, even_ranges(len(best), changed_rows * best.shape[1] // _KEYS_PER_TASK))

@@ -27,6 +27,10 @@ cdef inline uint32_t key_tie_rank(int64_t key) noexcept nogil:
     return ~<uint32_t>key
 
 
+cdef inline int32_t key_doc(int64_t key) noexcept nogil:
+    return <int32_t>key - 1
+
+
 cdef inline float score_below(int64_t key) noexcept nogil:
     """The largest float32 that is below a key's score, or 0 if the score is 0."""
     return Float32(bits=max((key >> SCORE_SHIFT) - 1, 0)).value

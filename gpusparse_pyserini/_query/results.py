@@ -1,19 +1,16 @@
 """The hits of a batch of queries as flat arrays, with scores as Pyserini reports them."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._index.index import Index
-from .._index.strings import StringTable, StringTables, string_array
+from .._index.strings import StringTable, StringTables
 from .._util import public
-from .._util.arrays import balanced_ranges, gather_ranges, gather_rows, starts_of
-from .._util.threads import Tasks, parallel_map
-from .keys_loops import decode_rows, hit_offsets
-
-_HITS_PER_TASK = 1 << 15
+from .._util.arrays import gather_ranges, gather_rows, starts_of
+from .results_loops import decode_rows, hit_offsets
 
 
 @public
@@ -34,7 +31,7 @@ class SearchArrays:
     @cached_property
     def docids(self) -> np.ndarray:
         """The collection's own ids, as NumPy strings. They are looked up on first use."""
-        return string_array([table for _, table in docid_parts(self)])
+        return docids_of(self, slice(None)).to_numpy()
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain arrays, with only these hits' docids. It names no private class, so those are free to move."""
@@ -69,29 +66,16 @@ def docids_of(hits: SearchArrays, chosen: slice) -> StringTable:
     return hits._all_docids.take(hits.lucene_docids[chosen])
 
 
-def docid_parts(hits: SearchArrays) -> list[tuple[tuple[int, int], StringTable]]:
-    """Ranges of the queries, each with the docids of its hits. Fetching them waits on memory, so all cores share it."""
-    ranges = balanced_ranges(hits.offsets, _HITS_PER_TASK)
-    tables = parallel_map(lambda rows: docids_of(hits, slice(hits.offsets[rows[0]], hits.offsets[rows[1]])), ranges)
-    return list(zip(ranges, tables, strict=True))
-
-
 def decode_keys(parts: Iterable[np.ndarray], index: Index, likely_hits: int = 0) -> SearchArrays:
-    """The hits in an engine's [queries, k] keys, part after part, with tied scores told apart as Anserini does."""
+    """The hits in numbered [queries, k] keys, part after part, with tied scores told apart as Anserini does."""
     docs, scores = np.empty(likely_hits, np.int32), np.empty(likely_hits, np.float32)
-    all_offsets, count, decoding = list[np.ndarray](), 0, Tasks()
+    all_offsets, count = list[np.ndarray](), 0
     for keys in map(np.ascontiguousarray, parts):
         offsets, count = hit_offsets(keys, count)
         if count > len(docs):
-            decoding.finish()
             _resize(docs, scores, max(count, len(docs) * 3 // 2))
-        decode = partial(decode_rows, keys, offsets, index.segments[0].tie_order, docs, scores)
-        if keys.size <= _HITS_PER_TASK:
-            decode((0, len(keys)))
-        else:  # finding each hit's document waits on memory, so all cores share it, while the next part is searched
-            decoding.add(decode, balanced_ranges(offsets, _HITS_PER_TASK))
+        decode_rows(keys, offsets, docs, scores)
         all_offsets.append(offsets[1:] if all_offsets else offsets)
-    decoding.finish()
     _resize(docs, scores, count)
     return SearchArrays(offsets if len(all_offsets) == 1 else np.concatenate(all_offsets), docs, scores, index.docids)
 

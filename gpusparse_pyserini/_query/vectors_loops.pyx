@@ -5,10 +5,7 @@ is taken for a block of entries, and asks for the memory that the next step will
 """
 
 from cpython.dict cimport PyDict_CheckExact, PyDict_Next
-from cpython.float cimport PyFloat_AsDouble, PyFloat_CheckExact
-from cpython.long cimport PyLong_AsDouble, PyLong_CheckExact
 from cpython.object cimport PyObject
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_CheckExact
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
@@ -18,6 +15,14 @@ from .batch import EncoderWeights
 
 from .._index.strings_loops cimport Strings, first_slot, row_from_slot, start_address, strings_of, text_at
 from .._util.loops cimport prefetch
+
+cdef extern from "Python.h":  # with plain pointers, for which Cython counts no references
+    bint PyFloat_CheckExact(PyObject* value)
+    bint PyLong_CheckExact(PyObject* value)
+    bint PyUnicode_CheckExact(PyObject* value)
+    double PyFloat_AsDouble(PyObject* value)
+    double PyLong_AsDouble(PyObject* value) except? -1
+    const char* PyUnicode_AsUTF8AndSize(PyObject* text, Py_ssize_t* size) except NULL
 
 cdef enum:
     BLOCK = 64
@@ -37,6 +42,20 @@ ctypedef struct TermRange:
 
 cpdef enum:  # what `keep_terms` does with an entry
     UNKNOWN, KEPT, DROPPED
+
+
+def count_listed_terms(queries):
+    """The queries, with a dict of each term's count in place of each list or tuple of terms."""
+    cdef dict counts
+    vectors = []
+    for query in queries:
+        if isinstance(query, (list, tuple)):
+            counts = {}
+            for term in query:
+                counts[term] = counts.get(term, 0) + 1
+            query = counts
+        vectors.append(query)
+    return vectors
 
 
 def flatten_dicts(list vectors, ranges):
@@ -95,10 +114,10 @@ cdef int _read_block(
     cdef Entry* entry
     for at in range(count):
         entry = block + at
-        if not PyUnicode_CheckExact(<object>entry.term):
+        if not PyUnicode_CheckExact(entry.term):
             raise TypeError
-        weights[at] = _number(<object>entry.weight)
-        entry.text = PyUnicode_AsUTF8AndSize(<object>entry.term, &entry.size)
+        weights[at] = _number(entry.weight)
+        entry.text = PyUnicode_AsUTF8AndSize(entry.term, &entry.size)
         entry.slot = first_slot(entry.text, entry.size, ranges.slot_count)
         prefetch(&slots[entry.slot])
     for at in range(count):
@@ -120,7 +139,7 @@ cdef inline int32_t _term_id(const TermRange* own, Entry entry) noexcept:
     return own.first + row if row >= 0 else -1
 
 
-cdef inline double _number(weight) except? -1:
+cdef inline double _number(PyObject* weight) except? -1:
     if PyLong_CheckExact(weight):
         return PyLong_AsDouble(weight)
     if PyFloat_CheckExact(weight):

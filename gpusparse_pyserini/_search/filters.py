@@ -1,7 +1,7 @@
 """The documents that a user names: in a filter, or in lists to be scored."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise, repeat
+from itertools import pairwise
 from weakref import ref
 
 import numpy as np
@@ -26,12 +26,13 @@ class DocFilter:
         docids = exclude if allow is None else allow
         if docids is None or (allow is not None and exclude is not None):
             raise InputError("Give a DocFilter either `allow` or `exclude`.")
-        is_collection = isinstance(docids, Iterable) and not isinstance(docids, str)
-        self._docids = list(docids) if is_collection else []
-        if not is_collection or not all(map(isinstance, self._docids, repeat(str))):
-            raise InputError("A DocFilter takes a collection of docids, each a string.")
+        is_collection = type(docids) is list or (isinstance(docids, Iterable) and not isinstance(docids, str))
+        self._docids: list = list(docids) if is_collection else [None]
         self._is_allowed = allow is not None
         self._doc_sets: dict[ref[Index], DocSet] = {}  # a WeakKeyDictionary is several times slower
+        for docid in self._docids:
+            if not isinstance(docid, str):
+                raise InputError("A DocFilter takes a collection of docids, each a string.")
 
     def __repr__(self) -> str:
         return f"<DocFilter: {'allow' if self._is_allowed else 'exclude'} {len(self._docids):,} docids>"
@@ -54,41 +55,31 @@ def per_query(filters: Filters, query_count: int) -> Sequence[DocFilter | None] 
     if filters is not None and (
         not isinstance(filters, Sequence)
         or len(filters) != query_count
-        or not all(map(isinstance, filters, repeat((DocFilter, type(None)))))
+        or not all(issubclass(kind, DocFilter | None) for kind in set(map(type, filters)))
     ):
         raise InputError("`filter` must be a DocFilter, or a list with a DocFilter or None for each query.")
     return filters
 
 
-def doc_sets(filters: Filters, index: Index, query_count: int) -> list[DocSet | None]:
-    """The documents that each query's filter names."""
-    if isinstance(filters, DocFilter):
-        return _doc_sets([filters], index) * query_count
-    return _doc_sets(per_query(filters, query_count) or (), index)
-
-
-def _doc_sets(filters: Sequence[DocFilter | None], index: Index) -> list[DocSet | None]:
+def doc_sets(filters: Sequence[DocFilter | None], index: Index) -> list[DocSet | None]:
+    """The documents that each of some filters names."""
     key = ref(index)
-    try:
-        return [None if each is None else each._doc_sets[key] for each in filters]
-    except KeyError:
-        new = [each for each in dict.fromkeys(filters) if each is not None and key not in each._doc_sets]
-    for each, docs in zip(new, _look_up(new, index), strict=True):
-        for known in list(each._doc_sets):
+    new = [each for each in dict.fromkeys(filters) if each and key not in each._doc_sets]
+    for each, docs in zip(new, _look_up(new, index), strict=True) if new else ():
+        for known in list(each._doc_sets) if each._doc_sets else ():
             if known() is None:  # that index is gone
                 each._doc_sets.pop(known, None)
         each._doc_sets[key] = DocSet(docs, each._is_allowed)
-    return _doc_sets(filters, index)
+    return [each._doc_sets[key] if each else None for each in filters]
 
 
 def _look_up(filters: Sequence[DocFilter], index: Index) -> list[np.ndarray]:
     """Each filter's distinct int32 documents, ascending, from one search and one sort for all of them."""
     starts, docids = StringTable.of_lists([each._docids for each in filters])
     docs, places = index.find_docs(docids)
-    numbers = np.arange(len(starts))
-    pairs = distinct(pack_pairs(np.repeat(numbers[:-1], np.diff(starts))[places], docs))
-    owners, docs = unpack_pairs(pairs)
-    return [docs[start:stop].astype(np.int32) for start, stop in pairwise(owners.searchsorted(numbers).tolist())]
+    owners, docs = unpack_pairs(distinct(pack_pairs(starts[1:].searchsorted(places, "right"), docs)))
+    docs = docs.astype(np.int32)
+    return [docs[start:stop] for start, stop in pairwise(owners.searchsorted(np.arange(len(starts))).tolist())]
 
 
 def named_documents(index: Index, docids: Sequence[Sequence[str]], query_count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._analysis.queries import analyzed
 from .._encoders.base import DocumentEncoder, encode_queries, has_our_method, vocabulary_of
-from .._encoders.tokens import refuse_plain_text
+from .._encoders.tokens import TokenCounter, refuse_plain_text
 from .._index.index import Index, idf
 from .._index.strings import StringTable
 from .._query.batch import (
@@ -51,6 +51,9 @@ class ImpactModel:
         """Each query's term weights."""
         if (encoder := options.encoder) is None:
             return queries if isinstance(queries, (list, QueryMatrix)) else list(queries)
+        are_dicts = type(queries) is list and {*map(type, queries)} == {dict}
+        if are_dicts and type(encoder) is TokenCounter and not vars(encoder):
+            return list(queries)  # at once, since threads that share a batch get here one at a time
         if options.reranker and not has_our_method(encoder, "encode"):
             return encode_for_reranking(encoder, queries)
         if are_matrix_rows(queries) and has_our_method(encoder, "encode"):  # an encoder of the user's may take them

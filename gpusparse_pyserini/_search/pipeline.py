@@ -1,6 +1,5 @@
 """The search pipeline, which every searcher, command, adapter and the server call."""
 
-import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -19,15 +18,14 @@ from .._query.batch import QueryBatch, UnweighedBatch
 from .._query.results import SearchArrays, decode_keys, first_hits, take_queries
 from .._query.vectors import QueryMatrix, joined_queries
 from .._util.arguments import checked_positive
-from .._util.arrays import bounded_ranges
 from .._util.errors import InputError, closed_searcher
 from .._util.matrices import is_matrix
 from .feedback.expansion import Expander, Expansion
 from .filters import doc_sets, named_documents, per_query
-from .hits import Hit, hit_class, hit_lists
+from .hits import Hit, hit_lists
 from .impact_model import ImpactModel
 from .options import SearchOptions
-from .scheduler import BatchSizes, Call, Scheduler, steps
+from .scheduler import BatchSizes, Call, Scheduler, parts, steps
 from .text_model import TextModel
 
 if TYPE_CHECKING:
@@ -35,8 +33,6 @@ if TYPE_CHECKING:
 
 QueryModel = ImpactModel | TextModel
 HitLists = list[list[Hit]]
-
-_MOST_PARTS = 12  # of a batch, where the host works while the engine does. Larger parts suit a GPU better
 
 
 class Pipeline:
@@ -46,7 +42,6 @@ class Pipeline:
         self._model: QueryModel | None = model
         self._engine: SplitSegments | None = engine
         self._documents: StoredDocuments | None = StoredDocuments(model.index)
-        self._hit_classes: dict[type[Hit], type[Hit]] = {}
         self._sizes, self.scheduler = sizes, Scheduler(sizes.shared)
         self._process, self._most_hits = os.getpid(), max(1, model.index.num_docs)
         self._expanders: dict[bool, Expander] = {}  # by whether only alphanumeric terms may be added
@@ -77,10 +72,6 @@ class Pipeline:
     def is_closed(self) -> bool:
         return self._model is None
 
-    def hit_class(self, base: type[Hit]) -> type[Hit]:
-        """The subclass whose hits fetch the documents of this commit."""
-        return self._hit_classes.get(base) or self._hit_classes.setdefault(base, hit_class(base, self.documents))
-
     def encode(self, queries: Iterable[Any], options: SearchOptions) -> Sequence[Any]:
         """Run the call's encoder, if it has one. The result can be searched with `encoder=None`."""
         # SciPy's DOK matrix is a dict.
@@ -88,17 +79,16 @@ class Pipeline:
             raise InputError("Give a list of queries, or call `search` for one.")
         return self.model.encode(queries, options)
 
-    def search(self, queries: Iterable[Any], options: SearchOptions, make_hit: type[Hit] | None = None) -> Any:
-        """The best k hits of each query: as SearchArrays, or with `make_hit` as lists of its `hit_class`.
+    def search(self, queries: Iterable[Any], options: SearchOptions, hit_type: type[Hit] | None = None) -> Any:
+        """The best k hits of each query: as SearchArrays, or with `hit_type` as lists of those.
 
         An encoder runs on the caller's thread. Then a small call shares a batch with those of other threads.
         """
         queries, k = self.encode(queries, options), self._depth(options)
-        make_hit = make_hit and self.hit_class(make_hit)
         if self.engine.is_on_cpu or len(queries) > self._sizes.most_shared_queries:
             arrays = self._search(queries, options, k)
-            return hit_lists(arrays, make_hit) if make_hit else arrays
-        kind = _kind(queries, options, None, k, make_hit)
+            return hit_lists(arrays, hit_type, self.documents) if hit_type else arrays
+        kind = _kind(queries, options, None, k, hit_type)
         return self.scheduler.run(Call(queries, options.filter, k, kind, self._serve))
 
     async def search_async(self, queries: list[Any], options: SearchOptions, loop: "AbstractEventLoop") -> HitLists:
@@ -153,13 +143,10 @@ class Pipeline:
     def close(self) -> None:
         """Release the engine and the index. Every call fails afterwards."""
         engine, documents = self._engine, self._documents
-        self._engine, self._model, self._documents, self._expanders, self._hit_classes = None, None, None, {}, {}
+        self._engine, self._model, self._documents, self._expanders = None, None, None, {}
         if engine is not None and documents is not None:
             engine.close()
             documents.close()
-            is_mapped, engine, documents = documents.is_mapped, None, None
-            if is_mapped:  # the classes of our hits hold the files, and only the collector frees a class
-                gc.collect()
 
     def __str__(self) -> str:
         return f"on {engine}" if (engine := self._engine) else "closed"
@@ -169,42 +156,41 @@ class Pipeline:
 
     def _serve(self, calls: Sequence[Call]) -> list[Any]:
         """Search for calls of one kind in one batch, at the largest k among them."""
-        (options, make_hit, _), depths = calls[0].kind, [call.k for call in calls]
+        (options, hit_type, _), depths = calls[0].kind, [call.k for call in calls]
         queries, filters = calls[0].queries, calls[0].filter
         if len(calls) > 1:
             queries, filters = joined_queries([call.queries for call in calls]), _joined_filters(calls)
         arrays = self._search(self.model.encode(queries, options), options.replace(filter=filters), max(depths))
         if len(calls) == 1:
-            return [hit_lists(arrays, make_hit) if make_hit else arrays]
+            return [hit_lists(arrays, hit_type, self.documents) if hit_type else arrays]
         counts = [len(call.queries) for call in calls]
         if min(depths) < max(depths):
             arrays = first_hits(arrays, np.repeat(depths, counts))
         shares = pairwise(accumulate(counts, initial=0))
-        if make_hit is None:
+        if hit_type is None:
             return [take_queries(arrays, np.arange(*share)) for share in shares]
-        lists = hit_lists(arrays, make_hit)
+        lists = hit_lists(arrays, hit_type, self.documents)
         return [lists[start:stop] for start, stop in shares]
 
     def _search(self, encoded: Sequence[Any], options: SearchOptions, k: int) -> SearchArrays:
         model, reranker = self.model, options.reranker
         index = model.index
         depth = reranker.candidate_count(encoded, k, options.min_idf_on(index), index) if reranker else k
-        batch: QueryBatch | UnweighedBatch
         batch, expansion = model.prepare(encoded, options)
-        if options.filter is not None:
-            batch = replace(batch, filters=doc_sets(options.filter, index, len(encoded)))
+        if filters := per_query(options.filter, len(encoded)):
+            batch = replace(batch, filters_of=lambda start, stop: doc_sets(filters[start:stop], index))
+        queries: QueryBatch | UnweighedBatch = batch
         if expansion is not None:
-            batch = self._expander(expansion).expand(batch.whole(), depth, expansion, self._top_keys, self.engine.rows)
-        hits = decode_keys(self._top_keys(batch, depth), index, min(len(encoded) * depth, self._sizes.job.hits))
+            queries = self._expander(expansion).expand(
+                batch.whole(), depth, expansion, self._top_keys, self.engine.rows
+            )
+        hits = decode_keys(self._top_keys(queries, depth), index, min(len(encoded) * depth, self._sizes.job.hits))
         return reranker.rerank(encoded, hits, k, index) if reranker else hits
 
     def _top_keys(self, queries: QueryBatch | UnweighedBatch, k: int) -> Iterator[np.ndarray]:
         """Yield the [some queries, k] keys of one part of the batch after another. The engine is one part ahead."""
-        engine, count = self.engine, len(queries)
-        size = self._sizes.job.hits // k  # bounds the padded array that an engine returns
-        if engine.part_size and count >= 2 * engine.part_size:
-            size = min(size, max(engine.part_size, count // _MOST_PARTS))
-        first, *others = bounded_ranges(count, size)
+        engine = self.engine
+        first, *others = parts(len(queries), self._sizes.job.hits // k, engine.part_size)
         finish = engine.start(queries.slice(*first), k) if others else partial(engine.search, queries.slice(*first), k)
         for rows in others:
             finish, finish_earlier = engine.start(queries.slice(*rows), k), finish
@@ -218,11 +204,11 @@ class Pipeline:
         return self._expanders[only_alphanumeric]
 
 
-def _kind(queries: Sequence[Any], options: SearchOptions, encoder: Any, k: int, make_hit: type[Hit] | None) -> tuple:
+def _kind(queries: Sequence[Any], options: SearchOptions, encoder: Any, k: int, hit_type: type[Hit] | None) -> tuple:
     """What checked calls must have in common to share a batch. That includes k only if their hits depend on it."""
     k = 0 if options.feedback is None and options.reranker is None else k
     shared = options.replace(k=k, filter=None, encoder=encoder, is_pretokenized=True, vocabulary=None)
-    return shared, make_hit, queries.columns if type(queries) is QueryMatrix else None
+    return shared, hit_type, queries.columns if type(queries) is QueryMatrix else None
 
 
 def _joined_filters(calls: Sequence[Call]) -> list | None:

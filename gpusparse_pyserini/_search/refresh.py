@@ -1,6 +1,5 @@
 """Moving a searcher to the newest commit of its index, while other threads go on searching."""
 
-import gc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,7 +27,6 @@ def refresh(
     if not is_new and is_placed(current().engine, placement):
         return False
     check(index)
-    holds_old_files = current().documents.is_mapped and index.segments[0] is not current().index.segments[0]
 
     def move(may_load: bool) -> None:
         model, engine = current().model, next_engine(current().engine, index, placement, may_load)
@@ -37,6 +35,4 @@ def refresh(
     if is_in_the_way(current().engine, index, placement):
         move(may_load=False)
     move(may_load=True)
-    if holds_old_files:  # through the class of the old hits, which only the collector frees
-        gc.collect()
     return is_new

@@ -17,6 +17,7 @@ from .._formats.runs.writer import RunWriter, printed_scores
 from .._formats.topics.order import OrderedTopics, run_order
 from .._index.strings import StringTable
 from .._ingest.recognition import refuse_part_of_an_index
+from .._java.documents import StoredDocuments
 from .._query.results import SearchArrays, docids_of, join_arrays, take_queries, with_own_docids
 from .._util import public
 from .._util.arguments import checked_positive
@@ -24,7 +25,7 @@ from .._util.arrays import starts_of
 from .._util.errors import InputError, import_optional
 from .._util.progress import progress_bar
 from .filters import DocFilter, Filters
-from .hits import Hit, PairHit
+from .hits import Hit, PairHit, hit_lists
 from .options import SearchOptions
 from .pipeline import Pipeline
 
@@ -49,9 +50,7 @@ class Run(Mapping[str, list[Hit]]):
 
     def __getitem__(self, qid: str) -> list[Hit]:
         row = self._rows[str(qid)]
-        chosen = slice(*self._hits.offsets[row : row + 2])
-        columns = docids_of(self._hits, chosen), self._hits.scores[chosen], self._hits.lucene_docids[chosen]
-        return list(map(self._hit_class, *(column.tolist() for column in columns)))
+        return hit_lists(self._hits, PairHit, self._documents, range(row, row + 1))[0]
 
     def __contains__(self, qid: object) -> bool:
         return str(qid) in self._rows
@@ -122,7 +121,7 @@ class Run(Mapping[str, list[Hit]]):
         shaping = Shaping(remove_duplicates, remove_query, {}, delimiter, kept)
         lines = shaping.apply(list(self), run_lines(self._hits, (0, len(self))))
         hits = with_own_docids(lines.offsets, lines.docs, lines.scores, lines.docids)
-        return run_of(list(self), hits, self._is_ordered, self._hit_class, self._tag)
+        return run_of(list(self), hits, self._is_ordered, self._documents, self._tag)
 
     def __repr__(self) -> str:
         rows = [_COLUMNS, *self._first_rows()]
@@ -165,11 +164,11 @@ class Run(Mapping[str, list[Hit]]):
         qids: list[str],
         hits: SearchArrays,
         is_ordered: bool,
-        hit_class: type[Hit] = PairHit,
+        documents: StoredDocuments | None = None,
         tag: str = "Anserini",
     ) -> Self:
         self._rows = dict(zip(qids, range(len(qids)), strict=True))
-        self._hits, self._hit_class, self._tag = hits, hit_class, tag
+        self._hits, self._documents, self._tag = hits, documents, tag
         self._is_ordered = is_ordered  # or else its file lists the queries in `run_order`
         return self
 
@@ -185,9 +184,7 @@ class Run(Mapping[str, list[Hit]]):
         ]
 
 
-def retrieve(
-    pipeline: Pipeline, topics: Mapping[str, Any], filter: FilterOption, options: SearchOptions, make_hit: type[Hit]
-) -> Run:
+def retrieve(pipeline: Pipeline, topics: Mapping[str, Any], filter: FilterOption, options: SearchOptions) -> Run:
     """The run of a dict from qid to query."""
     by_qid = dict(
         with_text_ids(topics, "topics", "Give a dict from qid to query, such as `read_topics` makes of a file.")
@@ -201,15 +198,17 @@ def retrieve(
             for part in steps:
                 parts.append(part)
                 progress.update(len(part))
-    return run_of(list(by_qid), join_arrays(parts), isinstance(topics, OrderedTopics), make_hit)
+    return run_of(list(by_qid), join_arrays(parts), isinstance(topics, OrderedTopics), pipeline.documents)
 
 
-def run_of(qids: list[str], hits: SearchArrays, is_ordered: bool, hit_class: type[Hit], tag: str = "Anserini") -> Run:
-    return Run.__new__(Run)._hold(qids, hits, is_ordered, hit_class, tag)
+def run_of(
+    qids: list[str], hits: SearchArrays, is_ordered: bool, documents: StoredDocuments | None, tag: str = "Anserini"
+) -> Run:
+    return Run.__new__(Run)._hold(qids, hits, is_ordered, documents, tag)
 
 
 def run_of_file(rankings: dict[str, Ranking], tag: str) -> Run:
-    return run_of(list(rankings), _as_arrays(rankings), True, PairHit, tag)
+    return run_of(list(rankings), _as_arrays(rankings), True, None, tag)
 
 
 def tag_of(run: Run) -> str:

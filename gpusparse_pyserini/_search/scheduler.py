@@ -16,12 +16,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 
+from .._util.arrays import bounded_ranges
+from .._util.machine import core_count
+from .turns import Turn
+
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future  # only the server imports asyncio
 
 Item = TypeVar("Item")
 
-_WOKEN_AT_ONCE = 4  # more threads would only go back to sleep until the GIL is free
+_WOKEN_AT_ONCE = 4  # which hides the time that a thread takes to wake. Each spins until it is the next to run
+_MOST_PARTS = 12  # of a batch. Larger parts suit a GPU better
 
 
 class Room(NamedTuple):
@@ -57,6 +62,19 @@ def steps(items: Iterable[Item], k: int, room: Room, size: Callable[[Item], int]
     yield step
 
 
+def parts(count: int, most: int, part_size: int | None) -> list[tuple[int, int]]:
+    """Cut a batch into ranges of at most `most` queries, for an engine with this `part_size`.
+
+    The host works on one part while the engine searches another. They cannot overlap on the first and the last, so
+    those are small.
+    """
+    if not part_size or 2 * count <= 3 * part_size or most < part_size:
+        return bounded_ranges(count, most)
+    end = part_size // 2
+    inner = bounded_ranges(count - 2 * end, min(most, max(part_size, count // _MOST_PARTS)))
+    return [(0, end), *((end + start, end + stop) for start, stop in inner), (count - end, count)]
+
+
 Serve = Callable[[Sequence["Call"]], Sequence[Any]]  # searches one batch, and gives each call's result
 
 
@@ -72,14 +90,14 @@ class Call(msgspec.Struct, eq=False):
     result: Any = None
     is_alone: bool = False  # it may have failed a batch, so it runs by itself and raises any error to its caller
     has_begun: bool = False  # for an event loop's call: whether it is searching on the scheduler's thread
-    turn: Any = None  # the lock or the future that it waits for: until it has its result, or is first in the queue
+    turn: Any = None  # the Turn or the future that it waits for: until it has its result, or is first in the queue
 
 
 class Scheduler:
     """A queue of calls: either of threads, which use `run`, or of one event loop's tasks, which use `run_async`."""
 
     def __init__(self, room: Room) -> None:
-        self._room = room
+        self._room, self._most_woken = room, max(1, min(_WOKEN_AT_ONCE, core_count() - 1))
         self._queue: dict[Call, None] = {}  # in order of arrival. The first call is the one that searches
         self._to_wake: deque[Call] = deque()
         self._searching = 0  # the calls in the batch that is running
@@ -95,18 +113,17 @@ class Scheduler:
         """Return the call's result, which this thread or another makes."""
         if os.getpid() != self._process:  # the queue's threads did not survive the fork
             return call.serve([call])[0]
-        call.turn = threading.Lock()
-        call.turn.acquire()
+        call.turn = Turn()
         served: list[Call] = []
         try:
             if not self._join(call):
                 return call.serve([call])[0]
-            call.turn.acquire()
+            call.turn.wait()
             if call.result is None:
                 self._search_for_all(call, served)
         finally:  # Ctrl-C may bring it here from any point
-            for other in self._leave(call, served, _WOKEN_AT_ONCE if served else 1):  # and each wakes one more
-                other.turn.release()
+            for other in self._leave(call, served, self._most_woken if served else 1):  # and each wakes one more
+                other.turn.give()
         return call.result
 
     async def run_async(self, call: Call, loop: "AbstractEventLoop") -> Any:

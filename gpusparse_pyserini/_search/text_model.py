@@ -1,9 +1,10 @@
 """Anserini's rules for the queries of a text search: from their text to the weights that Lucene scores with."""
 
 import logging
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial, reduce
-from itertools import repeat
+from itertools import repeat, starmap
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from .._analysis.queries import recorded_recipe, term_counts
 from .._index.fields import CONTENTS, Field
 from .._index.index import Index
 from .._query.batch import (
-    NO_CLAUSE,
     WEIGHT_LIMIT,
     DocSet,
     QueryBatch,
@@ -21,11 +21,13 @@ from .._query.batch import (
     bad_weight,
     check_term_counts,
     join_batches,
+    join_terms,
     within_both,
 )
 from .._query.boolean import Query, Term, clauses_of
 from .._query.similarity import Similarity
 from .._query.vectors import flatten_vectors
+from .._query.vectors_loops import keep_terms
 from .._util.arguments import Coefficient, checked_float
 from .._util.arrays import distinct, starts_of
 from .._util.errors import FirstWarnings, InputError, Unsupported
@@ -57,9 +59,9 @@ class TextModel:
         if any(map(isinstance, queries, repeat(Query))):
             return self._prepare_built(queries, options), None
         weigh = partial(self._weigh, options, self._boosts(options.fields) if options.fields else self._contents_only)
-        vectors = originals = query_counts(self.index, options.analyzer, queries)
         if (feedback := options.feedback) is None:
-            return UnweighedBatch(vectors, weigh), None
+            return UnweighedBatch(queries, lambda some: weigh(query_counts(self.index, options.analyzer, some))), None
+        vectors = originals = query_counts(self.index, options.analyzer, queries)
         if isinstance(feedback.method, Rocchio) and feedback.analyzer is not options.analyzer:
             originals = query_counts(self.index, feedback.analyzer, queries)
         depth = _FIRST_PASS_WITH_RM3 if feedback.is_rm3_set else None
@@ -85,31 +87,26 @@ class TextModel:
         """The batch of each vector's terms, in each of the fields that has them."""
         index, similarity = self.index, options.similarity
         lengths, in_contents, counts = flatten_vectors(vectors, index.contents)
-        owners = np.repeat(np.arange(len(vectors)), lengths)
-        if len(invalid := np.flatnonzero(~((counts >= 0) & (counts < WEIGHT_LIMIT)))):
-            raise bad_weight([term for vector in vectors for term in vector][invalid[0]], counts[invalid[0]])
-        term_boosts = counts.astype(np.float32)
+        if not (counts.min(initial=0) >= 0 and counts.max(initial=0) < WEIGHT_LIMIT):
+            invalid = np.argmin((counts >= 0) & (counts < WEIGHT_LIMIT))
+            raise bad_weight([term for vector in vectors for term in vector][invalid], counts[invalid])
         if options.query_side:
-            doc_freqs = np.zeros(len(counts), np.int32)
+            doc_freqs, owners = np.zeros(len(counts), np.int32), np.repeat(np.arange(len(vectors)), lengths)
             doc_freqs[in_contents >= 0] = index.doc_freqs[in_contents[in_contents >= 0]]
             sizes = np.bincount(owners, counts).astype(np.float32)[owners]
-            term_boosts = options.query_side.on_queries(index.contents, term_boosts, doc_freqs, sizes)
+            counts = options.query_side.on_queries(index.contents, counts.astype(np.float32), doc_freqs, sizes)
+            counts = counts.astype(float)
 
-        parts = [(owners[:0], in_contents[:0], term_boosts[:0])]
-        for field, boost in boosts.items():
+        def in_field(field: Field, boost: np.float32) -> QueryBatch:
             ids = in_contents if field is index.contents else flatten_vectors(vectors, field)[1]
-            terms = ids[known := np.flatnonzero(ids >= 0)]
-            weights = similarity.term_weights(field, boost * term_boosts[known], index.doc_freqs[terms])
-            parts.append((owners[known], terms, weights))
-        owners, terms, weights = map(np.concatenate, zip(*parts, strict=True))
-        order = owners.argsort(kind="stable")  # which keeps a field's terms together
-        starts = starts_of(np.bincount(owners, minlength=len(vectors)))
-        check_term_counts(starts)
-        terms, clauses = terms[order], None
-        if boosted := [field.number for field, boost in boosts.items() if boost != 1]:  # Lucene merges the others
-            numbers = index.field_numbers(terms)
-            clauses = np.where(np.isin(numbers, boosted), numbers, np.int32(NO_CLAUSE))
-        return QueryBatch(starts, terms, weights[order], None, similarity, clauses)
+            starts, terms, term_boosts, _, _ = keep_terms(lengths, ids, counts, (ids >= 0).view(np.uint8), math.inf)
+            weights = similarity.term_weights(field, boost * term_boosts, index.doc_freqs[terms])
+            clauses = None if boost == 1 else np.full(len(terms), field.number, np.int32)  # as Lucene merges them
+            return QueryBatch(starts, terms, weights, None, similarity, clauses)
+
+        batch = join_terms(list(starmap(in_field, boosts.items())), len(vectors), similarity)
+        check_term_counts(batch.starts)
+        return batch
 
     def _prepare_built(self, queries: Sequence[Any], options: SearchOptions) -> UnweighedBatch:
         """`prepare` where some of the queries come from `querybuilder`."""

@@ -24,7 +24,8 @@ from gpusparse_pyserini._engines.gpu.search.attempt import Attempt
 from gpusparse_pyserini._engines.gpu.search.sizes import SLOTS_PER_THREAD, Tuning
 from gpusparse_pyserini._index.index import Index
 from gpusparse_pyserini._index.opening import open_index
-from gpusparse_pyserini._query.batch import DocSet
+from gpusparse_pyserini._query.batch import DocSet, QueryBatch
+from gpusparse_pyserini._query.keys import numbered
 from gpusparse_pyserini._query.similarity import Bm25, Qld
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -33,6 +34,10 @@ from support.indexes import random_collection, random_queries, write_index  # no
 from support.texts import random_documents, random_texts, write_text_index  # noqa: E402
 
 DOCS = 40_000
+
+
+def keys_of(index: Index, engine: Engine, batch: QueryBatch, k: int) -> np.ndarray:
+    return numbered(engine.search(batch, k), index.segments[0])
 
 
 def impact_answers(index: Index, engine: Engine) -> list[np.ndarray]:
@@ -48,13 +53,13 @@ def impact_answers(index: Index, engine: Engine) -> list[np.ndarray]:
         (batch.slice(0, 1), 10),
     ]
     scores = engine.score(batch, np.arange(len(batch) + 1) * 9, docs[: 9 * len(batch)])
-    return [*(engine.search(*search) for search in searches), scores, np.sort(engine.rows(docs[:20]).weights)]
+    return [*(keys_of(index, engine, *search) for search in searches), scores, np.sort(engine.rows(docs[:20]).weights)]
 
 
 def text_answers(index: Index, engine: Engine) -> list[np.ndarray]:
     queries = [Counter(text.split()) for text in random_texts(2, 7)]
     boosts = {"contents": 1, "title": 0.3}
-    return [engine.search(text_batch(index, queries, each, boosts), 10) for each in (Bm25(), Qld())]
+    return [keys_of(index, engine, text_batch(index, queries, each, boosts), 10) for each in (Bm25(), Qld())]
 
 
 def allocate_each_array_by_itself(gpu: Gpu) -> None:

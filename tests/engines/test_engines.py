@@ -120,7 +120,7 @@ def test_many_keys_are_selected_by_a_merge_sort(tmp_path, attempts, engine, size
     queries, excluded = [{"t0": 3, "t1": 1, "t2": 1}, {"t2": 0.3}], {docid for docid, _ in collection[:9]}
     expected = [reference.search(collection, query, k, lambda docid: docid not in excluded) for query in queries]
     assert search_all(searcher, queries, k, filter=DocFilter(exclude=excluded)) == expected
-    assert any(sizes.needs_merging(engine_of(searcher)._loaded[1].tuning) for sizes in attempts)
+    assert any(sizes.needs_merging(engine_of(searcher)._launchers[0].tuning) for sizes in attempts)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

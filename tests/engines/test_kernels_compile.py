@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -41,7 +42,7 @@ def calls_for(index, capability, is_text):
         lay_out(index.segments[0], range(50), tile, 1 if is_text else 1000),
     )
     unallocated = SimpleNamespace(capability=capability, allocate=lambda size: NO_MEMORY.at(0, np.uint8, size))
-    shard = Shard(layout, unallocated.allocate(layout.nbytes))
+    shard = Shard(replace(layout, holds_rows=False), unallocated.allocate(layout.nbytes), unallocated.allocate(16))
     scoring = scoring_of(index, index.parts[0], Bm25() if is_text else None)
     builder = Builder(index.segments[0], [layout], SimpleNamespace(gpu=unallocated), 1 << 20, scoring)
 
@@ -51,7 +52,7 @@ def calls_for(index, capability, is_text):
     words = shard.parts["tie_ranks"]
     return [
         *builder.kernel_calls(shard, with_rows=True),
-        *attempt(64, first_sizes(10**7, 1000, 0, 4, False, tuning)),
+        *attempt(64, first_sizes(10**7, 1000, 0, 4, True, tuning)),
         *attempt(1, first_sizes(10**7, 5000, 0, 1, False, tuning)),
         *attempt(1, listed_sizes(10, 100), QLD if is_text else IMPACT),
         KernelCall("refining.copy_rows", (1, 1), (shard.parts["rows"],) * 3, {}),

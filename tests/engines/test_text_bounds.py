@@ -15,7 +15,7 @@ from gpusparse_pyserini._index.fields import CONTENTS
 from gpusparse_pyserini._index.manifest import Source
 from gpusparse_pyserini._index.strings import StringTable
 from support.devices import HAS_GPU
-from support.engines import ENGINES, assert_same_arrays, engine_of, search_all, searchers_batch, use_engine
+from support.engines import ENGINES, assert_same_arrays, keys_of, search_all, searchers_batch, use_engine
 from support.texts import QUERY_SIDE, WORDS, by_brute_force, random_documents, write_text_index
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's, for a parameter of 0
@@ -65,7 +65,7 @@ def test_one_engine_serves_one_similarity_after_another(index, engine):
         for searcher in (gpu, cpu):
             getattr(searcher, method)(*parameters)
         batch = searchers_batch(cpu, QUERIES, FIELDS)
-        assert np.array_equal(engine_of(gpu).search(batch, 9), engine_of(cpu).search(batch, 9))
+        assert np.array_equal(keys_of(gpu, batch, 9), keys_of(cpu, batch, 9))
 
 
 @gpu_engines

@@ -4,14 +4,14 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpusparse_pyserini._index.strings import StringTable, string_array
+from gpusparse_pyserini._index.strings import StringTable
 
 
 @settings(max_examples=60)
 @given(st.lists(st.text("a\0\n é😀～", max_size=3).flatmap(lambda text: st.sampled_from([text, "prefix" + text]))))
 def test_a_string_table_keeps_sorts_and_finds_any_strings(strings):
     table = StringTable.of(strings)
-    assert table.tolist() == string_array([table]).tolist() == strings
+    assert table.tolist() == table.to_numpy().tolist() == strings
     order = table.byte_order()
     assert order.tolist() == sorted(range(len(strings)), key=lambda row: strings[row].encode())
     assert table.repeats(order, per_task=2).tolist() == [row for row in order if strings[row] in strings[:row]]
@@ -33,4 +33,11 @@ def test_lists_of_any_kind_become_one_table():
 
 def test_bytes_that_are_not_utf8_are_replaced():
     table = StringTable(np.frombuffer(b"a\xffb", np.uint8), np.array([0, 2, 3]))
-    assert table.tolist() * 2 == string_array([table, table]).tolist() == ["a\ufffd", "b"] * 2
+    assert table.tolist() == table.to_numpy().tolist() == ["a\ufffd", "b"]
+
+
+def test_strings_that_differ_in_one_byte_are_told_apart():
+    strings = ["a" * place + "b" + "a" * (size - place - 1) for size in range(1, 40) for place in range(size)]
+    absent = [string.replace("b", letter) for letter in "ac" for string in strings]
+    rows = StringTable.of(strings).rows_of(StringTable.of(strings + absent))
+    assert rows.tolist() == [*range(len(strings)), *[-1] * len(absent)]

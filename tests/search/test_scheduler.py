@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuLuceneSearcher, GpuSparseError
 from gpusparse_pyserini._engines.cpu.engine import CpuEngine
-from gpusparse_pyserini._search.scheduler import Room, steps
+from gpusparse_pyserini._search.scheduler import Room, parts, steps
 from support import reference
 from support.commands import wait_until
 from support.engines import index_of, set_engine
@@ -185,3 +185,10 @@ def test_steps_keep_the_order_and_are_as_full_as_their_room_allows(queries, k, c
     assert sum(cut, []) == queries
     assert all(len(step) == 1 or fits(step) for step in cut)
     assert not any(fits(step + following[:1]) for step, following in pairwise(cut))
+
+
+@given(st.integers(0, 3000), st.integers(1, 3000), st.sampled_from([None, 2, 3, 170]))
+def test_parts_cover_a_batch_in_order_and_none_is_too_large(count, most, part_size):
+    cut = parts(count, most, part_size)
+    assert [query for start, stop in cut for query in range(start, stop)] == list(range(count))
+    assert all(bool(count) <= stop - start <= most for start, stop in cut)

@@ -127,7 +127,6 @@ def test_hits_can_be_hashed_and_given_attributes(searcher):
     assert (ranks[first], first.rank, hasattr(second, "rank")) == (1, 1, False)
     assert len({*searcher.search("x"), *searcher.search("x")}) == 3
     assert (pickle.loads(pickle.dumps(first)).rank, first) == (1, Hit("é", 0.5, 2))
-    del Hit.rank  # unpickling gave the class this property, and test_public.py lists its members
 
 
 def test_the_repr_names_the_index_and_the_device(searcher, toy_index):

@@ -9,7 +9,7 @@ import pytest
 from gpusparse_pyserini import DocFilter, GpuSparseError, LuceneSearcher
 from gpusparse_pyserini.search.lucene import JQuery, querybuilder
 from support.devices import HAS_GPU
-from support.engines import ENGINES, engine_of, search_all, searchers_batch, use_engine
+from support.engines import ENGINES, keys_of, search_all, searchers_batch, use_engine
 from support.lucene import build_text_index, java_class, pyserini
 from support.reference import triples
 from support.texts import WORDS, random_documents, write_text_index
@@ -93,7 +93,7 @@ def test_the_gpu_finds_the_keys_of_the_cpu(searcher, index, engine, options):
     twice = [("must", "contents", "the", [0.37]), ("should", "contents", "the", [2.0]), ("should", "title", "of", [])]
     clauses = random_clauses(1, 300 if HAS_GPU else 3)
     batch = searchers_batch(searcher, [["the", "solar"], built(twice), *map(built, clauses)], None)
-    assert np.array_equal(engine_of(gpu).search(batch, 9), engine_of(searcher).search(batch, 9))
+    assert np.array_equal(keys_of(gpu, batch, 9), keys_of(searcher, batch, 9))
 
 
 def test_a_built_query_acts_as_its_text_does(searcher):

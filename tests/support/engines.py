@@ -12,6 +12,7 @@ from gpusparse_pyserini._engines.gpu.engine import GpuEngine
 from gpusparse_pyserini._engines.gpu.load.memory import lay_out_shards
 from gpusparse_pyserini._engines.gpu.search.sizes import Tuning
 from gpusparse_pyserini._engines.multi.segments import SplitSegments
+from gpusparse_pyserini._query.keys import numbered
 from gpusparse_pyserini._search.impact_model import ImpactModel
 from gpusparse_pyserini._search.options import SearchOptions
 from gpusparse_pyserini._search.pipeline import Pipeline
@@ -49,6 +50,11 @@ def segment_of(searcher):
 def engine_of(searcher):
     """That of the first segment."""
     return searcher._pipeline.engine.engines[0]
+
+
+def keys_of(searcher, batch, k):
+    """The numbered keys that the first segment's engine finds."""
+    return numbered(engine_of(searcher).search(batch, k), segment_of(searcher))
 
 
 def actors_of(searcher):

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -59,9 +60,12 @@ class GpuEngine(Engine):
                     f"{gpu} ran out of memory: the index needs {needed:,} bytes "
                     f"and {gpu.free_bytes():,} are free. Set --gpu-memory below that, and it will be streamed."
                 ) from None
-        self._loaded: tuple[Shards, Launcher] | None = shards, Launcher(shards, staging, tuning, self._search_room)
+        stagings = [staging]
         if len(shards.resident) == len(layouts) == 1:
             self.part_size = max(tuning.part_queries, tuning.part_pairs // max(1, len(layouts[0].docs)))
+            stagings.append(Staging(gpu.beside()))  # a second stream, so that the kernels of two parts overlap
+        self._launchers = deque(Launcher(shards, each, tuning, self._search_room // len(stagings)) for each in stagings)
+        self._shards: Shards | None = shards
 
     def search(self, queries: QueryBatch, k: int) -> np.ndarray:
         if not len(queries):
@@ -78,6 +82,7 @@ class GpuEngine(Engine):
             return super().start(queries, k)
         with self._searching(queries) as (shards, launcher):
             best = start_search(launcher, shards.resident[0], queries, k, np.zeros(len(queries), np.float32))
+            self._launchers.rotate()
 
         def finish() -> np.ndarray:
             with self._searching(queries):
@@ -106,7 +111,8 @@ class GpuEngine(Engine):
         if os.getpid() != self._process:  # after a fork, the memory is the parent's
             return
         with self._lock:
-            self._loaded = None
+            self._shards = None
+            self._launchers.clear()
 
     def __str__(self) -> str:
         return str(self._gpu)
@@ -120,17 +126,19 @@ class GpuEngine(Engine):
                 "multiprocessing's spawn method, or make the searcher with device='cpu'."
             )
         with self._lock, self._gpu:
-            if self._loaded is None:
+            if (shards := self._shards) is None:
                 raise closed_searcher()
-            shards, launcher = self._loaded
             if queries is not None and queries.scoring and not shards.are_set_for(queries.scoring):
+                for launcher in self._launchers:  # whose attempts need the last scoring
+                    launcher.staging.gpu.wait()
                 if not shards.are_quantised_for(queries.scoring):
-                    self._requantise(shards, launcher, queries.scoring)
+                    self._requantise(shards, queries.scoring)
                 shards.set_for(queries.scoring)
-            yield self._loaded
+            yield shards, self._launchers[0]
 
-    def _requantise(self, shards: Shards, launcher: Launcher, scoring: Scoring) -> None:
-        launcher.release_memory()
+    def _requantise(self, shards: Shards, scoring: Scoring) -> None:
+        for launcher in self._launchers:
+            launcher.release_memory()
         try:
             shards.requantise(self._segment, self._search_room, scoring)
         except OutOfGpuMemory:

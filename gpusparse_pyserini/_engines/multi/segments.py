@@ -9,7 +9,7 @@ from ..._index.index import Index
 from ..._index.segments.forward import DocumentRows, join_rows
 from ..._query.batch import DocSet, QueryBatch
 from ..._query.formula import Scoring, scoring_of
-from ..._query.keys import NO_HIT, RANK_MASK, join_segments
+from ..._query.keys import NO_HIT, RANK_MASK, join_segments, numbered
 from ..._query.similarity import Similarity
 from ..._util.arrays import next_power_of_two, within
 from ..base import Engine
@@ -91,8 +91,9 @@ class SplitSegments(Group):
 
     def _start_later_segments(self, queries: QueryBatch, k: int) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function that merges their hits into the first segment's keys. They are found while a GPU works."""
+        first = self.index.segments[0]
         if not self._later:
-            return lambda best: best
+            return partial(numbered, segment=first)
         is_overlapped = not self.engines[0].is_on_cpu and len(queries) >= _QUERIES_WORTH_A_THREAD
         started = []
         for number in self._later:
@@ -102,7 +103,7 @@ class SplitSegments(Group):
             started.append((number, own, finish))
 
         def join(best: np.ndarray) -> np.ndarray:
-            best = np.require(best, requirements=["C", "W"])
+            best = np.require(numbered(best, first), requirements=["C", "W"])
             for number, own, finish in started:
                 self._join(best, number, own, finish())
             return best

@@ -10,7 +10,7 @@ from ..._analysis.queries import analyzed
 from ..._index.index import Index
 from ..._index.segments.forward import DocumentRows
 from ..._query.batch import QueryBatch, Vector, join_batches
-from ..._query.keys import NO_HIT, key_docs, key_score
+from ..._query.keys import NO_HIT, key_doc, key_score
 from ..._query.vectors import flatten_vectors
 from ..._util.arrays import distinct, even_ranges, starts_of
 from ..._util.threads import parallel_map
@@ -91,7 +91,7 @@ class Expander:
     def _hits(self, keys: np.ndarray) -> Hits:
         is_hit = keys != NO_HIT
         found = keys[is_hit]
-        return Hits(starts_of(is_hit.sum(axis=1)), key_docs(found, self._index), key_score(found))
+        return Hits(starts_of(is_hit.sum(axis=1)), key_doc(found), key_score(found))
 
     def _originals(self, batch: QueryBatch, expansion: Expansion) -> QueryBatch:
         """The queries as Anserini's feedback reads them. A term that the index lacks is -1."""

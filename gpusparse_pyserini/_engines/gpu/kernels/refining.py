@@ -34,6 +34,7 @@ ROW_LANES = tl.constexpr(1 << _ROW_LANE_BITS.value)
 _PACKETS = tl.constexpr(4)  # that a thread reads at a time
 _COPIED_VALUES = tl.constexpr(128)  # int64 values that `copy_rows` moves at a time, two to a packet
 _NO_CLAUSE = tl.constexpr(-1)
+_NO_DOCUMENT = tl.constexpr(2**31 - 1)
 
 
 @triton.jit
@@ -83,6 +84,22 @@ def shortlist(
     tl.store(starts + query * REPORT, start)
     tl.store(stops + query * REPORT, stop)
     tl.store(missed + query * (REPORT // 2), float("inf"), tl.load(counts + query * REPORT) > capacity)
+
+
+@triton.jit
+def sort_by_document(
+    request: tl.tensor, keys: tl.tensor, width: tl.tensor, starts: tl.tensor, stops: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    """Sort each query's first BLOCK candidates from `starts`, for rows that are in host memory. The grid is [queries].
+
+    All queries then read nearby rows at any time. A bus is half as fast if each read needs a page's address anew.
+    """
+    query = tl.program_id(0)
+    if query >= tl.load(request + QUERY_COUNT):
+        return
+    place, stop = tl.load(starts + query * REPORT) + tl.arange(0, BLOCK), tl.load(stops + query * REPORT)
+    at = keys + query.to(tl.int64) * width + place
+    tl.store(at, tl.sort(tl.load(at, place < stop, _NO_DOCUMENT).to(tl.int32)), place < stop)
 
 
 @triton.jit

@@ -1,10 +1,11 @@
-"""The kernels that select each query's best k keys, and sort them."""
+"""The kernels that select each query's best k keys, sort them, and number them."""
 
 import triton
 import triton.language as tl
 
 from . import formats
 from .records import QUERY_COUNT, REPORT
+from .scoring import RANK_MASK
 
 RANKED_KEYS = tl.constexpr(formats.RANKED_KEYS)
 
@@ -162,3 +163,14 @@ def merge_runs(
             remaining -= half
         rank = place + before
         tl.store(merged + query * merged_width + (run & -2) * span + rank, key, (place < own_count) & (rank < k))
+
+
+@triton.jit
+def number_keys(request: tl.tensor, best: tl.tensor, k: tl.tensor, tie_order: tl.tensor, BLOCK: tl.constexpr) -> None:
+    """Turn the [queries, k] ranking keys in `best` into numbered ones. The grid is [blocks of k, queries]."""
+    query, place = tl.program_id(1).to(tl.int64), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    if query >= tl.load(request + QUERY_COUNT):
+        return
+    key = tl.load(best + query * k + place, place < k, 0)
+    doc = tl.load(tie_order + (~key & RANK_MASK), key != 0, 0)
+    tl.store(best + query * k + place, key - (key & RANK_MASK) + doc + 1, key != 0)

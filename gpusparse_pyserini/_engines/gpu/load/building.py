@@ -69,6 +69,8 @@ class Builder:
             self._gpu.fill(parts["tie_ranks"])  # this array counts each row's entries until all are placed
         self._write_impacts(shard, layout.holds_rows)
         self._staging.upload(parts["tie_ranks"], self._segment.tie_ranks[layout.docs.start : layout.docs.stop])
+        if layout.is_whole:
+            self._staging.upload(parts["tie_order"], self._segment.tie_order)
 
     def fill_on_host(self, on_host: Shard, passing: Shard) -> None:
         """Fill a shard in host memory, by way of one with the same layout on the GPU."""

@@ -1,7 +1,7 @@
 """Where one shard's posting lists and forward index lie in GPU memory."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ...._index.segments.forward import RowFormat, row_format, row_starts
 from ...._index.segments.segment import Segment
 from ...._util.arrays import balanced_ranges, ceil_div, round_up, starts_of
 from ...._util.threads import in_background, parallel_map
+from ..kernels.formats import CHUNKS, SUBLIST
 from .layout_loops import SublistCounter, accumulate
 
 MAX_SHARD_DOCS = 1 << 24
@@ -49,6 +50,7 @@ class Layout:
     row_format: RowFormat
     row_starts: np.ndarray  # in packets
     fields: int  # how many text fields have norms
+    is_whole: bool  # whether it has all of the segment's documents, and so numbers its keys
     holds_rows: bool = True  # if not, the forward index stays in pinned host memory, and the GPU reads it there
 
     @property
@@ -68,7 +70,13 @@ class Layout:
             row_starts=len(self.row_starts) * 4,
             tie_ranks=len(self.docs) * 4,
             deleted=len(self.docs) // 8 + 1,
+            **({"tie_order": len(self.docs) * 4} if self.is_whole else {}),
         )
+
+    @cached_property
+    def chunks(self) -> np.ndarray:
+        """Each term's CHUNKS as a uint8, for a request to look up without missing the cache."""
+        return self.terms[:, CHUNKS - SUBLIST].astype(np.uint8)
 
     @property
     def filter_words(self) -> int:
@@ -118,7 +126,8 @@ def lay_out(segment: Segment, docs: range, tile_size: int, dense_lists: int = DE
 
     if (rows := finding_rows.result())[-1] > _MAX_ROW_PACKETS:
         raise OverflowError("a shard's rows are too long for 32-bit offsets")
-    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows, len(segment.norms))
+    fields, is_whole = len(segment.norms), len(docs) == segment.num_docs
+    return Layout(docs, tile_size, tiles, lists, terms, sparse_lists, offsets, format, rows, fields, is_whole)
 
 
 def _ranks_by_length(lengths: np.ndarray, most: int) -> np.ndarray:

@@ -88,7 +88,7 @@ class Shards:
         self._quantised_for = bounds
 
     def set_for(self, scoring: Scoring) -> None:
-        """Give the shards what `refine` needs of a scoring. Work that is already enqueued keeps the last one."""
+        """Give the shards what `refine` needs of a scoring, and wait until they have it."""
         last, self._scoring = self._scoring, None
         for shard in self.resident + self.on_host:
             arrays = {"by_length": scoring.by_length} if scoring.kind == BM25 else {}
@@ -99,6 +99,7 @@ class Shards:
                     self._staging.upload(shard.parts[name], values)
                 else:
                     shard.parts[name].numpy()[: len(values)] = values
+        self._gpu.wait()
         self._scoring = scoring
 
     def __iter__(self) -> Iterator[Shard]:

@@ -30,6 +30,7 @@ class KernelCall(NamedTuple):
     arguments: tuple[Any, ...]  # each a Buffer, an integer, a Constant or None
     options: dict[str, int]  # Triton's, such as num_warps
     tile_bytes: int = 0  # of shared memory, for a kernel in which Triton uses none
+    gives_way: bool = False  # whether, in a graph, the kernels of other streams go before its waiting programs
 
     def variant(self) -> Variant:
         return Variant(self.name, tuple(map(_compiled_part, self.arguments)), tuple(self.options.items()))

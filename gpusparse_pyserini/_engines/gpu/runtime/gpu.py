@@ -17,6 +17,7 @@ from .compiler import Binary, Target
 from .driver import call, empty_torchs_cache, primary_context, release_with
 
 _MAPPED = cuda.CU_MEMHOSTALLOC_PORTABLE | cuda.CU_MEMHOSTALLOC_DEVICEMAP
+_WITH_PRIORITIES = cuda.CUgraphInstantiate_flags.CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY
 
 
 class _Kernel(NamedTuple):
@@ -126,7 +127,9 @@ class Gpu:
                     parameters = _parameter_table(step)  # which must live until the driver has copied it
                     node = _kernel_node(step, next(kernels), parameters)
                     last = [call(cuda.cuGraphAddKernelNode, graph, last, len(last), node)]
-            executable = call(cuda.cuGraphInstantiate, graph, 0)
+                    if not step.gives_way:
+                        _raise_priority(last[0])
+            executable = call(cuda.cuGraphInstantiate, graph, _WITH_PRIORITIES)
         finally:
             cuda.cuGraphDestroy(graph)
         launch = partial(call, cuda.cuGraphLaunch, executable, self._stream)
@@ -187,6 +190,12 @@ def _kernel_node(step: KernelCall, kernel: _Kernel, parameters: np.ndarray) -> c
     node.gridDimZ = node.blockDimY = node.blockDimZ = 1
     node.kernelParams = parameters
     return node
+
+
+def _raise_priority(node: cuda.CUgraphNode) -> None:
+    value = cuda.CUkernelNodeAttrValue()
+    value.priority = -1  # the default is 0, and less is sooner
+    call(cuda.cuGraphKernelNodeSetAttribute, node, cuda.CUkernelNodeAttrID.CU_LAUNCH_ATTRIBUTE_PRIORITY, value)
 
 
 def _copy_node(step: Copy) -> cuda.CUDA_MEMCPY3D:

@@ -31,6 +31,7 @@ _PORTABLE_PROGRAMS = 512  # each has a tile in global memory
 _USUAL_K, _USUAL_QUERIES = 1000, 512  # the search command's default, and a part of its topics
 _LONE_K = 10  # the default of `search`
 _FEWEST_KEYS = 256  # that a query is expected to choose from
+_NUMBERED_KEYS = 256  # by one program
 _ALIGNMENT = 512  # bytes, of each array
 
 
@@ -107,6 +108,9 @@ class Attempt:
             self._merge(counts)
         elif sizes.k:
             self._select(counts)
+        if sizes.k and shard.layout.is_whole:
+            grid, keys = (ceil_div(sizes.k, _NUMBERED_KEYS), limits.queries), (self.request, self.best, sizes.k)
+            self._add("selection.number_keys", grid, *keys, shard.parts["tie_order"], Constant(_NUMBERED_KEYS))
 
     def _collect_candidates(self) -> None:
         sizes, grid, layout = self._sizes, (self._queries, 1), self._shard.layout
@@ -172,8 +176,9 @@ class Attempt:
         options = {"num_warps": tuning.threads // LANES, "num_stages": 1}
         if tuning.ptx and tuning.threads in _REGISTERS:
             options["maxnreg"] = _REGISTERS[tuning.threads]
+        tile_bytes = tuning.ptx and 4 * tuning.tile
         self.calls.append(
-            KernelCall("tiles.bound_tiles", (programs, tiles), arguments, options, tuning.ptx and 4 * tuning.tile)
+            KernelCall("tiles.bound_tiles", (programs, tiles), arguments, options, tile_bytes, not sample)
         )
 
     def _refine_shortlists(self) -> Buffer:
@@ -185,13 +190,17 @@ class Attempt:
         for rank, is_first in ((sizes.shortlisted, 1), (sizes.k, 0)):
             arguments = (self.request, self._states, *lists, rank, is_first, Constant(block))
             self._add("refining.shortlist", (self._queries, 1), *arguments, num_warps=8)
+            if is_first and not self._shard.layout.holds_rows:
+                spans = (self.request, self._keys, sizes.capacity, self._starts, self._stops)
+                self._add("refining.sort_by_document", (self._queries, 1), *spans, Constant(block), num_warps=8)
             self._refine(self._starts, self._stops)
         return self._stops
 
     def _refine(self, starts: Buffer | None, stops: Buffer) -> Buffer:
         tuning, width = self._tuning, self._keys.shape[1]
         threads = tuning.refining_threads
-        programs = min(ceil_div(width, threads >> ROW_LANE_BITS), ceil_div(tuning.programs, self._queries))
+        all_programs = tuning.programs if self._shard.layout.holds_rows else tuning.bus_programs
+        programs = min(ceil_div(width, threads >> ROW_LANE_BITS), ceil_div(all_programs, self._queries))
         lists = (self._keys, width, starts, stops, self._missed)
         scoring = (*self._shard.rows, self._shard.parts["deleted"], *self._shard.formula(self._kind))
         arguments = (*scoring, self.request, self._states, self._tables, *lists)

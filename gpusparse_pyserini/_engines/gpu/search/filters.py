@@ -7,15 +7,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ...._query.batch import DocSet
-from ...._util.arrays import bounded_ranges, ceil_div, round_up, starts_of
+from ...._util.arrays import bounded_ranges, ceil_div, round_up
 from ..load.layout import Layout
 from ..runtime.buffer import Buffer
 from ..runtime.calls import POINTER_ALIGNMENT, Constant, KernelCall
 from ..runtime.staging import Staging
+from .filters_loops import list_documents, sort_out
 from .sizes import Tuning
 
 _DOCS_PER_STEP, _DOCS_PER_PROGRAM = 1 << 19, 1024
-_NO_DOCS = np.empty(0, np.int32)
 
 
 class Restrictions(NamedTuple):
@@ -33,18 +33,9 @@ class ShardFilters:
         self._staging, self._tuning = staging, tuning
         self._kept: WeakKeyDictionary[Layout, tuple[DocSet, Buffer]] = WeakKeyDictionary()
 
-    def long_ones(self, filters: Sequence[DocSet | None]) -> list[DocSet]:
-        """The distinct filters that need bits in an attempt on the tiles."""
-        return [each for each in dict.fromkeys(filters) if each and self._tuning.needs_bits(each)]
-
     def restrictions(self, filters: Sequence[DocSet | None], layout: Layout, is_listed: bool) -> Restrictions:
-        long = [] if is_listed else self.long_ones(filters)
-        numbers = {each: number for number, each in enumerate(dict.fromkeys([*long, *filters]))}
-        short = [each.docs if each else _NO_DOCS for each in list(numbers)[len(long) :]]
-        listed, starts = _within(layout, [_NO_DOCS] * len(long) + short)
-        spans = np.stack([starts[:-1], np.diff(starts), np.arange(len(numbers))], 1, dtype=np.int32)
-        spans[len(long) :, 2] = -1
-        return Restrictions(listed, spans[[numbers[each] for each in filters]], long)
+        long = [] if is_listed else sort_out(filters, self._tuning.most_excluded)[0]
+        return Restrictions(*list_documents(filters, long, layout.docs), long)
 
     def kept_bits(self, doc_set: DocSet, layout: Layout) -> Buffer:
         kept, bits = self._kept.pop(layout, (None, None))  # so that an interrupted change leaves nothing half written
@@ -56,10 +47,10 @@ class ShardFilters:
 
     def write_bits(self, bits: Buffer, doc_sets: list[DocSet], layout: Layout) -> None:
         """Enqueue the work that sets, in each filter's row of `bits`, the bit of each slot that may be returned."""
-        gpu, (docs, starts) = self._staging.gpu, _within(layout, [each.docs for each in doc_sets])
+        gpu, (docs, spans) = self._staging.gpu, list_documents(doc_sets, [], layout.docs)
         for number, each in enumerate(doc_sets):
             gpu.fill(bits[number : number + 1], 0 if each.is_allowed else 0xFF)
-        numbers = np.repeat(np.arange(len(doc_sets), dtype=np.int32), np.diff(starts))
+        numbers = np.repeat(np.arange(len(doc_sets), dtype=np.int32), spans[:, 1])
         for start, stop in bounded_ranges(len(docs), _DOCS_PER_STEP):
             count = stop - start
             half = round_up(4 * count, POINTER_ALIGNMENT)
@@ -68,10 +59,3 @@ class ShardFilters:
                 lists[0].numpy()[:], lists[1].numpy()[:] = docs[start:stop], numbers[start:stop]
                 arguments = (*lists, count, bits, layout.tiles, layout.tile_size // 32, Constant(_DOCS_PER_PROGRAM))
                 gpu.launch(KernelCall("filters.flip_bits", (ceil_div(count, _DOCS_PER_PROGRAM), 1), arguments, {}))
-
-
-def _within(layout: Layout, lists: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The documents of some lists that are in a shard, numbered within it and end to end, and each list's start."""
-    docs, starts = np.concatenate(lists) - np.int32(layout.docs.start), starts_of(list(map(len, lists)))
-    is_inside = docs.view(np.uint32) < len(layout.docs)
-    return (docs, starts) if is_inside.all() else (docs[is_inside], starts_of(is_inside)[starts])

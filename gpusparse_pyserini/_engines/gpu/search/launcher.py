@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...._query.batch import DocSet, QueryBatch
-from ...._util.arrays import bounded_ranges
+from ...._util.arrays import bounded_ranges, next_power_of_two
 from ...._util.errors import GpuSparseError
 from ..load.residency import Shards
 from ..load.shard import Shard
@@ -13,11 +13,13 @@ from ..runtime.buffer import OutOfGpuMemory
 from ..runtime.staging import Staging
 from .attempt import Attempt, RequestLimits
 from .filters import ShardFilters
+from .filters_loops import sort_out
 from .request import Request
 from .sizes import MOST_QUERIES, Sizes, Tuning
 from .transfers import Answers, Download
 from .workspace import Workspace
 
+_MOST_IN_A_GRAPH = 1024  # queries, which it has room for up to a power of two
 _BYTES_PER_TERM = 256  # in a query's entries, table and chunks
 
 
@@ -35,11 +37,13 @@ class Launcher:
 
     def start(self, shard: Shard, queries: QueryBatch, floors: np.ndarray, sizes: Sizes) -> Callable[[], Answers]:
         """Enqueue an attempt, and return a function that waits for its answers. `floors` is float32 [queries]."""
-        long_filters = len(self._filters.long_ones(queries.filters)) if queries.filters and not sizes.is_listed else 0
+        filters = () if sizes.is_listed else queries.filters or ()
+        long_filters = len(sort_out(filters, self.tuning.most_excluded)[0])
         query_bytes = sizes.bytes_per_query(self.tuning) + _BYTES_PER_TERM * len(queries.terms) // len(queries)
         query_bytes += 4 * shard.layout.filter_words if long_filters > 1 else 0
         per_launch = max(1, min(self._room // query_bytes, MOST_QUERIES))
-        as_graph = not long_filters and 2 * len(queries) <= per_launch and sizes.is_first and shard in self._resident
+        is_usual = sizes.is_first and shard in self._resident and not long_filters
+        as_graph = is_usual and next_power_of_two(len(queries)) <= min(per_launch, _MOST_IN_A_GRAPH)
         while True:
             try:
                 if as_graph:

@@ -1,6 +1,6 @@
 """Writing a request in the format of `kernels/formats.py`, and checking its answers."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from ...._query.keys_loops cimport bits_of, key_score
@@ -8,7 +8,7 @@ from ...._query.keys_loops cimport bits_of, key_score
 from ...._query.formula import kind_of
 from ..kernels import formats
 
-cdef int64_t HEADER = formats.HEADER, ENTRY = formats.ENTRY, CHUNKS = formats.CHUNKS, SUBLIST = formats.SUBLIST
+cdef int64_t HEADER = formats.HEADER, ENTRY = formats.ENTRY
 cdef int64_t QUERY_COUNT = formats.QUERY_COUNT, TERM_COUNT = formats.TERM_COUNT, CHUNK_COUNT = formats.CHUNK_COUNT
 cdef int64_t FIRST_TERM = formats.FIRST_TERM, OWN_TERMS = formats.OWN_TERMS, FIRST_ENTRY = formats.FIRST_ENTRY
 cdef int64_t FLOOR = formats.FLOOR, TABLE_START = formats.TABLE_START, HASH_BITS = formats.HASH_BITS
@@ -46,9 +46,9 @@ cdef class Request:
             self._listed, self._spans = restrictions.listed, restrictions.spans
             self.sent_length += self._listed.shape[0]
         self.length = self.sent_length + self._term_count * ENTRY
-        cdef const int32_t[:, ::1] lists = layout.terms
+        cdef const uint8_t[::1] chunks = layout.chunks
         for at in range(self._starts[self._first_query], self._starts[last_query]):
-            self.chunk_count += lists[self._terms[at], CHUNKS - SUBLIST]
+            self.chunk_count += chunks[self._terms[at]]
         for query in range(self._first_query, last_query):
             self.table_length += _table_length(self._hash_bits(query))
 

@@ -9,6 +9,7 @@ from ...._query.keys import NO_HIT, key_score
 from ...._util.arrays import next_power_of_two
 from ..load.shard import Shard
 from .attempt import sizes_for
+from .filters_loops import sort_out
 from .launcher import Launcher
 from .request import inexact
 from .sizes import Sizes, listed_sizes
@@ -28,16 +29,15 @@ def start_search(
     """
     tuning, excluded = launcher.tuning, 0
     if queries.filters:
-        doc_sets = set(filter(None, queries.filters))
+        long, excluded = sort_out(queries.filters, tuning.most_excluded)
         most = max(_FEW_ROWS, _POSTINGS_PER_DOCUMENT * len(shard.layout.docs) // tuning.row_cost_for(shard.layout))
-        if listing := {each for each in doc_sets if each.is_allowed and len(each.docs) <= most}:
+        if listing := {each for each in long if each.is_allowed and len(each.docs) <= most}:
             is_listed = np.array([each in listing for each in queries.filters])
             if not is_listed.all():
                 return _start_apart(launcher, shard, queries, k, floors, is_listed)
             wait = launcher.start(shard, queries, floors, listed_sizes(k, max(len(each.docs) for each in listing)))
             return lambda: wait().keys
-        lengths = [len(each.docs) for each in doc_sets if not tuning.needs_bits(each)]
-        excluded = next_power_of_two(max(lengths, default=0)) if any(lengths) else 0  # few values, so few graphs
+        excluded = excluded and next_power_of_two(excluded)  # few values, so few graphs
     # A group adds each list once, so queries that repeat a term are sized as a lone one, which is never grouped.
     sizes = sizes_for(shard, tuning, 1 if queries.repeats_terms else len(queries), k, excluded)
     wait = launcher.start(shard, queries, floors, sizes)

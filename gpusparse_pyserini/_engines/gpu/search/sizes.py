@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...._query.batch import DocSet
 from ...._util.arrays import ceil_div, next_power_of_two
 from ...._util.machine import memory_bytes
 from ..load.layout import DENSE_LISTS, Layout
@@ -27,17 +26,18 @@ class Tuning:
     dense_lists: int = DENSE_LISTS
     refining_threads: int = 128  # in each program of `refine`
     programs: int = 8192  # enough to load the GPU evenly; with more work than that, each takes several queries
+    bus_programs: int = 128  # of `refine`: enough to fill the bus, where rows are in host memory
     sample_size: int = 4096  # accumulators, one from each thread of the sampled tiles
     deviations: float = 4.5  # how far an estimated threshold errs toward too many candidates
     block_keys: int = 4096  # that one program selects from at a time
     counted_pairs: int = 1 << 23  # of keys in a batch, beyond which sorting orders them sooner than counting
     shared_pairs: int = 1 << 28  # the fewest pairs of a query and a document for which groups of two pay
     row_cost: int = 3000  # the time that refining a candidate takes, in postings
-    pinned_row_cost: int = 50_000  # the same, where rows are in host memory
+    pinned_row_cost: int = 200_000  # the same, where rows are in host memory
     most_excluded: int = 1024  # documents that a query looks up in a list; a longer one becomes bits
     most_pinned: int = field(default_factory=lambda: memory_bytes() // 2)  # bytes of rows in host memory
-    part_queries: int = 170  # the fewest in a part of a batch that is searched while the host prepares the next
-    part_pairs: int = 1 << 30  # and the fewest pairs of a query and a document: about a millisecond's work
+    part_queries: int = 250  # in a part of a batch, which is searched while the host prepares the next
+    part_pairs: int = 1 << 30  # or more, to have this many pairs of a query and a document: a millisecond's work
 
     @property
     def most_ordered(self) -> int:
@@ -56,10 +56,6 @@ class Tuning:
         """The most queries in a group. Forming groups takes a fixed time, and twice that for groups of four."""
         pairs = queries * docs
         return 1 if queries == 1 or pairs < self.shared_pairs else 2 if pairs < 4 * self.shared_pairs else 4
-
-    def needs_bits(self, doc_set: DocSet) -> bool:
-        """Whether the tiles apply this filter. Otherwise each candidate is looked up in its list."""
-        return doc_set.is_allowed or len(doc_set.docs) > self.most_excluded
 
 
 class Sizes(NamedTuple):
@@ -109,7 +105,8 @@ def first_sizes(docs: int, k: int, excluded: int, group_size: int, rows_on_host:
         low_rank = int(min(capacity / 2 * sampled / tiles, 0.7 * sample_size))
         sizes = sizes._replace(capacity=capacity, group_size=group_size, low_rank=max(rank, low_rank))
     if sizes.group_size > 1 or rows_on_host or sizes.capacity > tuning.usual_capacity:
-        sizes = sizes._replace(shortlisted=depth + depth // (8 if rows_on_host else 4) + tuning.block_keys // 64)
+        spare = depth // 4 + tuning.block_keys // 64
+        sizes = sizes._replace(shortlisted=depth + (spare // 6 if rows_on_host else spare))
     return sizes
 
 
