@@ -17,6 +17,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer, BertConfig, BertForMaskedLM
 
+from eval.common.real_text import query_texts
 from eval.common.timing import clocked, summary
 from gpusparse_pyserini._encoders.base import EncoderOptions
 from gpusparse_pyserini._encoders.masked_lm import SpladeEncoder
@@ -149,10 +150,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=12, help="the time for the two baselines (default: 12)")
     args = parser.parse_args()
 
-    texts = [topic.query for topic in stream_topics(args.topics)]
-    if args.word_pieces:
-        pieces = ([token for token in dict.fromkeys(text.split()) if token != "[SEP]"] for text in texts)
-        texts = [" ".join(each).replace(" ##", "") for each in pieces]
+    texts = query_texts(args.topics) if args.word_pieces else [topic.query for topic in stream_topics(args.topics)]
     with tempfile.TemporaryDirectory() as folder:
         if not args.model:
             print("Synthetic model: BERT-base with random weights")

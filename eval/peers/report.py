@@ -19,6 +19,7 @@ _TITLES = {
     "independent": "Synthetic, independent",
     "topical": "Synthetic, topical",
     "text": "Synthetic text",
+    "real": "The real passages",
 }
 _MARKERS = "osD^v"
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -40,10 +40,10 @@ class System:
     label: str
     package: str
     build: Callable[[Index, Path], None] | None  # None searches the collection as it is
-    load: Callable[[Path, Queries, int], Callable[[int], list[Trial]]]  # load(folder, queries, threads)(k)
+    load: Callable[[Path, Any, int], Callable[[int], list[Trial]]]  # load(folder, queries, threads)(k)
 
 
-def qids_of(queries: Queries) -> list[str]:
+def qids_of(queries: Sequence[Any]) -> list[str]:
     return list(map(str, range(len(queries))))
 
 
@@ -69,11 +69,11 @@ def convert_pyserinis(index: Index, folder: Path) -> None:
 
 
 def _load_ours(device: str, folder: Path, queries: Queries, threads: int) -> Callable[[int], list[Trial]]:
-    return our_trials(GpuImpactSearcher(folder / "collection", None, device=device), queries)
+    return our_trials(GpuImpactSearcher(folder / "collection", None, device=device), texts_of(queries), queries)
 
 
-def our_trials(searcher: Any, queries: Queries) -> Callable[[int], list[Trial]]:
-    texts, qids = texts_of(queries), qids_of(queries)
+def our_trials(searcher: Any, texts: list[str], queries: Sequence[Any]) -> Callable[[int], list[Trial]]:
+    qids = qids_of(queries)
 
     def docids(arrays: Any) -> list[list[str]]:
         return [row.tolist() for row in np.split(arrays.docids, arrays.offsets[1:-1])]

@@ -17,6 +17,7 @@ A release that cannot read the current format gets copies of the indexes in form
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -55,15 +56,16 @@ def main(args: argparse.Namespace) -> None:
             version: stack.enter_context(running_cases(root, [*(copy_for(root, each) for each in indexes), queries]))
             for version, root in roots.items()
         }
-        while (cases := ask(processes, "next"))["current"]:
-            name, unit = cases["current"]["name"], cases["current"]["unit"]
-            if args.only not in name:
+        while case := ask(processes, "next")["current"]:
+            name, unit = case["name"], case["unit"]
+            if not re.search(args.only, name):
                 continue
-            turns = take_turns(processes, args.seconds)
+            timed = processes if case["is_public"] else {"current": processes["current"]}
+            digests, turns = ask(timed, "check"), take_turns(timed, args.seconds)
             row = {version: summary(values) for version, values in turns.items()}
-            row |= {f"{version}_digest": case["digest"] for version, case in cases.items()}
+            row |= {f"{version}_digest": digest for version, digest in digests.items()}
             line = f"{name:<60}{unit:<12}" + "".join(f"{version} {spread(turns[version])}" for version in turns)
-            if args.release:
+            if "release" in turns:
                 row["ratio"] = round(statistics.median(turns["current"]) / statistics.median(turns["release"]), 3)
                 line += f"ratio {row['ratio']:.3f}"
                 if row["ratio"] > TOLERATED_RATIO:
@@ -137,5 +139,5 @@ if __name__ == "__main__":
     parser = arguments(__doc__)
     parser.add_argument("--release", type=Path, help="a checkout of an earlier commit")
     parser.add_argument("--seconds", type=float, default=1, help="of timing, for each case and version (default: 1)")
-    parser.add_argument("--only", default="", metavar="TEXT", help="time only the cases with this in their name")
+    parser.add_argument("--only", default="", metavar="REGEX", help="time only the cases whose names it finds")
     main(parser.parse_args())

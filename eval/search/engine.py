@@ -19,7 +19,7 @@ from eval.common.timing import repeated, summary, timed
 from eval.synthetic.vectors import read_queries
 from gpusparse_pyserini._index.index import Index
 from gpusparse_pyserini._query.batch import QueryBatch
-from gpusparse_pyserini._query.keys import key_score, make_key
+from gpusparse_pyserini._query.keys import key_doc, key_score
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "kernels"))
 from baselines import MAX_BATCH, baselines_that_fit  # noqa: E402
@@ -102,9 +102,9 @@ def fastest_setting(baseline: Baseline, queries: Queries, k: int) -> Any:
 
 def agree(keys: np.ndarray, scores: np.ndarray, docs: np.ndarray, index: Index) -> bool:
     """The same scores at every rank, and the same documents but for the choice among those tied for last."""
-    theirs = np.sort(make_key(scores, index.segments[0].tie_ranks[docs]))
+    theirs = np.take_along_axis(docs, np.lexsort([index.segments[0].tie_ranks[docs], -scores]), axis=1)
     above_last = scores > scores[:, -1:]
-    return np.array_equal(key_score(keys), scores) and np.array_equal(keys[above_last], theirs[:, ::-1][above_last])
+    return np.array_equal(key_score(keys), scores) and np.array_equal(key_doc(keys[above_last]), theirs[above_last])
 
 
 def free_memory() -> None:

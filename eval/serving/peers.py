@@ -15,8 +15,10 @@ from urllib.parse import urlencode
 from eval.common.setup import Results, arguments_without_topics
 from eval.common.timing import run_python
 from eval.serving.load import answers, get, post, serving
-from eval.serving.rates import BATCH_CLIENTS, SINGLE_CLIENTS, K, measure
+from eval.serving.rates import BATCH_CLIENTS, SINGLE_CLIENTS, measure
 from gpusparse_pyserini import convert_index, read_topics
+
+K = 10
 
 
 def main() -> None:

@@ -1,9 +1,10 @@
-"""The server's queries a second and latency at k = 10, and its memory under a long load.
+"""The server's queries a second and latency, and its memory under a long load.
 
     python -m eval.serving.rates --work-dir DIR --topics-dir DIR --output FILE [--hold 300]
 
-The collection is synthetic, and stores no texts. The queries are MS MARCO's SPLADE++ dev queries, as dicts of weights.
-The server has its default settings, and the clients run on the same machine.
+The collection is synthetic, and each query gets three stored passages, as in Search-R1. The queries are MS MARCO's
+SPLADE++ dev queries, as dicts of weights. The server has its default settings, and the clients run on
+the same machine.
 """
 
 import sys
@@ -20,7 +21,7 @@ from eval.serving.load import Server, answers, get, load, post, serving
 from eval.synthetic.vectors import read_queries
 from gpusparse_pyserini import GpuImpactSearcher
 
-K, BATCH_CLIENTS, SINGLE_CLIENTS = 10, 4, 64
+K, BATCH_CLIENTS, SINGLE_CLIENTS = 3, 4, 64
 COMPARED_QUERIES, HOLD_STEPS = 200, 10
 
 
@@ -63,7 +64,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2, help="of each round")
     parser.add_argument("--hold", type=float, default=300, help="seconds of the long load")
     args = parser.parse_args()
-    results, index = Results(args.output), collection(args, args.docs)
+    results, index = Results(args.output), collection(args, args.docs, "stored")
     queries, batch = read_queries(args.topics_dir, "splade-pp"), args.batch
 
     def retrieving(some: list) -> bytes:

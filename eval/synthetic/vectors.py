@@ -5,8 +5,9 @@
 independent  30,522 terms and 120 to a document, each drawn on its own. A term's density follows its frequency in
              the SPLADE++ dev queries, fitted so that a query and a document share 1.8 terms. The four most
              frequent then get the real index's four longest lists: 66%, 21%, 19% and 18% of documents.
-topical      The same, but 26 terms to a document come from its topic, with higher weights. A topic is the terms
-             of one dev query, and its documents are neighbours.
+stored       The same, with a passage of corpus.py stored for each document. 100,000 passages repeat.
+topical      As independent, but 26 terms to a document come from its topic, with higher weights. A topic is the
+             terms of one dev query, and its documents are neighbours.
 large        3,514,102 terms, as DeepImpact has, and 71 to a document, for DeepImpact's dev queries.
 
 Weights are exponential with a mean of 50, up to 320. The same arguments give the same index.
@@ -15,9 +16,10 @@ Weights are exponential with a mean of 50, up to 320. The same arguments give th
 import argparse
 from collections import Counter
 from functools import cache
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from gpusparse_pyserini._encoders.tokens import count_tokens
@@ -29,7 +31,7 @@ from gpusparse_pyserini._util.arrays import balanced_ranges, starts_of
 from gpusparse_pyserini._util.threads import streamed_map
 
 MS_MARCO_DOCS = 8_841_823
-KINDS = ("independent", "topical", "large")
+KINDS = ("independent", "stored", "topical", "large")
 TOPICS_FILES = {
     "splade-pp": "topics.msmarco-passage.dev-subset.splade-pp-ed.tsv.gz",
     "splade-v3": "topics.msmarco-passage.dev-subset.splade-v3.tsv.gz",
@@ -41,6 +43,7 @@ TOPICS_FILES = {
 _LONGEST_LISTS = [0.66, 0.21, 0.19, 0.18]
 _TOPIC_DENSITY = 0.6
 _POSTINGS_PER_TASK = 1 << 22
+_DISTINCT_PASSAGES = 100_000
 
 
 @cache
@@ -65,6 +68,17 @@ def write_collection(output: Path, topics_dir: Path, size: int, kind: str = "ind
         for (first, last), (docs, weights, sizes) in zip(tasks, streamed_map(draw, tasks), strict=True):
             writer.add_lists(StringTable.of(terms[first:last]), sizes, docs, weights)
         writer.add_documents(StringTable.of(map(str, range(size))))
+        if kind == "stored":
+            writer.store.add_encoded(islice(cycle(_stored_passages(min(size, _DISTINCT_PASSAGES))), size))
+
+
+def _stored_passages(count: int) -> list[msgspec.Raw]:
+    """What `convert --store` keeps of a JSONL corpus."""
+    from eval.synthetic.corpus import passages  # which imports this module
+
+    records = [{"id": str(number), "contents": text} for number, text in enumerate(passages(0, count))]
+    fields = [{"contents": record["contents"], "raw": msgspec.json.encode(record).decode()} for record in records]
+    return [msgspec.Raw(msgspec.msgpack.encode(each)) for each in fields]
 
 
 def _wordpiece_vocabulary(topics_dir: Path) -> tuple[list[str], np.ndarray]:

@@ -1,5 +1,6 @@
 """What the comparison with other systems rests on: its recall, and its Lucene indexes."""
 
+import gzip
 import importlib
 import json
 
@@ -10,6 +11,7 @@ from support import reference
 from support.commands import ROOT, run_python
 from support.indexes import random_collection, random_queries, write_index
 from support.lucene import pyserini_searcher
+from support.sources import write_jsonl
 
 pytest.importorskip("matplotlib")
 pytest.importorskip("scipy")
@@ -42,6 +44,19 @@ def test_a_cached_collection_is_timed_and_reported(tmp_path):
     assert [(row["k"], row["recall"]) for row in rows] == [(10, 1), (10, 1), (1000, 1), (1000, 1)]
     assert "50 documents" in (tmp_path / "r.md").read_text()
     assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_real_passages_are_searched_with_queries_rebuilt_from_word_pieces(tmp_path):
+    write_jsonl(tmp_path / "passages.jsonl", [{"id": "0", "contents": "Turbines"}, {"id": "1", "contents": "tides"}])
+    topics = b"1\ttur tur ##bine [SEP]\n2\tcoal [SEP]\n"
+    (tmp_path / "topics.msmarco-passage.dev-subset.unicoil.tsv.gz").write_bytes(gzip.compress(topics))
+    places = ["--passages", tmp_path / "passages.jsonl", "--topics-dir", tmp_path, "--cache", tmp_path]
+    result = run_python("-m", "eval.peers.text", *places, "--systems", "cpu", "--output", tmp_path / "r.json", cwd=ROOT)
+    assert result.returncode == 0, result.stderr
+    assert json.loads((tmp_path / "real/queries.json").read_text()) == ["turbine"]
+    rows = json.loads((tmp_path / "r.json").read_text())["collections"]["real"]["rows"]
+    assert [row["recall"] for row in rows] == [1] * 4
 
 
 @pytest.mark.pyserini

@@ -135,9 +135,11 @@ def test_a_release_with_other_answers_is_named_and_still_saved(run_script, small
     with pytest.raises(SystemExit, match="^The versions disagree on: score$"):
         run_script("search.against_release", *small, "--seconds", 0, "--release", tmp_path)
     rows = rows_of(output)
-    for row in rows:
+    alone = [row["case"] for row in rows if "release" not in row]
+    assert alone == ["the engine alone", "BM25: the engine alone"]
+    for row in (row for row in rows if "release" in row):
         assert row["ratio"] == pytest.approx(row["current"]["median"] / row["release"]["median"], abs=1e-3, rel=2e-3)
-    assert capsys.readouterr().out.count(" ±") == 2 * len(rows)
+    assert capsys.readouterr().out.count(" ±") == 2 * len(rows) - len(alone)
 
 
 def test_a_release_that_is_missing_or_broken_is_named(run_script, small, tmp_path):
