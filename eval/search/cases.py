@@ -193,7 +193,9 @@ def arrays_case(name: str, searcher: Searcher, queries: list, k: int = K) -> Cas
 def engine_case(name: str, searcher: Searcher, queries: list) -> Case:
     @cache
     def searches() -> Iterator[Callable[[], Any]]:
-        pipeline, options = searcher._pipeline, searcher._call_options()  # noqa: SLF001
+        from gpusparse_pyserini._pyserini.searcher import pipeline_and_options  # which a release may not have
+
+        pipeline, options = pipeline_and_options(searcher)
         batches = [pipeline.batch(pipeline.encode(batch, options), options) for batch in batches_of(queries)]
         return cycle([partial(pipeline.engine.search, batch, K) for batch in batches])
 

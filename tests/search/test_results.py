@@ -52,7 +52,7 @@ def test_a_forked_child_shares_its_loops_anew(searcher, expected):
     assert child.exitcode == 0
 
 
-def test_hit_objects_equal_the_arrays(searcher):
+def test_hit_objects_equal_brute_force(searcher):
     found = searcher.batch_search(QUERIES, range(len(QUERIES)), K)
     assert list(map(reference.triples, found.values())) == [reference.search(COLLECTION, each, K) for each in QUERIES]
     assert all(isinstance(hit, Hit) for hit in found[0])

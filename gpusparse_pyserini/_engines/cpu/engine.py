@@ -90,10 +90,11 @@ class CpuEngine(Engine):
         keys = np.zeros((max(1, len(parts)), len(queries), k), np.int64)
         search = partial(engine_loops.search, self._segment, queries, queries.formula(self._segment), self._tile)
         _ = self._segment.tie_ranks  # whose own tasks must not start inside ours
+        task_rows = self._task_rows(queries, k)
         return keys, [
             _Task(partial(search, self._docs[slice(*docs)], range(*rows), own, self._skips), own[slice(*rows)])
             for docs, own in zip(parts, keys, strict=False)
-            for rows in self._task_rows(queries, k)
+            for rows in task_rows
         ]
 
     def _task_rows(self, queries: QueryBatch, k: int) -> list[tuple[int, int]]:
