@@ -17,7 +17,10 @@ PACKAGE = "gpusparse_pyserini"
 PYSERINIS_PATHS = (
     "search search.lucene search.lucene.querybuilder index.lucene analysis eval.trec_eval vectorizer pyclass"
 )
-MODULES = [PACKAGE, *(f"{PACKAGE}.{path}" for path in f"{PYSERINIS_PATHS} pyterrier beir mteb".split())]
+MODULES = [
+    PACKAGE,
+    *(f"{PACKAGE}.{path}" for path in f"{PYSERINIS_PATHS} langchain llama_index pyterrier beir mteb".split()),
+]
 PAGE = Path(__file__).with_name("reference.md")
 
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Raises):\n((?: {4}.*\n?)+)", re.MULTILINE)
@@ -99,7 +102,8 @@ def _class(name: str, cls: type, module: ModuleType) -> Iterator[str]:
     yield _docstring(cls)
     if public_bases:
         yield f"It also has the members of {_link(public_bases[0].__name__)}."
-    members = {name: getattr(cls, name, None) for name in sorted(names) if not name.startswith("_")}
+    # pydantic adds the members that start with `model_`.
+    members = {name: getattr(cls, name, None) for name in sorted(names) if not name.startswith(("_", "model_"))}
     if attributes := [each for each, member in members.items() if not _can_have_docstring(member)]:
         yield f"Attributes: {', '.join(f'`{each}`' for each in attributes)}."
     for each, member in members.items():

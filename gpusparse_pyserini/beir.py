@@ -1,19 +1,16 @@
 """A retriever for BEIR's `EvaluateRetrieval`. BEIR comes with the `beir` extra."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from ._ingest.convert import convert_index
+from ._pyserini.adapting import index_documents, open_searcher
 from ._pyserini.impact import GpuImpactSearcher
 from ._pyserini.lucene import GpuLuceneSearcher
 from ._pyserini.searcher import Searcher
 from ._search.filters import DocFilter
-from ._search.opening import map_index
 from ._util.arguments import checked_positive
 from ._util.errors import InputError
 
@@ -67,15 +64,9 @@ class GpuSearch:
         if isinstance(self._searcher, Searcher):
             yield self._searcher
             return
-        encoder = self._encoder
-        with tempfile.TemporaryDirectory(prefix="gpusparse-") as scratch:
-            folder = Path(self._searcher or Path(scratch, "index"))
-            if self._searcher is None:
-                convert_index(corpus, folder, encoder=encoder, bm25=encoder is None, device=self._device)
-            searcher: Searcher
-            if encoder is None and map_index(folder).kind == "text":
-                searcher = GpuLuceneSearcher(folder, device=self._device)
-            else:
-                searcher = GpuImpactSearcher(folder, encoder, device=self._device)
-            with searcher:
-                yield searcher
+        if self._searcher is None:
+            searcher = index_documents(corpus, None, self._encoder, self._device, store=False)
+        else:
+            searcher = open_searcher(self._searcher, self._encoder, self._device)
+        with searcher:
+            yield searcher

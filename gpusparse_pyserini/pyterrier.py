@@ -12,17 +12,11 @@ from ._pyserini.lucene import GpuLuceneSearcher
 from ._pyserini.searcher import pipeline_and_options
 from ._query.results import SearchArrays, join_arrays
 from ._util.arguments import checked_positive
-from ._util.errors import InputError
+from ._util.errors import InputError, needing_extra
 
-try:
+with needing_extra("pyterrier", "pyterrier"):
     import pandas as pd
     import pyterrier as pt
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        'The PyTerrier transformer needs PyTerrier. Run `pip install pyterrier`, or `pip install ".[pyterrier]"` '
-        "in a clone of gpusparse_pyserini.",
-        name=error.name,
-    ) from error
 
 __all__ = ["GpuImpactRetriever", "GpuLuceneRetriever"]
 

@@ -22,7 +22,7 @@ MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES_WITH_EXAMPLES = [
     pytest.param(page, id=page.name, marks=[pytest.mark.pyserini] if page.name == "evaluation.md" else [])
     for page in MANUAL
-    if read_examples(page) and page.name != "serving.md"  # server/test_routes.py has a server for that one
+    if read_examples(page) and page.name not in ("serving.md", "guide.md")  # which the server's tests run
 ]
 SOURCE_FOLDERS = ["conversion", "docs", "eval", "examples", "gpusparse_pyserini", "kernels", "tests"]
 MARKDOWN_FILES = sorted(
@@ -99,7 +99,8 @@ def test_a_wrong_example_fails(tmp_path, language, code):
 
 @pytest.mark.slow
 def test_the_reference_is_up_to_date():
-    pytest.importorskip("pyterrier")
+    for module in ("langchain_core", "llama_index.core", "pyterrier"):
+        pytest.importorskip(module)
     script = runpy.run_path(str(ROOT / "docs/make_reference.py"))
     assert script["PAGE"].read_text("utf-8") == script["reference"](), "Run `python docs/make_reference.py`."
 

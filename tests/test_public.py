@@ -13,7 +13,7 @@ PACKAGE = Path(gpusparse_pyserini.__file__).parent
 
 # Each class's public members, with the arguments of those that take any.
 PUBLIC = {
-    "DocFilter": "__init__(*, allow=None, exclude=None)",
+    "DocFilter": "__init__(*, allow=None, exclude=None, where=None)",
     "GpuImpactSearcher": """
         __init__(index_dir, query_encoder=None, min_idf=None, encoder_type='pytorch', prebuilt_index_name=None, *,
             device=None, gpu_memory=None, shards=None, ray_address=None, fractional_weights=None,
@@ -80,9 +80,9 @@ FUNCTIONS = {
     "read_run": "(path)",
     "read_topics": "(source, *, format='default')",
     "show_progress": "(shown)",
-    "update_index": """(index_dir, *, add=None, delete=None, scale=None, vocabulary=None, docids=None, encoder=None,
-        language=None, device=None, pretokenized=False, id_field=None, text_fields=None, quoting=None,
-        allow_other_model=False, stemmer=None, keep_stopwords=False, stopwords=None, merge=False)""",
+    "update_index": """(index_dir, *, add=None, delete=None, delete_where=None, scale=None, vocabulary=None,
+        docids=None, encoder=None, language=None, device=None, pretokenized=False, id_field=None, text_fields=None,
+        quoting=None, allow_other_model=False, stemmer=None, keep_stopwords=False, stopwords=None, merge=False)""",
 }
 PYSERINIS_PATHS = {
     "analysis": "Analyzer JAnalyzer JAnalyzerUtils JDefaultEnglishAnalyzer JWhiteSpaceAnalyzer get_lucene_analyzer",
@@ -114,15 +114,15 @@ FLAGS = {
     "convert": f"""--bm25 --ciff --corpus --device --empty --encoder --fp16 --index --language --max-length --output
         --scale --store --vectors {CORPUS_FLAGS} --overwrite --pretokenized --repeated-ids {ANALYSIS_FLAGS}""",
     "export": "--ciff --index --npz --vectors",
-    "update": f"""--add --allow-other-model --delete --device --encoder --index --language --merge --pretokenized
-        --scale {CORPUS_FLAGS} {ANALYSIS_FLAGS}""",
+    "update": f"""--add --allow-other-model --delete --delete-where --device --encoder --index --language --merge
+        --pretokenized --scale {CORPUS_FLAGS} {ANALYSIS_FLAGS}""",
     "info": "--index",
     "search": f"""{DEVICE_FLAGS} {MODEL_FLAGS} {TEXT_FLAGS} --batch-size --hits --index --max-passage
         --max-passage-delimiter --max-passage-hits --output --output-format --prcl --prcl.alpha --prcl.n --prcl.r
-        --prcl.vectorizer --qrels --remove-duplicates --remove-query --threads --topics --topics-format""",
+        --prcl.vectorizer --qrels --remove-duplicates --remove-query --threads --topics --topics-format --where""",
     "serve": f"""{DEVICE_FLAGS} {MODEL_FLAGS} {TEXT_FLAGS} --api-key --host --index --max-body-bytes --max-k
         --max-queries --max-query-size --max-total-hits --max-waiting --port {CORPUS_FLAGS} --allowed-hosts
-        --client-timeout --corpus""",
+        --client-timeout --corpus --max-comparisons --max-filter-bytes""",
     "eval": "-J -M -c -l -m -n -q -remove-unjudged",
     "verify": f"""{DEVICE_FLAGS} --brute-force --encoder --hits --impact --index --lucene --min-idf --onnx-encoder
         --sample --seed --topics {TEXT_FLAGS} --pretokenized --rm3 --rocchio --rocchio-use-negative""",
@@ -139,7 +139,17 @@ def described(name, member):
 
 def test_the_public_modules_and_names():
     modules = {path.stem for path in PACKAGE.iterdir() if path.name[0] not in "_." and path.name != "py.typed"}
-    assert modules == {*FLAGS, "analysis", "beir", "mteb", "pyclass", "pyterrier", "vectorizer"}
+    assert modules == {
+        *FLAGS,
+        "analysis",
+        "beir",
+        "langchain",
+        "llama_index",
+        "mteb",
+        "pyclass",
+        "pyterrier",
+        "vectorizer",
+    }
     names = {name for name in dir(gpusparse_pyserini) if not name.startswith("_")} - modules
     assert names == set(gpusparse_pyserini.__all__) == {*PUBLIC, *FUNCTIONS, "LuceneImpactSearcher", "LuceneSearcher"}
     assert {getattr(gpusparse_pyserini, name).__module__ for name in names} == {"gpusparse_pyserini"}

@@ -37,15 +37,23 @@ def measure(server: Server, requests: Sequence[bytes], clients: int, size: int, 
     }
 
 
+def memory_of(server: Server) -> tuple[int, int]:
+    """The megabytes that the server has on the host, without mapped files, and those in use on the GPU."""
+    host = server.process.memory_info()
+    return round((host.rss - host.shared) / 1e6), round(
+        np.diff(torch.cuda.mem_get_info())[0] / 1e6
+    ) if DEVICE == "cuda" else 0
+
+
 def hold(server: Server, batches: Sequence[bytes], singles: Sequence[bytes], seconds: float, results: Results) -> None:
     """Both loads at once. Memory is read after each tenth of the time."""
-    counts, errors, host_mb, gpu_mb = np.zeros(2, int), 0, [], []
+    counts, errors, memory = np.zeros(2, int), 0, []
     for _ in range(HOLD_STEPS):
         loads = load(server, [(batches, BATCH_CLIENTS), (singles, SINGLE_CLIENTS)], seconds / HOLD_STEPS)
         counts += [len(each.latencies) for each in loads]
         errors += sum(each.errors for each in loads)
-        host_mb.append(round(server.process.memory_info().rss / 1e6))
-        gpu_mb.append(round(np.diff(torch.cuda.mem_get_info())[0] / 1e6) if DEVICE == "cuda" else 0)
+        memory.append(memory_of(server))
+    host_mb, gpu_mb = zip(*memory, strict=True)
     batch_count, single_count = counts.tolist()
     results.add(
         case="both at once",
@@ -53,7 +61,7 @@ def hold(server: Server, batches: Sequence[bytes], singles: Sequence[bytes], sec
         batches=batch_count,
         single_requests=single_count,
         errors=errors,
-        resident_mb=host_mb,
+        anonymous_mb=host_mb,
         gpu_mb=gpu_mb,
     )
 

@@ -5,7 +5,7 @@
 independent  30,522 terms and 120 to a document, each drawn on its own. A term's density follows its frequency in
              the SPLADE++ dev queries, fitted so that a query and a document share 1.8 terms. The four most
              frequent then get the real index's four longest lists: 66%, 21%, 19% and 18% of documents.
-stored       The same, with a passage of corpus.py stored for each document. 100,000 passages repeat.
+stored       The same, with a passage of corpus.py and three fields stored for each document. 100,000 repeat.
 topical      As independent, but 26 terms to a document come from its topic, with higher weights. A topic is the
              terms of one dev query, and its documents are neighbours.
 large        3,514,102 terms, as DeepImpact has, and 71 to a document, for DeepImpact's dev queries.
@@ -32,6 +32,7 @@ from gpusparse_pyserini._util.threads import streamed_map
 
 MS_MARCO_DOCS = 8_841_823
 KINDS = ("independent", "stored", "topical", "large")
+TENANTS = [f"t{number}" for number in range(100)]
 TOPICS_FILES = {
     "splade-pp": "topics.msmarco-passage.dev-subset.splade-pp-ed.tsv.gz",
     "splade-v3": "topics.msmarco-passage.dev-subset.splade-v3.tsv.gz",
@@ -69,16 +70,24 @@ def write_collection(output: Path, topics_dir: Path, size: int, kind: str = "ind
             writer.add_lists(StringTable.of(terms[first:last]), sizes, docs, weights)
         writer.add_documents(StringTable.of(map(str, range(size))))
         if kind == "stored":
-            writer.store.add_encoded(islice(cycle(_stored_passages(min(size, _DISTINCT_PASSAGES))), size))
+            stored = [  # as `convert --store` keeps a JSONL corpus
+                {"contents": record["contents"], "raw": msgspec.json.encode(record).decode()}
+                for record in stored_records(size)
+            ]
+            writer.store.add(islice(cycle(stored), size))
 
 
-def _stored_passages(count: int) -> list[msgspec.Raw]:
-    """What `convert --store` keeps of a JSONL corpus."""
+def stored_records(size: int) -> list[dict]:
+    """The records that the documents of a stored collection have in turn."""
     from eval.synthetic.corpus import passages  # which imports this module
 
-    records = [{"id": str(number), "contents": text} for number, text in enumerate(passages(0, count))]
-    fields = [{"contents": record["contents"], "raw": msgspec.json.encode(record).decode()} for record in records]
-    return [msgspec.Raw(msgspec.msgpack.encode(each)) for each in fields]
+    rng, count = np.random.default_rng(3), min(size, _DISTINCT_PASSAGES)
+    times = np.datetime64("2000-01-01T00:00:00") + rng.integers(25 * 365 * 86_400, size=count)
+    rows = zip(passages(0, count), rng.choice(TENANTS, count).tolist(), times.astype(str).tolist(), strict=True)
+    return [
+        {"id": str(number), "contents": text, "tenant": tenant, "year": int(time[:4]), "time": time}
+        for number, (text, tenant, time) in enumerate(rows)
+    ]
 
 
 def _wordpiece_vocabulary(topics_dir: Path) -> tuple[list[str], np.ndarray]:

@@ -2,12 +2,14 @@
 
 import argparse
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import __version__
 from .._engines.placement import Placement
 from .._formats.corpus.roles import QUOTINGS
+from .._query.where import from_json
+from .._query.where import parse as parse_where
 from .._util.arguments import checked_positive
 from .._util.errors import InputError
 from .._util.progress import show_progress
@@ -51,6 +53,22 @@ def positive_integer(text: str) -> int:
         return checked_positive("it", text)
     except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+class _Where(argparse.Action):
+    """A flag that is given twice means both filters, so that neither is dropped."""
+
+    def __call__(self, parser: object, namespace: object, values: Any, option_string: str | None = None) -> None:
+        try:
+            parse_where(where := from_json(values))
+        except InputError as error:
+            raise InputError(f"{option_string}: {error}") from None
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, {"$and": [earlier, where]} if earlier else where)
+
+
+def add_where_flag(add: Callable[..., object], flag: str, purpose: str) -> None:
+    add(flag, action=_Where, metavar="JSON", help=f"""{purpose}, such as '{{"year": {{"$gte": 2020}}}}'""")
 
 
 def add_device_flags(parser: argparse.ArgumentParser) -> None:

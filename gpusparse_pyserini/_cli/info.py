@@ -33,6 +33,7 @@ def _describe(index: Index) -> dict[str, str]:
         "Index": str(index),
         "Source": index.source.kind + (f", {index.source.path}" if index.source.path else ""),
         "Format": str(index.manifest.version),
+        "Commit": index.commit,
         "Segments": str(len(index.segments)),
         "Documents": f"{index.num_live_docs:,}",
         "Deleted documents": f"{len(index.deleted):,}",

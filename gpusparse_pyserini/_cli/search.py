@@ -24,6 +24,7 @@ from .._java.bridge import collect_java_garbage_early
 from .._java.catalogue import index_folder
 from .._java.classifiers import ClassifierRescorer
 from .._java.documents import source_folder
+from .._search.filters import DocFilter, for_index
 from .._search.impact_model import check_encoder
 from .._search.job import Ordered, Stopwatch, in_run_order, tokenized, with_records, write_run
 from .._search.job_start import GPU_START_SECONDS, TopicEncoder, seconds_to_open, texts_take_under
@@ -67,16 +68,20 @@ def main(argv: list[str], sizes: BatchSizes = BatchSizes(), gpu_start_seconds: f
     with open_output(output) as write, ExitStack() as stack:
         with watch.timing("loading"):
             writer = RunWriter(write, args.output_format, tag, _shaping(args), topic_set.records)
-            where = placement(args)
+            devices = placement(args)
             job = _impact_job(args, topic_set, sizes) if args.impact else _text_job(args, topic_set)
-            where, finish_topics = _suited(where, job, gpu_start_seconds), job.finish_topics
+            doc_filter = args.where and DocFilter(where=args.where)
+            for_index([doc_filter], job.mapped.index)  # so that a wrong one shows before the engine starts
+            devices, finish_topics = _suited(devices, job, gpu_start_seconds), job.finish_topics
             has_model = args.encoder or args.onnx_encoder or args.tokenizer  # which would not survive a fork
-            if job.encoder and not has_model and where.device_names != "cpu":
+            if job.encoder and not has_model and devices.device_names != "cpu":
                 finish_topics = stack.enter_context(job.encoder.finishing_in_a_child())
-            pipeline = stack.enter_context(closing(job.mapped.open(where, sizes)))
+            pipeline = stack.enter_context(closing(job.mapped.open(devices, sizes)))
         with watch.timing("encoding" if args.impact else "reading"):
             topics = finish_topics()
-        write_run(pipeline, topics, job.options, writer, watch, _rescorer(pipeline.index, args))
+        write_run(
+            pipeline, topics, job.options.replace(filter=doc_filter), writer, watch, _rescorer(pipeline.index, args)
+        )
         engine = str(pipeline.engine)
     _log.info(f"Wrote the run for {len(topics.qids):,} queries to {output}, searching on {engine}: {watch}.")
     if print_measures:
@@ -127,12 +132,12 @@ def _impact_job(args: argparse.Namespace, topic_set: TopicSet, sizes: BatchSizes
     return _Job(mapped, options, lambda seconds: encoder.takes_under(seconds, index, options), encoder.finish, encoder)
 
 
-def _suited(where: Placement, job: _Job, gpu_start_seconds: float) -> Placement:
+def _suited(devices: Placement, job: _Job, gpu_start_seconds: float) -> Placement:
     """What the flags ask for, or else the engine that suits the job."""
-    if where.is_left_to_us and job.takes_under(seconds_to_open(job.mapped.index, gpu_start_seconds)):
+    if devices.is_left_to_us and job.takes_under(seconds_to_open(job.mapped.index, gpu_start_seconds)):
         _log.info("The CPU will finish this job before a GPU could start. To use one anyway, add --device cuda.")
-        return replace(where, device="cpu")
-    return where
+        return replace(devices, device="cpu")
+    return devices
 
 
 def _rescorer(index: Index, args: argparse.Namespace) -> Callable | None:

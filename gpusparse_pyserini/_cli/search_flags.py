@@ -6,7 +6,7 @@ from .._eval.inputs import QRELS_FORMS
 from .._formats.runs.writer import RUN_FORMATS
 from .._formats.topics.reader import TOPICS_FORMATS
 from .._util.errors import InputError
-from .flags import add_device_flags, flags_of, new_parser, parse, positive_integer
+from .flags import add_device_flags, add_where_flag, flags_of, new_parser, parse, positive_integer
 from .option_flags import (
     IMPACT_FLAGS,
     TEXT_FLAGS,
@@ -113,6 +113,7 @@ def _add_flags_for_hits(parser: argparse.ArgumentParser) -> None:
 def _add_own_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("beyond Pyserini").add_argument
     add("--qrels", help=f"print the run's measures against {QRELS_FORMS}")
+    add_where_flag(add, "--where", "search only the documents whose fields match")
     add_device_flags(parser)
     for flag in ("--rm3", "--rocchio"):  # not among Pyserini's above, since 1.6 lacks them and accepts --rm
         _refuse(parser, f"{flag}-py", f"is not supported: it is Pyserini's own feedback, not Anserini's. Use {flag}.")

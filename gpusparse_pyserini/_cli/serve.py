@@ -4,22 +4,26 @@ import argparse
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
+from .._engines.placement import Placement
 from .._formats.corpus.roles import Reading
 from .._index.index import Index
 from .._index.writer import IndexWriter
-from .._ingest.corpus_store import read_corpus_store
+from .._ingest.corpus_store import CorpusStore, read_corpus_store
 from .._ingest.options import Options
 from .._ingest.sources import open_collection
 from .._java.bridge import collect_java_garbage_early
 from .._java.catalogue import index_folder
 from .._search.impact_model import check_encoder
 from .._search.job import token_splitter
-from .._search.opening import map_index
+from .._search.opening import Kind, map_index
+from .._search.refresh import refresh
+from .._server.following import following
 from .._server.limits import Limits
+from .._server.service import Service
 from .._util.cleanup import cleaning_up
 from .._util.errors import InputError, import_optional
 from .flags import (
@@ -53,6 +57,8 @@ _LIMITS = {
     "max_query_size": "characters in a query, or terms in one of weights",
     "max_k": "hits for a query",
     "max_total_hits": "a request's queries times its k",
+    "max_filter_bytes": "the size of a request's `where`",
+    "max_comparisons": "comparisons in a filter",
     "max_waiting": "requests whose answers are not yet sent",
     "client_timeout": "seconds for a client to send its headers, or its body, or to take a megabyte of its answer",
 }
@@ -69,22 +75,37 @@ def main(argv: list[str]) -> None:
         import_optional(module, "The server")
     from .._server.guard import Access
     from .._server.server import bind, serve
-    from .._server.service import Service
 
     with bind(args.host, args.port, has_key=api_key is not None) as listener:
         collect_java_garbage_early()
-        where, mapped = placement(args), map_index(Path(index_folder(args.index, kind or "impact")), kind)
-        split = None if args.tokenizer is None else token_splitter(args.tokenizer)
-        is_text = mapped.kind == "text"
-        options = text_options(args, split is not None, tunes_by_name=False) if is_text else impact_options(args)
+        folder, devices = Path(index_folder(args.index, kind or "impact")), placement(args)
+        service, check = _open(args, folder, kind, devices)
+        take_up = partial(refresh, lambda: service.pipeline, service.use, folder, devices, check)
+        try:
+            with following(folder, take_up, partial(setattr, service, "is_stale")):
+                serve(service, listener, Access(api_key, [args.host, *args.allowed_hosts]))
+        finally:
+            service.pipeline.close()
+
+
+def _open(
+    args: argparse.Namespace, folder: Path, kind: Kind | None, devices: Placement
+) -> tuple[Service, Callable[[Index], None]]:
+    """The service, and the check that each later commit must pass. Neither holds on to the first commit."""
+    mapped = map_index(folder, kind)
+    split, is_text = None if args.tokenizer is None else token_splitter(args.tokenizer), mapped.kind == "text"
+    options = text_options(args, split is not None, tunes_by_name=False) if is_text else impact_options(args)
+
+    def check(index: Index) -> None:
+        if kind is None and index.holds_text != is_text:
+            raise InputError(f"{index} has become another kind of index. Start the server again.")
         if not args.allow_other_model:
-            check_encoder(options.encoder, mapped.index)
-        with closing(mapped.open(where)) as pipeline:
-            limits = Limits(**{name: getattr(args, name) for name in _LIMITS})
-            name = os.path.basename(os.path.abspath(args.index))  # noqa: PTH100, PTH119 - a link keeps its own name
-            service = Service(name, pipeline, options, limits, split, _texts(args, pipeline.index))
-            service.warm_up()
-            serve(service, listener, Access(api_key, [args.host, *args.allowed_hosts]), str(pipeline.engine))
+            check_encoder(options.encoder, index)
+
+    check(mapped.index)
+    pipeline, limits = mapped.open(devices), Limits(**{name: getattr(args, name) for name in _LIMITS})
+    name = os.path.basename(os.path.abspath(args.index))  # noqa: PTH100, PTH119 - a link keeps its own name
+    return Service(name, pipeline, options, limits, split, _corpus(args, pipeline.index)), check
 
 
 def _api_key(args: argparse.Namespace) -> str | None:
@@ -94,8 +115,8 @@ def _api_key(args: argparse.Namespace) -> str | None:
     return key and key.strip()
 
 
-def _texts(args: argparse.Namespace, index: Index) -> Callable | None:
-    """The stored fields of documents by number, from --corpus. Their temporary files stay mapped, with no name."""
+def _corpus(args: argparse.Namespace, index: Index) -> CorpusStore | None:
+    """The documents of --corpus. Their temporary files stay mapped, with no name."""
     if args.corpus is None:
         return None
     options = Options(reading=Reading.of(**corpus_keywords(args)))
@@ -103,7 +124,7 @@ def _texts(args: argparse.Namespace, index: Index) -> Callable | None:
     scratch = tempfile.TemporaryDirectory(prefix="gpusparse-")
     with cleaning_up(scratch.cleanup):
         writer = IndexWriter(Path(scratch.name))
-        return read_corpus_store(corpus, options, index.docids.whole(), index.deleted, writer).fields_of
+        return read_corpus_store(corpus, options, index.docids.whole(), index.deleted, writer)
 
 
 def _port(text: str) -> int:

@@ -4,14 +4,12 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-import msgspec
-
 from .._util.errors import InputError
+from .._util.lenient_json import DECODE_ERRORS, decode_leniently
 from .text import TEXT_LIMITS, Block, LineBlocks, Lines, Name, TextLimits
 
 Object = TypeVar("Object")
@@ -21,7 +19,6 @@ _SEPARATORS = re.compile(r"[\s,\[\]]*")
 _BYTE_OFFSET = re.compile(r" \(byte (\d+)\)")
 _EXCERPT = 30
 _BLOCK_CHARACTERS = 1 << 16  # whose objects fit in a core's cache
-_DECODE_ERRORS = (ValueError, RecursionError, msgspec.DecodeError)
 
 
 class JsonObject(dict[str, Any]):
@@ -35,22 +32,6 @@ class JsonObject(dict[str, Any]):
 def starts_json(head: Iterable[tuple[int, str]]) -> bool:
     """Whether one of the first three lines starts a JSON object or an array of them. The reader refuses a title."""
     return any(_JSON_START.match(line) for _, line in islice(_without_comments(head), 3))
-
-
-def decode_leniently(decode: Callable[[Any], Object], text: str | bytes) -> Object:
-    """`decode(text)`, also for the invalid JSON that Python writes. NaN becomes null, and a lone surrogate U+FFFD."""
-    try:
-        return decode(text)
-    except _DECODE_ERRORS:
-        with suppress(*_DECODE_ERRORS):
-            value = json.loads(text, parse_constant=lambda _: None)
-            text = whole_characters(json.dumps(value, ensure_ascii=False))
-    return decode(text)
-
-
-def whole_characters(text: str) -> str:
-    """Replace each lone surrogate, such as a cut emoji leaves, with U+FFFD, as Lucene does."""
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def read_plain_objects(path: Path, lines: Lines, remedy: str) -> Iterator[tuple[int, JsonObject]]:
@@ -79,7 +60,7 @@ def read_objects(
             if splitter.is_empty() and line[0] == "{" and line[-1] == "}":
                 try:  # most files have one object on each line, and need no splitting
                     record = decode(line)
-                except _DECODE_ERRORS:
+                except DECODE_ERRORS:
                     pass
                 else:
                     yield number, record
@@ -108,7 +89,7 @@ class FileObjects(Generic[Object]):
         for first, lines in self._lines.read(characters):
             try:
                 objects = list(map(self._decode, lines))
-            except _DECODE_ERRORS:
+            except DECODE_ERRORS:
                 return
             yield list(range(first, first + len(lines))), objects, list(map(str.strip, lines))
 
@@ -198,7 +179,7 @@ def _decoded(texts: Iterable[tuple[int, str]], decode: Callable[[str], Object]) 
     for number, text in texts:
         try:
             record = decode_leniently(decode, text)
-        except _DECODE_ERRORS as error:
+        except DECODE_ERRORS as error:
             raise _Invalid(number, _with_excerpt(str(error), text)) from error
         yield number, record
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from .manifest import Analysis
-from .segments.store import StoredFields
+from .records import StoredFields
 
 
 class Places(msgspec.Struct, frozen=True, gc=False):

@@ -15,8 +15,8 @@ from .fields import CONTENTS, Field
 from .lists import Lists
 from .manifest import Manifest, Traits, damaged
 from .part import Part
+from .records import StoredFields
 from .segments.segment import Segment
-from .segments.store import StoredFields
 from .strings import StringTable, StringTables
 
 DOCUMENT_LIMIT = 2**31  # an index has fewer documents than this

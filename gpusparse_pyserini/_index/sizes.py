@@ -23,6 +23,8 @@ class StepSizes(NamedTuple):
     merge_postings: int = 1 << 20
     store_block_bytes: int = 1 << 10  # a larger block is smaller on disk, and slower to take one document from
     store_batch_bytes: int = 1 << 22  # of blocks that one core compresses. The first batch trains the dictionary
+    metadata_docs: int = 1 << 18  # in a chunk of columns, which one core filters
+    metadata_bytes: int = 1 << 27  # of memory, at which a chunk ends sooner
 
     # Updating. A segment is merged with all later ones if one of these holds.
     merge_ratio: float = 3  # it is at most this many times their size

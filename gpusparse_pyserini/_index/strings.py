@@ -36,7 +36,7 @@ class StringTable:
 
     @classmethod
     def joined(cls, tables: Iterable["StringTable"]) -> "StringTable":
-        return cls._from_arrow(pa.concat_arrays([cls._as_arrow(table) for table in tables]))
+        return cls._from_arrow(pa.concat_arrays([table.as_arrow() for table in tables]))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -61,19 +61,19 @@ class StringTable:
 
     def byte_order(self) -> np.ndarray:
         """The int32 rows, sorted by their strings' bytes. Equal strings keep their order."""
-        return _as_numpy(_compute().sort_indices(self._as_arrow()), np.int64).astype(np.int32)
+        return as_numpy(compute().sort_indices(self.as_arrow())).astype(np.int32)
 
     def codes(self) -> np.ndarray:
         """An int32 for each string. Equal strings get the same number, and different strings different ones."""
-        return _as_numpy(self._as_arrow().dictionary_encode().indices, np.int32)
+        return as_numpy(self.as_arrow().dictionary_encode().indices)
 
     def repeats(self, order: np.ndarray, per_task: int = _COMPARISONS_PER_TASK) -> np.ndarray:
         """The rows in a sorted `order` whose string equals the one before."""
 
         def among(bounds: tuple[int, int]) -> np.ndarray:
             rows = order[max(0, bounds[0] - 1) : bounds[1]]
-            ordered = StringTable._as_arrow(self.take(rows))
-            return rows[1:][_as_numpy(_compute().equal(ordered[1:], ordered[:-1]).cast(pa.uint8()), np.bool_)]
+            ordered = self.take(rows).as_arrow()
+            return rows[1:][as_numpy(compute().equal(ordered[1:], ordered[:-1]))]
 
         return np.concatenate(parallel_map(among, bounded_ranges(len(order), per_task)))
 
@@ -82,7 +82,7 @@ class StringTable:
 
     def cut_at(self, delimiter: str) -> "StringTable":
         """Each string up to its first `delimiter`, if it has one."""
-        pieces = _compute().split_pattern(self._as_arrow(), delimiter.encode(errors="surrogatepass"), max_splits=1)
+        pieces = compute().split_pattern(self.as_arrow(), delimiter.encode(errors="surrogatepass"), max_splits=1)
         return self._from_arrow(pieces.values.take(pieces.offsets[:-1]))
 
     # Arrow's own lookup hashes the whole column again in every call, so `rows_of` and `find` do not use it.
@@ -106,7 +106,7 @@ class StringTable:
 
     # Arrays cross to Arrow and back as bare buffers: its own conversions import pandas, which takes half a second.
 
-    def _as_arrow(self) -> pa.Array:
+    def as_arrow(self) -> pa.Array:
         buffers = [None, pa.py_buffer(self.starts.astype(np.int64, copy=False)), pa.py_buffer(self.text)]
         return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
 
@@ -140,10 +140,17 @@ class StringTables:
         return self.tables[0] if len(self.tables) == 1 else StringTable.joined(self.tables)
 
 
-def _compute() -> ModuleType:
+def compute() -> ModuleType:
     """Arrow's functions. Importing them would add a tenth to the time of a small search command, which needs none."""
     return importlib.import_module("pyarrow.compute")
 
 
-def _as_numpy(array: pa.Array, dtype: type) -> np.ndarray:
-    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array))
+def as_numpy(array: pa.Array) -> np.ndarray:
+    """Integers or booleans, with no null and no offset."""
+    if array.type == pa.bool_():
+        return as_numpy(array.cast(pa.uint8())).view(bool)
+    return np.frombuffer(array.buffers()[1] or b"", str(array.type), len(array))
+
+
+def as_arrow(integers: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.type_for_alias(integers.dtype.name), len(integers), [None, pa.py_buffer(integers)])

@@ -19,11 +19,14 @@ from .index import Index
 from .manifest import FieldEntry, Manifest, Method, SegmentEntry, Source, Traits, map_bytes
 from .segments.file import ARRAYS, write_segment_file
 from .segments.forward import row_lengths, weight_sums
+from .segments.metadata import MetadataWriter
 from .segments.postings import PADDING_BYTES, Blocks, Postings, join_blocks, pack
 from .segments.segment import Segment
 from .segments.store import StoreWriter
 from .sizes import STEP_SIZES, StepSizes
 from .strings import StringTable
+
+_SPOOLED = ("stored", "metadata")
 
 
 class _Spool:
@@ -60,8 +63,10 @@ class IndexWriter:
     def __init__(self, folder: Path | None, sizes: StepSizes = STEP_SIZES) -> None:
         self._folder, self.sizes = folder, sizes
         self.method, self.traits = Method(), Traits()  # `finish` adds the traits that the documents show
-        self._postings, self._stored = (_Spool(folder and folder / name) for name in ("postings", "stored"))
-        self.store = StoreWriter(self._stored.append, sizes)  # give it either every document or none
+        self._postings = _Spool(folder and folder / "postings")
+        self._spools = {name: _Spool(folder and folder / name) for name in _SPOOLED}
+        self._metadata = MetadataWriter(self._spools["metadata"].append, sizes)
+        self.store = StoreWriter(self._spools["stored"].append, self._metadata, sizes)  # for all documents or none
         self._packing, self._blocks = InOrder[tuple[Blocks, np.ndarray]](), list[Blocks]()
         self._pieces: dict[str, list[np.ndarray]] = defaultdict(list)  # of the arrays that wait in memory
         self._fields: list[_Field] = []
@@ -170,7 +175,8 @@ class IndexWriter:
         order = self._joined("tie_order") if self._pieces["tie_order"] else docids.byte_order()
         stored = {"stored_dictionary": dictionary, "stored_sizes": sizes, "stored_counts": counts}
         ids = {"docid_starts": docids.starts, "tie_order": order, "deleted": self.deleted()}
-        return stored | ids | {"stored": self._stored.values()}
+        stored["metadata_sizes"] = self._metadata.finish()
+        return stored | ids | {name: spool.values() for name, spool in self._spools.items()}
 
     def _finish_lists(self, arrays: dict[str, np.ndarray]) -> Postings:
         for packed in self._packing.finish():
@@ -234,5 +240,6 @@ def save(segment: Segment, folder: Path) -> SegmentEntry:
     """Make the file of the segment that a writer for this folder has finished."""
     assert isinstance(segment.arrays, dict)
     entry = write_segment_file(folder / "postings", segment.entry, segment.arrays)
-    (folder / "stored").unlink(missing_ok=True)
+    for name in _SPOOLED:
+        (folder / name).unlink(missing_ok=True)
     return entry

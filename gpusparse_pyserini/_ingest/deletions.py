@@ -1,4 +1,4 @@
-"""The docids that an update deletes."""
+"""The documents that an update deletes."""
 
 import logging
 import os
@@ -18,6 +18,8 @@ from .._formats.corpus.table import has_id_column
 from .._formats.text import lines_of, refuse_unsupported
 from .._index.index import Index
 from .._index.strings import StringTable
+from .._java.documents import load_metadata
+from .._query.matching import Where
 from .._util.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -28,9 +30,15 @@ class Deletions(NamedTuple):
     docids: list[str]  # each once
     file: Path | None = None
     line_numbers: tuple[int | str, ...] = ()
+    where: Where | None = None
 
     def find(self, index: Index) -> np.ndarray:
-        """The documents with these ids. An unknown id from a file is tried again without spaces or quotes around it."""
+        """The documents that have these ids or match the filter."""
+        docs = self._find_docids(index)
+        return np.append(docs, self.where.check(load_metadata(index)).docs(index)) if self.where else docs
+
+    def _find_docids(self, index: Index) -> np.ndarray:
+        """An unknown id from a file is tried again without spaces or quotes around it."""
         docs, unknown = _look_up(index, self.docids)
         if self.file:
             trimmed = {at: docid for at in unknown if (docid := self.docids[at].strip().strip(_SPREADSHEET_MARKS))}

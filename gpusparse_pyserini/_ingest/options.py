@@ -8,13 +8,13 @@ from typing import Any, Literal
 from .._analysis.queries import PRETOKENIZED
 from .._engines.placement import Placement
 from .._formats.corpus.roles import Reading
-from .._formats.json_objects import whole_characters
 from .._formats.stopwords import checked_stopwords, read_stopwords
 from .._formats.text import input_path
 from .._index.manifest import Analysis
 from .._index.sizes import STEP_SIZES, StepSizes
 from .._util.arguments import Positive, Scale, checked
 from .._util.errors import InputError
+from .._util.lenient_json import whole_characters
 from .._util.matrices import Tokens
 
 REPEATED_IDS = ("last", "all")

@@ -12,12 +12,14 @@ from .._formats.corpus.roles import Reading
 from .._index.commits import rewriting_index
 from .._index.folder import is_index, read_folder, tidy
 from .._index.index import Index
-from .._index.manifest import VERSION, Source
+from .._index.manifest import VERSION, Source, read_commit
 from .._index.opening import read_index
 from .._index.sizes import StepSizes
-from .._java.documents import can_read_lucene, source_folder
+from .._java.documents import can_read_lucene, load_metadata, source_folder
 from .._java.exporter import NoStoredText, copy_lucene
 from .._java.lucene_folder import is_lucene_index
+from .._query.matching import Where
+from .._query.where import parse
 from .._util import public
 from .._util.arrays import distinct
 from .._util.atomic import locking, scratch_folder, write_errors
@@ -38,6 +40,7 @@ def update_index(
     *,
     add: Any = None,
     delete: Iterable[str] | os.PathLike[str] | None = None,
+    delete_where: Mapping[str, Any] | None = None,
     scale: float | None = None,
     vocabulary: Iterable[str] | Mapping[str, int] | None = None,
     docids: Iterable[str] | None = None,
@@ -53,40 +56,49 @@ def update_index(
     keep_stopwords: bool = False,
     stopwords: str | os.PathLike[str] | Iterable[str] | None = None,
     merge: bool = False,
-) -> None:
+) -> str:
     """Delete some documents of an index and add others, in one step. An open searcher sees that after `refresh`.
+
+    Returns the name of the index's commit, as a server's `/health` gives it.
 
     Args:
         index_dir: A converted index.
         add: Texts or vectors, in any form that `convert_index` takes. Each needs an id, and replaces any document
             with that id. One with a `vector` counts as a vector, unless `encoder` is given.
         delete: Docids, or the `Path` of a file of them. They are deleted before anything is added.
+        delete_where: A filter on fields, as in `DocFilter`. The documents that it allows are deleted too.
         allow_other_model: Encode with a model whose parameters are not those that encoded the index's documents.
         merge: Rewrite the index as one segment, which takes every deleted document off the disk.
 
     The other keywords are those of `convert_index`. By default they are what the index was made with.
     """
     folder = Path(index_dir)
-    if add is None and delete is None and not merge:
+    if add is None and delete is None and delete_where is None and not merge:
         raise InputError("Give documents to add, docids to delete, or both. Or add --merge, or in Python merge=True.")
     analysis = analysis_of(language, pretokenized, stemmer, keep_stopwords, stopwords)
     _check_updatable(folder)
     reading = Reading.of(id_field, text_fields, quoting)
     deletions = read_deletions(() if delete is None else delete, reading if add is None else Reading())
+    if delete_where is not None:
+        deletions = deletions._replace(where=Where(parse(delete_where)))
     options = Options(scale, vocabulary, docids, encoder, device=device, reading=reading)
-    update(folder, add, deletions, Request(options, analysis, allow_other_model), merge)
+    return update(folder, add, deletions, Request(options, analysis, allow_other_model), merge)
 
 
-def update(folder: Path, add: Any, deletions: Deletions, request: Request, merges_all: bool = False) -> None:
+def update(folder: Path, add: Any, deletions: Deletions, request: Request, merges_all: bool = False) -> str:
     with locking(folder):
         before = ready_for_changes(folder)
+    if deletions.where:
+        deletions.where.check(load_metadata(before))
     with scratch_folder(folder) as scratch:
         # Encoding may take hours, so it runs without the lock.
         additions = no_additions() if add is None else index_additions(add, request, before, folder, scratch)
         with locking(folder):
             _apply(read_index(folder, before), before, additions, deletions, merges_all, request.options.sizes)
+            commit = read_commit(folder).name
     if additions.index.method.model:
         remove_checkpoints(folder)
+    return commit
 
 
 def _check_updatable(folder: Path) -> None:

@@ -1,21 +1,31 @@
 """Stored documents: in our index if it keeps them, and otherwise in the Lucene index that it was converted from."""
 
+import logging
 import operator
+import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from .._index.index import DOCUMENT_LIMIT, Index
 from .._index.manifest import Source
-from .._index.segments.store import StoredFields
+from .._index.records import TEXT_FIELDS, StoredFields, field_of
+from .._index.segments.metadata import Metadata
+from .._query.matching import Where
+from .._query.where import parse
 from .._util.errors import GpuSparseError, InputError
+from .._util.threads import ProcessLock
 from .bridge import has_pyserini, java_class, java_errors
+from .exporter import NoStoredText, stored_documents
 from .jvm import has_lost_jvm, refuse_after_fork
 from .lucene_folder import holds_source, is_lucene_index
+
+_log = logging.getLogger(__name__)
+_loading_metadata = ProcessLock()
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,37}")
 
 
 class StoredField(NamedTuple):
@@ -50,9 +60,11 @@ class Document:
     def __init__(self, lucene_document: Any) -> None:
         self.object = lucene_document
 
-    def get(self, field: str) -> str | None:
-        if not isinstance(self.object, dict):
-            refuse_after_fork()
+    def get(self, field: str) -> Any:
+        """A stored field. In an index with `--store`, also one of the record or its `metadata`, with its own type."""
+        if isinstance(self.object, dict):
+            return field_of(self.object, field)
+        refuse_after_fork()
         return self.object.get(field)
 
     def docid(self) -> str | None:
@@ -61,13 +73,16 @@ class Document:
     id = docid
 
     def contents(self) -> str | None:
-        return self.get("contents")
+        return self._stored("contents")
 
     def raw(self) -> str | None:
-        return self.get("raw")
+        return self._stored("raw")
 
     def lucene_document(self) -> Any:
         return self.object
+
+    def _stored(self, field: str) -> str | None:
+        return self.object.get(field) if isinstance(self.object, dict) else self.get(field)
 
 
 class StoredDocuments:
@@ -93,14 +108,17 @@ class StoredDocuments:
             return _from_store(self._index, docid)
         return _wrapped(self.java_searcher().doc(docid))
 
-    def by_field(self, field: str, value: str) -> Document | None:
-        if not isinstance(field, str) or not isinstance(value, str):
+    def by_field(self, field: str, value: str | float) -> Document | None:
+        """The first document with this value. Lucene, if it is there, is asked before the records' fields are."""
+        if not isinstance(field, str) or not isinstance(value, str if self._index is None else str | Real):
             raise InputError(f"Give the field and its value as strings, not {field!r} and {value!r}.")
         if self._index is not None and field == "id":
-            return self.by_id(value)
-        if self._index is None or can_read_lucene(self.source):
-            return _wrapped(self.java_searcher().doc_by_field(field, value))
-        return next((self.by_id(doc) for doc in _docs_with(self._index, field, value)), None)
+            return self.by_id(str(value))
+        asks_lucene = self._index is None or (isinstance(value, str) and can_read_lucene(self.source))
+        found = _wrapped(self.java_searcher().doc_by_field(field, value)) if asks_lucene else None
+        if found or self._index is None:
+            return found
+        return next(map(self.by_id, _docs_with(self._index, field, value)), None)
 
     def has_texts(self) -> bool:
         """Whether the index stores texts, or else its Lucene source does, to judge by the first document."""
@@ -132,6 +150,25 @@ class StoredDocuments:
                 with java_errors(f"Cannot open {folder}"):
                     self._searcher = java_class("io.anserini.search.SimpleImpactSearcher")(str(folder))
             return self._searcher
+
+
+def load_metadata(index: Index) -> Index:
+    """Make sure that the index's segments have their `metadata`. With no store, it is read from Lucene's documents."""
+    with _loading_metadata:
+        for segment in (each for each in index.segments if "metadata" not in vars(each)):
+            segment.metadata = segment.metadata if index.traits.has_store else _lucenes_metadata(index)
+    return index
+
+
+def _lucenes_metadata(index: Index) -> Metadata:
+    if index.source.kind == "lucene":
+        _log.info("Reading Lucene's stored documents for a filter. Convert it with --store to do that only once.")
+        with suppress(NoStoredText):
+            return Metadata.of(stored_documents(source_folder(index.source)), index.num_docs)
+    raise InputError(
+        "The index stores no documents, so it has no fields to filter on. Convert it again with --store, and with "
+        "--corpus if its source has no texts."
+    )
 
 
 def can_read_lucene(source: Source) -> bool:
@@ -168,15 +205,13 @@ def _from_store(index: Index, docid: str | int) -> Document | None:
     return None if doc is None else Document(StoredRecord({"id": docid, **index.stored_fields(doc)}))
 
 
-def _docs_with(index: Index, field: str, value: str) -> Iterator[int]:
-    """The live documents that have this value in a stored field or a field of their record, by a full scan."""
-    for doc, stored in enumerate(index.all_stored_fields()):
-        found: Any = stored.get(field)
-        if found is None:
-            with suppress(msgspec.DecodeError, RecursionError):
-                found = msgspec.json.decode(stored.get("raw", "{}"), type=dict).get(field)
-        if isinstance(found, str | int) and str(found) == value and index.is_live[doc]:
-            yield doc
+def _docs_with(index: Index, field: str, value: str | float) -> Iterable[int]:
+    """The live documents with this value. Pyserini takes only strings, so "2020" finds the number too."""
+    if field in TEXT_FIELDS:  # which have no column
+        documents = enumerate(index.all_stored_fields())
+        return (doc for doc, stored in documents if field_of(stored, field) == value and index.is_live[doc])
+    values = [value, int(value)] if isinstance(value, str) and _INTEGER.fullmatch(value) else [value]
+    return Where(parse({"$or": [{field: each} for each in values]})).docs(index)
 
 
 def _wrapped(lucene_document: Any) -> Document | None:

@@ -6,7 +6,7 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from enum import IntEnum
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._index.segments.store import StoredFields
+from .._index.records import StoredFields
 from .._index.strings import StringTable
 from .._index.writer import IndexWriter
 from .._util.arrays import starts_of
@@ -68,6 +68,12 @@ def copy_lucene(folder: Path, writer: IndexWriter, store: bool = False) -> None:
                 else:
                     earlier, waiting = waiting[0] if len(waiting) == 1 else np.concatenate(waiting or [text[:0]]), []
                     _copy_frame(kind, integers, text, earlier, writer)
+
+
+def stored_documents(folder: Path) -> Iterator[StoredFields]:
+    with closing(_export(folder, store=True)) as frames:
+        for kind, _, text in frames:
+            yield from map(_stored_fields, split_strings(text.tobytes())) if kind == _Frame.STORED else ()
 
 
 def _copy_frame(kind: int, integers: np.ndarray, text: np.ndarray, earlier: np.ndarray, writer: IndexWriter) -> None:

@@ -15,12 +15,12 @@ import msgspec
 
 from .._formats.anserini.documents import CollectionClass, Document, Generator, decode_record
 from .._formats.anserini.jackson import pretty
-from .._formats.json_objects import decode_leniently, whole_characters
 from .._index.folder import is_index
 from .._ingest.anserini import Plan, check_target, index_documents
 from .._ingest.docids import check_ids
 from .._util.atomic import write_errors
 from .._util.errors import GpuSparseError, InputError
+from .._util.lenient_json import decode_leniently, whole_characters
 from .index_flags import add_index_flags, plan_of, with_two_dashes
 
 _log = logging.getLogger(__name__)

@@ -71,8 +71,8 @@ class Searcher:
         """A document's stored fields, by its docid or by Lucene's number for it."""
         return self._documents.by_id(docid)
 
-    def doc_by_field(self, field: str, q: str) -> Document | None:
-        """The stored fields of the document that has this value in an indexed field."""
+    def doc_by_field(self, field: str, q: str | float) -> Document | None:
+        """The first document with this value: in a field that Lucene indexed, or with `--store` in any field."""
         return self._documents.by_field(field, q)
 
     def refresh(self) -> bool:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from .._index.segments.segment import Segment
-from .._util.arrays import distinct, gather_rows, is_among, starts_of
+from .._util.arrays import gather_rows, starts_of
 from .._util.errors import InputError
+from .filters import Both, Filter
 from .formula import Formula, Scoring, formula_for
 from .similarity import Similarity
 
@@ -25,26 +25,6 @@ class EncoderWeights(dict[str, Any]):
     """A query's weights from a user's own encoder, or from a table. Pyserini truncates those to whole numbers."""
 
 
-class DocSet(msgspec.Struct, eq=False, gc=False):  # quick to make, since each query of a batch may have its own
-    """Documents, in ascending order, that are the only ones allowed or the only ones excluded."""
-
-    docs: np.ndarray
-    is_allowed: bool
-
-    def admits(self, docs: np.ndarray) -> np.ndarray:
-        return is_among(docs, self.docs) == self.is_allowed
-
-
-def within_both(first: DocSet | None, second: DocSet | None) -> DocSet | None:
-    """The filter that admits a document if both of these do."""
-    if first is None or second is None:
-        return first or second
-    if not first.is_allowed and not second.is_allowed:
-        return DocSet(distinct(np.concatenate([first.docs, second.docs])), is_allowed=False)
-    shortest, other = sorted((first, second), key=lambda each: (not each.is_allowed, len(each.docs)))
-    return DocSet(shortest.docs[other.admits(shortest.docs)], is_allowed=True)
-
-
 @dataclass(frozen=True)
 class QueryBatch:
     """Query q has the terms and weights at `starts[q] : starts[q + 1]`."""
@@ -52,7 +32,7 @@ class QueryBatch:
     starts: np.ndarray  # int64 [queries + 1]
     terms: np.ndarray  # int32 [entries], term ids
     weights: np.ndarray  # float32 [entries]
-    filters: Sequence[DocSet | None] | None = None  # one for each query
+    filters: Sequence[Any] | None = None  # for each query, None or a Filter. In a segment, a DocSet or DocBits
     similarity: Similarity | None = None  # None for impact search
     # int32 [entries], if there are any clauses. The scores of neighbouring entries that have the same number, other
     # than NO_CLAUSE, are summed and rounded to float32 before they are added to the rest.
@@ -82,7 +62,7 @@ class QueryBatch:
         assert self.scoring
         return formula_for(segment, self.scoring, self.terms, self.weights, self.clauses)
 
-    def for_segment(self, terms: np.ndarray, filters: Sequence[DocSet | None] | None, scoring: Scoring) -> "QueryBatch":
+    def for_segment(self, terms: np.ndarray, filters: Sequence[Any] | None, scoring: Scoring) -> "QueryBatch":
         """The batch with a segment's own numbers for its `terms`. Those that it lacks are -1, and are left out."""
         own = QueryBatch(
             self.starts, terms, self.weights, filters, self.similarity, self.clauses, self.repeats_terms, scoring
@@ -92,7 +72,7 @@ class QueryBatch:
         entries = np.flatnonzero(terms >= 0)
         return own._part(entries.searchsorted(self.starts), entries, filters)
 
-    def _part(self, starts: np.ndarray, entries: Any, filters: Sequence[DocSet | None] | None) -> "QueryBatch":
+    def _part(self, starts: np.ndarray, entries: Any, filters: Sequence[Any] | None) -> "QueryBatch":
         terms, weights = self.terms[entries], self.weights[entries]
         clauses = None if self.clauses is None else self.clauses[entries]
         return QueryBatch(starts, terms, weights, filters, self.similarity, clauses, self.repeats_terms, self.scoring)
@@ -104,7 +84,7 @@ class UnweighedBatch:
 
     vectors: Sequence[Vector]
     weigh: Callable[[Sequence[Vector]], QueryBatch]
-    filters_of: Callable[[int, int], Sequence[DocSet | None]] | None = None  # the queries from a start up to a stop
+    filters_of: Callable[[int, int], Sequence[Filter | None]] | None = None  # the queries from a start up to a stop
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -117,7 +97,10 @@ class UnweighedBatch:
         if not self.filters_of:
             return batch
         filters = self.filters_of(start, stop)
-        return replace(batch, filters=list(map(within_both, filters, batch.filters)) if batch.filters else filters)
+        if batch.filters:
+            pairs = zip(filters, batch.filters, strict=True)
+            filters = [Both(users, terms) if users and terms else users or terms for users, terms in pairs]
+        return replace(batch, filters=filters)
 
 
 def join_batches(batches: Sequence[QueryBatch]) -> QueryBatch:

@@ -15,13 +15,15 @@ from .._engines.multi.segments import SplitSegments
 from .._index.index import Index
 from .._java.documents import StoredDocuments
 from .._query.batch import QueryBatch, UnweighedBatch
+from .._query.filters import Filter
+from .._query.matching import Where
 from .._query.results import SearchArrays, decode_keys, first_hits, take_queries
 from .._query.vectors import QueryMatrix, joined_queries
 from .._util.arguments import checked_positive
 from .._util.errors import InputError, closed_searcher
 from .._util.matrices import is_matrix
 from .feedback.expansion import Expander, Expansion
-from .filters import doc_sets, named_documents, per_query
+from .filters import for_index, named_documents, per_query
 from .hits import Hit, hit_lists
 from .impact_model import ImpactModel
 from .options import SearchOptions
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
 QueryModel = ImpactModel | TextModel
 HitLists = list[list[Hit]]
+
+_CHARACTERS_PER_COMPARISON = 1 << 13  # so that a shared batch evaluates at most 128
 
 
 class Pipeline:
@@ -97,10 +101,15 @@ class Pipeline:
         A large call queues again for each batch that it fills, so that others get their turn between.
         """
         self.model.check(queries, options)  # each call is judged alone
-        k, lists = self._depth(options), []
+        filters, sizes = per_query(options.filter, len(queries)), list(map(len, queries))
+        for place, work in _new_filters(for_index(filters, self.index), self.index) if filters else ():
+            sizes[place] += work
+        k, lists = self._depth(options), HitLists()
         kind = _kind(queries, options, options.encoder, k, Hit)
-        for step in steps(queries, k, self._sizes.shared):
-            lists += await self.scheduler.run_async(Call(step, None, k, kind, self._serve, sum(map(len, step))), loop)
+        for places in steps(range(len(queries)), k, self._sizes.shared, sizes.__getitem__):
+            own = slice(len(lists), len(lists) + len(places))
+            call = Call(queries[own], filters and filters[own], k, kind, self._serve, sum(sizes[own]))
+            lists += await self.scheduler.run_async(call, loop)
         return lists
 
     def search_in_steps(self, queries: Sequence[Any], options: SearchOptions) -> Iterator[SearchArrays]:
@@ -178,7 +187,7 @@ class Pipeline:
         depth = reranker.candidate_count(encoded, k, options.min_idf_on(index), index) if reranker else k
         batch, expansion = model.prepare(encoded, options)
         if filters := per_query(options.filter, len(encoded)):
-            batch = replace(batch, filters_of=lambda start, stop: doc_sets(filters[start:stop], index))
+            batch = replace(batch, filters_of=lambda start, stop: for_index(filters[start:stop], index))
         queries: QueryBatch | UnweighedBatch = batch
         if expansion is not None:
             queries = self._expander(expansion).expand(
@@ -209,6 +218,13 @@ def _kind(queries: Sequence[Any], options: SearchOptions, encoder: Any, k: int, 
     k = 0 if options.feedback is None and options.reranker is None else k
     shared = options.replace(k=k, filter=None, encoder=encoder, is_pretokenized=True, vocabulary=None)
     return shared, hit_type, queries.columns if type(queries) is QueryMatrix else None
+
+
+def _new_filters(filters: Sequence[Filter | None], index: Index) -> Iterator[tuple[int, int]]:
+    """The first query with each filter that must still be evaluated, and that work in characters of a query."""
+    for each, place in dict(zip(filters[::-1], reversed(range(len(filters))), strict=True)).items():
+        if isinstance(each, Where) and not each.is_known_in(index.segments[0]):
+            yield place, _CHARACTERS_PER_COMPARISON * len(each.comparisons)
 
 
 def _joined_filters(calls: Sequence[Call]) -> list | None:

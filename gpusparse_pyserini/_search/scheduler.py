@@ -79,7 +79,7 @@ Serve = Callable[[Sequence["Call"]], Sequence[Any]]  # searches one batch, and g
 
 
 class Call(msgspec.Struct, eq=False):
-    """One caller's request for the best k hits of some queries. Only calls of equal kinds share a batch."""
+    """A request for the best k hits of some queries. To share a batch, `kind` and `serve` must agree."""
 
     queries: Sequence[Any]
     filter: Any
@@ -180,7 +180,8 @@ class Scheduler:
         calls, queries, k, characters = [first], len(first.queries), first.k, first.characters
         for call in () if first.is_alone else islice(self._queue, 1, None):
             with_it = queries + len(call.queries), max(k, call.k), characters + call.characters
-            if not call.is_alone and self._room.fits(*with_it) and call.kind == first.kind:
+            is_alike = call.serve == first.serve and call.kind == first.kind
+            if is_alike and not call.is_alone and self._room.fits(*with_it):
                 calls.append(call)
                 queries, k, characters = with_it
         return calls

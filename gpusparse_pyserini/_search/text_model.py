@@ -14,7 +14,6 @@ from .._index.fields import CONTENTS, Field
 from .._index.index import Index
 from .._query.batch import (
     WEIGHT_LIMIT,
-    DocSet,
     QueryBatch,
     UnweighedBatch,
     Vector,
@@ -22,9 +21,9 @@ from .._query.batch import (
     check_term_counts,
     join_batches,
     join_terms,
-    within_both,
 )
 from .._query.boolean import Query, Term, clauses_of
+from .._query.filters import DocSet, within_both
 from .._query.similarity import Similarity
 from .._query.vectors import flatten_vectors
 from .._query.vectors_loops import keep_terms
@@ -141,7 +140,7 @@ class TextModel:
             starts,
             terms.astype(np.int32),
             weights.astype(np.float32),
-            [reduce(within_both, doc_sets, None)] if doc_sets else None,
+            [reduce(within_both, doc_sets)] if doc_sets else None,
             similarity,
             clauses.astype(np.int32) if must and should else None,
             repeats_terms=not must.keys().isdisjoint(should),

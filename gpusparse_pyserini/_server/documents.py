@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import msgspec
-
-from .._index.segments.store import StoredFields
+from .._index.records import StoredFields, record_of
 from .messages import DocParameters, Fields
 
 _IDS = ("id", "_id", "docid")
@@ -15,8 +13,7 @@ def as_record(docid: str, stored: StoredFields) -> Fields:
     """The fields of the stored JSON record, with `id` and `contents`, whose first line is the title."""
     if not stored:  # only for speed, since a batch has thousands of hits
         return {"id": docid}
-    record = _parsed(stored["raw"]) if "raw" in stored else {}
-    if not isinstance(record, dict):
+    if (record := record_of(stored) if "raw" in stored else {}) is None:
         return {"id": docid, "contents": stored["raw"], **stored}
     if "contents" in stored:
         return record | {"id": docid, "contents": stored["contents"]}
@@ -32,8 +29,8 @@ def as_pyserini_doc(stored: StoredFields, parameters: DocParameters) -> Any:
     length = parameters.max_doc_length
     if not parameters.parse:
         return doc
-    if "raw" in stored and isinstance(doc := _parsed(stored["raw"]), dict):
-        fields = {name: _as_text(value) for name, value in doc.items() if name not in _IDS}
+    if (record := record_of(stored)) is not None:
+        fields = {name: _as_text(value) for name, value in record.items() if name not in _IDS}
         doc = next(iter(fields.values())) if len(fields) == 1 else fields
     if length and isinstance(doc, dict):
         return {
@@ -41,13 +38,6 @@ def as_pyserini_doc(stored: StoredFields, parameters: DocParameters) -> Any:
             for name, value in doc.items()
         }
     return doc[:length] if isinstance(doc, str) else doc
-
-
-def _parsed(raw: str) -> Any:
-    try:
-        return msgspec.json.decode(raw)
-    except (msgspec.DecodeError, RecursionError):
-        return raw
 
 
 def _as_text(value: Any) -> Any:

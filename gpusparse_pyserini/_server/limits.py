@@ -32,6 +32,8 @@ class Limits:
     max_query_size: int = 1_000_000  # SPLADE++'s pre-encoded texts reach 370,000 characters
     max_k: int = 1000
     max_total_hits: int = 1_000_000
+    max_filter_bytes: int = 1 << 20
+    max_comparisons: int = 100
     max_waiting: int = 1024
     client_timeout: int = 30  # seconds
 
@@ -60,4 +62,18 @@ class Limits:
         if size > self.max_body_bytes:
             raise Refusal(
                 413, f"The body is over the limit of {self.max_body_bytes:,} bytes (--max-body-bytes). Send less."
+            )
+
+    def check_filter_bytes(self, size: int) -> None:
+        if size > self.max_filter_bytes:
+            raise Refusal(
+                413, f"`where` is over the limit of {self.max_filter_bytes:,} bytes (--max-filter-bytes). Shorten it."
+            )
+
+    def check_comparisons(self, count: int) -> None:
+        if count > self.max_comparisons:
+            raise Refusal(
+                413,
+                f"A filter of {count:,} comparisons is over the limit of {self.max_comparisons:,} (--max-comparisons). "
+                "Use $in for the values of one field.",
             )

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct, field
 
 from .._query.batch import WEIGHT_LIMIT
 from .._util.arguments import Count, Parameter, Positive, Share
+from .filters import NO_FILTER
 
 Weights = dict[str, Annotated[float, Meta(ge=0, lt=WEIGHT_LIMIT)]]
 Query = str | Weights
@@ -17,7 +18,8 @@ class Error(Struct):
 
 
 class Health(Struct):
-    status: str
+    status: Annotated[Literal["ok", "stale"], Meta(description="stale if a newer commit cannot be loaded")]
+    commit: Annotated[str, Meta(description="the one that is served")]
     queued: Annotated[int, Meta(description="requests that wait for a batch")]
     requests: Annotated[int, Meta(description="whose search has succeeded")]
     batches: Annotated[int, Meta(description="searched so far")]
@@ -30,6 +32,9 @@ class RetrieveRequest(Struct, forbid_unknown_fields=True):
     queries: list[Query]
     topk: Annotated[Count | None, Meta(description="3, if it is missing or 0")] = None
     return_scores: bool = False
+    where: Annotated[Raw, Meta(description="a filter on fields, or a list with a filter or null for each query")] = (
+        field(default_factory=lambda: NO_FILTER)
+    )
 
 
 class ScoredDocument(Struct, gc=False):
@@ -59,6 +64,7 @@ class SearchParameters(DocParameters, kw_only=True):
     k1: Parameter | None = None
     b: Share | None = None
     retriever: Annotated[Literal["bm25", "bm25qs"] | None, Meta(description="bm25qs weighs the query too")] = None
+    where: Annotated[str | None, Meta(description="a filter on fields, as JSON")] = None
 
 
 class Candidate(Struct, gc=False):

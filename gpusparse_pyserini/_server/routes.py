@@ -12,10 +12,11 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from .._formats.json_objects import decode_leniently
 from .._query.similarity import Bm25
+from .._util.lenient_json import decode_leniently
 from .description import as_page, described
 from .documents import as_pyserini_doc, as_record
+from .filters import filters_of_body, one_filter
 from .guard import json_response
 from .limits import Refusal
 from .messages import (
@@ -55,7 +56,8 @@ router = APIRouter()
 @router.post("/retrieve", **described(RetrieveAnswer, body=RetrieveRequest))
 async def retrieve(request: Request) -> Response:
     """Search-R1's route: the best documents for each of many queries."""
-    asked = await _body(request, RetrieveRequest)
+    service, asked = _service(request), await _body(request, RetrieveRequest)
+    filters = filters_of_body(asked.where, len(asked.queries), service.limits)
 
     def write(found: Found) -> Any:
         rows: list[list[Any]]
@@ -65,7 +67,7 @@ async def retrieve(request: Request) -> Response:
             rows = [[as_record(hit.docid, fields) for hit, fields in row] for row in found]
         return msgspec.Raw(memoryview(msgspec.json.encode(rows))[1:-1])  # the rows, without the brackets of their list
 
-    parts = await _service(request).search(asked.queries, asked.topk or _SEARCH_R1_TOPK, None, write)
+    parts = await service.search(asked.queries, asked.topk or _SEARCH_R1_TOPK, write, filters)
     return json_response(RetrieveAnswer(parts if asked.queries else []))
 
 
@@ -77,6 +79,9 @@ async def search(request: Request, index: str) -> Response:
         raise Refusal(400, "Give both k1 and b, or neither.")
     bm25 = None if asked.k1 is None or asked.b is None else Bm25(asked.k1, asked.b)
     scoring = Scoring(bm25, asked.retriever) if bm25 or asked.retriever else None
+    if len(wheres := request.query_params.getlist("where")) > 1:
+        raise Refusal(400, "`where` is given twice. Join the filters with $and.")
+    doc_filter = one_filter(wheres[0], service.limits) if wheres else None  # a blank one is an error
 
     def write(found: Found) -> Response:
         candidates = [
@@ -85,7 +90,7 @@ async def search(request: Request, index: str) -> Response:
         ]
         return json_response(SearchAnswer("v1", index, {"text": asked.query}, candidates))
 
-    return (await service.search([_text_or_weights(asked.query)], asked.hits, scoring, write))[0]
+    return (await service.search([_text_or_weights(asked.query)], asked.hits, write, doc_filter, scoring))[0]
 
 
 @router.get("/v1/{index}/doc/{docid:docid}", **described(DocAnswer, parameters=DocParameters))
@@ -108,7 +113,7 @@ async def search_as_pyserini_1(request: Request, index: str) -> Response:
         ]
         return json_response(Version1Answer(Version1Query(asked.qid, text), candidates))
 
-    return (await service.search([asked.query], asked.hits, None, write))[0]
+    return (await service.search([asked.query], asked.hits, write))[0]
 
 
 @router.get("/v1/indexes/{index}/documents/{docid:docid}", **described(Fields))
@@ -122,7 +127,8 @@ async def document_as_pyserini_1(request: Request, index: str, docid: str) -> Re
 async def health(request: Request) -> Response:
     """Answers once the index is ready. This route needs no API key."""
     service = _service(request)
-    return json_response(Health("ok", service.scheduler.waiting, service.request_count, service.scheduler.batch_count))
+    counts = service.scheduler.waiting, service.request_count, service.scheduler.batch_count
+    return json_response(Health("stale" if service.is_stale else "ok", service.pipeline.index.commit, *counts))
 
 
 @router.get("/docs", include_in_schema=False)
@@ -147,7 +153,8 @@ async def _body(request: Request, kind: type[Message]) -> Message:
 
 def _parameters(request: Request, kind: type[DocParameters]) -> Any:
     # Pyserini takes a search's parameters for a document too. They cannot change the answer.
-    _refuse_unknown_parameters(request, (*SearchParameters.__struct_fields__, *LOGGED_PARAMETERS))
+    for_pyserini = set(SearchParameters.__struct_fields__) - {"where"}
+    _refuse_unknown_parameters(request, (*kind.__struct_fields__, *for_pyserini, *LOGGED_PARAMETERS))
     given = {name: value for name, value in request.query_params.items() if value.strip()}  # a blank is no value
     try:
         asked = msgspec.convert(given, kind, strict=False)

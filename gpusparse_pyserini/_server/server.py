@@ -51,7 +51,7 @@ def bind(host: str, port: int, has_key: bool) -> socket.socket:
     return listener
 
 
-def serve(service: Service, listener: socket.socket, access: Access, engine: str) -> None:
+def serve(service: Service, listener: socket.socket, access: Access) -> None:
     """After SIGTERM or Ctrl-C it takes no more requests, answers those that it has, and returns."""
     config = uvicorn.Config(
         Guard(partial(_answer, _app(service)), service.limits, access),
@@ -74,7 +74,7 @@ def serve(service: Service, listener: socket.socket, access: Access, engine: str
     listener.listen(_BACKLOG)
     host, port = listener.getsockname()[:2]
     host = f"[{host}]" if ":" in host else host
-    _log.info("Serving %s at http://%s:%d, searching on %s.", service.name, host, port, engine)
+    _log.info("Serving %s at http://%s:%d, searching on %s.", service.name, host, port, service.pipeline.engine)
     server.run([listener])
 
 

@@ -109,6 +109,10 @@ def unpack_pairs(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def bits_for(places: np.ndarray, count: int) -> np.ndarray:
     """At least `count` bits as bytes, lowest first, of which those at `places` are set."""
+    if len(places) > count // 64:  # `at` takes as long for a place as packing does for this many
+        is_set = np.zeros(count + 1, bool)
+        is_set[places] = True
+        return np.packbits(is_set, bitorder="little")
     bits = np.zeros(count // 8 + 1, np.uint8)
     np.bitwise_or.at(bits, places >> 3, (1 << (places & 7)).astype(np.uint8))
     return bits

@@ -2,6 +2,8 @@
 
 import importlib
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 from . import public
@@ -53,3 +55,16 @@ def import_optional(module: str, feature: str) -> ModuleType:
             raise
         name = _PIP_NAMES.get(package, package.replace("_", "-"))
         raise GpuSparseError(f"{feature} needs {name}. Run `pip install {name}`.") from error
+
+
+@contextmanager
+def needing_extra(extra: str, package: str) -> Iterator[None]:
+    """For an adapter's imports of its framework."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f'This adapter needs {package}. Run `pip install {package}`, or `pip install ".[{extra}]"` in a clone of '
+            "gpusparse_pyserini.",
+            name=error.name,
+        ) from error

@@ -162,6 +162,11 @@ def test_updates_are_timed(run_script, small, output):
     assert [row["kind"] for row in rows_of(output) if row["measure"] == "updated"] == ["SPLADE", "BM25"]
 
 
+def test_filters_on_fields_are_timed(run_script, small, output):
+    run_script("search.where", *small)
+    assert rows_of(output)[-1]["case"] == "each query one of 100 tenants"
+
+
 def test_the_largest_index_is_built_and_checked(run_script, work_dir, output):
     run_script("search.largest", "--work-dir", work_dir, "--output", output, "--docs", 1100)
     assert rows_of(output)[1]["docs"] == 1100
@@ -185,4 +190,10 @@ def test_the_server_is_timed_and_held_under_load(small, output):
     assert result.returncode == 0, result.stderr
     *timed, held = rows_of(output)
     assert [(row["clients"], row["errors"]) for row in timed] == [(1, 0), (4, 0), (1, 0), (64, 0), (64, 0)]
-    assert (held["errors"], len(held["resident_mb"])) == (0, 10)
+    assert (held["errors"], len(held["anonymous_mb"])) == (0, 10)
+
+
+def test_the_server_is_timed_during_updates(small, output):
+    result = run_python("-m", "eval.serving.updates", *small, "--seconds", 0.02, "--rounds", 1)
+    assert result.returncode == 0, result.stderr
+    assert [(row["commits"], row["errors"]) for row in rows_of(output) if "commits" in row] == [(2, 0), (2, 0)]

@@ -24,7 +24,8 @@ from gpusparse_pyserini._engines.gpu.search.attempt import Attempt
 from gpusparse_pyserini._engines.gpu.search.sizes import SLOTS_PER_THREAD, Tuning
 from gpusparse_pyserini._index.index import Index
 from gpusparse_pyserini._index.opening import open_index
-from gpusparse_pyserini._query.batch import DocSet, QueryBatch
+from gpusparse_pyserini._query.batch import QueryBatch
+from gpusparse_pyserini._query.filters import DocSet
 from gpusparse_pyserini._query.keys import numbered
 from gpusparse_pyserini._query.similarity import Bm25, Qld
 

@@ -16,12 +16,12 @@ from support.commands import run_python
 pytestmark = pytest.mark.slow
 
 PACKAGE = Path(gpusparse_pyserini.__path__[0])
-FLIP = Variant("filters.flip_bits", ("*i32", "*i32", "i32", "*i32", "i32", "i32", 128), ())
+ARRANGE = Variant("filters.arrange_bits", ("*u8", "i32", "i32", "*i32", "i32", 128, 32, 128), ())
 HOPPER = Target(90, 13)
 GET_ONE = f"""
 import sys
 from gpusparse_pyserini._engines.gpu.runtime.cache import Target, Variant, binaries
-print(*(len(each.cubin) for each in binaries([{FLIP}], {HOPPER}).values()), "triton" in sys.modules)
+print(*(len(each.cubin) for each in binaries([{ARRANGE}], {HOPPER}).values()), "triton" in sys.modules)
 """
 
 
@@ -37,18 +37,22 @@ def test_processes_share_the_cache_and_a_damaged_file_is_replaced(kernels, monke
     [path] = kernels.iterdir()
     with monkeypatch.context() as patch:
         patch.setattr("sys.executable", "false")  # so that nothing can be compiled
-        binary = binaries([FLIP], HOPPER)[FLIP]
+        binary = binaries([ARRANGE], HOPPER)[ARRANGE]
     assert (outputs, binary.cubin[:4], binary.threads) == ({f"{len(binary.cubin)} False\n"}, b"\x7fELF", 128)
 
     whole = path.read_bytes()
     path.write_bytes(whole[:-1])
-    assert binaries([FLIP], HOPPER) == {FLIP: binary}
+    assert binaries([ARRANGE], HOPPER) == {ARRANGE: binary}
     assert path.read_bytes() == whole
 
 
 def test_whatever_changes_a_kernel_gives_it_another_file(kernels, tmp_path):
-    variants = [FLIP, FLIP._replace(options=(("num_warps", 2),)), FLIP._replace(arguments=(*FLIP.arguments[:-1], 64))]
-    compiled = [*binaries(variants, HOPPER).values(), binaries([FLIP], Target(80, 13))[FLIP]]
+    variants = [
+        ARRANGE,
+        ARRANGE._replace(options=(("num_warps", 2),)),
+        ARRANGE._replace(arguments=(*ARRANGE.arguments[:-1], 64)),
+    ]
+    compiled = [*binaries(variants, HOPPER).values(), binaries([ARRANGE], Target(80, 13))[ARRANGE]]
     assert len(set(compiled)) == len(list(kernels.iterdir())) == 4
 
     edited = shutil.copytree(PACKAGE, tmp_path / "edited/gpusparse_pyserini")
@@ -66,5 +70,5 @@ def test_the_key_covers_every_module_that_a_kernel_imports():
 
 def test_a_cache_that_cannot_be_written_costs_only_time(kernels, caplog):
     kernels.parent.touch()
-    assert binaries([FLIP], HOPPER)[FLIP].threads == 128
+    assert binaries([ARRANGE], HOPPER)[ARRANGE].threads == 128
     assert "Set GPUSPARSE_CACHE to a writable folder" in caplog.text

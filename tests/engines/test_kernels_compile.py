@@ -46,17 +46,20 @@ def calls_for(index, capability, is_text):
     scoring = scoring_of(index, index.parts[0], Bm25() if is_text else None)
     builder = Builder(index.segments[0], [layout], SimpleNamespace(gpu=unallocated), 1 << 20, scoring)
 
-    def attempt(queries, sizes, kind=BM25 if is_text else IMPACT):
-        return Attempt(NO_MEMORY, shard, tuning, RequestLimits(queries, 1, 1, 1), sizes, kind, int(is_text)).calls
+    words, shape = shard.parts["tie_ranks"], map(Constant, (tile, tuning.threads, 128))
 
-    words = shard.parts["tie_ranks"]
+    def attempt(queries, sizes, kind=BM25 if is_text else IMPACT):
+        return Attempt(
+            NO_MEMORY, shard, tuning, RequestLimits(queries, 1, 1, 1), sizes, kind, words if is_text else None
+        ).calls
+
     return [
         *builder.kernel_calls(shard, with_rows=True),
         *attempt(64, first_sizes(10**7, 1000, 0, 4, True, tuning)),
         *attempt(1, first_sizes(10**7, 5000, 0, 1, False, tuning)),
         *attempt(1, listed_sizes(10, 100), QLD if is_text else IMPACT),
         KernelCall("refining.copy_rows", (1, 1), (shard.parts["rows"],) * 3, {}),
-        KernelCall("filters.flip_bits", (1, 1), (words, words, 1, words, 1, 1, Constant(1024)), {}),
+        KernelCall("filters.arrange_bits", (1, 1), (words.view(np.uint8), 0, 1, words, 1, *shape), {}),
     ]
 
 

@@ -35,9 +35,9 @@ class Client:
     def post(self, path, headers=None, **body):
         return self.ask("POST", path, json.dumps(body), headers)
 
-    def retrieve(self, queries, topk):
+    def retrieve(self, queries, topk, **more):
         """Each query's pairs of docid and score."""
-        status, answer = self.post("/retrieve", queries=queries, topk=topk, return_scores=True)
+        status, answer = self.post("/retrieve", queries=queries, topk=topk, return_scores=True, **more)
         assert status == 200, answer
         return [[(hit["document"]["id"], hit["score"]) for hit in hits] for hits in answer["result"]]
 

@@ -13,6 +13,8 @@ from ..._util.loops cimport vectorised
 from .skipping cimport Candidate, Plan, Query, QueryTerm, allow_skipping, block_bound, finish_candidates, plan_tile
 from .tile cimport Accumulator, Filter, Tile, add_block, apply_filter, clear, is_sparse, move_clause
 
+from ..._query.filters import DocBits
+
 cdef enum:
     SCAN_BLOCK = 64
 
@@ -27,13 +29,14 @@ ctypedef struct Collector:
     double slack  # what skipped lists may yet add to a sum. Unless that is 0, sums go to `candidates`, and not the heap
     Candidate* candidates
     int64_t count
+    const uint8_t* allowed
 
 
 def search(segment, queries, scoring, int64_t tile_size, docs, rows, int64_t[:, ::1] keys, bint skips):
     """Leave in rows of `keys`, which start as NO_HIT, their best keys among a range of documents, in any order."""
     cdef Formula formula = formula_of(segment, scoring)
     cdef const int32_t[::1] tie_ranks = segment.tie_ranks, term_ids = queries.terms, listed
-    cdef const uint8_t[::1] deleted = queries.scoring.deleted_bits
+    cdef const uint8_t[::1] deleted = queries.scoring.deleted_bits, bits
     cdef const int64_t[::1] starts = queries.starts
     cdef int64_t row, i, first_row = rows.start, stop_row = rows.stop, first_doc = docs.start, stop_doc = docs.stop
     cdef int64_t longest = 0
@@ -41,9 +44,12 @@ def search(segment, queries, scoring, int64_t tile_size, docs, rows, int64_t[:, 
     cdef bytearray filter_room = bytearray(len(rows) * sizeof(Filter))
     cdef Filter* filters = <Filter*><char*>filter_room - first_row
     for row, doc_set in enumerate(queries.filters[first_row:stop_row] if queries.filters else (), first_row):
-        if doc_set is not None:
+        if type(doc_set) is DocBits:
+            bits = doc_set.bits
+            filters[row].bits = &bits[0]
+        elif doc_set is not None:
             listed = doc_set.docs
-            filters[row] = Filter(&listed[0], listed.shape[0], doc_set.is_allowed)
+            filters[row] = Filter(&listed[0], listed.shape[0], doc_set.is_allowed, NULL)
     for row in range(first_row, stop_row):
         longest = max(longest, starts[row + 1] - starts[row])
 
@@ -57,7 +63,7 @@ def search(segment, queries, scoring, int64_t tile_size, docs, rows, int64_t[:, 
     cdef Query query = Query(postings_of(segment.postings), peaks_of(segment), <QueryTerm*>&room[0], 0, 0)
     cdef Block* blocks = <Block*>(query.terms + longest)
     cdef Heap heap = Heap(NULL, keys.shape[1], &tie_ranks[0], &deleted[0])
-    cdef Collector collector = Collector(heap, 0, <Candidate*>(blocks + longest), 0)
+    cdef Collector collector = Collector(heap, 0, <Candidate*>(blocks + longest), 0, NULL)
     with nogil:
         clear(tile, 0, sums.shape[0] * tile_size)
         for row in range(first_row, stop_row):
@@ -78,6 +84,7 @@ cdef vectorised _search_tiles(
     cdef Plan plan = Plan(0, 0, 0)
     cdef double floor
     cdef int64_t at
+    collector.allowed = filter.bits
     while tile.first_doc < stop:
         tile.size, tile.added = min(tile.size, stop - tile.first_doc), 0
         floor = score_below(collector.heap.keys[0]) if query.share else 0
@@ -155,6 +162,8 @@ cdef inline int64_t _floor(const Collector* collector) noexcept nogil:
 
 
 cdef inline void _take(Collector* collector, double sum, int64_t doc) noexcept nogil:
+    if collector.allowed and not is_set(collector.allowed, doc):
+        return
     if collector.slack:
         collector.candidates[collector.count] = Candidate(sum, doc)
         collector.count += 1

@@ -1,6 +1,6 @@
 """A tile: the sums of some neighbouring documents, which fit in a core's cache."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from ..._index.segments.postings cimport BLOCK_SIZE, Block
@@ -25,6 +25,7 @@ ctypedef struct Filter:
     const int32_t* docs
     int64_t count
     bint is_allowed
+    const uint8_t* bits  # NULL, or those of a DocBits, which are tested only for the sums that are collected
 
 
 cdef inline bint is_sparse(Tile tile) noexcept nogil:
@@ -66,7 +67,7 @@ cdef inline void move_clause(Tile* clause, Tile* tile) noexcept nogil:
 
 
 cdef inline void apply_filter(Tile tile, Filter filter) noexcept nogil:
-    """Clear the sums that the filter rules out."""
+    """Clear the sums that the filter's list rules out."""
     cdef int64_t at, slot, after_allowed = 0
     cdef int64_t first = first_at_least(filter.docs, 0, filter.count, tile.first_doc)
     for at in range(first, first_at_least(filter.docs, first, filter.count, tile.first_doc + tile.size)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._index.index import Index
 from ..._index.segments.forward import DocumentRows, join_rows
-from ..._query.batch import DocSet, QueryBatch
+from ..._query.batch import QueryBatch
 from ..._query.formula import Scoring, scoring_of
 from ..._query.keys import NO_HIT, RANK_MASK, join_segments, numbered
 from ..._query.similarity import Similarity
@@ -77,9 +77,9 @@ class SplitSegments(Group):
     def own_batch(self, number: int, queries: QueryBatch) -> QueryBatch:
         """A batch as one segment's engine takes it."""
         part, filters = self.index.parts[number], queries.filters
-        if filters and number:  # the first segment's numbers are the index's, and engines ignore those past its end
-            own = {each: DocSet(within(each.docs, part.docs), each.is_allowed) for each in set(filter(None, filters))}
-            filters = [each and own[each] for each in filters]
+        if filters:
+            own = {each: each and each.for_part(part) for each in set(filters)}
+            filters = list(map(own.__getitem__, filters))
         if (known := self._scorings) is None or known[0] != queries.similarity:
             scorings = [scoring_of(self.index, each, queries.similarity) for each in self.index.parts]
             known = self._scorings = queries.similarity, scorings

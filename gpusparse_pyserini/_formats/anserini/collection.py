@@ -14,9 +14,10 @@ from ..._index.sizes import StepSizes
 from ..._index.vocabulary import Vocabulary
 from ..._util.atomic import real_path
 from ..._util.errors import InputError
+from ..._util.lenient_json import decode_leniently
 from ..corpus.choice import some_paths, without_digits
 from ..corpus.files import InputFile
-from ..json_objects import FileObjects, decode_leniently
+from ..json_objects import FileObjects
 from ..text import refuse_unsupported
 from ..vectors.reader import read_vectors
 from .documents import KEYS, CollectionClass, Document, Generator, Schema, decode_record

@@ -10,7 +10,7 @@ import msgspec
 
 from ..._index.documents import Texts
 from ..._index.fields import CONTENTS
-from ..._index.segments.store import StoredFields
+from ..._index.records import StoredFields
 from ..._util.errors import FirstWarnings, InputError
 from .jackson import as_text, pretty
 from .jsoup import text_of

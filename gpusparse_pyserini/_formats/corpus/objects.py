@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._index.documents import Documents, Places
-from ..._index.segments.store import StoredFields
+from ..._index.records import StoredFields
 from ..._index.vocabulary import Vocabulary
 from ..._util.arguments import Scale, checked
 from ..._util.errors import InputError
@@ -113,6 +113,10 @@ def _fields(document: Any, number: int, text_names: tuple[str, ...]) -> Mapping[
         return document
     if hasattr(document, "page_content"):  # LangChain's Document
         return {name: getattr(document, name, None) for name in ("id", "page_content", "metadata")}
+    if hasattr(document, "node_id"):  # LlamaIndex's node or Document. `node` is what its docstores keep
+        node = {"__type__": document.get_type(), "__data__": document.to_dict() | {"embedding": None}}
+        metadata = {"ref_doc_id": document.ref_doc_id, **document.metadata}
+        return {"id": document.node_id, "contents": document.get_content("embed"), "metadata": metadata, "node": node}
     if hasattr(document, "_asdict"):
         fields = document._asdict()
         if "text" not in fields and hasattr(document, "default_text"):  # ir_datasets knows which fields make the text

@@ -13,7 +13,8 @@ import msgspec
 
 from ..._index.documents import Texts
 from ..._util.errors import InputError
-from ..json_objects import FileObjects, whole_characters
+from ..._util.lenient_json import whole_characters
+from ..json_objects import FileObjects
 from ..tables import names_among, plain_name
 
 _log = logging.getLogger(__name__)

@@ -42,8 +42,11 @@ ARRAYS = {
     "stored_sizes": _Stored(_COUNTS[:3], True),
     "stored_counts": _Stored(_COUNTS[:3], True),
     "stored": _Stored(_BYTES),
+    "metadata_sizes": _Stored(_COUNTS),
+    "metadata": _Stored(_BYTES),
 }
 
+_OPTIONAL = dict.fromkeys(("metadata_sizes", "metadata"), ArrayEntry("u1", 0, 0, 0))
 _ALIGNMENT = 8  # bytes
 _COPIED_BYTES = 1 << 24  # at a time
 
@@ -53,13 +56,14 @@ class SegmentFile:
 
     def __init__(self, folder: Path, entry: SegmentEntry) -> None:
         self._path, self._entry = segment_path(folder, entry.checksum), entry
+        self._arrays = _OPTIONAL | entry.arrays
         self._data = map_file(self._path, entry.size)
         for name, stored in ARRAYS.items():
-            if name not in entry.arrays or not _is_valid(entry.arrays[name], stored, entry.size):
+            if name not in self._arrays or not _is_valid(self._arrays[name], stored, entry.size):
                 raise damaged(folder, f"the manifest has no valid entry for {name} in {self._path.name}")
 
     def __getitem__(self, name: str) -> np.ndarray:
-        array = self._entry.arrays[name]
+        array = self._arrays[name]
         data = self._data[array.offset : array.offset + array.size]
         if not (ARRAYS[name].is_compressed and array.length):
             return data.view(array.dtype)

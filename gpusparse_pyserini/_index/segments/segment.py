@@ -12,6 +12,7 @@ from ..fields import CONTENTS, TermRange
 from ..manifest import SegmentEntry, Traits, damaged
 from ..strings import StringTable
 from .file import SegmentFile
+from .metadata import Metadata
 from .postings import Blocks, Postings
 from .store import Store
 
@@ -109,6 +110,13 @@ class Segment:
         names = "stored", "stored_dictionary", "stored_sizes", "stored_counts"
         blocks, dictionary, sizes, counts = (self.arrays[name] for name in names)
         return Store(blocks, dictionary, sizes, counts, self.folder)
+
+    @once
+    def metadata(self) -> Metadata:
+        """The columns of its stored documents' fields. If its file has none, they are made here."""
+        if not len(sizes := self.arrays["metadata_sizes"]):
+            return Metadata.of(self.store, self.num_docs)
+        return Metadata(self.arrays["metadata"], sizes, self.num_docs, self.folder)
 
     @property
     def stored_bytes(self) -> int:

@@ -17,9 +17,9 @@ from ..._util.arrays import starts_of
 from ..._util.machine import core_count
 from ..._util.threads import InOrder
 from ..manifest import damaged
+from ..records import StoredFields
 from ..sizes import StepSizes
-
-StoredFields = dict[str, str]  # a document's fields, without its id
+from .metadata import MetadataWriter
 
 _BLOCK, _FIELDS = msgspec.msgpack.Decoder(list[msgspec.Raw]), msgspec.msgpack.Decoder(StoredFields)
 _LEVEL = 3
@@ -70,16 +70,9 @@ class Store:
         except _DAMAGE as error:
             raise self._unreadable(error) from error
 
-    def encoded(self) -> Iterator[msgspec.Raw]:
-        """Every document in turn, as `StoreWriter.add_encoded` takes them."""
-        return self._each(lambda encoded: encoded)
-
     def __iter__(self) -> Iterator[StoredFields]:
-        return self._each(_FIELDS.decode)
-
-    def _each(self, read: Callable) -> Iterator:
         try:
-            yield from map(read, chain.from_iterable(map(self._unpacked, range(len(self._starts) - 1))))
+            yield from map(_FIELDS.decode, chain.from_iterable(map(self._unpacked, range(len(self._starts) - 1))))
         except _DAMAGE as error:
             raise self._unreadable(error) from error
 
@@ -105,10 +98,10 @@ def _documents(block: bytes, count: int) -> list[msgspec.Raw]:
 
 
 class StoreWriter:
-    """Packs documents into blocks, and gives `write` their bytes."""
+    """Packs documents into blocks, and gives `write` their bytes. `metadata` gets their fields."""
 
-    def __init__(self, write: Callable[[np.ndarray], None], sizes: StepSizes) -> None:
-        self._write, self._sizes = write, sizes
+    def __init__(self, write: Callable[[np.ndarray], None], metadata: MetadataWriter, sizes: StepSizes) -> None:
+        self._write, self._metadata, self._sizes = write, metadata, sizes
         self._documents, self._block_bytes = list[msgspec.Raw](), 0  # of the open block
         self._blocks, self._batch_bytes = list[bytes](), 0  # that wait to be compressed
         self._dictionary: bytes | None = None
@@ -116,11 +109,10 @@ class StoreWriter:
         self._block_sizes, self._counts = [np.empty(0, np.int64)], list[int]()
 
     def add(self, documents: Iterable[StoredFields]) -> None:
-        self.add_encoded(map(msgspec.Raw, map(msgspec.msgpack.encode, documents)))
-
-    def add_encoded(self, documents: Iterable[msgspec.Raw]) -> None:
-        for document in documents:
-            self._documents.append(document)
+        encode = msgspec.msgpack.Encoder().encode
+        for fields in documents:
+            self._metadata.add(fields)
+            self._documents.append(document := msgspec.Raw(encode(fields)))
             self._block_bytes += len(document)
             if self._block_bytes >= self._sizes.store_block_bytes:
                 self._end_block()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import compress, repeat
 
-import msgspec
 import numpy as np
 
 from ..._index.fields import CONTENTS
@@ -15,7 +14,6 @@ from ..._util.progress import progress_bar
 from ..._util.threads import in_background
 
 _DOCIDS_PER_STEP = 1 << 20
-_NO_FIELDS = msgspec.Raw(msgspec.msgpack.encode({}))
 
 
 def copy_kept(index: Index, is_kept: np.ndarray, writer: IndexWriter) -> None:
@@ -72,5 +70,5 @@ def _copy_documents(index: Index, is_copied: np.ndarray, is_deleted: np.ndarray 
     for some in (docs[start:stop] for start, stop in bounded_ranges(len(docs), _DOCIDS_PER_STEP)):
         writer.add_documents(index.docids.take(some), None if is_deleted is None else is_deleted[some])
     for part in index.parts if writer.traits.has_store else ():
-        stored = part.segment.store.encoded() if part.segment.stored_bytes else repeat(_NO_FIELDS)
-        writer.store.add_encoded(compress(stored, is_copied[part.docs.start : part.docs.stop].tobytes()))
+        stored = part.segment.store if part.segment.stored_bytes else repeat(dict[str, str]())
+        writer.store.add(compress(stored, is_copied[part.docs.start : part.docs.stop].tobytes()))

@@ -27,6 +27,7 @@ from .records import (
     GROUP,
     HEADER,
     LOG_WIDTH,
+    MAX_GROUP_SIZE,
     MEMBERS,
     REPORT,
     STEPS,
@@ -65,7 +66,7 @@ def bound_tiles(
 
     `out` is [queries, capacity]. With SAMPLE, each group is one query, and `out` gets each thread's top accumulator.
     Otherwise `out` gets the candidates, and `counts[query]` counts them, even those that do not fit. `filter_bits` is
-    None or [filters, tiles, TILE / 32]. Neighbouring programs share a tile, so the L2 cache serves its postings.
+    None or [filters, tiles, THREADS]. Neighbouring programs share a tile, so the L2 cache serves its postings.
     """
     tile_number, thread = tl.program_id(1), tl.arange(0, THREADS)
     if tl.program_id(0) >= tl.load(group_count):
@@ -178,15 +179,24 @@ def _add_packets(
 
 
 @triton.jit
-def _allowed_from(filters: tl.tuple, query: tl.tensor, slot: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
-    """The bits of a query's filter from this slot up to the end of its word."""
+def _allowed_slots(filters: tl.tuple, query: tl.tensor, THREADS: tl.constexpr) -> tl.tensor:
+    """For each thread, a bit for each of its slots whose document a query may return: four for each step."""
     request, filter_bits, tiles = filters
-    bits = tl.full(slot.shape, -1, tl.int32)
+    bits = tl.full([THREADS], -1, tl.int32)
     if filter_bits is not None:
-        number = tl.load(request + (1 + query) * HEADER + FILTER_NUMBER).to(tl.int64)
-        at = filter_bits + (number * tiles + tl.program_id(1)) * (TILE // 32) + slot // 32
-        has_filter = number + tl.zeros_like(slot) >= 0  # Triton 3.9's interpreter cannot broadcast a scalar mask
-        bits = tl.load(at, has_filter, -1) >> slot % 32
+        # Triton 3.9's interpreter cannot broadcast a scalar mask.
+        number = tl.load(request + (1 + query) * HEADER + FILTER_NUMBER).to(tl.int64) + tl.zeros_like(bits)
+        at = filter_bits + (number * tiles + tl.program_id(1)) * THREADS + tl.arange(0, THREADS)
+        bits = tl.load(at, number >= 0, -1)
+    return bits
+
+
+@triton.jit
+def _allowed_to_any(filters: tl.tuple, record: tl.tensor, THREADS: tl.constexpr) -> tl.tensor:
+    """The slots that any member of a group may return."""
+    bits, size = tl.zeros([THREADS], tl.int32), 32 >> tl.load(record + LOG_WIDTH)
+    for member in tl.static_range(MAX_GROUP_SIZE):
+        bits |= _allowed_slots(filters, tl.load(record + MEMBERS + member % size), THREADS)
     return bits
 
 
@@ -195,12 +205,11 @@ def _largest_accumulators(
     tile: tl.tensor, query: tl.tensor, filters: tl.tuple, TILE: tl.constexpr, THREADS: tl.constexpr, PTX: tl.constexpr
 ) -> tl.tensor:
     """Clear the tile, and return each thread's largest accumulator among the documents that a query may return."""
-    best = tl.zeros([THREADS], tl.int32)
+    best, allowed = tl.zeros([THREADS], tl.int32), _allowed_slots(filters, query, THREADS)
     for step in tl.static_range(TILE // 4 // THREADS):
-        slot = (step * THREADS + tl.arange(0, THREADS)) * 4
-        words, allowed = take_words(tile, slot, PTX), _allowed_from(filters, query, slot, TILE)
+        words = take_words(tile, (step * THREADS + tl.arange(0, THREADS)) * 4, PTX)
         for place in tl.static_range(4):
-            best = tl.maximum(best, tl.where(allowed >> place & 1 != 0, words[place], 0))
+            best = tl.maximum(best, tl.where(allowed >> 4 * step + place & 1 != 0, words[place], 0))
     return best
 
 
@@ -217,6 +226,8 @@ def _keep_candidates(
     """Wait for the tile and clear it. Append each accumulator that reaches its query's threshold to its candidates."""
     counts, candidates, capacity = found
     thread, top_bits, biases = tl.arange(0, THREADS), tl.load(record + TOP_BITS), tl.load(record + BIASES)
+    if filters[1] is not None:
+        allowed = _allowed_to_any(filters, record, THREADS)
     tl.debug_barrier()
     # Few words hold a candidate. Those are put back for a second loop, in which a warp's threads append together.
     steps = tl.zeros_like(thread)
@@ -225,19 +236,24 @@ def _keep_candidates(
         words, carries = take_words(tile, slot, PTX), tl.zeros_like(thread)
         for place in tl.static_range(4):
             carries |= words[place] | words[place] + biases  # only an accumulator that passes can carry into the next
+        if filters[1] is not None:  # a narrow filter has a low threshold, which many other documents reach too
+            carries = tl.where(allowed >> 4 * step & 15 != 0, carries, 0)
         put_words(tile, slot, words, carries & top_bits != 0, PTX)
         steps |= tl.where(carries & top_bits != 0, 1 << step, 0)
 
     while any_in_warp(steps != 0, PTX):
-        slot, log_width = (lowest_bit(steps) * THREADS + thread) * 4, tl.load(record + LOG_WIDTH)
+        own_step, log_width = lowest_bit(steps), tl.load(record + LOG_WIDTH)
+        slot = (own_step * THREADS + thread) * 4
         words, passing = take_words(tile, slot, PTX), tl.zeros_like(thread).to(tl.uint32)
         for place in tl.static_range(4):  # each accumulator's top four bits say in which of the words it passes
             passing |= ((words[place] | (words[place] & ~top_bits) + biases) & top_bits).to(tl.uint32) >> 3 - place
+        if filters[1] is not None:
+            passing &= (allowed >> 4 * own_step & 15).to(tl.uint32) * 0x11111111
         while any_in_warp(passing != 0, PTX):
             bit = lowest_bit(passing)
             member, nth = bit >> log_width, bit & 3
             query = tl.load(record + MEMBERS + member, passing != 0, 0)
-            is_kept = (passing != 0) & (_allowed_from(filters, query, slot + nth, TILE) & 1 != 0)
+            is_kept = (passing != 0) & (_allowed_slots(filters, query, THREADS) >> 4 * own_step + nth & 1 != 0)
             at = tl.atomic_add(counts + query * REPORT, 1, is_kept, "relaxed")
             word = tl.where(nth < 2, tl.where(nth == 0, words[0], words[1]), tl.where(nth == 2, words[2], words[3]))
             accumulator = word >> (member << log_width) & (top_bits & -top_bits) * 2 - 1

@@ -79,11 +79,6 @@ class Layout:
         return self.terms[:, CHUNKS - SUBLIST].astype(np.uint8)
 
     @property
-    def filter_words(self) -> int:
-        """The int32 values that hold a bit for each slot of each tile."""
-        return self.tiles * self.tile_size // 32
-
-    @property
     def row_bytes(self) -> int:
         return _aligned(rows=int(self.row_starts[-1]) * PACKET_BYTES)["rows"]
 

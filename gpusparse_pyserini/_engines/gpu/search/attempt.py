@@ -51,8 +51,7 @@ class RequestLimits(NamedTuple):
 class Attempt:
     """The arrays and kernel calls that answer whatever is copied into `request`. Making one launches nothing.
 
-    The arrays lie in the first `nbytes` of `memory`. `filter_bits` is those of a request's long filters, or how many
-    such filters to make room for.
+    The arrays lie in the first `nbytes` of `memory`. `filter_bits` is the table of a request's long filters.
     """
 
     def __init__(
@@ -63,14 +62,10 @@ class Attempt:
         limits: RequestLimits,
         sizes: Sizes,
         kind: int,
-        filter_bits: Buffer | int = 0,
+        filter_bits: Buffer | None = None,
     ) -> None:
         self._shard, self._tuning, self._queries, self._sizes = shard, tuning, limits.queries, sizes
-        self._kind, self._memory, self.nbytes = kind, memory, 0
-        if isinstance(filter_bits, int):
-            self.filter_bits = self._new(np.int32, filter_bits, shard.layout.filter_words) if filter_bits else None
-        else:
-            self.filter_bits = filter_bits
+        self._kind, self._filter_bits, self._memory, self.nbytes = kind, filter_bits, memory, 0
         self.calls: list[KernelCall] = []
         self.request = self._new(np.int32, limits.length)
         self._states = self._new(np.float64, limits.queries, STATE)
@@ -170,7 +165,7 @@ class Attempt:
         else:
             programs = min(queries, max(1, _PORTABLE_PROGRAMS // tiles))
         scratch = None if tuning.ptx else self._new(np.int32, programs * tiles, tuning.tile)
-        plans = (self.request, *self._chunks, self.filter_bits, *groups)
+        plans = (self.request, *self._chunks, self._filter_bits, *groups)
         shape = map(Constant, (tuning.tile, tuning.threads, sample, tuning.ptx))
         arguments = (*self._shard.postings, *plans, self._counts, out, out.shape[1], scratch, *shape)
         options = {"num_warps": tuning.threads // LANES, "num_stages": 1}

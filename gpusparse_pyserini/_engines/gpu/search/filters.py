@@ -1,61 +1,54 @@
-"""Document filters as the kernels take them: a short one as a list of its documents, and a long one as bits."""
+"""Long filters, which stay on the GPU as bits while they are in use. A short one travels with its request."""
 
+from collections import OrderedDict
 from collections.abc import Sequence
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 import numpy as np
 
-from ...._query.batch import DocSet
-from ...._util.arrays import bounded_ranges, ceil_div, round_up
+from ...._query.filters import DocBits, DocSet
+from ...._util.arrays import ceil_div
 from ..load.layout import Layout
-from ..runtime.buffer import Buffer
-from ..runtime.calls import POINTER_ALIGNMENT, Constant, KernelCall
+from ..runtime.calls import Constant, KernelCall
 from ..runtime.staging import Staging
-from .filters_loops import list_documents, sort_out
 from .sizes import Tuning
 
-_DOCS_PER_STEP, _DOCS_PER_PROGRAM = 1 << 19, 1024
+_WORDS_PER_PROGRAM = 128
 
 
-class Restrictions(NamedTuple):
-    """The filters of some queries, for one shard."""
-
-    listed: np.ndarray  # int32: the documents of each short filter, numbered within the shard
-    spans: np.ndarray  # int32 [queries, 3]: the start and the count of its part of `listed`, and its bitmap or -1
-    long: list[DocSet]  # the filter of each bitmap
+def filters_that_fit(layouts: Sequence[Layout], tuning: Tuning, room: int) -> int:
+    """How many filters can be kept for every shard in so many bytes, beside the one that is being sent."""
+    return max(1, min(room // sum(4 * layout.tiles * tuning.threads for layout in layouts) - 1, tuning.most_filters))
 
 
-class ShardFilters:
-    """Makes Restrictions, and keeps the bits of the last long filter that was alone in its batch."""
+class FilterTable:
+    """The most recently used filters of one shard, each in a row of `words`: int32 [filters, tiles, threads]."""
 
-    def __init__(self, staging: Staging, tuning: Tuning) -> None:
-        self._staging, self._tuning = staging, tuning
-        self._kept: WeakKeyDictionary[Layout, tuple[DocSet, Buffer]] = WeakKeyDictionary()
+    def __init__(self, layout: Layout, staging: Staging, tuning: Tuning, size: int) -> None:
+        self._layout, self._staging, self._tuning = layout, staging, tuning
+        shape = size, layout.tiles, tuning.threads
+        self.words = staging.gpu.allocate(4 * int(np.prod(shape))).at(0, np.int32, *shape)
+        self._sent = staging.gpu.allocate(len(layout.docs) // 8 + 2)
+        self._rows = OrderedDict[ref[DocSet | DocBits], int]()
 
-    def restrictions(self, filters: Sequence[DocSet | None], layout: Layout, is_listed: bool) -> Restrictions:
-        long = [] if is_listed else sort_out(filters, self._tuning.most_excluded)[0]
-        return Restrictions(*list_documents(filters, long, layout.docs), long)
+    def rows_of(self, filters: Sequence[DocSet | DocBits]) -> dict[DocSet | DocBits, int]:
+        """Each filter's row. The work that writes new ones is enqueued, after the attempts that read the old ones."""
+        rows, keys = self._rows, list(map(ref, filters))
+        for key in filter(rows.__contains__, keys):
+            rows.move_to_end(key)
+        for each, key in zip(filters, keys, strict=True):
+            if key not in rows:
+                if len(rows) == len(self.words):
+                    rows.popitem(last=False)
+                row = min(set(range(len(rows) + 1)).difference(rows.values()))
+                self._write(each, row)
+                rows[key] = row  # last, so that an interrupted write leaves the row unused
+        return {each: rows[key] for each, key in zip(filters, keys, strict=True)}
 
-    def kept_bits(self, doc_set: DocSet, layout: Layout) -> Buffer:
-        kept, bits = self._kept.pop(layout, (None, None))  # so that an interrupted change leaves nothing half written
-        bits = bits or self._staging.gpu.allocate(4 * layout.filter_words).at(0, np.int32, 1, layout.filter_words)
-        if kept is not doc_set:
-            self.write_bits(bits, [doc_set], layout)
-        self._kept[layout] = doc_set, bits
-        return bits
-
-    def write_bits(self, bits: Buffer, doc_sets: list[DocSet], layout: Layout) -> None:
-        """Enqueue the work that sets, in each filter's row of `bits`, the bit of each slot that may be returned."""
-        gpu, (docs, spans) = self._staging.gpu, list_documents(doc_sets, [], layout.docs)
-        for number, each in enumerate(doc_sets):
-            gpu.fill(bits[number : number + 1], 0 if each.is_allowed else 0xFF)
-        numbers = np.repeat(np.arange(len(doc_sets), dtype=np.int32), spans[:, 1])
-        for start, stop in bounded_ranges(len(docs), _DOCS_PER_STEP):
-            count = stop - start
-            half = round_up(4 * count, POINTER_ALIGNMENT)
-            with self._staging.turn(2 * half) as pinned:  # which the kernel reads across the bus
-                lists = pinned.at(0, np.int32, count), pinned.at(half, np.int32, count)
-                lists[0].numpy()[:], lists[1].numpy()[:] = docs[start:stop], numbers[start:stop]
-                arguments = (*lists, count, bits, layout.tiles, layout.tile_size // 32, Constant(_DOCS_PER_PROGRAM))
-                gpu.launch(KernelCall("filters.flip_bits", (ceil_div(count, _DOCS_PER_PROGRAM), 1), arguments, {}))
+    def _write(self, doc_filter: DocSet | DocBits, row: int) -> None:
+        docs, tiles, tuning = self._layout.docs, self._layout.tiles, self._tuning
+        self._staging.upload(self._sent, doc_filter.as_bits(docs.stop)[docs.start // 8 :])
+        shape = map(Constant, (tuning.tile, tuning.threads, _WORDS_PER_PROGRAM))
+        arguments = (self._sent, docs.start % 8, len(docs), self.words[row : row + 1], tiles, *shape)
+        grid = (ceil_div(tiles * tuning.threads, _WORDS_PER_PROGRAM), 1)
+        self._staging.gpu.launch(KernelCall("filters.arrange_bits", grid, arguments, {}))

@@ -2,9 +2,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...._query.batch import DocSet
+from ...._query.filters import DocBits, DocSet
 
-def sort_out(filters: Sequence[DocSet | None], most_excluded: int) -> tuple[list[DocSet], int]: ...
+def sort_out(filters: Sequence[DocSet | DocBits | None], most_excluded: int) -> tuple[list[DocSet | DocBits], int]: ...
 def list_documents(
-    filters: Sequence[DocSet | None], with_bits: list[DocSet], shard_docs: range
+    filters: Sequence[DocSet | DocBits | None], bitmaps: dict[DocSet | DocBits, int], shard_docs: range
 ) -> tuple[np.ndarray, np.ndarray]: ...

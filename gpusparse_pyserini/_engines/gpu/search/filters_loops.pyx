@@ -1,9 +1,11 @@
-"""The compiled part of filters.py. Each query of a batch may have a filter of its own, with a document or two."""
+"""Sorting a batch's filters into short and long. Each query of a batch may have a filter of its own, with a document or two."""
 
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
+
+from ...._query.filters import DocBits
 
 cnp.import_array()
 
@@ -15,16 +17,19 @@ def sort_out(filters, int64_t most_excluded):
     for each in filters:
         if each is None:
             continue
-        if each.is_allowed or len(each.docs) > most_excluded:
+        if type(each) is DocBits or each.is_allowed or len(each.docs) > most_excluded:
             with_bits[each] = None
         else:
             longest = max(longest, <int64_t>len(each.docs))
     return list(with_bits), longest
 
 
-def list_documents(filters, with_bits, shard_docs):
-    """`listed` and `spans` of the Restrictions of some filters, of which those `with_bits` are not listed."""
-    cdef dict first_queries = {}, bitmaps = {each: number for number, each in enumerate(with_bits)}
+def list_documents(filters, dict bitmaps, shard_docs):
+    """The int32 documents of the filters that have no row in `bitmaps`, numbered within a shard, and their spans.
+
+    Those are int32 [queries, 3]: the start and the count of a query's documents, and its row or -1.
+    """
+    cdef dict first_queries = {}
     cdef int64_t query, earlier, at, count = 0, first_doc = shard_docs.start, stop_doc = shard_docs.stop
     for each in set(filters):
         count += 0 if each is None or each in bitmaps else len(each.docs)

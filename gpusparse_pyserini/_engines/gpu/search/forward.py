@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...._index.segments.forward import DocumentRows, Rows
-from ...._query.batch import DocSet, QueryBatch
+from ...._query.batch import QueryBatch
+from ...._query.filters import DocSet
 from ...._query.keys import key_score
 from ...._util.arrays import ceil_div, gather_ranges, starts_of
 from ..load.shard import Shard

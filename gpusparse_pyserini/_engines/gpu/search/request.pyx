@@ -21,7 +21,10 @@ cdef enum:
 
 
 cdef class Request:
-    """A range of a batch's queries, for one shard. `floors` is float32 [the batch's queries]."""
+    """A range of a batch's queries, for one shard.
+
+    `floors` is float32 [the batch's queries], and `restrictions` is None or what `list_documents` gives.
+    """
 
     cdef readonly int64_t kind, queries, sent_length, length, chunk_count, table_length
     cdef int64_t _first_query, _term_count, _first_listed
@@ -43,7 +46,7 @@ cdef class Request:
         self.sent_length = self._first_listed
         self._is_filtered = restrictions is not None
         if self._is_filtered:
-            self._listed, self._spans = restrictions.listed, restrictions.spans
+            self._listed, self._spans = restrictions
             self.sent_length += self._listed.shape[0]
         self.length = self.sent_length + self._term_count * ENTRY
         cdef const uint8_t[::1] chunks = layout.chunks

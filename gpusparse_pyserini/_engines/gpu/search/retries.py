@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...._query.batch import QueryBatch
+from ...._query.filters import DocSet
 from ...._query.keys import NO_HIT, key_score
 from ...._util.arrays import next_power_of_two
 from ..load.shard import Shard
@@ -31,7 +32,7 @@ def start_search(
     if queries.filters:
         long, excluded = sort_out(queries.filters, tuning.most_excluded)
         most = max(_FEW_ROWS, _POSTINGS_PER_DOCUMENT * len(shard.layout.docs) // tuning.row_cost_for(shard.layout))
-        if listing := {each for each in long if each.is_allowed and len(each.docs) <= most}:
+        if listing := {each for each in long if type(each) is DocSet and each.is_allowed and len(each.docs) <= most}:
             is_listed = np.array([each in listing for each in queries.filters])
             if not is_listed.all():
                 return _start_apart(launcher, shard, queries, k, floors, is_listed)

@@ -35,6 +35,7 @@ class Tuning:
     row_cost: int = 3000  # the time that refining a candidate takes, in postings
     pinned_row_cost: int = 200_000  # the same, where rows are in host memory
     most_excluded: int = 1024  # documents that a query looks up in a list; a longer one becomes bits
+    most_filters: int = 1024  # whose bits a stream keeps for a shard
     most_pinned: int = field(default_factory=lambda: memory_bytes() // 2)  # bytes of rows in host memory
     part_queries: int = 250  # in a part of a batch, which is searched while the host prepares the next
     part_pairs: int = 1 << 30  # or more, to have this many pairs of a query and a document: a millisecond's work

@@ -28,6 +28,7 @@ class _Shape(NamedTuple):
     size: int
     sizes: Sizes
     kind: int
+    filter_bits: Buffer | None
 
 
 class _Graph:
@@ -64,7 +65,7 @@ class Workspace:
         self._memory = NO_MEMORY
 
     def attempt(
-        self, shard: Shard, limits: RequestLimits, sizes: Sizes, kind: int, filter_bits: Buffer | int = 0
+        self, shard: Shard, limits: RequestLimits, sizes: Sizes, kind: int, filter_bits: Buffer | None
     ) -> Attempt:
         arguments = shard, self._tuning, limits, sizes, kind, filter_bits
         attempt = Attempt(self._memory, *arguments)
@@ -75,14 +76,17 @@ class Workspace:
         self._memory = self._staging.gpu.allocate(max(needed, min(next_power_of_two(needed), self._room)))
         return Attempt(self._memory, *arguments)
 
-    def start_graph(self, shard: Shard, request: Request, sizes: Sizes) -> Callable[[], Answers]:
+    def start_graph(
+        self, shard: Shard, request: Request, sizes: Sizes, filter_bits: Buffer | None
+    ) -> Callable[[], Answers]:
         """Launch an attempt as a graph, and return a function that waits for its answers."""
         queries, length, chunks, table_length = RequestLimits.of(request)
         size = next_power_of_two(max(length, chunks, table_length // _TABLES_PER_REQUEST + 1, _SHORTEST_REQUEST))
-        shape = _Shape(shard, next_power_of_two(queries), size, sizes, request.kind)
+        shape = _Shape(shard, next_power_of_two(queries), size, sizes, request.kind, filter_bits)
         if (graph := self._graphs.get(shape)) is None:
             limits = RequestLimits(shape.queries, size, size, _TABLES_PER_REQUEST * size)
-            graph = self._graphs[shape] = _Graph(self.attempt(shard, limits, sizes, request.kind), self._staging)
+            attempt = self.attempt(shard, limits, sizes, request.kind, filter_bits)
+            graph = self._graphs[shape] = _Graph(attempt, self._staging)
             if len(self._graphs) > _KEPT_GRAPHS:
                 self._graphs.popitem(last=False)
         self._graphs.move_to_end(shape)
