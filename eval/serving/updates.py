@@ -67,7 +67,7 @@ def measure(kind: Kind, folder: Path, server: Server, args: argparse.Namespace, 
             memory += [memory_of(server)] * is_updated
             time.sleep(0.3 * is_updated)  # for the last commit to be taken up
         kept = round(np.median(rates[True]) / np.median(rates[False]), 2)
-        longest = [round(1000 * np.concatenate(each).max(), 1) for each in latencies.values()]
+        longest = [round(1000 * float(np.concatenate(each).max()), 1) for each in latencies.values()]
         measured = {"quiet": summary(rates[False]), "updated": summary(rates[True]), "longest_ms": longest}
         results.add(kind=kind.name, case=case, clients=clients, **measured, of_quiet_rate=kept)
     host_mb, gpu_mb = zip(*memory, strict=True)

@@ -12,7 +12,8 @@ import pyarrow as pa
 from .._index.index import Index
 from .._index.part import Part
 from .._index.records import METADATA, TEXT_FIELDS
-from .._index.segments.metadata import Column, Kind, as_bytes, shortened
+from .._index.segments.metadata import Column, Kind, as_bytes
+from .._index.segments.metadata_loops import shortened
 from .._index.segments.segment import Segment
 from .._index.strings import as_numpy, compute
 from .._util.errors import InputError
@@ -20,7 +21,7 @@ from .._util.threads import ProcessLock, parallel_map
 from .filters import DocBits, DocSet
 from .where import ORDERINGS, Comparison, Condition, comparisons
 
-_DOCS_PER_LISTED = 256  # a filter that allows a larger share of a segment becomes bits
+_DOCS_PER_LISTED = 32  # a filter that allows a larger share of a segment is smaller as bits
 _ALWAYS_LISTED = 2048
 _KEPT_BYTES_PER_DOC, _KEPT_BYTES, _BYTES_PER_ENTRY = 32, 1 << 22, 1024  # of the results that a segment keeps
 _NAMES_SHOWN = 12

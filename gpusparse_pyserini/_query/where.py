@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._index.segments.metadata import WHOLE_CHARACTERS, Kind
+from .._index.segments.metadata import Kind
+from .._index.segments.metadata_loops import WHOLE_CHARACTERS
 from .._util.errors import InputError, brief_reason
 
 ORDERINGS = {"$gt": "greater", "$gte": "greater_equal", "$lt": "less", "$lte": "less_equal"}  # with Arrow's names

@@ -14,6 +14,7 @@ import numpy as np
 from .._encoders.tokens import TokenCounter
 from .._index.index import Index
 from .._index.records import StoredFields
+from .._index.strings import compute
 from .._ingest.corpus_store import CorpusStore
 from .._java.documents import load_metadata
 from .._query.similarity import Bm25
@@ -72,6 +73,7 @@ class Service:
         if not self._served.texts:
             _log.info("The index keeps no texts, so hits will have only their ids. Give them with --corpus.")
         self._warm_up(pipeline, options)
+        compute()  # whose import would hold up the batch with the first filter
 
     @property
     def pipeline(self) -> Pipeline:

@@ -1,5 +1,6 @@
 """The info command."""
 
+import json
 import re
 
 import pytest
@@ -28,6 +29,7 @@ def test_it_prints_counts_source_and_sizes(tmp_path, capsys):
     assert byte_count(printed.pop("Size on disk")) == sum(len(file.read_bytes()) for file in index.iterdir())
     assert byte_count(printed.pop("GPU memory needed")) == 9 * 256  # nine arrays, each padded to 256 bytes
     assert byte_count(printed.pop("With rows on the host")) == 8 * 256
+    assert printed.pop("Commit") == json.loads((index / "gpusparse.json").read_bytes())["checksum"]
     assert printed == {
         "Index": str(index),
         "Source": f"vectors, {source}",

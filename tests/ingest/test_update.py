@@ -292,7 +292,7 @@ for n in range(15):
         while any(child.poll() is None for child in children):
             assert time.monotonic() < deadline
             counts.append(GpuImpactSearcher(toy_index, device="cpu").num_docs)
-    assert [update.result(120) for update in updates] + [child.poll() for child in children] == [None] * 15 + [0, 0]
+    assert (len({update.result(120) for update in updates}), [child.poll() for child in children]) == (15, [0, 0])
     assert counts == sorted(counts)
     assert dict(read_collection(toy_index)) == dict(TOY) | {f"{who}{n}": {"x": 1} for who in "pqt" for n in range(15)}
 

@@ -163,6 +163,7 @@ def test_the_description_covers_each_route_and_resolves(impact):
         "b",
         "retriever",
         "max_doc_length",
+        "where",
     }
     references = {part.partition('"')[0] for part in json.dumps(description).split("#/components/schemas/")[1:]}
     assert "RetrieveRequest" in references

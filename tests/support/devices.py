@@ -41,8 +41,8 @@ class InterpretedGpu:
 
     allocate_pinned = allocate
 
-    def fill(self, buffer):
-        buffer.view(np.uint8).numpy()[:] = 0
+    def fill(self, buffer, byte=0):
+        buffer.view(np.uint8).numpy()[:] = byte
 
     def copy(self, target, source):
         target.view(np.uint8).numpy()[: source.nbytes] = source.view(np.uint8).numpy()

@@ -1,10 +1,7 @@
 """The fields of a segment's stored documents as Arrow columns, for filters. docs/index-format.md describes them."""
 
-import hashlib
 import math
 import struct
-from array import array
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 from pathlib import Path
@@ -16,26 +13,15 @@ import pyarrow as pa
 
 from ..._util.arrays import narrowed, starts_of
 from ..manifest import damaged
-from ..records import METADATA, TEXT_FIELDS, StoredFields, record_of
+from ..records import StoredFields, record_of
 from ..sizes import STEP_SIZES, StepSizes
 from ..strings import StringTable, as_arrow, as_numpy
+from .metadata_loops import OpenChunk
 
 Kind = Literal["string", "number", "boolean", "other"]  # the last has no values that a filter can compare
 
-WHOLE_CHARACTERS = 64  # a longer string keeps so many, and a hash for the rest
-
-_KINDS: dict[type, Kind] = {str: "string", int: "number", float: "number", bool: "boolean"}
-_LEFT_OUT = ("id", "vector", *TEXT_FIELDS)
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-_BYTES_PER_ENTRY, _BYTES_PER_VALUE = 8, 160  # in a writer's memory, for a document's value and for a distinct one
 _DAMAGE = (msgspec.DecodeError, pa.ArrowException, OSError, StopIteration, ValueError, AttributeError)
-
-
-def shortened(text: str) -> str:
-    """What a column keeps of a string. It tells unequal ones apart, and keeps the order against any short one."""
-    if len(text) <= WHOLE_CHARACTERS:
-        return text
-    return text[:WHOLE_CHARACTERS] + hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 
 def as_bytes(kind: Kind, values: Iterable[Any]) -> pa.Array:
@@ -123,70 +109,37 @@ def _unpacked(stream: memoryview, doc_count: int) -> Column:
     return Column(values.dictionary, codes, np.cumsum(gaps, dtype=np.int32) - 1)
 
 
-class _OpenColumn:
-    def __init__(self) -> None:
-        self.docs, self.codes, self.distinct = array("i"), array("i"), dict[Any, int]()
-
-    def packed(self, kind: Kind) -> memoryview:
-        codes = as_arrow(narrowed(np.asarray(self.codes)))
-        values = pa.DictionaryArray.from_arrays(codes, as_bytes(kind, self.distinct), safe=False)
-        batch = pa.record_batch([as_arrow(narrowed(np.diff(self.docs, prepend=-1))), values], ["gap", "value"])
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema, options=_COMPRESSED) as stream:
-            stream.write_batch(batch)
-        return memoryview(sink.getvalue())
+def _packed(kind: Kind, docs: list[int], codes: list[int], distinct: Iterable[Any]) -> memoryview:
+    values = pa.DictionaryArray.from_arrays(as_arrow(narrowed(np.array(codes))), as_bytes(kind, distinct), safe=False)
+    batch = pa.record_batch([as_arrow(narrowed(np.diff(docs, prepend=-1))), values], ["gap", "value"])
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema, options=_COMPRESSED) as stream:
+        stream.write_batch(batch)
+    return memoryview(sink.getvalue())
 
 
 class MetadataWriter:
     """Gathers documents' fields into chunks, and gives `write` their bytes."""
 
     def __init__(self, write: Callable[[np.ndarray], None], sizes: StepSizes) -> None:
-        self._write, self._sizes, self._chunk_sizes, self._doc = write, sizes, list[int](), 0
-        self._fields = defaultdict[str, dict[Kind, _OpenColumn]](lambda: defaultdict(_OpenColumn))
-        self._held_bytes = 0
+        self._write, self._most_docs, self._most_bytes = write, sizes.metadata_docs, sizes.metadata_bytes
+        self._chunk, self._chunk_sizes = OpenChunk(), list[int]()
 
     def add(self, stored: StoredFields) -> None:
-        fields = record | stored if (record := record_of(stored)) else stored
-        for name, value in fields.items():
-            if name == "metadata" and type(value) is dict:
-                for inner, each in value.items():
-                    self._add_value(METADATA + inner, each)
-            elif name not in _LEFT_OUT:
-                self._add_value(name, value)
-        self._doc += 1
-        if self._doc == self._sizes.metadata_docs or self._held_bytes >= self._sizes.metadata_bytes:
+        (chunk := self._chunk).add(record | stored if (record := record_of(stored)) else stored)
+        if chunk.doc_count == self._most_docs or chunk.held_bytes >= self._most_bytes:
             self._end_chunk()
 
     def finish(self) -> np.ndarray:
         """Write the last chunk. Returns the size of each."""
-        if self._doc:
+        if self._chunk.doc_count:
             self._end_chunk()
         return np.array(self._chunk_sizes, np.int64)
 
-    def _add_value(self, name: str, given: Any) -> None:
-        columns, is_list = self._fields[name], type(given) is list
-        for value in given if is_list else (given,):
-            if value is None:
-                continue
-            kind = _KINDS.get(type(value), "other")
-            if kind == "other" or (is_list and type(value) is float):  # such as an embedding, which is large
-                return self._add_entry(columns["other"], 0)
-            self._add_entry(columns[kind], shortened(value) if kind == "string" else value)
-        return None
-
-    def _add_entry(self, column: _OpenColumn, value: Any) -> None:
-        if (code := column.distinct.get(value)) is None:
-            code = column.distinct[value] = len(column.distinct)
-            self._held_bytes += _BYTES_PER_VALUE
-        column.docs.append(self._doc)
-        column.codes.append(code)
-        self._held_bytes += _BYTES_PER_ENTRY
-
     def _end_chunk(self) -> None:
+        chunk, self._chunk = self._chunk, OpenChunk()
         fields = {
-            name: {kind: column.packed(kind) for kind, column in columns.items()}
-            for name, columns in self._fields.items()
+            name: {kind: _packed(kind, *column) for kind, column in columns.items()}
+            for name, columns in chunk.fields.items()
         }
-        self._write(data := np.frombuffer(msgspec.msgpack.encode(Chunk(self._doc, fields)), np.uint8))
+        self._write(data := np.frombuffer(msgspec.msgpack.encode(Chunk(chunk.doc_count, fields)), np.uint8))
         self._chunk_sizes.append(len(data))
-        self._fields.clear()
-        self._doc = self._held_bytes = 0

@@ -75,9 +75,8 @@ class Gpu:
         address = call(cuda.cuMemHostAlloc, max(1, nbytes), _MAPPED)
         return Buffer(int(address), (nbytes,), self._owner(cuda.cuMemFreeHost, address), is_on_host=True)
 
-    def fill(self, buffer: Buffer) -> None:
-        """Enqueue setting it to zeros."""
-        call(cuda.cuMemsetD8Async, buffer.address, 0, buffer.nbytes, self._stream)
+    def fill(self, buffer: Buffer, byte: int = 0) -> None:
+        call(cuda.cuMemsetD8Async, buffer.address, byte, buffer.nbytes, self._stream)
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         """Enqueue a `Copy`. A source in host memory that is not pinned is read before this returns."""

@@ -1,4 +1,4 @@
-"""Sorting a batch's filters into short and long. Each query of a batch may have a filter of its own, with a document or two."""
+"""Sorting a batch's filters into short and long. Each query may have a filter of its own, with a document or two."""
 
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
