@@ -1,8 +1,8 @@
 """The server's rate and memory while another process updates its index ten times a second.
 
-The documents are synthetic: for SPLADE with stored passages, and for BM25 without. Rounds with and without updates
-take turns. Each update adds a document, and deletes the best hit of one of a few probing queries. A client keeps asking
-for those, and the script stops unless each answer is the CPU engine's for one of the commits.
+The documents are synthetic: for SPLADE with stored passages, and for BM25 without. The server takes turns with
+one whose index is never updated. Each update adds a document, and deletes the best hit of one of a few probing queries.
+A client keeps asking for those, and the script stops unless each answer is the CPU engine's for one of the commits.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import count, cycle
 from pathlib import Path
@@ -28,17 +28,20 @@ from eval.serving.rates import BATCH_CLIENTS, SINGLE_CLIENTS, K, memory_of
 from gpusparse_pyserini import update_index
 
 UPDATES_PER_SECOND, PROBES, PROBE_SECONDS, DEPTH = 10, 3, 0.05, 5000
+_SERVE = "gpusparse_pyserini.serve"
 
 
 def main(args: argparse.Namespace) -> None:
     results, args.sizes = Results(args.output), [20_000]
     for kind in kinds(args, np.random.default_rng(0)):
         source = collection(args, args.docs, "stored") if kind.name == "SPLADE" else kind.folder_of(args.docs)
-        with linked_copy(source) as folder, serving("gpusparse_pyserini.serve", "--index", folder) as server:
-            measure(kind, folder, server, args, results)
+        with linked_copy(source) as folder, ExitStack() as stack:
+            servers = [stack.enter_context(serving(_SERVE, "--index", each)) for each in (source, folder)]
+            measure(kind, folder, servers, args, results)
 
 
-def measure(kind: Kind, folder: Path, server: Server, args: argparse.Namespace, results: Results) -> None:
+def measure(kind: Kind, folder: Path, servers: list[Server], args: argparse.Namespace, results: Results) -> None:
+    """The second server's index, in `folder`, is the one that is updated."""
     queries = [query if isinstance(query, dict) else dict.fromkeys(query, 1) for query in kind.queries]
     probes, commits, probed = queries[:PROBES], [keep_commit(folder, 0)], []
     with kind.searcher(folder, device="cpu") as searcher:
@@ -51,24 +54,25 @@ def measure(kind: Kind, folder: Path, server: Server, args: argparse.Namespace, 
     }
     memory, errors = [], 0
     for case, (requests, clients, size) in cases.items():
-        rates: dict[bool, list[float]] = {False: [], True: []}
-        latencies: dict[bool, list[np.ndarray]] = {False: [], True: []}
-        load(server, [(requests, clients)], args.seconds / 2)
-        for is_updated in [False, True] * args.rounds:
+        rates, latencies = [[], []], [[], []]
+        for server in servers:
+            load(server, [(requests, clients)], args.seconds / 2)
+        for is_updated, server in list(enumerate(servers)) * args.rounds:
             due = [next(changes) for _ in range(is_updated * max(1, round(args.seconds * UPDATES_PER_SECOND)))]
             with (
                 in_a_process(partial(update, folder, due, len(commits)), commits.extend),
-                in_a_process(partial(probe, server.port, retrieving(probes), args.seconds), probed.extend),
+                in_a_process(
+                    partial(probe, server.port, retrieving(probes), args.seconds), (probed if is_updated else []).extend
+                ),
             ):
                 [seen] = load(server, [(requests, clients)], args.seconds)
             rates[is_updated].append(size * len(seen.latencies) / seen.seconds)
             latencies[is_updated].append(seen.latencies)
             errors += seen.errors
             memory += [memory_of(server)] * is_updated
-            time.sleep(0.3 * is_updated)  # for the last commit to be taken up
-        kept = round(np.median(rates[True]) / np.median(rates[False]), 2)
-        longest = [round(1000 * float(np.concatenate(each).max()), 1) for each in latencies.values()]
-        measured = {"quiet": summary(rates[False]), "updated": summary(rates[True]), "longest_ms": longest}
+        kept = round(np.median(rates[1]) / np.median(rates[0]), 2)
+        longest = [round(1000 * float(np.concatenate(each).max()), 1) for each in latencies]
+        measured = {"quiet": summary(rates[0]), "updated": summary(rates[1]), "longest_ms": longest}
         results.add(kind=kind.name, case=case, clients=clients, **measured, of_quiet_rate=kept)
     host_mb, gpu_mb = zip(*memory, strict=True)
     delays = checked_delays(kind, folder, probes, commits, probed)

@@ -12,12 +12,13 @@ import pyarrow as pa
 from .._index.index import Index
 from .._index.part import Part
 from .._index.records import METADATA, TEXT_FIELDS
-from .._index.segments.metadata import Column, Kind, as_bytes
+from .._index.segments.metadata import Kind, Metadata, as_bytes
 from .._index.segments.metadata_loops import shortened
 from .._index.segments.segment import Segment
-from .._index.strings import as_numpy, compute
+from .._index.strings import StringTable, as_numpy, compute
+from .._util.arrays import bits_for, is_among, set_bits
 from .._util.errors import InputError
-from .._util.threads import ProcessLock, parallel_map
+from .._util.threads import ProcessLock
 from .filters import DocBits, DocSet
 from .where import ORDERINGS, Comparison, Condition, comparisons
 
@@ -25,8 +26,6 @@ _DOCS_PER_LISTED = 32  # a filter that allows a larger share of a segment is sma
 _ALWAYS_LISTED = 2048
 _KEPT_BYTES_PER_DOC, _KEPT_BYTES, _BYTES_PER_ENTRY = 32, 1 << 22, 1024  # of the results that a segment keeps
 _NAMES_SHOWN = 12
-
-Operands = dict[int, pa.Array]  # by the `id` of their Comparison
 
 
 class _Results:
@@ -80,21 +79,19 @@ class Where:
         segment = part.segment
         if (results := _RESULTS.get(segment)) is None:
             results = _RESULTS.setdefault(segment, _Results(_KEPT_BYTES + _KEPT_BYTES_PER_DOC * segment.num_docs))
-        return results.get(self._key) or results.add(self._key, _compact(self._matches(segment)))
+        return results.get(self._key) or results.add(
+            self._key, _compact(_bits(self._condition, segment), segment.num_docs)
+        )
 
     def is_known_in(self, segment: Segment) -> bool:
         return segment in _RESULTS and _RESULTS[segment].get(self._key) is not None
 
     def docs(self, index: Index) -> np.ndarray:
         """The int32 live documents that match, ascending."""
-        matches = np.concatenate([self._matches(segment) for segment in index.segments])
-        matches[index.deleted] = False
-        return np.flatnonzero(matches).astype(np.int32)
-
-    def _matches(self, segment: Segment) -> np.ndarray:
-        operands = {id(each): _operands(each) for each in self.comparisons}
-        chunks = parallel_map(partial(_holds, self._condition, operands, segment), range(len(segment.metadata.chunks)))
-        return np.concatenate([np.empty(0, bool), *chunks])
+        docs = np.concatenate(
+            [part.docs.start + set_bits(_bits(self._condition, part.segment), len(part.docs)) for part in index.parts]
+        )
+        return docs[~is_among(docs, index.deleted)]
 
 
 def kinds_of(index: Index, field: str) -> set[Kind] | None:
@@ -114,47 +111,40 @@ def _unknown_field(index: Index, field: str) -> InputError:
     return InputError(f"No document has the field {field[:80]!r}. Filter on one such as {', '.join(closest)}.")
 
 
-def _operands(comparison: Comparison) -> pa.Array:
-    field, _, kind, values = comparison
-    return as_bytes(kind or "string", map(shortened, values) if kind == "string" and field != "id" else values)
-
-
-def _holds(condition: Condition, operands: Operands, segment: Segment, chunk: int) -> np.ndarray:
-    """Whether each document of a chunk meets a condition."""
+def _bits(condition: Condition, segment: Segment) -> np.ndarray:
+    """The documents that meet a condition, as `bits_for` gives them. The spare bits at the end may be set."""
     if not isinstance(condition, Comparison):
-        parts = (_holds(part, operands, segment, chunk) for part in condition.parts)
+        parts = (_bits(part, segment) for part in condition.parts)
         return reduce(operator.and_ if condition.operator == "$and" else operator.or_, parts)
-    (field, test, kind, _), metadata = condition, segment.metadata
-    start, stop = metadata.starts[chunk : chunk + 2]
-    compare = partial(_compare, test, operands[id(condition)], stop - start)
-    if field == "id":
-        found = compare(Column(segment.docids.slice(start, stop).as_arrow(), None, None))
+    found = _by_id(condition, segment) if condition.field == "id" else _by_field(condition, segment.metadata)
+    return ~found if condition.operator == "$nin" else found
+
+
+def _by_id(comparison: Comparison, segment: Segment) -> np.ndarray:
+    wanted = StringTable.of(comparison.values)
+    if comparison.operator in ORDERINGS:
+        docs = np.flatnonzero(_passes(comparison.operator, wanted.as_arrow(), segment.docids.as_arrow()))
     else:
-        found = compare(kind and metadata.column(chunk, METADATA + field, kind))
-        for each in metadata.chunks[chunk].fields.get(field, ()) if found.any() else ():  # which hide the inner field
-            outer = metadata.column(chunk, field, each)
-            found[slice(None) if outer is None or outer.docs is None else outer.docs] = False
-        found |= compare(kind and metadata.column(chunk, field, kind))
-    return ~found if test == "$nin" else found
+        docs, _ = segment.docids.find(wanted, segment.tie_order)
+    return bits_for(docs, segment.num_docs)
 
 
-def _compare(test: str, operands: pa.Array, doc_count: int, column: Column | None) -> np.ndarray:
-    """Whether each document has a value that passes. Arrow tests each distinct value once."""
-    found = np.zeros(doc_count, bool)
-    if column is None:
-        return found
+def _by_field(comparison: Comparison, metadata: Metadata) -> np.ndarray:
+    field, kind, values = comparison.field, comparison.kind or "string", comparison.values
+    test = partial(_passes, comparison.operator, as_bytes(kind, map(shortened, values) if kind == "string" else values))
+    inner = metadata.bits_where(METADATA + field, kind, test)
+    for each in metadata.kinds.get(field, ()) if inner.any() else ():  # a field of the record hides one of `metadata`
+        inner &= ~metadata.bits_where(field, each, lambda values: np.ones(len(values), bool))
+    return inner | metadata.bits_where(field, kind, test)
+
+
+def _passes(test: str, operands: pa.Array, values: pa.Array) -> np.ndarray:
     if test in ORDERINGS or len(operands) == 1:
-        passes = compute().call_function(ORDERINGS.get(test, "equal"), [column.values, operands[0]])
-    else:
-        passes = compute().is_in(column.values, operands)
-    passes = as_numpy(passes) if column.codes is None else as_numpy(passes).take(column.codes)
-    if column.docs is None:
-        return found | passes
-    found[column.docs[passes]] = True
-    return found
+        return as_numpy(compute().call_function(ORDERINGS.get(test, "equal"), [values, operands[0]]))
+    return as_numpy(compute().is_in(values, operands))
 
 
-def _compact(matches: np.ndarray) -> DocSet | DocBits:
-    if np.count_nonzero(matches) <= max(_ALWAYS_LISTED, len(matches) // _DOCS_PER_LISTED):
-        return DocSet(np.flatnonzero(matches).astype(np.int32), is_allowed=True)
-    return DocBits(np.append(np.packbits(matches, bitorder="little"), np.uint8(0)))
+def _compact(bits: np.ndarray, doc_count: int) -> DocSet | DocBits:
+    if np.bitwise_count(bits).sum(dtype=np.int32) <= max(_ALWAYS_LISTED, doc_count // _DOCS_PER_LISTED):
+        return DocSet(set_bits(bits, doc_count), is_allowed=True)
+    return DocBits(bits)

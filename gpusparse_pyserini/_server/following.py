@@ -11,7 +11,7 @@ from .._util.errors import GpuSparseError
 
 _log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.25  # commits that come faster are taken up together
+_POLL_SECONDS = 0.4  # commits that come faster are taken up together
 _RETRY_SECONDS = 10  # for a commit that failed and has not changed. Memory may have come free
 
 

@@ -118,6 +118,14 @@ def bits_for(places: np.ndarray, count: int) -> np.ndarray:
     return bits
 
 
+def set_bits(bits: np.ndarray, count: int) -> np.ndarray:
+    """The inverse of `bits_for`: the int32 places below `count`, ascending."""
+    used = np.flatnonzero(bits != 0)
+    among_used = np.flatnonzero(np.unpackbits(bits[used], bitorder="little").view(bool))
+    places = (8 * used[among_used >> 3] + (among_used & 7)).astype(np.int32)
+    return places[places < count]
+
+
 def within(ascending: np.ndarray, numbers: range) -> np.ndarray:
     """Those of some int32 values that are in a range, counted from its start."""
     start, stop = ascending.searchsorted(np.array([numbers.start, numbers.stop], ascending.dtype))

@@ -12,16 +12,17 @@ import numpy as np
 import pyarrow as pa
 
 from ..._util.arrays import narrowed, starts_of
+from ..._util.threads import parallel_map
 from ..manifest import damaged
 from ..records import StoredFields, record_of
 from ..sizes import STEP_SIZES, StepSizes
 from ..strings import StringTable, as_arrow, as_numpy
-from .metadata_loops import OpenChunk
+from .metadata_loops import OpenChunk, mark
 
 Kind = Literal["string", "number", "boolean", "other"]  # the last has no values that a filter can compare
 
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-_DAMAGE = (msgspec.DecodeError, pa.ArrowException, OSError, StopIteration, ValueError, AttributeError)
+_DAMAGE = (msgspec.DecodeError, pa.ArrowException, OSError, StopIteration, ValueError, AttributeError, IndexError)
 
 
 def as_bytes(kind: Kind, values: Iterable[Any]) -> pa.Array:
@@ -46,7 +47,7 @@ class Column(NamedTuple):
     """Entry i says that the document `docs[i]` of a chunk has the value `values[codes[i]]`."""
 
     values: pa.Array  # as `as_bytes` gives them
-    codes: np.ndarray | None  # None if entry i has value i
+    codes: np.ndarray
     docs: np.ndarray | None  # None if entry i is that of document i, for every document
 
 
@@ -64,14 +65,14 @@ class Metadata:
         self._folder, self._columns = folder, dict[tuple[int, str, Kind], Column]()
         spans = pairwise(starts_of(sizes).tolist())
         try:
-            self.chunks = [msgspec.msgpack.decode(data[start:stop].data, type=Chunk) for start, stop in spans]
+            self._chunks = [msgspec.msgpack.decode(data[start:stop].data, type=Chunk) for start, stop in spans]
         except _DAMAGE as error:
             raise self._unreadable(error) from error
-        self.starts = starts_of([chunk.doc_count for chunk in self.chunks]).tolist()
-        if self.starts[-1] != doc_count:
+        self._starts = starts_of([chunk.doc_count for chunk in self._chunks]).tolist()
+        if self._starts[-1] != doc_count or not all(chunk.doc_count > 0 for chunk in self._chunks):
             raise damaged(folder)
         self.kinds: dict[str, set[Kind]] = {}  # by field
-        for chunk in self.chunks:
+        for chunk in self._chunks:
             for name, columns in chunk.fields.items():
                 self.kinds.setdefault(name, set()).update(columns)
 
@@ -85,12 +86,23 @@ class Metadata:
         sizes = writer.finish()
         return cls(np.concatenate(chunks), sizes, doc_count, None)
 
-    def column(self, number: int, name: str, kind: Kind) -> Column | None:
-        if (stream := self.chunks[number].fields.get(name, {}).get(kind)) is None:
-            return None
+    def bits_where(self, name: str, kind: Kind, test: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
+        """As `bits_for` gives them, the documents with a value that passes. `test` gets a chunk's distinct values."""
+
+        def tested(number: int) -> tuple[int, np.ndarray, np.ndarray, np.ndarray | None]:
+            values, codes, docs = self._column(number, name, kind)
+            return self._starts[number], test(values).view(np.uint8), codes, docs
+
+        bits = np.zeros(self._starts[-1] // 8 + 1, np.uint8)
+        numbers = [number for number, chunk in enumerate(self._chunks) if kind in chunk.fields.get(name, ())]
+        for column in parallel_map(tested, numbers):
+            mark(bits, *column)
+        return bits
+
+    def _column(self, number: int, name: str, kind: Kind) -> Column:
         if (key := (number, name, kind)) not in self._columns:
             try:
-                self._columns[key] = _unpacked(stream, self.chunks[number].doc_count)
+                self._columns[key] = _unpacked(self._chunks[number].fields[name][kind], self._chunks[number].doc_count)
             except _DAMAGE as error:
                 raise self._unreadable(error) from error
         return self._columns[key]
@@ -101,12 +113,13 @@ class Metadata:
 
 def _unpacked(stream: memoryview, doc_count: int) -> Column:
     batch = pa.ipc.open_stream(stream, options=pa.ipc.IpcReadOptions(use_threads=False)).read_next_batch()
-    batch.validate(full=True)
+    batch.validate(full=True)  # compiled code checks no bounds
     gaps, values = batch.columns
     gaps, codes = as_numpy(gaps), as_numpy(values.indices)
-    if len(gaps) == doc_count and (gaps == 1).all():
-        return Column(values.dictionary, None if len(values.dictionary) == doc_count else codes, None)
-    return Column(values.dictionary, codes, np.cumsum(gaps, dtype=np.int32) - 1)
+    if gaps.dtype.kind != "u" or gaps[0] == 0 or gaps.max() > doc_count or gaps.sum() > doc_count or values.null_count:
+        raise ValueError("a column does not fit its chunk")
+    is_dense = len(gaps) == doc_count and gaps.min() == 1
+    return Column(values.dictionary, codes, None if is_dense else np.cumsum(gaps, dtype=np.int32) - 1)
 
 
 def _packed(kind: Kind, docs: list[int], codes: list[int], distinct: Iterable[Any]) -> memoryview:

@@ -1,5 +1,7 @@
 from typing import Any
 
+import numpy as np
+
 WHOLE_CHARACTERS: int
 
 def shortened(text: str) -> str: ...
@@ -9,3 +11,5 @@ class OpenChunk:
     doc_count: int
     held_bytes: int
     def add(self, fields: dict[str, Any]) -> None: ...
+
+def mark(bits: np.ndarray, first_doc: int, passes: np.ndarray, codes: np.ndarray, docs: np.ndarray | None) -> None: ...

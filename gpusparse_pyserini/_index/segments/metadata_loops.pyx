@@ -1,10 +1,15 @@
-"""The compiled part of metadata.py: sorting documents' values into columns."""
+"""The compiled part of metadata.py: sorting documents' values into columns, and finding the documents with some."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 import hashlib
 
 from ..records import METADATA, TEXT_FIELDS
+
+ctypedef fused Code:
+    uint8_t
+    uint16_t
+    uint32_t
 
 cdef enum:
     WHOLE = 64
@@ -73,3 +78,21 @@ cdef class OpenChunk:
         docs.append(doc)
         codes.append(code)
         self.held_bytes += BYTES_PER_ENTRY
+
+
+def mark(
+    uint8_t[::1] bits, int64_t first_doc, const uint8_t[::1] passes, const Code[::1] codes, const int32_t[::1] docs
+):
+    """Set the bit of each document of a Column with a value that `passes`. Its chunk starts at `first_doc`."""
+    cdef int64_t entry, doc, count = codes.shape[0], done = 0
+    cdef uint8_t byte
+    if docs is None and first_doc % 8 == 0:
+        done = count - count % 8
+        for doc in range(0, done, 8):
+            byte = 0
+            for entry in range(8):
+                byte |= passes[codes[doc + entry]] << entry
+            bits[(first_doc + doc) >> 3] |= byte
+    for entry in range(done, count):
+        doc = first_doc + (entry if docs is None else docs[entry])
+        bits[doc >> 3] |= passes[codes[entry]] << (doc & 7)
