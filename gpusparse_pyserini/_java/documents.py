@@ -122,9 +122,7 @@ class StoredDocuments:
 
     def has_texts(self) -> bool:
         """Whether the index stores texts, or else its Lucene source does, to judge by the first document."""
-        if self._index is not None and not self._index.num_docs:
-            return True
-        return (self._index is not None or self.source.kind == "lucene") and any(self.texts([0]))
+        return self._index is not None or (self.source.kind == "lucene" and any(self.texts([0])))
 
     def texts(self, docs: Sequence[int]) -> list[StoredFields]:
         """The stored fields of documents that exist, by their numbers. From Lucene, only `contents` and `raw`."""

@@ -66,6 +66,16 @@ def test_a_local_cluster_asks_no_metadata_service(monkeypatch):
     assert asked == []
 
 
+def test_a_cluster_applies_filters_on_fields(address, tmp_path):
+    records = [{"id": str(n), "vector": {"x": 1 + n % 97}, "n": n % 10} for n in range(3000)]
+    convert_index(records, tmp_path, store=True)
+    filters = [DocFilter(where={"n": 6}), DocFilter(where={"n": {"$ne": 6}})]  # a list, and bits
+    with GpuImpactSearcher(tmp_path, ray_address=address) as searcher:
+        found = searcher.search_arrays(["x", "x"], 9, filter=filters)
+    assert_same_arrays(found, GpuImpactSearcher(tmp_path).search_arrays(["x", "x"], 9, filter=filters))
+    assert [int(docid) % 10 == 6 for docid in found.docids] == [True] * 9 + [False] * 9
+
+
 def test_a_refresh_keeps_the_actors_until_their_segment_is_merged(address, tmp_path):
     index, added = write_text_index(tmp_path, random_documents(12, 200)), random_documents(12, 200)[:30:3]
     queries = [text.split() for text in random_texts(12, 5)]
