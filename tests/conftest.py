@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 from importlib.metadata import version
@@ -49,6 +50,13 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["GPUSPARSE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """Each full collection would otherwise walk the millions of objects that torch and the frameworks leave."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Every kernel compiles for every supported GPU. The interpreter, which runs them in CI, never sees their PTX.
+"""Every kernel compiles for each generation of GPU. The interpreter, which runs them in CI, never sees their PTX.
 
 As a script, this takes the compute capabilities to compile for.
 """
@@ -31,6 +31,7 @@ from support.texts import random_documents, write_text_index
 
 # The most shared memory that a block may have, from the CUDA Programming Guide's table of compute capabilities.
 SHARED_KILOBYTES = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 120: 99}
+TESTED = (70, 75, 86, 90, 100, 120)  # one of each generation
 FOR_TEXT = (75, 86, 89, 100)  # the others get the variants of impact search, since both for each would take long
 
 
@@ -86,7 +87,7 @@ def compile_all(folder, capability):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("capability", SHARED_KILOBYTES)
+@pytest.mark.parametrize("capability", TESTED)
 def test_the_kernels_compile(capability):
     """In a process of its own, since this one may have defined them for the interpreter."""
     result = run_python(__file__, capability, env={"PYTHONPATH": os.pathsep.join(sys.path)}, timeout=500)

@@ -7,14 +7,14 @@ import signal
 
 import pytest
 
-from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError, LuceneSearcher
+from gpusparse_pyserini import DocFilter, GpuImpactSearcher, GpuSparseError, LuceneSearcher, convert_index
 from gpusparse_pyserini._engines.choice import open_engine
 from gpusparse_pyserini._engines.multi.cluster import loopback_only
 from gpusparse_pyserini._engines.placement import Placement
 from gpusparse_pyserini._index.opening import open_index
 from support import reference
 from support.commands import call, spawn
-from support.engines import actors_of, search_all
+from support.engines import actors_of, assert_same_arrays, search_all
 from support.indexes import random_collection, random_queries, write_index, write_topics
 from support.texts import by_brute_force, random_documents, random_texts, write_text_index
 from support.updates import add_segment
