@@ -6,12 +6,13 @@ import os
 import shutil
 import sys
 from itertools import count
+from pathlib import Path
 
 import pytest
 
 from gpusparse_pyserini import GpuSparseError, convert_index, update_index
 from gpusparse_pyserini._index.folder import own_files
-from support.commands import ROOT, disk_full_after
+from support.commands import ROOT, disk_full_after, run_python
 from support.indexes import random_collection
 from support.sources import as_objects, content_of
 from support.updates import add_segment
@@ -73,6 +74,13 @@ def with_fault(change, index, step, kills):
 @pytest.mark.slow
 @pytest.mark.parametrize("kills", [True, False], ids=["kill", "full disk"])
 def test_a_fault_at_each_write(tmp_path, change, kills):
+    """In a process of its own, since this one has loaded so much that each fork would take long."""
+    [name] = (name for name, each in CHANGES.items() if each is change)
+    done = run_python(__file__, tmp_path, name, int(kills), env={"PYTHONPATH": os.pathsep.join(sys.path)})
+    assert done.returncode == 0, done.stderr
+
+
+def try_a_fault_at_each_write(tmp_path, change, kills):
     before, after, index = content_of(tmp_path / "before"), content_of(tmp_path / "after"), tmp_path / "index"
     for step in count():
         shutil.rmtree(index, ignore_errors=True)
@@ -122,3 +130,7 @@ def test_what_a_commit_needs_is_on_the_disk_before_it_and_it_is_before_anything_
     assert {segment.stat().st_ino, (index / "gpusparse.json").stat().st_ino} <= set(events[: events.index(segment)])
     assert folder in events[events.index(segment) : commit]
     assert all(events.index(("unlink", path)) > events.index(folder, commit) for path in old - set(index.iterdir()))
+
+
+if __name__ == "__main__":
+    try_a_fault_at_each_write(Path(sys.argv[1]), CHANGES[sys.argv[2]], int(sys.argv[3]))
