@@ -69,6 +69,8 @@ class GpuRetriever(BaseRetriever):
         **options: Any,
     ) -> Self:
         """`from_documents` for texts, each with its metadata and id if those are given."""
+        if isinstance(texts, str):
+            raise InputError("Give a list of texts, and not one string.")
         given = {"page_content": texts, "metadata": metadatas, "id": ids}
         columns = {name: values for name, values in given.items() if values is not None}
         rows = zip(*columns.values(), strict=True)

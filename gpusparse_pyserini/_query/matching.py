@@ -25,7 +25,7 @@ from .where import ORDERINGS, Comparison, Condition, comparisons
 _DOCS_PER_LISTED = 32  # a filter that allows a larger share of a segment is smaller as bits
 _ALWAYS_LISTED = 2048
 _KEPT_BYTES_PER_DOC, _KEPT_BYTES, _BYTES_PER_ENTRY = 32, 1 << 22, 1024  # of the results that a segment keeps
-_NAMES_SHOWN = 12
+_NAMES_SHOWN, _NAMES_COMPARED = 12, 500
 
 
 class _Results:
@@ -107,7 +107,7 @@ def _unknown_field(index: Index, field: str) -> InputError:
     if field in TEXT_FIELDS:
         return InputError(f"The filter names {field!r}, which is a document's text. Put those words in the query.")
     names = {"id"} | {name.removeprefix(METADATA) for each in index.segments for name in each.metadata.kinds}
-    closest = difflib.get_close_matches(field[:80], names, _NAMES_SHOWN, 0)
+    closest = difflib.get_close_matches(field[:80], sorted(names)[:_NAMES_COMPARED], _NAMES_SHOWN, 0)
     return InputError(f"No document has the field {field[:80]!r}. Filter on one such as {', '.join(closest)}.")
 
 

@@ -146,7 +146,8 @@ def _service(request: Request, index: str | None = None) -> Service:
 async def _body(request: Request, kind: type[Message]) -> Message:
     _refuse_unknown_parameters(request, ())
     try:
-        return decode_leniently(partial(msgspec.json.decode, type=kind, strict=False), await request.body())
+        # As null, a NaN in place of a filter would mean no filter. As an empty object, it is refused.
+        return decode_leniently(partial(msgspec.json.decode, type=kind, strict=False), await request.body(), nan={})
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Refusal(400, f"Cannot use the request's body: {error}. /docs describes it.") from None
 

@@ -12,13 +12,13 @@ Object = TypeVar("Object")
 DECODE_ERRORS = (ValueError, RecursionError, msgspec.DecodeError)
 
 
-def decode_leniently(decode: Callable[[Any], Object], text: str | bytes) -> Object:
-    """`decode(text)`, where NaN becomes null, and a lone surrogate U+FFFD."""
+def decode_leniently(decode: Callable[[Any], Object], text: str | bytes, nan: object = None) -> Object:
+    """`decode(text)`, where NaN becomes `nan`, and a lone surrogate U+FFFD."""
     try:
         return decode(text)
     except DECODE_ERRORS:
         with suppress(*DECODE_ERRORS):
-            value = json.loads(text, parse_constant=lambda _: None)
+            value = json.loads(text, parse_constant=lambda _: nan)
             text = whole_characters(json.dumps(value, ensure_ascii=False))
     return decode(text)
 

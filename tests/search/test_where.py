@@ -196,6 +196,20 @@ def test_a_record_that_python_wrote_with_nan_keeps_its_fields(tmp_path):
     assert found(LuceneSearcher(tmp_path / "index"), {"tenant": "acme", "price": {"$ne": 1}}) == "a"
 
 
+def test_the_dates_and_missing_values_of_pandas_and_numpy(tmp_path):
+    pd = pytest.importorskip("pandas")
+    times = [
+        pd.Timestamp("2021-05-01 12:00"),
+        np.datetime64("2021-05-01T12:00", "ns"),
+        pd.NaT,
+        pd.NA,
+        np.datetime64("NaT", "s"),
+    ]
+    records = [{"id": docid, "text": "power", "time": time} for docid, time in zip("abcde", times, strict=True)]
+    convert_index(records, tmp_path, bm25=True, store=True)
+    assert found(LuceneSearcher(tmp_path), {"time": {"$gte": "2021-05-01T08:00"}}) == "ab"
+
+
 @pytest.mark.parametrize("name", ["index-v3/text", "index-v4"])
 def test_an_index_that_was_stored_without_columns(tmp_path, name):
     folder = shutil.copytree(ROOT / "tests/data" / name, tmp_path / "index")

@@ -84,6 +84,7 @@ def test_clients_with_different_filters_get_only_their_own_documents(client):
     [
         ("{}", 400, "a dict with one or more"),
         ('"t1"', 400, "a dict with one or more"),
+        ("NaN", 400, "a dict with one or more"),
         ("false", 400, "a dict with one or more"),
         ('{"tenat": "t1"}', 400, "No document has the field 'tenat'"),
         ('{"year": "2020"}', 400, "holds numbers"),

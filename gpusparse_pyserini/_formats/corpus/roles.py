@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from ..._index.documents import Texts
 from ..._util.errors import InputError
@@ -262,6 +263,12 @@ def _listed(names: Iterable[Any]) -> str:
 
 
 def _as_builtin(value: Any) -> Any:
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
+    if isinstance(value, np.datetime64):
+        return None if np.isnat(value) else str(value)
+    if hasattr(value, "isoformat"):  # pandas' Timestamp
+        return value.isoformat()
     if hasattr(value, "tolist"):  # NumPy's and torch's numbers and arrays
         return value.tolist()
     return dict(value) if isinstance(value, Mapping) else str(value)
