@@ -62,7 +62,10 @@ class CpuEngine(Engine):
     def start(self, queries: QueryBatch, k: int) -> Callable[[], np.ndarray]:
         """Each task is one compiled call. More would make the caller's thread wait for the GIL after each."""
         (keys, tasks), searching = self._tasks(queries, k), Tasks()
-        searching.add(operator.call, [task.search for task in tasks])
+        if len(tasks) == 1:  # as for the small segment of recent updates, which takes less time than waking a thread
+            tasks[0].search()
+        else:
+            searching.add(operator.call, [task.search for task in tasks])
 
         def finish() -> np.ndarray:
             searching.finish()
