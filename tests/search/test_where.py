@@ -7,6 +7,7 @@ import math
 import pickle
 import random
 import shutil
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -286,3 +287,9 @@ hits = g.LuceneSearcher({str(tmp_path / "i")!r}).search("power", filter=g.DocFil
 print(len(hits), "pandas" in sys.modules)
 """
     assert run_python("-c", script).stdout == "1 False\n"
+
+
+def test_a_named_tuple_with_a_field_node_id_is_a_plain_record(tmp_path):
+    row = namedtuple("Row", "id text node_id")("a", "power", 7)
+    convert_index([row], tmp_path, bm25=True, store=True)
+    assert found(LuceneSearcher(tmp_path), {"node_id": 7}) == "a"

@@ -113,7 +113,7 @@ def _fields(document: Any, number: int, text_names: tuple[str, ...]) -> Mapping[
         return document
     if hasattr(document, "page_content"):  # LangChain's Document
         return {name: getattr(document, name, None) for name in ("id", "page_content", "metadata")}
-    if hasattr(document, "node_id"):  # LlamaIndex's node or Document. `node` is what its docstores keep
+    if hasattr(document, "get_content"):  # LlamaIndex's node or Document. `node` is what its docstores keep
         node = {"__type__": document.get_type(), "__data__": document.to_dict() | {"embedding": None}}
         metadata = {"ref_doc_id": document.ref_doc_id, **document.metadata}
         return {"id": document.node_id, "contents": document.get_content("embed"), "metadata": metadata, "node": node}
