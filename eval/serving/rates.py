@@ -25,6 +25,10 @@ K, BATCH_CLIENTS, SINGLE_CLIENTS = 3, 4, 64
 COMPARED_QUERIES, HOLD_STEPS = 200, 10
 
 
+def retrieving(queries: list) -> bytes:
+    return post("/retrieve", {"queries": queries, "topk": K, "return_scores": True})
+
+
 def measure(server: Server, requests: Sequence[bytes], clients: int, size: int, seconds: float) -> dict:
     """Five rounds after a warm-up, of requests that have `size` queries each."""
     _, *rounds = (load(server, [(requests, clients)], seconds)[0] for _ in range(6))
@@ -74,9 +78,6 @@ def main() -> None:
     args = parser.parse_args()
     results, index = Results(args.output), collection(args, args.docs, "stored")
     queries, batch = read_queries(args.topics_dir, "splade-pp"), args.batch
-
-    def retrieving(some: list) -> bytes:
-        return post("/retrieve", {"queries": some, "topk": K, "return_scores": True})
 
     batches = [retrieving(queries[start : start + batch]) for start in range(0, len(queries) - batch + 1, batch)]
     singles = [retrieving([query]) for query in queries]

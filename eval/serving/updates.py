@@ -23,8 +23,8 @@ import numpy as np
 from eval.common.setup import Results, arguments, collection
 from eval.common.timing import summary
 from eval.indexing.updates import Kind, kinds, linked_copy
-from eval.serving.load import Server, answers, load, post, serving
-from eval.serving.rates import BATCH_CLIENTS, SINGLE_CLIENTS, K, memory_of
+from eval.serving.load import Server, answers, load, serving
+from eval.serving.rates import BATCH_CLIENTS, SINGLE_CLIENTS, K, memory_of, retrieving
 from gpusparse_pyserini import update_index
 
 UPDATES_PER_SECOND, PROBES, PROBE_SECONDS, DEPTH = 10, 3, 0.05, 5000
@@ -78,10 +78,6 @@ def measure(kind: Kind, folder: Path, servers: list[Server], args: argparse.Name
     delays = checked_delays(kind, folder, probes, commits, probed)
     totals = {"commits": len(commits) - 1, "checked_answers": len(probed), "errors": errors}
     results.add(kind=kind.name, **totals, age_ms=summary(delays), anonymous_mb=host_mb, gpu_mb=gpu_mb)
-
-
-def retrieving(queries: list) -> bytes:
-    return post("/retrieve", {"queries": queries, "topk": K, "return_scores": True})
 
 
 @contextmanager

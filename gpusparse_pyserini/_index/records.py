@@ -8,7 +8,8 @@ from .._util.lenient_json import DECODE_ERRORS, decode_leniently
 
 StoredFields = dict[str, str]  # without the document's id
 
-TEXT_FIELDS = ("contents", "text", "page_content", "raw")  # which are searched, and have no column
+TEXT_FIELDS = ("contents", "text", "page_content", "raw")  # which are searched
+WITHOUT_COLUMNS = ("id", "vector", *TEXT_FIELDS)
 METADATA = "metadata."  # before a name, it means only the field inside `metadata`
 
 _decode = msgspec.json.Decoder(dict).decode

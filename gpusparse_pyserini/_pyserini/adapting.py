@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .._index.index import Index
 from .._index.opening import open_index
-from .._index.records import TEXT_FIELDS, StoredFields, record_of
+from .._index.records import TEXT_FIELDS, WITHOUT_COLUMNS, StoredFields, record_of
 from .._ingest.convert import convert_index
 from .._search.filters import Filters
 from .._search.hits import Hit
@@ -19,7 +19,7 @@ from .impact import GpuImpactSearcher
 from .lucene import GpuLuceneSearcher
 from .searcher import Searcher, pipeline_and_options
 
-_NOT_METADATA = ("id", "vector", "metadata", *TEXT_FIELDS)
+_NOT_METADATA = ("metadata", *WITHOUT_COLUMNS)
 
 
 class Passage(NamedTuple):
@@ -30,10 +30,8 @@ class Passage(NamedTuple):
 
 
 def open_searcher(given: Any, encoder: Any = None, device: str | None = None) -> Searcher:
-    """A searcher as it is, or one of the kind that suits an index."""
+    """A searcher as it is, or one of the kind that suits an index, with this encoder and device."""
     if isinstance(given, Searcher):
-        if encoder is not None or device is not None:
-            raise InputError("A searcher has its own encoder and device. Leave them out, or give the index's path.")
         return given
     if not isinstance(given, str | os.PathLike | Index):
         raise InputError(f"Give a searcher or an index's path, not {type(given).__name__}.")

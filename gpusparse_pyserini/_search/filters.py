@@ -52,6 +52,7 @@ class DocFilter:
         if where is not None:
             ids = Comparison("id", "$in" if self._is_allowed else "$nin", "string", tuple(self._docids))
             self._where = Where(parse(where) if docids is None else Junction("$and", (parse(where), ids)))
+            self._docids = []  # which the condition looks up
 
     def __repr__(self) -> str:
         if self._where:

@@ -83,7 +83,7 @@ class Service:
         """Answer later requests from another commit. Any thread may call this."""
         texts = self._texts_of(pipeline)
         if self._options.feedback or pipeline.engine.engines[0] is not self.pipeline.engine.engines[0]:
-            self._warm_up(pipeline, self._options.replace(encoder=None))  # which another thread may be running
+            self._warm_up(pipeline, self._options.replace(encoder=None))  # a request may be using the encoder
         pipeline.scheduler = self.scheduler  # one queue, so that a GPU does not switch between two commits
         self._served = _Served(pipeline, texts)
 

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 import hashlib
 
-from ..records import METADATA, TEXT_FIELDS
+from ..records import METADATA, WITHOUT_COLUMNS
 
 ctypedef fused Code:
     uint8_t
@@ -19,7 +19,7 @@ cdef enum:
 WHOLE_CHARACTERS = WHOLE
 
 cdef dict KINDS = {str: "string", int: "number", float: "number", bool: "boolean"}
-cdef frozenset LEFT_OUT = frozenset(["id", "vector", *TEXT_FIELDS])
+cdef frozenset LEFT_OUT = frozenset(WITHOUT_COLUMNS)
 
 
 cpdef str shortened(str text):
