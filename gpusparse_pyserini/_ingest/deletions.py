@@ -17,9 +17,11 @@ from .._formats.corpus.roles import ID_FLAG, Reading, checked_docid, id_field
 from .._formats.corpus.table import has_id_column
 from .._formats.text import lines_of, refuse_unsupported
 from .._index.index import Index
+from .._index.opening import verify_index
 from .._index.strings import StringTable
 from .._java.documents import load_metadata
 from .._query.matching import Where
+from .._query.where import ORDERINGS
 from .._util.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -35,7 +37,11 @@ class Deletions(NamedTuple):
     def find(self, index: Index) -> np.ndarray:
         """The documents that have these ids or match the filter."""
         docs = self._find_docids(index)
-        return np.append(docs, self.where.check(load_metadata(index)).docs(index)) if self.where else docs
+        if not self.where:
+            return docs
+        if any(each.field == "id" and each.operator in ORDERINGS for each in self.where.comparisons):
+            verify_index(index)  # Arrow compares the docids, and checks no bounds
+        return np.append(docs, self.where.check(load_metadata(index)).docs(index))
 
     def _find_docids(self, index: Index) -> np.ndarray:
         """An unknown id from a file is tried again without spaces or quotes around it."""

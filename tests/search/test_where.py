@@ -236,6 +236,14 @@ def test_damaged_columns_are_an_error(notes, change):
         found(LuceneSearcher(notes), {"tenant": "acme"})
 
 
+def test_deleting_by_a_range_of_damaged_docids_is_an_error(notes):
+    rewrite_array(notes, "docid_starts", lambda starts: starts << 28)
+    before = snapshot(notes)
+    with pytest.raises(GpuSparseError, match="is damaged"):
+        update_index(notes, delete_where={"id": {"$gt": "b"}})
+    assert snapshot(notes) == before
+
+
 def test_a_document_gives_its_fields_and_is_found_by_them(notes):
     update_index(notes, delete=["a"], add=[{"id": "e", "text": "x", "tenant": "top", "metadata": {"tenant": "inner"}}])
     searcher = LuceneSearcher(notes)
