@@ -67,5 +67,5 @@ def _passage(hit: Hit, stored: StoredFields) -> Passage:
     fields = stored | (record := record_of(stored) or {})
     text = stored.get("contents") or next(filter(None, map(fields.get, TEXT_FIELDS)), "")
     inner = record["metadata"] if isinstance(record.get("metadata"), dict) else {}
-    outer = {name: value for name, value in fields.items() if name not in _NOT_METADATA and value is not None}
+    outer = {key: value for key, value in (record | stored).items() if key not in _NOT_METADATA and value is not None}
     return Passage(hit.docid, hit.score, str(text), inner | outer)

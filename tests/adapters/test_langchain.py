@@ -6,6 +6,7 @@ import pickle
 import pytest
 
 from gpusparse_pyserini import DocFilter, GpuSparseError, LuceneSearcher, convert_index, update_index
+from support.lucene import build_text_index
 from support.models import save_small_masked_model, texts
 
 pytest.importorskip("langchain_core")
@@ -112,3 +113,13 @@ def test_a_model_encodes_documents_and_queries(tmp_path):
     hits = retriever.searcher.search(passages[0], 4)
     assert [each.page_content for each in retriever.invoke(passages[0])] == [passages[int(hit.docid)] for hit in hits]
     assert (len(hits), type(retriever.searcher).__name__) == (4, "GpuImpactSearcher")
+
+
+@pytest.mark.pyserini
+def test_metadata_has_the_value_that_a_filter_compares(tmp_path):
+    records = [{"id": "a", "contents": "solar power", "year": 2020}]
+    lucene = build_text_index(tmp_path / "lucene", records, "-storeRaw", "-storeContents", "-fields", "year")
+    convert_index(lucene, tmp_path / "index", store=True)
+    retriever = GpuRetriever(tmp_path / "index")
+    [found] = retriever.invoke("power")
+    assert retriever.invoke("power", filter=found.metadata) == [found]
