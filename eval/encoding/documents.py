@@ -1,6 +1,6 @@
 """Times `convert --encoder` beside the model's own forward pass, Pyserini's method and sentence-transformers.
 
-    python -m eval.encoding.documents --work-dir DIR --output FILE --docs 250000 [--fp16] [--repeats 3]
+    python -m eval.encoding.documents --work-dir DIR --output FILE --docs 100000 [--fp16] [--repeats 3]
 
 The corpus is synthetic, and the model a BERT-base of random weights that gives a passage about 120 terms. Our time is
 the whole command's, from start to exit. The others run on a sample in a warm process, and write no index. The forward
